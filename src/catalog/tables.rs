@@ -1,0 +1,235 @@
+//! Tables: which name is at which location.
+
+use uuid::Uuid;
+
+use super::database::{Query, Row, Session, damaged};
+use super::{Catalog, Move, Phase, SchemaName, TableName, name};
+use crate::clock::Millis;
+use crate::error::{Error, Result, bail, error};
+use crate::storage::Location;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum TableKind {
+    Managed,
+    External,
+}
+
+impl TableKind {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Managed => "MANAGED",
+            Self::External => "EXTERNAL",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct TableEntry {
+    /// The catalog's own id, which outlives a rename and a move.
+    pub id: String,
+    pub name: TableName,
+    pub kind: TableKind,
+    pub location: Location,
+    pub owner: String,
+    pub created_at: Millis,
+}
+
+/// The folder of a table that is being made.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Reservation {
+    pub id: String,
+    pub location: Location,
+}
+
+impl TableName {
+    pub fn not_found(&self) -> Error {
+        error!(TableNotFound, "There is no table {self}. SHOW TABLES lists the tables of a schema.")
+    }
+
+    pub fn already_exists(&self) -> Error {
+        error!(
+            TableAlreadyExists,
+            "The table {self} exists already. Use CREATE OR REPLACE, IF NOT EXISTS or another name."
+        )
+    }
+}
+
+impl Catalog {
+    pub async fn table(&self, name: &TableName) -> Result<Option<TableEntry>> {
+        self.table_in(&mut self.database.read().await?, name).await
+    }
+
+    pub async fn table_by_id(&self, id: &str) -> Result<Option<TableEntry>> {
+        self.table_by_id_in(&mut self.database.read().await?, id).await
+    }
+
+    /// In the order of their names.
+    pub async fn tables(&self) -> Result<Vec<TableEntry>> {
+        let select = sqlx::query("SELECT * FROM tables WHERE dropped_at IS NULL");
+        let mut tables = self.select_tables(&mut self.database.read().await?, select).await?;
+        tables.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(tables)
+    }
+
+    /// A folder that no table has had, where the schema keeps its managed tables.
+    pub async fn new_managed_location(&self, name: &TableName) -> Result<Location> {
+        self.new_managed_location_in(&mut self.database.read().await?, name).await
+    }
+
+    /// Picks the folder for a new table, or finds the one that an unfinished try with the same source picked.
+    pub async fn reserve(
+        &self,
+        name: &TableName,
+        source_id: &str,
+        location: Option<&Location>,
+        now: Millis,
+    ) -> Result<Reservation> {
+        name::check_new(&name.table)?;
+        let mut session = self.database.write().await?;
+        let managed = self.new_managed_location_in(&mut session, name).await?;
+        let kind = if location.is_some() { TableKind::External } else { TableKind::Managed }.as_str();
+        let select =
+            sqlx::query("SELECT * FROM reservations WHERE full_name = $1 AND source_id = $2 AND kind = $3");
+        let mut earlier = None;
+        for row in session.all(select.bind(name.to_string()).bind(source_id).bind(kind)).await? {
+            let found = Reservation { id: row.text("id")?, location: self.decode(&row, "location")? };
+            earlier = earlier
+                .or(Some(found).filter(|found| location.is_none_or(|location| *location == found.location)));
+        }
+        let new =
+            || Reservation { id: Uuid::new_v4().to_string(), location: location.cloned().unwrap_or(managed) };
+        let reservation = earlier.unwrap_or_else(new);
+        let upsert = "INSERT INTO reservations VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (id) DO UPDATE SET created_at = $6";
+        let upsert =
+            sqlx::query(upsert).bind(&reservation.id).bind(name.to_string()).bind(source_id).bind(kind);
+        session.execute(upsert.bind(self.encode(&reservation.location)).bind(now)).await?;
+        session.commit().await.map(|()| reservation)
+    }
+
+    /// Gives a finished table its name. `conversion` is the move that brought it there, if the catalog lost it.
+    pub async fn publish(&self, entry: &TableEntry, conversion: Option<&Move>) -> Result<()> {
+        let TableEntry { id, name, kind, location, owner, created_at } = entry;
+        name::check_new(&name.table)?;
+        let mut session = self.database.write().await?;
+        self.schema_in(&mut session, &name.schema).await?;
+        if self.table_in(&mut session, name).await?.is_some() {
+            return Err(name.already_exists());
+        }
+        self.check_no_table_near(&mut session, location).await?;
+        let insert = sqlx::query("INSERT INTO tables VALUES ($1, $2, $3, $4, $5, $6, $7, $8, NULL)").bind(id);
+        let insert =
+            insert.bind(&name.schema.catalog).bind(&name.schema.schema).bind(&name.table).bind(kind.as_str());
+        session.execute(insert.bind(self.encode(location)).bind(owner).bind(*created_at)).await?;
+        session
+            .execute(sqlx::query("DELETE FROM reservations WHERE location = $1").bind(self.encode(location)))
+            .await?;
+        if let Some(conversion) = conversion {
+            session.execute(sqlx::query("DELETE FROM moves WHERE id = $1").bind(&conversion.id)).await?;
+            self.insert_move(&mut session, conversion).await?;
+        }
+        session.commit().await
+    }
+
+    /// Refuses a location that overlaps a known table's, and says what a table there would be.
+    pub async fn classify(&self, location: &Location) -> Result<TableKind> {
+        let mut session = self.database.read().await?;
+        self.check_no_table_near(&mut session, location).await?;
+        let roots = self.managed_roots(&mut session).await?;
+        if let Some(root) = roots.iter().find(|root| location.contains(root)) {
+            bail!(
+                LocationOverlap,
+                "{location} is or holds {root}, where managed tables are kept. Choose another location."
+            );
+        }
+        Ok(if roots.iter().any(|root| root.contains(location)) {
+            TableKind::Managed
+        } else {
+            TableKind::External
+        })
+    }
+
+    /// One table's `VACUUM` would delete the files of another inside it, so no two may overlap.
+    pub(super) async fn check_no_table_near(
+        &self,
+        session: &mut Session<'_>,
+        location: &Location,
+    ) -> Result<()> {
+        for table in self.select_tables(session, sqlx::query("SELECT * FROM tables")).await? {
+            if table.location.overlaps(location) {
+                bail!(
+                    LocationOverlap,
+                    "{location} overlaps {}, the location of {}. Choose another.",
+                    table.location,
+                    table.name
+                );
+            }
+        }
+        for moved in self.select_moves(session, sqlx::query("SELECT * FROM moves")).await? {
+            // The very location that a table left holds a fence, which gives a better message.
+            let left = matches!(moved.phase, Phase::Done { .. }) && moved.source != *location;
+            let reserved = if moved.phase.is_active() {
+                Some(&moved.destination)
+            } else {
+                left.then_some(&moved.source)
+            };
+            if let Some(reserved) = reserved.filter(|reserved| reserved.overlaps(location)) {
+                bail!(
+                    LocationOverlap,
+                    "{location} overlaps {reserved}, which a move in SHOW MOVES uses. Choose another."
+                );
+            }
+        }
+        Ok(())
+    }
+
+    async fn new_managed_location_in(&self, session: &mut Session<'_>, name: &TableName) -> Result<Location> {
+        let root = self
+            .schema_in(session, &name.schema)
+            .await?
+            .managed_location
+            .unwrap_or_else(|| self.managed_root());
+        // The name in the folder is only for people who have lost the catalog.
+        let label = |part: &str| {
+            part.chars().take(60).map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect::<String>()
+        };
+        Ok(root.child(&format!("{}.{}-{}", label(&name.schema.schema), label(&name.table), Uuid::new_v4())))
+    }
+
+    pub(super) async fn table_in(
+        &self,
+        session: &mut Session<'_>,
+        name: &TableName,
+    ) -> Result<Option<TableEntry>> {
+        let select = "SELECT * FROM tables WHERE catalog_name = $1 AND schema_name = $2 AND table_name = $3 AND dropped_at IS NULL";
+        let select =
+            sqlx::query(select).bind(&name.schema.catalog).bind(&name.schema.schema).bind(&name.table);
+        Ok(self.select_tables(session, select).await?.pop())
+    }
+
+    pub(super) async fn table_by_id_in(
+        &self,
+        session: &mut Session<'_>,
+        id: &str,
+    ) -> Result<Option<TableEntry>> {
+        let select = sqlx::query("SELECT * FROM tables WHERE id = $1 AND dropped_at IS NULL").bind(id);
+        Ok(self.select_tables(session, select).await?.pop())
+    }
+
+    async fn select_tables(&self, session: &mut Session<'_>, select: Query<'_>) -> Result<Vec<TableEntry>> {
+        session.all(select).await?.iter().map(|row| self.table_entry(row)).collect()
+    }
+
+    pub(super) fn table_entry(&self, row: &Row) -> Result<TableEntry> {
+        let kind = row.text("kind")?;
+        let kinds = [TableKind::Managed, TableKind::External];
+        Ok(TableEntry {
+            id: row.text("id")?,
+            name: SchemaName::new(&row.text("catalog_name")?, &row.text("schema_name")?)
+                .table(&row.text("table_name")?),
+            kind: kinds.into_iter().find(|known| known.as_str() == kind).ok_or_else(|| damaged(&kind))?,
+            location: self.decode(row, "location")?,
+            owner: row.text("owner")?,
+            created_at: row.number("created_at")?,
+        })
+    }
+}

@@ -1,0 +1,171 @@
+//! Flags, and running statements from them, from files and from standard input.
+
+mod input;
+mod json;
+mod output;
+mod progress;
+mod shell;
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, FromArgMatches, Parser};
+use lakeshift::datafusion::prelude::SessionContext;
+use lakeshift::{Script, SessionExt, Warehouse};
+use tokio::runtime::Runtime;
+
+use self::output::Format;
+use self::progress::ProgressBar;
+
+const DEFAULT_WAREHOUSE: &str = "lakeshift-warehouse";
+
+/// Planning recurses as deep as a statement nests. Only the pages that are touched cost memory.
+const STACK: usize = 256 << 20;
+
+/// Clone Delta Lake tables, and move them into managed storage and back, in SQL.
+///
+/// With neither -c nor -f, statements come from standard input: a shell on a terminal, else a script.
+#[derive(Parser)]
+#[command(version)]
+struct Flags {
+    /// The folder or URL for managed tables, made on first use [default: ./lakeshift-warehouse]
+    #[arg(long, value_name = "DIR", env = "LAKESHIFT_WAREHOUSE")]
+    warehouse: Option<String>,
+
+    /// A postgres:// URL or an SQLite file [default: catalog.db in the warehouse]
+    #[arg(long, value_name = "URL", env = "LAKESHIFT_CATALOG", hide_env_values = true)]
+    catalog: Option<String>,
+
+    /// How results are printed
+    #[arg(long, value_enum, ignore_case = true, default_value_t = Format::Table)]
+    format: Format,
+
+    /// Run these statements. May be repeated
+    #[arg(short, long, value_name = "SQL", allow_hyphen_values = true)]
+    command: Vec<String>,
+
+    /// Run the statements in this file. May be repeated, and runs in order with -c
+    #[arg(short, long, value_name = "FILE")]
+    file: Vec<PathBuf>,
+}
+
+enum Failure {
+    Message(String),
+    Interrupted,
+    /// Whoever reads our output has seen enough.
+    PipeClosed,
+}
+
+impl From<lakeshift::Error> for Failure {
+    fn from(error: lakeshift::Error) -> Self {
+        Self::Message(error.to_string())
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        if error.kind() == io::ErrorKind::BrokenPipe {
+            Self::PipeClosed
+        } else {
+            Self::Message(format!("Cannot write the result: {error}."))
+        }
+    }
+}
+
+impl Failure {
+    fn report(&self) -> ExitCode {
+        use io::Write;
+
+        let (message, status) = match self {
+            Self::Message(message) => (message.as_str(), 1),
+            Self::Interrupted => {
+                ("Interrupted. A clone or a move goes on from here when you run it again.", 130)
+            }
+            Self::PipeClosed => return ExitCode::from(141),
+        };
+        _ = writeln!(io::stderr(), "{message}");
+        ExitCode::from(status)
+    }
+}
+
+pub fn main() -> ExitCode {
+    let matches = Flags::command().get_matches();
+    let flags = Flags::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let places = |id| matches.indices_of(id).into_iter().flatten();
+    let commands = places("command").zip(flags.command.iter().cloned().map(Ok));
+    let mut scripts: Vec<_> =
+        commands.chain(places("file").zip(flags.file.iter().map(|file| input::read_file(file)))).collect();
+    scripts.sort_by_key(|(place, _)| *place);
+    // Every file is read first, so that a missing one stops the run before it has changed anything.
+    let run = move || run(flags, scripts.into_iter().map(|(_, script)| script).collect::<Result<_, _>>()?);
+    match std::thread::Builder::new().stack_size(STACK).spawn(run).map(|thread| thread.join()) {
+        Ok(Ok(Ok(()))) => ExitCode::SUCCESS,
+        Ok(Ok(Err(failure))) => failure.report(),
+        Ok(Err(panic)) => std::panic::resume_unwind(panic),
+        Err(error) => Failure::Message(format!("Cannot start a thread: {error}.")).report(),
+    }
+}
+
+fn run(flags: Flags, scripts: Vec<String>) -> Result<(), Failure> {
+    let runner = Runner::new(flags)?;
+    if scripts.is_empty() && io::stdin().is_terminal() {
+        return shell::run(&runner);
+    }
+    if scripts.is_empty() {
+        return input::for_each_statement(&runner);
+    }
+    scripts.iter().try_for_each(|script| runner.script(script))
+}
+
+struct Runner {
+    runtime: Runtime,
+    context: SessionContext,
+    warehouse: Warehouse,
+    format: Format,
+    progress: ProgressBar,
+}
+
+impl Runner {
+    fn new(Flags { warehouse, catalog, format, .. }: Flags) -> Result<Self, Failure> {
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().thread_stack_size(STACK / 4).enable_all().build();
+        let runtime = runtime.map_err(|error| Failure::Message(format!("Cannot start: {error}.")))?;
+        let progress = ProgressBar::default();
+        let mut builder = Warehouse::builder().on_progress(progress.observer());
+        if let Some(location) = warehouse.as_deref().or(catalog.is_none().then_some(DEFAULT_WAREHOUSE)) {
+            builder = builder.location(location);
+        }
+        if let Some(catalog) = &catalog {
+            builder = builder.catalog(catalog);
+        }
+        let (warehouse, context) = (runtime.block_on(builder.open())?, SessionContext::new());
+        runtime.block_on(context.install_lakeshift(warehouse.clone()))?;
+        Ok(Self { runtime, context, warehouse, format, progress })
+    }
+
+    fn script(&self, text: &str) -> Result<(), Failure> {
+        Script::split(text).all().try_for_each(|statement| self.statement(statement))
+    }
+
+    fn statement(&self, sql: &str) -> Result<(), Failure> {
+        let result = self.interruptible(async {
+            let frame = self.context.lakeshift_sql(sql).await;
+            self.progress.clear();
+            output::print(frame?, self.format).await
+        });
+        self.progress.clear();
+        result
+    }
+
+    /// Ctrl-C drops the work, which every statement survives as it does a crash.
+    fn interruptible<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+        self.runtime.block_on(async {
+            tokio::select! {
+                biased;
+                Ok(()) = tokio::signal::ctrl_c() => Err(Failure::Interrupted),
+                result = work => result,
+            }
+        })
+    }
+}

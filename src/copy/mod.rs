@@ -1,0 +1,203 @@
+//! The parallel, resumable, durable file copier.
+//!
+//! A copy gets its name only when all of its bytes are durable. So a file that has its name is whole, whatever
+//! crashed, and a rerun needs no record of progress: it lists the destination and copies the rest.
+
+mod disk;
+mod progress;
+mod remote;
+
+use std::collections::{HashMap, HashSet};
+
+use futures::{StreamExt, TryStreamExt};
+use serde::{Deserialize, Serialize};
+
+pub use self::progress::Progress;
+pub(crate) use self::progress::{Meter, Observer};
+use crate::error::{Error, Result, error};
+use crate::storage::{CONCURRENCY, Digest, Location, SpooledList, Storage, missing};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Job {
+    pub from: Location,
+    pub to: Location,
+    /// What the log says. It does not say for deletion-vector files.
+    pub size: Option<u64>,
+}
+
+/// The files that a destination holds already.
+#[derive(Debug, Default)]
+pub(crate) struct Inventory {
+    sizes: HashMap<Digest, u64>,
+    temporary: Vec<Location>,
+}
+
+impl Inventory {
+    pub async fn take(storage: &Storage, root: &Location) -> Result<Self> {
+        let mut inventory = Self::default();
+        let mut files = storage.list(root, "");
+        while let Some(file) = files.try_next().await? {
+            if file.is_temporary() {
+                inventory.temporary.push(file.location);
+            } else {
+                inventory.sizes.insert(Digest::of(&file.location), file.size);
+            }
+        }
+        Ok(inventory)
+    }
+
+    /// Asks about a few files by name, where a listing would grow with the table.
+    async fn probe(storage: &Storage, files: Vec<Location>) -> Result<Self> {
+        let heads = futures::stream::iter(files).map(|file| async move { storage.head(&file).await });
+        let found: Vec<_> = heads.buffer_unordered(CONCURRENCY).try_collect().await?;
+        let sizes = found.into_iter().flatten().map(|file| (Digest::of(&file.location), file.size)).collect();
+        Ok(Self { sizes, temporary: Vec::new() })
+    }
+
+    pub fn size(&self, file: &Location) -> Option<u64> {
+        self.sizes.get(&Digest::of(file)).copied()
+    }
+
+    pub fn holds(&self, file: &Location, size: Option<u64>) -> bool {
+        self.size(file).is_some_and(|held| size.is_none_or(|size| size == held))
+    }
+
+    /// Deletes the part-written files that an interrupted run left. They are only litter, so this may fail.
+    pub async fn sweep(&mut self, storage: &Storage) {
+        _ = storage.delete(std::mem::take(&mut self.temporary)).await;
+    }
+}
+
+/// What to copy. Each destination is copied once, however often it is asked for.
+#[derive(Debug, Default)]
+pub(crate) struct CopyPlan {
+    jobs: SpooledList<Job>,
+    destinations: HashSet<Digest>,
+    wanted: Tally,
+    in_place: Tally,
+    between_disks: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Tally {
+    pub files: u64,
+    pub bytes: u64,
+}
+
+impl Tally {
+    pub fn count(&mut self, bytes: u64) {
+        self.files += 1;
+        self.bytes = self.bytes.saturating_add(bytes);
+    }
+}
+
+impl std::ops::AddAssign for Tally {
+    fn add_assign(&mut self, other: Self) {
+        self.files += other.files;
+        self.bytes = self.bytes.saturating_add(other.bytes);
+    }
+}
+
+/// A source that cannot be copied. Whether that matters is for the caller to say.
+#[derive(Debug)]
+pub(crate) enum Fault {
+    Missing(Location),
+    WrongSize { file: Location, expected: u64, found: u64 },
+}
+
+impl Fault {
+    pub fn file(&self) -> &Location {
+        match self {
+            Self::Missing(file) | Self::WrongSize { file, .. } => file,
+        }
+    }
+
+    pub fn error(&self) -> Error {
+        match self {
+            Self::Missing(file) => missing(file),
+            Self::WrongSize { file, expected, found } => {
+                error!(DamagedFile, "The file {file} has {found} bytes, but the table's log says {expected}.")
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum OnFault {
+    Fail,
+    Report,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Copied {
+    pub tally: Tally,
+    pub faults: Vec<Fault>,
+}
+
+impl Copied {
+    fn record(&mut self, outcome: Result<u64, Fault>, on_fault: OnFault) -> Result<()> {
+        match outcome {
+            Ok(bytes) => self.tally.count(bytes),
+            Err(fault) if on_fault == OnFault::Fail => return Err(fault.error()),
+            Err(fault) => self.faults.push(fault),
+        }
+        Ok(())
+    }
+}
+
+impl CopyPlan {
+    /// Plans a job unless `inventory` shows that it is done, and says whether it did.
+    pub fn add(&mut self, job: &Job, inventory: &Inventory) -> Result<bool> {
+        if !self.destinations.insert(Digest::of(&job.to)) {
+            return Ok(false);
+        }
+        self.wanted.count(job.size.unwrap_or(0));
+        if inventory.holds(&job.to, job.size) {
+            self.in_place.count(job.size.unwrap_or(0));
+            return Ok(false);
+        }
+        let local = job.from.is_local() && job.to.is_local();
+        self.between_disks = local && (self.between_disks || self.jobs.is_empty());
+        self.jobs.push(job).map(|()| true)
+    }
+
+    /// When this returns, every copy is durable.
+    pub async fn run(self, storage: &Storage, meter: &Meter, on_fault: OnFault) -> Result<Copied> {
+        if self.wanted.files == 0 {
+            return Ok(Copied::default());
+        }
+        meter.expect(self.wanted.files, self.wanted.bytes);
+        meter.advance(self.in_place.files, self.in_place.bytes);
+        if self.between_disks {
+            disk::copy(self.jobs.iter(), meter, on_fault).await
+        } else {
+            remote::copy(storage, self.jobs.iter(), meter, on_fault).await
+        }
+    }
+}
+
+/// Copies a few files unless they are there already.
+pub(crate) async fn copy_missing(
+    storage: &Storage,
+    jobs: &[Job],
+    meter: &Meter,
+    on_fault: OnFault,
+) -> Result<Copied> {
+    let inventory = Inventory::probe(storage, jobs.iter().map(|job| job.to.clone()).collect()).await?;
+    let mut plan = CopyPlan::default();
+    for job in jobs {
+        plan.add(job, &inventory)?;
+    }
+    plan.run(storage, meter, on_fault).await
+}
+
+impl Job {
+    fn check_size(&self, found: u64) -> Result<(), Fault> {
+        match self.size {
+            Some(expected) if expected != found => {
+                Err(Fault::WrongSize { file: self.from.clone(), expected, found })
+            }
+            _ => Ok(()),
+        }
+    }
+}

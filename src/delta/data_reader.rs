@@ -1,0 +1,203 @@
+//! Reads the rows of one data file as the table means them.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Int64Array, RecordBatch, RecordBatchOptions, UInt32Array, new_null_array};
+use arrow::compute::take;
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use parquet::arrow::arrow_reader::RowSelection;
+use parquet::arrow::{PARQUET_FIELD_ID_META_KEY, ProjectionMask};
+use roaring::RoaringTreemap;
+
+use super::parquet_file::{ParquetBuilder, ParquetFile, unreadable};
+use super::reshape::{Matching, reshape};
+use super::schema::{Column, ColumnMapping};
+use super::stats::partition_values;
+use super::{Add, Log};
+use crate::error::{Result, bail};
+use crate::storage::Location;
+
+/// A column of what a file's reader returns.
+#[derive(Clone, Debug)]
+pub(crate) enum Output {
+    Column(Column),
+    /// Each row's position in its file, deleted rows counted.
+    Position(FieldRef),
+    /// One value, as an array of one element, for every row.
+    Constant(FieldRef, ArrayRef),
+}
+
+impl Output {
+    pub fn field(&self) -> FieldRef {
+        match self {
+            Self::Column(column) => column.logical.clone(),
+            Self::Position(field) | Self::Constant(field, _) => field.clone(),
+        }
+    }
+
+    pub fn position(name: &str) -> Self {
+        Self::Position(Field::new(name, DataType::Int64, true).into())
+    }
+}
+
+/// Where an output's values come from in one file.
+enum Source {
+    Stored { index: usize, column: Column },
+    Repeated(ArrayRef),
+    Position,
+}
+
+pub(crate) struct DataFile {
+    location: Location,
+    add: Add,
+    matching: Matching,
+    deleted: RoaringTreemap,
+    pub parquet: ParquetBuilder,
+}
+
+impl DataFile {
+    pub async fn open(log: &Log, add: &Add, mapping: ColumnMapping) -> Result<Self> {
+        let location = log.root.resolve(&add.path)?;
+        let deleted = async {
+            match &add.deletion_vector {
+                Some(vector) => vector.read(&log.storage, &log.root).await,
+                None => Ok(RoaringTreemap::new()),
+            }
+        };
+        let (parquet, deleted) =
+            futures::try_join!(ParquetFile::open(&log.storage, &location, add.size), deleted)?;
+        if deleted.max().is_some_and(|last| last as i64 >= parquet.metadata().file_metadata().num_rows()) {
+            bail!(DamagedFile, "The deletion vector of {location} names rows that the file does not have.");
+        }
+        let matching = if mapping == ColumnMapping::Id { Matching::FieldId } else { Matching::Name };
+        let has_ids = parquet
+            .schema()
+            .fields()
+            .iter()
+            .any(|field| field.metadata().contains_key(PARQUET_FIELD_ID_META_KEY));
+        if matching == Matching::FieldId && !has_ids {
+            bail!(DamagedFile, "The table finds its columns by id, but {location} has no field ids.");
+        }
+        Ok(Self { location, add: add.clone(), matching, deleted, parquet })
+    }
+
+    /// The index of a column among the file's top-level fields.
+    pub fn find(&self, column: &Column) -> Option<usize> {
+        self.matching
+            .find(&column.physical, 0, self.parquet.schema().fields())
+            .filter(|_| !column.is_partition)
+    }
+
+    pub fn row_count(&self) -> u64 {
+        self.parquet.metadata().file_metadata().num_rows().unsigned_abs()
+    }
+
+    /// The live rows of some row groups, given in ascending order.
+    pub fn read(
+        self,
+        outputs: &[Output],
+        row_groups: Vec<usize>,
+        batch_size: usize,
+    ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        let mut stored: Vec<_> = outputs
+            .iter()
+            .filter_map(|output| match output {
+                Output::Column(column) => self.find(column),
+                _ => None,
+            })
+            .collect();
+        stored.sort_unstable();
+        stored.dedup();
+        let sources =
+            outputs.iter().map(|output| self.source(output, &stored)).collect::<Result<Vec<_>>>()?;
+        let schema = Arc::new(Schema::new(outputs.iter().map(Output::field).collect::<Fields>()));
+
+        let (selection, mut positions) = self.live_rows(&row_groups);
+        let mask = ProjectionMask::roots(self.parquet.parquet_schema(), stored);
+        let mut builder =
+            self.parquet.with_projection(mask).with_row_groups(row_groups).with_batch_size(batch_size);
+        if !self.deleted.is_empty() {
+            builder = builder.with_row_selection(selection);
+        }
+        let (location, matching) = (self.location, self.matching);
+        let batches = builder.build().map_err(|error| unreadable(&location, error))?;
+        Ok(batches
+            .map(move |batch| {
+                let batch = batch.map_err(|error| unreadable(&location, error))?;
+                assemble(&batch, &sources, &schema, matching, &mut positions)
+                    .map_err(|error| unreadable(&location, error))
+            })
+            .boxed())
+    }
+
+    fn source(&self, output: &Output, stored: &[usize]) -> Result<Source> {
+        Ok(match output {
+            Output::Position(_) => Source::Position,
+            Output::Constant(_, value) => Source::Repeated(value.clone()),
+            Output::Column(column) if column.is_partition => {
+                Source::Repeated(partition_values(std::iter::once(&self.add.partition_values), column)?)
+            }
+            Output::Column(column) => {
+                match self.find(column).and_then(|index| stored.binary_search(&index).ok()) {
+                    Some(index) => Source::Stored { index, column: column.clone() },
+                    // The column was added after the file was written.
+                    None => Source::Repeated(new_null_array(column.logical.data_type(), 1)),
+                }
+            }
+        })
+    }
+
+    /// The rows to read, counted within the chosen row groups, and their positions in the whole file.
+    fn live_rows(&self, row_groups: &[usize]) -> (RowSelection, impl Iterator<Item = i64> + Send + use<>) {
+        let (mut selected, mut positions) = (Vec::new(), Vec::new());
+        let (mut start, mut skipped) = (0, 0);
+        for (index, group) in self.parquet.metadata().row_groups().iter().enumerate() {
+            let end = start + group.num_rows().unsigned_abs();
+            if row_groups.binary_search(&index).is_ok() {
+                let mut deleted = self.deleted.iter();
+                deleted.advance_to(start);
+                let mut from = start;
+                for to in deleted.take_while(|row| *row < end).chain([end]) {
+                    if from < to {
+                        selected.push((from - skipped) as usize..(to - skipped) as usize);
+                        positions.push(from as i64..to as i64);
+                    }
+                    from = to + 1;
+                }
+            } else {
+                skipped += end - start;
+            }
+            start = end;
+        }
+        (
+            RowSelection::from_consecutive_ranges(selected.into_iter(), (start - skipped) as usize),
+            positions.into_iter().flatten(),
+        )
+    }
+}
+
+fn assemble(
+    batch: &RecordBatch,
+    sources: &[Source],
+    schema: &SchemaRef,
+    matching: Matching,
+    positions: &mut impl Iterator<Item = i64>,
+) -> Result<RecordBatch, arrow::error::ArrowError> {
+    let rows = batch.num_rows();
+    let arrays = sources.iter().map(|source| match source {
+        Source::Stored { index, column } => {
+            let physical = reshape(batch.column(*index), column.physical.data_type(), matching)?;
+            reshape(&physical, column.logical.data_type(), Matching::Position)
+        }
+        Source::Repeated(value) => take(value, &UInt32Array::from_value(0, rows), None),
+        Source::Position => Ok(Arc::new(Int64Array::from_iter_values(positions.take(rows))) as ArrayRef),
+    });
+    let arrays = arrays.collect::<Result<_, _>>()?;
+    RecordBatch::try_new_with_options(
+        schema.clone(),
+        arrays,
+        &RecordBatchOptions::new().with_row_count(Some(rows)),
+    )
+}

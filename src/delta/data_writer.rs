@@ -1,0 +1,283 @@
+//! Writes rows into new data files. delta-rs encodes each file and its statistics; we split and name them.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU64;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array};
+use arrow::compute::take_record_batch;
+use arrow::datatypes::{DataType, FieldRef, Fields, Float32Type, Float64Type, Schema, SchemaRef};
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+use delta_kernel::table_properties::DataSkippingNumIndexedCols;
+use deltalake::datafile::writer::{PartitionWriter, PartitionWriterConfig};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use super::reshape::{Matching, reshape};
+use super::schema::{Column, ColumnMapping, same_name};
+use super::{Add, Definition, Log, Snapshot, StringMap, TableSchema, row_checks};
+use crate::error::{Result, bail, error};
+use crate::storage::{Location, LogPath, failure};
+
+const IN_FOLDER_NAMES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+
+/// Below the 255 bytes that file systems allow. The log, not the folder's name, holds the value.
+const LONGEST_FOLDER_NAME: usize = 200;
+
+/// Rows that wait in memory, over all partitions, before the files are finished early.
+const MOST_BUFFERED: usize = 1 << 30;
+
+pub(crate) struct DataWriter {
+    log: Log,
+    /// The folder that the files go to.
+    folder: Location,
+    schema: TableSchema,
+    /// The indices of the columns that the files store.
+    stored: Vec<usize>,
+    file_schema: SchemaRef,
+    target_size: u64,
+    stats_columns: Vec<String>,
+    open: BTreeMap<StringMap, OpenPartition>,
+    buffered: usize,
+    written: Vec<Add>,
+}
+
+struct OpenPartition {
+    writer: PartitionWriter,
+    /// Parquet leaves NaN out of its bounds, but Spark orders it above every number.
+    has_nan: bool,
+}
+
+impl DataWriter {
+    /// Batches hold the table's columns, and then `extra`, which are stored as they are.
+    pub fn new(
+        log: &Log,
+        definition: &Definition,
+        current: Option<&Snapshot>,
+        extra: &[FieldRef],
+    ) -> Result<Self> {
+        let mut schema = definition.schema()?;
+        row_checks::check_writable(&schema)?;
+        let with_partitions = definition.protocol.has("materializePartitionColumns");
+        let stats_columns = stats_columns(definition, &schema, current);
+        schema.columns.extend(extra.iter().map(Column::unmapped));
+        let stored: Vec<_> = (0..schema.columns.len())
+            .filter(|index| with_partitions || !schema.columns[*index].is_partition)
+            .filter(|index| !schema.columns[*index].physical.data_type().is_null())
+            .collect();
+        let fields: Fields =
+            stored.iter().map(|index| without_void(&schema.columns[*index].physical)).collect();
+        if fields.len() <= extra.len() {
+            bail!(
+                UnsupportedForWrite,
+                "The table has only partition columns and void columns, so a file would hold nothing."
+            );
+        }
+        Ok(Self {
+            log: log.clone(),
+            folder: log.root.clone(),
+            schema,
+            stored,
+            file_schema: Arc::new(Schema::new(fields)),
+            target_size: definition.properties().target_file_size(),
+            stats_columns,
+            open: BTreeMap::new(),
+            buffered: 0,
+            written: Vec::new(),
+        })
+    }
+
+    pub async fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        let mut columns = batch.columns().to_vec();
+        for index in &self.schema.partitions {
+            columns[*index] = empty_as_null(&columns[*index])?;
+        }
+        row_checks::check_rows(&self.schema, &columns)?;
+        let arrays = self.stored.iter().zip(self.file_schema.fields()).map(|(index, field)| {
+            let physical = reshape(
+                &columns[*index],
+                self.schema.columns[*index].physical.data_type(),
+                Matching::Position,
+            )?;
+            reshape(&physical, field.data_type(), Matching::Name)
+        });
+        let stored = RecordBatch::try_new(self.file_schema.clone(), arrays.collect::<Result<_, _>>()?)?;
+        for (values, rows) in self.split(&columns, batch.num_rows())? {
+            let part = match rows.len() == stored.num_rows() {
+                true => stored.clone(),
+                false => take_record_batch(&stored, &UInt32Array::from(rows))?,
+            };
+            let mut partition = match self.open.remove(&values) {
+                Some(partition) => partition,
+                None => OpenPartition { writer: self.open_partition(&values)?, has_nan: false },
+            };
+            partition.has_nan |= part.columns().iter().any(has_nan);
+            let written = partition.writer.write(&part).await;
+            self.open.insert(values, partition);
+            written.map_err(|error| failure("write data files in", &self.folder, error))?;
+        }
+        // One partition rolls over by itself. Many could each hold nearly a whole file.
+        self.buffered += stored.get_array_memory_size();
+        if self.buffered > MOST_BUFFERED && self.open.len() > 4 {
+            self.close_files().await?;
+        }
+        Ok(())
+    }
+
+    /// The new files, which are durable when this returns.
+    pub async fn finish(&mut self) -> Result<Vec<Add>> {
+        self.close_files().await?;
+        self.log.storage.flush(&self.locations()?).await?;
+        Ok(self.written.clone())
+    }
+
+    /// Deletes what was written. Only for files that no commit can name. They are only litter, so this may fail.
+    pub async fn discard(mut self) {
+        for partition in std::mem::take(&mut self.open).into_values() {
+            _ = partition.writer.abort().await;
+        }
+        _ = self.log.storage.delete(self.locations().unwrap_or_default()).await;
+    }
+
+    fn locations(&self) -> Result<Vec<Location>> {
+        self.written.iter().map(|add| self.log.root.resolve(&add.path)).collect()
+    }
+
+    /// Groups row numbers by their partition values, as the log spells them.
+    fn split(&self, columns: &[ArrayRef], rows: usize) -> Result<BTreeMap<StringMap, Vec<u32>>> {
+        let options = FormatOptions::new()
+            .with_timestamp_format(Some("%Y-%m-%d %H:%M:%S%.6f"))
+            .with_timestamp_tz_format(Some("%Y-%m-%dT%H:%M:%S%.6fZ"));
+        // Spark stores a binary value as the text that its bytes spell.
+        let arrays = self.schema.partitions.iter().map(|index| match columns[*index].data_type() {
+            DataType::Binary => reshape(&columns[*index], &DataType::Utf8, Matching::Name),
+            _ => Ok(columns[*index].clone()),
+        });
+        let arrays = arrays.collect::<Result<Vec<_>, _>>()?;
+        let formatters = arrays
+            .iter()
+            .map(|array| ArrayFormatter::try_new(array, &options))
+            .collect::<Result<Vec<_>, _>>()?;
+        let mut groups: BTreeMap<Vec<Option<String>>, Vec<u32>> = BTreeMap::new();
+        for row in 0..rows {
+            let values = arrays.iter().zip(&formatters).map(|(array, formatter)| {
+                let text = array.is_valid(row).then(|| formatter.value(row).to_string())?;
+                Some(if array.data_type().is_floating() { text.replace("inf", "Infinity") } else { text })
+            });
+            groups.entry(values.collect()).or_default().push(row as u32);
+        }
+        let names =
+            self.schema.partitions.iter().map(|index| self.schema.columns[*index].physical.name().clone());
+        Ok(groups.into_iter().map(|(values, rows)| (names.clone().zip(values).collect(), rows)).collect())
+    }
+
+    fn open_partition(&self, values: &StringMap) -> Result<PartitionWriter> {
+        let mut folder = self.folder.clone();
+        for index in self.schema.partitions.iter().filter(|_| self.schema.mapping == ColumnMapping::None) {
+            let name = self.schema.columns[*index].physical.name();
+            let value = values.get(name).and_then(Option::as_deref).unwrap_or("__HIVE_DEFAULT_PARTITION__");
+            let [name, value] = [name.as_str(), value].map(|text| utf8_percent_encode(text, IN_FOLDER_NAMES));
+            let mut segment = format!("{name}={value}");
+            segment.truncate(LONGEST_FOLDER_NAME);
+            folder = folder.child(&segment);
+        }
+        let (store, prefix) = (self.log.storage.store(&folder)?, Some(folder.object_path()?));
+        let size = NonZeroU64::new(self.target_size);
+        PartitionWriterConfig::try_new(
+            self.file_schema.clone(),
+            Default::default(),
+            None,
+            size,
+            None,
+            None,
+            prefix,
+        )
+        .and_then(|config| {
+            PartitionWriter::try_with_config(
+                store,
+                config,
+                DataSkippingNumIndexedCols::AllColumns,
+                Some(self.stats_columns.clone()),
+            )
+        })
+        .map_err(|error| failure("write data files in", &folder, error))
+    }
+
+    async fn close_files(&mut self) -> Result<()> {
+        self.buffered = 0;
+        while let Some((values, OpenPartition { writer, has_nan })) = self.open.pop_first() {
+            for file in
+                writer.close().await.map_err(|error| failure("write data files in", &self.folder, error))?
+            {
+                let location = self.log.root.with_key(file.path);
+                let name = location
+                    .below(&self.log.root)
+                    .ok_or_else(|| error!(Internal, "{location} is outside its table."))?;
+                self.written.push(Add {
+                    path: LogPath::relative(name),
+                    partition_values: values.clone(),
+                    size: file.size.unsigned_abs(),
+                    modification_time: file.modification_time,
+                    data_change: true,
+                    stats: if has_nan { file.stats.as_deref().and_then(without_bounds) } else { file.stats },
+                    tags: None,
+                    deletion_vector: None,
+                    base_row_id: None,
+                    default_row_commit_version: None,
+                    clustering_provider: None,
+                });
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The physical names of the top-level columns that get statistics, quoted as delta-rs parses them.
+fn stats_columns(definition: &Definition, schema: &TableSchema, current: Option<&Snapshot>) -> Vec<String> {
+    let properties = definition.properties();
+    let count = usize::try_from(properties.number("delta.dataSkippingNumIndexedCols").unwrap_or(32))
+        .unwrap_or(usize::MAX);
+    let named = properties.text("delta.dataSkippingStatsColumns");
+    let clustering = current.map(Snapshot::clustering_columns).unwrap_or_default();
+    let data_columns = schema.columns.iter().filter(|column| !column.is_partition).enumerate();
+    let chosen = data_columns.filter(|(index, column)| {
+        let top_level = |path: &str| {
+            same_name(path.split('.').next().unwrap_or(path).trim().trim_matches('`'), column.name())
+        };
+        // Clustering obliges us to keep statistics for its columns.
+        named.map_or(*index < count, |named| named.split(',').any(top_level))
+            || clustering.iter().any(|path| path.first() == Some(column.physical.name()))
+    });
+    chosen.map(|(_, column)| format!("\"{}\"", column.physical.name().replace('"', "\"\""))).collect()
+}
+
+/// The protocol keeps void columns out of data files.
+fn without_void(field: &FieldRef) -> FieldRef {
+    let DataType::Struct(children) = field.data_type() else { return field.clone() };
+    let children = children.iter().filter(|child| !child.data_type().is_null()).map(without_void).collect();
+    Arc::new(field.as_ref().clone().with_data_type(DataType::Struct(children)))
+}
+
+/// The log cannot tell an empty partition value from null.
+pub(crate) fn empty_as_null(values: &ArrayRef) -> Result<ArrayRef> {
+    if !matches!(values.data_type(), DataType::Utf8 | DataType::Binary) {
+        return Ok(values.clone());
+    }
+    let lengths = arrow::compute::kernels::length::length(values)?;
+    let empty = arrow::compute::kernels::cmp::eq(&lengths, &arrow::array::Int32Array::new_scalar(0))?;
+    Ok(arrow::compute::nullif(values, &empty)?)
+}
+
+fn has_nan(array: &ArrayRef) -> bool {
+    match array.data_type() {
+        DataType::Float32 => array.as_primitive::<Float32Type>().iter().flatten().any(f32::is_nan),
+        DataType::Float64 => array.as_primitive::<Float64Type>().iter().flatten().any(f64::is_nan),
+        DataType::Struct(_) => array.as_struct().columns().iter().any(has_nan),
+        _ => false,
+    }
+}
+
+fn without_bounds(stats: &str) -> Option<String> {
+    let mut stats: serde_json::Map<String, serde_json::Value> = serde_json::from_str(stats).ok()?;
+    stats.retain(|key, _| key != "minValues" && key != "maxValues");
+    serde_json::to_string(&stats).ok()
+}

@@ -1,0 +1,295 @@
+//! A table's definition, and how changing its properties changes its protocol and schema.
+
+use uuid::Uuid;
+
+use super::features::{self, Access, Support};
+use super::properties::{self, FEATURE_PREFIX, MAPPING_MODE, MAX_COLUMN_ID, strip_prefix};
+use super::schema::{self, ColumnMapping, DataType, PhysicalNames, StructType};
+use super::{Format, Metadata, Properties, Protocol, TableSchema};
+use crate::clock::Millis;
+use crate::error::{Result, bail};
+
+/// The two actions that say what a table is, apart from its rows.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Definition {
+    pub protocol: Protocol,
+    pub metadata: Metadata,
+}
+
+/// Whether data files written under the old definition stay in the table, which limits what may change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Rows {
+    None,
+    /// They are added anew in this commit, as in a clone.
+    Readded,
+    Kept,
+}
+
+impl Definition {
+    pub fn new(columns: &StructType, partition_columns: Vec<String>, now: Millis) -> Result<Self> {
+        let metadata = Metadata {
+            id: Uuid::new_v4().to_string(),
+            name: None,
+            description: None,
+            format: Format::default(),
+            schema_string: schema::to_json(columns)?,
+            partition_columns,
+            configuration: Properties::default(),
+            created_time: Some(now),
+        };
+        Ok(Self { protocol: Protocol::default(), metadata })
+    }
+
+    pub fn properties(&self) -> &Properties {
+        &self.metadata.configuration
+    }
+
+    pub fn schema(&self) -> Result<TableSchema> {
+        TableSchema::new(self)
+    }
+
+    pub fn check(&self, access: Access, table: &dyn std::fmt::Display) -> Result<()> {
+        features::check(&self.protocol, &self.metadata, access, table)
+    }
+
+    pub fn has_in_commit_timestamps(&self) -> bool {
+        self.properties().is_true(properties::TIMESTAMPS) && self.protocol.has(features::IN_COMMIT_TIMESTAMP)
+    }
+
+    /// Whether each new file gets row ids.
+    pub fn tracks_rows(&self) -> bool {
+        self.protocol.has(features::ROW_TRACKING) && !self.properties().is_true("delta.rowTrackingSuspended")
+    }
+
+    /// Sets properties that a user typed, and raises the protocol to whatever the result needs.
+    pub fn set_properties(&mut self, entries: &[(String, String)], rows: Rows) -> Result<()> {
+        let before = self.clone();
+        for (key, value) in entries {
+            if let Some(name) = strip_prefix(key, FEATURE_PREFIX) {
+                self.add_feature(name, value)?;
+                continue;
+            }
+            let (key, value) = (properties::stored_key(key), properties::validate(key, value)?);
+            if rows != Rows::None && key.starts_with(properties::CONSTRAINT_PREFIX) {
+                bail!(
+                    InvalidProperty,
+                    "{key} would not be checked against the rows. Use ALTER TABLE … ADD CONSTRAINT."
+                );
+            }
+            self.metadata.configuration.insert(key, value);
+        }
+        let mut version =
+            |key| self.metadata.configuration.remove(key).and_then(|text| text.parse().ok()).unwrap_or(1);
+        let (reader, writer) =
+            (version(properties::MIN_READER_VERSION), version(properties::MIN_WRITER_VERSION));
+        if reader > self.protocol.min_reader_version || writer > self.protocol.min_writer_version {
+            self.protocol = self.protocol.at_least(reader, writer);
+        }
+        self.settle(&before, rows)
+    }
+
+    pub fn unset_properties(&mut self, keys: &[String], if_exists: bool) -> Result<()> {
+        let before = self.clone();
+        for key in keys {
+            if properties::is_internal(key) {
+                bail!(InvalidProperty, "{key} is kept by the table's writers, and cannot be unset.");
+            }
+            let removed = [key.clone(), properties::stored_key(key)]
+                .map(|key| self.metadata.configuration.remove(&key));
+            if removed == [None, None] && !if_exists {
+                bail!(
+                    InvalidProperty,
+                    "The table has no property {key:?}. Use UNSET TBLPROPERTIES IF EXISTS to allow that."
+                );
+            }
+        }
+        self.settle(&before, Rows::Kept)
+    }
+
+    /// Gives the columns that hold stable row ids new names, so that ids stored in the files no longer count.
+    pub fn rename_row_tracking_columns(&mut self) {
+        for (key, prefix) in [
+            (properties::ROW_ID_COLUMN, "_row-id-col"),
+            (properties::ROW_VERSION_COLUMN, "_row-commit-version-col"),
+        ] {
+            self.metadata.configuration.set(key, format!("{prefix}-{}", Uuid::new_v4()));
+        }
+    }
+
+    /// Makes this the next definition of the table that `current` defines, as `REPLACE` does. The table keeps its
+    /// id, its protocol is never lowered, and its commit times stay in its commits.
+    pub fn succeed(&mut self, current: &Self, typed: &[(String, String)]) {
+        self.metadata.id.clone_from(&current.metadata.id);
+        self.metadata.name.clone_from(&current.metadata.name);
+        self.metadata.created_time = current.metadata.created_time;
+        self.protocol = current.protocol.union(&self.protocol);
+        if current.has_in_commit_timestamps()
+            && !typed.iter().any(|(key, _)| key.eq_ignore_ascii_case(properties::TIMESTAMPS))
+        {
+            self.metadata.configuration.set(properties::TIMESTAMPS, true);
+        }
+        for key in [properties::TIMESTAMPS_SINCE_VERSION, properties::TIMESTAMPS_SINCE_TIME] {
+            self.metadata.configuration.adopt(key, current.properties());
+        }
+    }
+
+    /// Numbers the mapped columns of a new definition anew, from after `last_id`.
+    pub fn number_columns_after(&mut self, mut last_id: i64) -> Result<()> {
+        if ColumnMapping::of(self)? != ColumnMapping::None {
+            let columns = schema::from_json(&self.metadata.schema_string)?;
+            self.metadata.schema_string = schema::to_json(&schema::assign_column_mapping(
+                &columns,
+                PhysicalNames::Fresh,
+                &mut last_id,
+            )?)?;
+            self.metadata.configuration.set(MAX_COLUMN_ID, last_id);
+        }
+        Ok(())
+    }
+
+    /// Spark refuses to read a table whose files would store certain characters in a column's name.
+    pub fn check_column_names(&self) -> Result<()> {
+        let mapped = ColumnMapping::of(self)? != ColumnMapping::None;
+        let mut bad = None;
+        schema::visit_types(&schema::from_json(&self.metadata.schema_string)?.into(), &mut |data_type| {
+            if let DataType::Struct(fields) = data_type {
+                let is_bad = |name: &&String| {
+                    name.is_empty() || (!mapped && name.contains(|c| " ,;{}()\n\t=".contains(c)))
+                };
+                bad = bad.take().or(fields.field_names().find(is_bad).cloned());
+            }
+        });
+        match bad {
+            Some(name) => bail!(
+                InvalidArgument,
+                "The column name {name:?} is empty or holds one of \" ,;{{}}()=\". Rename it with AS, \
+                 or set TBLPROPERTIES ('{MAPPING_MODE}' = 'name')."
+            ),
+            None => Ok(()),
+        }
+    }
+
+    fn add_feature(&mut self, name: &str, value: &str) -> Result<()> {
+        if !["supported", "enabled"].iter().any(|word| word.eq_ignore_ascii_case(value.trim())) {
+            bail!(InvalidProperty, "{FEATURE_PREFIX}{name} cannot be {value:?}. It takes 'supported'.");
+        }
+        let feature = features::FEATURES.iter().find(|feature| feature.name.eq_ignore_ascii_case(name));
+        match feature.filter(|feature| feature.support == Support::UpTo(Access::WriteRows)) {
+            Some(feature) => self.require(feature.name),
+            None => bail!(
+                UnsupportedForWrite,
+                "lakeshift cannot add the table feature {name}. Add it with another engine."
+            ),
+        }
+        Ok(())
+    }
+
+    fn require(&mut self, feature: &str) {
+        if [features::ROW_TRACKING, "clustering", "liquid"].contains(&feature) {
+            self.protocol = self.protocol.with(features::DOMAIN_METADATA);
+        }
+        // A table that has the early name of a feature needs no second one.
+        if !self.protocol.has(&format!("{feature}-preview")) {
+            self.protocol = self.protocol.with(feature);
+        }
+    }
+
+    /// Brings the schema and the protocol in line with the properties.
+    pub fn settle(&mut self, before: &Self, rows: Rows) -> Result<()> {
+        self.settle_column_mapping(before, rows)?;
+        let enabled = |definition: &Self| definition.properties().is_true(properties::ROW_TRACKING);
+        if enabled(self) && !enabled(before) {
+            if rows == Rows::Kept {
+                bail!(
+                    Unsupported,
+                    "lakeshift cannot give row ids to a table's existing files. \
+                     Clone it with TBLPROPERTIES ('{}' = 'true') instead.",
+                    properties::ROW_TRACKING
+                );
+            }
+            self.rename_row_tracking_columns();
+        }
+        let needed = self.needed_features()?;
+        // Listed features go first, so that a legacy one does not bring along all that its version implies.
+        let (legacy, listed): (Vec<_>, Vec<_>) =
+            needed.into_iter().partition(|feature| Protocol::legacy(2, 6).has(feature));
+        listed.into_iter().chain(legacy).for_each(|feature| self.require(feature));
+        Ok(())
+    }
+
+    fn settle_column_mapping(&mut self, before: &Self, rows: Rows) -> Result<()> {
+        let (old, new) = (ColumnMapping::of(before)?, ColumnMapping::requested(self.properties())?);
+        let names = match (old, new, rows) {
+            (ColumnMapping::None, ColumnMapping::None, _) => return Ok(()),
+            _ if old == new => PhysicalNames::FreshIfMissing,
+            (ColumnMapping::None, _, Rows::None) => PhysicalNames::Fresh,
+            // The files know their columns by the names that they have today.
+            (ColumnMapping::None, ColumnMapping::Name, _) => PhysicalNames::Logical,
+            _ => bail!(
+                InvalidProperty,
+                "{MAPPING_MODE} can only go from 'none' to 'name', since the data files depend on it. \
+                 To change it otherwise, rewrite the table with CREATE TABLE … AS SELECT."
+            ),
+        };
+        let columns = schema::from_json(&self.metadata.schema_string)?;
+        let mut last_id = self.properties().number(MAX_COLUMN_ID).unwrap_or(0);
+        schema::visit_types(&columns.clone().into(), &mut |data_type| {
+            if let DataType::Struct(fields) = data_type {
+                last_id =
+                    fields.fields().filter_map(|field| field.column_mapping_id()).fold(last_id, i64::max);
+            }
+        });
+        let mapped = schema::assign_column_mapping(&columns, names, &mut last_id)?;
+        if mapped != columns {
+            self.metadata.schema_string = schema::to_json(&mapped)?;
+            self.metadata.configuration.set(MAX_COLUMN_ID, last_id);
+        }
+        Ok(())
+    }
+
+    fn needed_features(&self) -> Result<Vec<&'static str>> {
+        let properties = self.properties();
+        let mut needed = Vec::new();
+        for (key, feature) in [
+            (properties::APPEND_ONLY, "appendOnly"),
+            (properties::CHANGE_DATA_FEED, "changeDataFeed"),
+            ("delta.enableDeletionVectors", "deletionVectors"),
+            ("delta.enableTypeWidening", "typeWidening"),
+            (properties::ROW_TRACKING, features::ROW_TRACKING),
+            (properties::TIMESTAMPS, features::IN_COMMIT_TIMESTAMP),
+        ] {
+            needed.extend(properties.is_true(key).then_some(feature));
+        }
+        needed.extend((properties.text("delta.checkpointPolicy") == Some("v2")).then_some("v2Checkpoint"));
+        needed.extend(properties.constraints().next().map(|_| "checkConstraints"));
+        needed.extend(
+            (ColumnMapping::requested(properties)? != ColumnMapping::None)
+                .then_some(features::COLUMN_MAPPING),
+        );
+        let columns = schema::from_json(&self.metadata.schema_string)?;
+        for column in columns.fields() {
+            needed.extend(column.metadata.contains_key(schema::GENERATED).then_some("generatedColumns"));
+            needed.extend(column.metadata.contains_key(schema::DEFAULT).then_some("allowColumnDefaults"));
+            schema::visit_types(&column.data_type, &mut |data_type| match data_type {
+                DataType::Variant(_) => needed.push("variantType"),
+                _ if *data_type == DataType::TIMESTAMP_NTZ
+                    && !self.protocol.has("timestampWithoutTimezone") =>
+                {
+                    needed.push("timestampNtz");
+                }
+                _ => {}
+            });
+            let reserved = ["_change_type", "_commit_version", "_commit_timestamp"];
+            if properties.is_true(properties::CHANGE_DATA_FEED)
+                && reserved.contains(&column.name.to_lowercase().as_str())
+            {
+                bail!(
+                    InvalidProperty,
+                    "The change data feed needs the column name {} for itself. Rename the column.",
+                    column.name
+                );
+            }
+        }
+        Ok(needed)
+    }
+}

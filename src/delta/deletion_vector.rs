@@ -1,0 +1,137 @@
+//! Deletion vectors: where one is stored, and which rows it hides.
+
+use roaring::RoaringTreemap;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::error::{Result, bail, error};
+use crate::storage::{Location, LogPath, Storage};
+
+const MAGIC: u32 = 1_681_511_377;
+
+/// A UUID takes this many characters in Z85.
+const ENCODED_UUID: usize = 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) enum StorageType {
+    #[serde(rename = "u")]
+    Relative,
+    #[serde(rename = "p")]
+    Absolute,
+    #[serde(rename = "i")]
+    Inline,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct DeletionVector {
+    pub storage_type: StorageType,
+    pub path_or_inline_dv: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub offset: Option<u32>,
+    pub size_in_bytes: u32,
+    pub cardinality: u64,
+}
+
+impl DeletionVector {
+    pub fn unique_id(&self) -> (StorageType, &str, Option<u32>) {
+        (self.storage_type, &self.path_or_inline_dv, self.offset)
+    }
+
+    /// The file that holds the vector, unless it is inline.
+    pub fn path(&self) -> Result<Option<LogPath>> {
+        let text = &self.path_or_inline_dv;
+        match self.storage_type {
+            StorageType::Inline => Ok(None),
+            StorageType::Absolute => Ok(Some(LogPath::verbatim(text))),
+            StorageType::Relative => {
+                let parts =
+                    text.len().checked_sub(ENCODED_UUID).and_then(|middle| text.split_at_checked(middle));
+                let decoded = parts
+                    .and_then(|(folder, id)| Some((folder, Uuid::from_slice(&z85::decode(id).ok()?).ok()?)));
+                let Some((folder, id)) = decoded else {
+                    bail!(
+                        DamagedLog,
+                        "The log names a deletion vector by {text:?}, which is not a UUID in Z85."
+                    );
+                };
+                let slash = if folder.is_empty() { "" } else { "/" };
+                Ok(Some(LogPath::relative(&format!("{folder}{slash}{}", Self::file_name(id)))))
+            }
+        }
+    }
+
+    pub fn file(&self, root: &Location) -> Result<Option<Location>> {
+        self.path()?.map(|path| root.resolve(&path)).transpose()
+    }
+
+    pub fn file_name(id: Uuid) -> String {
+        format!("deletion_vector_{id}.bin")
+    }
+
+    /// The same vector, in a file named by its URL.
+    pub fn at_url(&self, file: &Location) -> Self {
+        Self { storage_type: StorageType::Absolute, path_or_inline_dv: file.url(), ..self.clone() }
+    }
+
+    /// The same vector, in the file `name` below the table's root. Only a name made from a UUID can be relative.
+    pub fn at_name(&self, name: &str) -> Option<Self> {
+        let (folder, file) = name.rsplit_once('/').unwrap_or(("", name));
+        let id = Uuid::try_parse(file.strip_prefix("deletion_vector_")?.strip_suffix(".bin")?).ok()?;
+        // Readers disagree about whether the folder is percent-encoded, so it must need no escape.
+        (Self::file_name(id) == file && LogPath::relative(folder).as_str() == folder).then(|| Self {
+            storage_type: StorageType::Relative,
+            path_or_inline_dv: format!("{folder}{}", z85::encode(id.as_bytes())),
+            ..self.clone()
+        })
+    }
+
+    /// The positions of the deleted rows.
+    pub async fn read(&self, storage: &Storage, root: &Location) -> Result<RoaringTreemap> {
+        let size = self.size_in_bytes as usize;
+        let Some(file) = self.file(root)? else {
+            let bytes = z85::decode(&self.path_or_inline_dv).ok();
+            let rows = bytes.and_then(|bytes| self.decode(bytes.get(..size)?));
+            return rows.ok_or_else(|| error!(DamagedLog, "An inline deletion vector of {root} is damaged."));
+        };
+        // The first byte of the file is its format version. Each vector sits between its length and its checksum.
+        let start = u64::from(self.offset.unwrap_or(1));
+        let framed =
+            storage.read_ranges(&file, std::slice::from_ref(&(start..start + size as u64 + 8))).await?;
+        let rows = framed.first().and_then(|framed| {
+            let (length, rest) = framed.split_first_chunk()?;
+            let (bitmap, checksum) = rest.split_last_chunk()?;
+            let intact = u32::from_be_bytes(*length) == self.size_in_bytes
+                && u32::from_be_bytes(*checksum) == crc32fast::hash(bitmap);
+            self.decode(bitmap).filter(|_| intact)
+        });
+        rows.ok_or_else(|| error!(DamagedFile, "The deletion vector at byte {start} of {file} is damaged."))
+    }
+
+    fn decode(&self, bytes: &[u8]) -> Option<RoaringTreemap> {
+        let bitmap = bytes.strip_prefix(&MAGIC.to_le_bytes())?;
+        RoaringTreemap::deserialize_from(bitmap).ok().filter(|rows| rows.len() == self.cardinality)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_relative_vector_and_its_file_name_convert_both_ways() {
+        let vector = DeletionVector {
+            storage_type: StorageType::Inline,
+            path_or_inline_dv: String::new(),
+            offset: Some(1),
+            size_in_bytes: 34,
+            cardinality: 1,
+        };
+        let file = DeletionVector::file_name(Uuid::from_u128(0x1234_5678 << 70));
+        for name in [file.clone(), format!("ab/{file}")] {
+            assert_eq!(vector.at_name(&name).unwrap().path().unwrap(), Some(LogPath::relative(&name)));
+        }
+        assert_eq!(vector.at_name("vector.bin"), None);
+        assert_eq!(vector.at_name(&format!("a b/{file}")), None);
+    }
+}

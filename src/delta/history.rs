@@ -1,0 +1,121 @@
+//! When each version was committed.
+//!
+//! A commit's time is its in-commit timestamp, else its recorded original time, else its file's time. A move
+//! records the original times, because an object store gives each copy a new one.
+
+use std::collections::BTreeMap;
+
+use futures::{StreamExt, TryStreamExt};
+use serde::{Deserialize, Serialize};
+
+use super::listing::Listing;
+use super::{CommitInfo, Log, Snapshot, Version};
+use crate::clock::{self, Millis};
+use crate::error::{Result, bail, error};
+use crate::storage::{CONCURRENCY, Spool};
+
+const TIMES_FOLDER: &str = "commit-times";
+
+pub(crate) type Times = BTreeMap<Version, Millis>;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct TimesFile {
+    /// So that the record of a deleted table does not date the next one in its folder.
+    table_id: String,
+    times: Times,
+}
+
+#[derive(Debug)]
+pub(crate) struct HistoryEntry {
+    pub version: Version,
+    pub time: Millis,
+    pub info: CommitInfo,
+}
+
+impl Log {
+    pub async fn recorded_times(&self, table_id: &str) -> Result<Times> {
+        let mut files: Vec<_> = self.storage.list(&self.own_file(TIMES_FOLDER), "").try_collect().await?;
+        files.sort_by(|a, b| a.location.cmp(&b.location));
+        let mut times = Times::new();
+        for file in files.iter().filter(|file| !file.is_temporary()) {
+            let Some(bytes) = self.storage.read(&file.location).await? else { continue };
+            let record: TimesFile = serde_json::from_slice(&bytes).map_err(|e| {
+                error!(DamagedLog, "The record of commit times {} is damaged: {e}.", file.location)
+            })?;
+            if record.table_id == table_id {
+                times.extend(record.times);
+            }
+        }
+        Ok(times)
+    }
+
+    pub async fn record_times(&self, table_id: &str, times: &Times) -> Result<()> {
+        let (Some(first), Some(last)) = (times.keys().next(), times.keys().next_back()) else {
+            return Ok(());
+        };
+        let mut content = Spool::default();
+        content.push_json_line(&TimesFile { table_id: table_id.to_owned(), times: times.clone() })?;
+        self.storage
+            .put(&self.own_file(TIMES_FOLDER).child(&format!("{first:020}-{last:020}")), &content)
+            .await
+    }
+}
+
+impl Snapshot {
+    /// The newest `limit` commits up to this version that are still in the log, oldest first.
+    pub async fn history(&self, listing: &Listing, limit: usize) -> Result<Vec<HistoryEntry>> {
+        let recorded = self.log.recorded_times(&self.definition.metadata.id).await?;
+        let commits = listing.commits.range(..=self.version);
+        let fallback: Vec<_> = commits
+            .map(|(version, file)| (*version, *recorded.get(version).unwrap_or(&file.modified)))
+            .collect();
+        let (skipped, wanted) = fallback.split_at(fallback.len().saturating_sub(limit));
+        let mut previous =
+            skipped.iter().fold(Millis::MIN, |previous, (_, time)| (*time).max(previous.saturating_add(1)));
+        let infos = futures::stream::iter(wanted.to_vec()).map(|(version, time)| async move {
+            Ok::<_, crate::Error>((version, time, self.log.commit_info(version).await?))
+        });
+        let mut infos = infos.buffered(CONCURRENCY);
+        let mut entries = Vec::new();
+        while let Some((version, time, info)) = infos.try_next().await? {
+            // Cleaned up since the listing.
+            let Some(info) = info else { continue };
+            // File times can run backwards. Like Spark, we then count on from the commit before.
+            previous = info.in_commit_timestamp().unwrap_or(time.max(previous.saturating_add(1)));
+            entries.push(HistoryEntry { version, time: previous, info });
+        }
+        Ok(entries)
+    }
+
+    /// The version that was current at `time`. A time outside the history is an error, never clamped.
+    pub async fn version_at(&self, time: Millis) -> Result<Version> {
+        let listing = self.log.list().await?;
+        let mut history = self.history(&listing, usize::MAX).await?;
+        let earliest = listing.earliest(self.version);
+        history.retain(|entry| entry.version >= earliest);
+        let asked = clock::display(time);
+        let (Some(first), Some(last)) = (history.first(), history.last()) else {
+            bail!(
+                TruncatedLog,
+                "The log of {} has no commit left to take a time from. Use VERSION AS OF.",
+                self.root()
+            );
+        };
+        match history.iter().rfind(|entry| entry.time <= time) {
+            None => bail!(
+                TimestampTooEarly,
+                "{asked} is before the oldest version that can be read, {} of {}. Use that time or a later one.",
+                first.version,
+                clock::display(first.time)
+            ),
+            Some(entry) if entry.version == last.version && time > last.time => bail!(
+                TimestampTooLate,
+                "{asked} is after the newest version, {} of {}. Use that time or an earlier one, or leave out AS OF.",
+                last.version,
+                clock::display(last.time)
+            ),
+            Some(entry) => Ok(entry.version),
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! The Delta format, in the protocol's own words: actions, snapshots, commits, checkpoints and data files.
+//!
+//! This is our own thin layer and not delta-rs's table, because a clone or a move has to repeat actions without
+//! loss, read a log that ends in a fence, and commit to tables whose rows it could not write. delta-rs supplies
+//! the schema types, and encodes data files and their statistics.
+
+mod action;
+pub(crate) mod checkpoint;
+mod commit;
+mod data_reader;
+mod data_writer;
+mod definition;
+mod deletion_vector;
+pub(crate) mod features;
+mod fence;
+mod history;
+mod listing;
+mod log;
+mod log_reader;
+mod parquet_file;
+pub(crate) mod properties;
+mod protocol;
+mod replay;
+pub(crate) mod reshape;
+mod row_checks;
+pub(crate) mod schema;
+mod snapshot;
+pub(crate) mod stats;
+
+pub(crate) use self::action::{Action, Add, CommitInfo, Domain, Format, Metadata, StringMap, Txn};
+pub(crate) use self::commit::{Commit, Parent};
+pub(crate) use self::data_reader::{DataFile, Output};
+pub(crate) use self::data_writer::{DataWriter, empty_as_null};
+pub(crate) use self::definition::{Definition, Rows};
+pub(crate) use self::deletion_vector::DeletionVector;
+pub(crate) use self::features::Access;
+pub(crate) use self::fence::{Direction, Fence, respell};
+pub(crate) use self::history::{HistoryEntry, Times};
+pub(crate) use self::listing::{Listing, LogFileKind};
+pub(crate) use self::log::{Log, is_data_name};
+pub(crate) use self::properties::Properties;
+pub(crate) use self::protocol::Protocol;
+pub(crate) use self::replay::FileReplay;
+pub(crate) use self::schema::TableSchema;
+pub(crate) use self::snapshot::{CLUSTERING_DOMAINS, Snapshot};
+
+/// A table's version: the number of a commit.
+pub(crate) type Version = u64;

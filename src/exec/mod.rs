@@ -1,0 +1,68 @@
+//! Logical nodes to physical operators, which call the core.
+
+mod operator;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::catalog::Session;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::error::Result;
+use datafusion::execution::context::QueryPlanner;
+use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
+use datafusion::logical_expr::{Extension, LogicalPlan, UserDefinedLogicalNode};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, PhysicalPlanner};
+
+use self::operator::CommandExec;
+use crate::plan::CommandNode;
+
+/// A session has one slot for a query planner, so this one wraps the app's and hands it all that is not ours.
+#[derive(Clone, Debug)]
+pub(crate) struct CommandPlanner {
+    pub host: Arc<dyn QueryPlanner + Send + Sync>,
+}
+
+#[async_trait]
+impl QueryPlanner for CommandPlanner {
+    async fn create_physical_plan(
+        &self,
+        plan: &LogicalPlan,
+        session: &dyn Session,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        if let Some(CommandNode { command, input, .. }) = CommandNode::of(plan) {
+            let input = match input {
+                Some(input) => Some(self.host.create_physical_plan(input, session).await?),
+                None => None,
+            };
+            return Ok(Arc::new(CommandExec::new(command.clone(), input)));
+        }
+        if !plan.exists(|node| Ok(CommandNode::of(node).is_some()))? {
+            return self.host.create_physical_plan(plan, session).await;
+        }
+        // A command under EXPLAIN, or under a DataFrame's own operators.
+        DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(self.clone())])
+            .create_physical_plan(plan, session)
+            .await
+    }
+}
+
+#[async_trait]
+impl ExtensionPlanner for CommandPlanner {
+    async fn plan_extension(
+        &self,
+        _: &dyn PhysicalPlanner,
+        node: &dyn UserDefinedLogicalNode,
+        logical_inputs: &[&LogicalPlan],
+        physical_inputs: &[Arc<dyn ExecutionPlan>],
+        session: &dyn Session,
+        _: &PhysicalPlanningContext,
+    ) -> Result<Option<Arc<dyn ExecutionPlan>>> {
+        if let Some(CommandNode { command, .. }) = node.as_any().downcast_ref() {
+            return Ok(Some(Arc::new(CommandExec::new(command.clone(), physical_inputs.first().cloned()))));
+        }
+        let node = node
+            .with_exprs_and_inputs(node.expressions(), logical_inputs.iter().copied().cloned().collect())?;
+        self.host.create_physical_plan(&LogicalPlan::Extension(Extension { node }), session).await.map(Some)
+    }
+}

@@ -1,0 +1,82 @@
+//! `ALTER TABLE`: moves, and changes of definition.
+
+use arrow::datatypes::DataType::{Boolean, Int64, Utf8};
+use datafusion::logical_expr::LogicalPlan;
+use serde_json::json;
+
+use super::{Command, Planner};
+use crate::catalog::{TableKind, TableName};
+use crate::delta::Direction;
+use crate::error::Result;
+use crate::sql::{AlterAction, AlterTable};
+use crate::warehouse::relocate::Moved;
+
+impl Planner<'_> {
+    pub(super) async fn alter_table(
+        &mut self,
+        AlterTable { name, action }: AlterTable,
+    ) -> Result<LogicalPlan> {
+        let warehouse = self.warehouse();
+        match action {
+            // A table with UniForm on is refused, so one that moves has no UniForm history to truncate.
+            AlterAction::Move { direction, truncate_uniform_history: _ } => {
+                self.relocate(self.table_name(&name).await?, direction)
+            }
+            AlterAction::CancelMove => {
+                let name = self.table_name(&name).await?;
+                let details = name.to_string();
+                let work = async move {
+                    let cancelled = warehouse.cancel_move(&name).await?;
+                    Ok(vec![json!([
+                        name.to_string(),
+                        format!(
+                            "{} was cancelled, and its copies are removed.",
+                            cancelled.direction.operation()
+                        )
+                    ])])
+                };
+                Command::new("CancelMove", details, &[("table_name", Utf8), ("message", Utf8)], work)
+                    .plan(None)
+            }
+            AlterAction::Define(alteration) => {
+                let table = self.open(&self.delta_ref(&name).await?).await?;
+                let details = format!("{table}, {alteration:?}");
+                let work = async move { warehouse.alter(table, &alteration).await.map(|()| Vec::new()) };
+                Command::new("AlterTable", details, &[], work).plan(None)
+            }
+        }
+    }
+
+    fn relocate(&self, name: TableName, direction: Direction) -> Result<LogicalPlan> {
+        let columns = [
+            ("table_name", Utf8),
+            ("changed", Boolean),
+            ("message", Utf8),
+            ("location", Utf8),
+            ("version", Int64),
+            ("num_copied_files", Int64),
+            ("copied_files_size", Int64),
+        ];
+        let (warehouse, details) = (self.warehouse(), name.to_string());
+        let work = async move {
+            let Moved { changed, location, version, copied } = warehouse.relocate(&name, direction).await?;
+            let kind = TableKind::from(direction).as_str();
+            let message = if changed {
+                format!("The table is now {kind}.")
+            } else {
+                format!("The table is already {kind}; nothing changed.")
+            };
+            Ok(vec![json!([
+                name.to_string(),
+                changed,
+                message,
+                location.to_string(),
+                version,
+                copied.files,
+                copied.bytes
+            ])])
+        };
+        let node = if direction == Direction::ToManaged { "SetManaged" } else { "UnsetManaged" };
+        Command::new(node, details, &columns, work).plan(None)
+    }
+}

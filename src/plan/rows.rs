@@ -1,0 +1,266 @@
+//! Makes a query's rows into a table's rows: its types, defaults and generated columns, and its checks.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, AsArray, RecordBatch};
+use arrow::datatypes::DataType;
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, ScalarFunctionArgs,
+    ScalarUDF, ScalarUDFImpl, Signature, Volatility, binary_expr, ident, lit,
+};
+use futures::StreamExt;
+
+use super::Planner;
+use crate::catalog::quote;
+use crate::delta::reshape::{Matching, reshape};
+use crate::delta::schema::{self, Column, field_text};
+use crate::delta::{Definition, TableSchema};
+use crate::error::{Result, bail, error};
+use crate::sql;
+use crate::warehouse::RowStream;
+
+/// What must be true of every row. Each check's outcome travels in a column after the table's own.
+#[derive(Debug, Default)]
+pub(super) struct Checks(Vec<Check>);
+
+#[derive(Debug)]
+struct Check {
+    description: String,
+    /// The names and positions of the columns that an error shows.
+    columns: Vec<(String, usize)>,
+}
+
+impl Planner<'_> {
+    /// Projects `input` to the table's columns, and then the outcomes of its checks.
+    ///
+    /// `values` has an entry for each column: an expression over `input`, or `None` if the statement gives none.
+    pub(super) fn table_rows(
+        &self,
+        definition: &Definition,
+        input: LogicalPlan,
+        values: Vec<Option<Expr>>,
+    ) -> Result<(LogicalPlan, Checks)> {
+        let schema = definition.schema()?;
+        let name = |column: &Column| column.name().to_lowercase();
+        let generation = |column: &Column| field_text(&column.field, schema::GENERATED).map(str::to_owned);
+        let given: Vec<_> = values.iter().map(Option::is_some).collect();
+        let stored = schema.columns.iter().zip(values).map(|(column, value)| {
+            let value = value.map_or_else(|| self.default_value(column), Ok)?;
+            Ok(store(value, column, input.schema())?.alias(name(column)))
+        });
+        let stored = LogicalPlanBuilder::from(input.clone()).project(stored.collect::<Result<Vec<_>>>()?)?;
+
+        let (mut complete, mut conditions) = (Vec::new(), Vec::new());
+        for (column, given) in schema.columns.iter().zip(given) {
+            let Some(text) = generation(column) else {
+                complete.push(ident(name(column)));
+                continue;
+            };
+            let what = format!("generated column {}", column.name());
+            let generated =
+                store(self.stored_expression(&text, &what, stored.schema())?, column, stored.schema())?;
+            if given {
+                let condition = binary_expr(ident(name(column)), Operator::IsNotDistinctFrom, generated);
+                conditions.push((format!("{what} ({text})"), condition));
+                complete.push(ident(name(column)));
+            } else {
+                complete.push(generated.alias(name(column)));
+            }
+        }
+        let complete = stored.project(complete)?;
+        for (what, text) in stored_conditions(definition, &schema) {
+            conditions.push((format!("{what} ({text})"), self.condition(&text, &what, complete.schema())?));
+        }
+
+        let mut outputs: Vec<_> = schema.columns.iter().map(|column| ident(name(column))).collect();
+        let mut checks = Vec::new();
+        for (index, (description, condition)) in conditions.into_iter().enumerate() {
+            checks.push(Check::new(description, &condition, &schema));
+            outputs.push(condition.alias(format!("check {index} of {}", schema.columns.len())));
+        }
+        Ok((complete.project(outputs)?.build()?, Checks(checks)))
+    }
+
+    pub(super) fn default_value(&self, column: &Column) -> Result<Expr> {
+        match field_text(&column.field, schema::DEFAULT) {
+            Some(text) => self.stored_expression(
+                text,
+                &format!("default of the column {}", column.name()),
+                &DFSchema::empty(),
+            ),
+            None => Ok(lit(ScalarValue::Null)),
+        }
+    }
+
+    pub(super) fn condition(&self, text: &str, what: &str, columns: &DFSchema) -> Result<Expr> {
+        let condition = self.stored_expression(text, what, columns)?;
+        if condition.get_type(columns)? != DataType::Boolean || condition.is_volatile() {
+            bail!(
+                InvalidArgument,
+                "The {what} must be true or false, and the same each time, but is: {text}."
+            );
+        }
+        Ok(condition)
+    }
+
+    fn stored_expression(&self, text: &str, what: &str, columns: &DFSchema) -> Result<Expr> {
+        let planned = sql::parse_expression(text)
+            .and_then(|expression| self.expression(expression, columns))
+            .and_then(|expression| {
+                let spans_rows = |part: &Expr| {
+                    Ok(matches!(
+                        part,
+                        Expr::AggregateFunction(_) | Expr::WindowFunction(_) | Expr::ScalarSubquery(_)
+                    ))
+                };
+                if expression.exists(spans_rows)? {
+                    bail!(InvalidQuery, "It looks at more than one row.");
+                }
+                Ok(expression)
+            });
+        planned.map_err(|cause| {
+            error!(UnsupportedForWrite, "lakeshift cannot evaluate the {what} ({text}). {}", cause.message())
+        })
+    }
+}
+
+/// Each condition that a table's metadata holds, with what it is.
+fn stored_conditions(definition: &Definition, schema: &TableSchema) -> Vec<(String, String)> {
+    let constraints = definition.properties().constraints();
+    let mut conditions: Vec<_> =
+        constraints.map(|(name, text)| (format!("CHECK constraint {name}"), text.to_owned())).collect();
+    for (path, field) in schema.nested_fields() {
+        let path = path
+            .iter()
+            .map(|field| format!("`{}`", field.name.replace('`', "``")))
+            .collect::<Vec<_>>()
+            .join(".");
+        if let Some(json) = field_text(field, schema::INVARIANT) {
+            let invariant: serde_json::Value = serde_json::from_str(json).unwrap_or_default();
+            conditions.push((
+                format!("invariant of {}", quote(&field.name)),
+                invariant["expression"]["expression"].as_str().unwrap_or(json).to_owned(),
+            ));
+        }
+        let length = field_text(field, schema::CHAR_TYPE)
+            .and_then(|text| text.trim_start_matches("var").strip_prefix("char(")?.strip_suffix(')'));
+        conditions.extend(length.map(|length| {
+            (
+                format!("length of {}", quote(&field.name)),
+                format!("{path} IS NULL OR char_length({path}) <= {length}"),
+            )
+        }));
+    }
+    conditions
+}
+
+impl Check {
+    fn new(description: String, condition: &Expr, schema: &TableSchema) -> Self {
+        let mut positions: Vec<_> =
+            condition.column_refs().iter().filter_map(|column| schema.position(&column.name)).collect();
+        positions.sort_unstable();
+        Self {
+            description,
+            columns: positions
+                .into_iter()
+                .map(|position| (schema.columns[position].name().to_owned(), position))
+                .collect(),
+        }
+    }
+}
+
+impl Checks {
+    /// Stops at the first row that fails a check, and takes the outcomes off the others.
+    pub fn enforce(self, rows: RowStream) -> RowStream {
+        rows.map(move |batch| self.verify(&batch?)).boxed()
+    }
+
+    fn verify(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let first = batch.num_columns() - self.0.len();
+        for (check, outcomes) in self.0.iter().zip(&batch.columns()[first..]) {
+            // In Delta, unlike in standard SQL, a condition that is NULL fails.
+            if let Some(row) = outcomes.as_boolean().iter().position(|outcome| outcome != Some(true)) {
+                let options = FormatOptions::new().with_null("NULL");
+                let values = check.columns.iter().map(|(name, position)| {
+                    Ok(format!(
+                        "{name} = {}",
+                        ArrayFormatter::try_new(batch.column(*position), &options)?.value(row)
+                    ))
+                });
+                let values = values.collect::<Result<Vec<_>>>()?.join(", ");
+                bail!(
+                    CheckViolated,
+                    "The {} does not hold for a row with {values}. Nothing was changed.",
+                    check.description
+                );
+            }
+        }
+        Ok(batch.project(&(0..first).collect::<Vec<_>>())?)
+    }
+}
+
+/// `value` as the type of `column`. A value that does not fit fails the statement.
+pub(super) fn store(value: Expr, column: &Column, input: &DFSchema) -> Result<Expr> {
+    let (from, to) = (value.get_type(input)?, column.logical.data_type());
+    // Arrow would read a number as days or microseconds, which hides columns that are in the wrong order.
+    let family = |data_type: &DataType| match data_type {
+        DataType::Null
+        | DataType::Utf8
+        | DataType::LargeUtf8
+        | DataType::Utf8View
+        | DataType::Dictionary(_, _) => None,
+        other => {
+            Some((other.is_numeric(), other.is_temporal(), other.is_nested(), *other == DataType::Boolean))
+        }
+    };
+    if family(&from).zip(family(to)).is_some_and(|(from, to)| from != to) {
+        let to = schema::type_name(&column.field.data_type);
+        bail!(
+            InvalidQuery,
+            "The column {} is {to}, and cannot take a value of type {from}. Check the order of the values, or use CAST.",
+            column.name()
+        );
+    }
+    let function = Store {
+        column: column.name().to_owned(),
+        to: to.clone(),
+        signature: Signature::any(1, Volatility::Immutable),
+    };
+    Ok(ScalarUDF::from(function).call(vec![value]))
+}
+
+/// `CAST` would match struct fields by name alone, round floats into decimals, and not name the column.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Store {
+    column: String,
+    to: DataType,
+    signature: Signature,
+}
+
+impl ScalarUDFImpl for Store {
+    fn name(&self) -> &str {
+        "store"
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, _: &[DataType]) -> datafusion::error::Result<DataType> {
+        Ok(self.to.clone())
+    }
+
+    fn invoke_with_args(&self, arguments: ScalarFunctionArgs) -> datafusion::error::Result<ColumnarValue> {
+        let values: Arc<dyn Array> = arguments.args[0].to_array(arguments.number_rows)?;
+        if self.to.is_null() && values.logical_null_count() < values.len() {
+            bail!(QueryFailed, "The column {} is void, and takes only NULL.", self.column);
+        }
+        let stored = reshape(&values, &self.to, Matching::Assignment);
+        Ok(ColumnarValue::Array(stored.map_err(|cause| {
+            error!(QueryFailed, "A value does not fit the column {}: {cause}.", self.column)
+        })?))
+    }
+}

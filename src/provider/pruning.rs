@@ -1,0 +1,242 @@
+//! Skips the files and row groups that cannot hold a matching row.
+//!
+//! Skipping is only an optimisation, so anything that is unknown, unreadable or doubtful keeps the rows.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, RecordBatch, StringArray, UInt64Array, new_null_array,
+};
+use arrow::datatypes::{DataType, TimestampMicrosecondType};
+use datafusion::catalog::Session;
+use datafusion::common::pruning::PruningStatistics;
+use datafusion::common::{Column as ColumnRef, DFSchema, ScalarValue};
+use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::expr_rewriter::unnormalize_col;
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::utils::conjunction_opt;
+use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicateBuilder};
+use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
+
+use crate::delta::schema::Column;
+use crate::delta::stats::{Stats, partition_values};
+use crate::delta::{Add, DataFile, TableSchema};
+
+/// A double holds this many digits, and some writers pass a decimal's bounds through one.
+const EXACT_DIGITS: u8 = 15;
+
+#[derive(Debug)]
+pub(crate) struct Pruner {
+    pub schema: TableSchema,
+    /// The filters that name only partition columns. They are evaluated, whatever functions they use.
+    on_partitions: Vec<Arc<dyn PhysicalExpr>>,
+    on_bounds: Option<PruningPredicate>,
+}
+
+impl Pruner {
+    pub fn new(session: &dyn Session, schema: &TableSchema, filters: &[Expr]) -> Self {
+        let (arrow, mut on_partitions, mut others) = (schema.arrow(), Vec::new(), Vec::new());
+        let columns = DFSchema::try_from(arrow.clone()).unwrap_or_else(|_| DFSchema::empty());
+        for filter in filters.iter().filter(|filter| !filter.is_volatile()) {
+            let is_partition = |column: &&ColumnRef| {
+                schema.position(&column.name).is_some_and(|index| schema.columns[index].is_partition)
+            };
+            let list =
+                if filter.column_refs().iter().all(is_partition) { &mut on_partitions } else { &mut others };
+            list.extend(session.create_physical_expr(unnormalize_col(filter.clone()), &columns).ok());
+        }
+        let on_bounds = conjunction_opt(others)
+            .and_then(|all| PruningPredicateBuilder::new().with_file_schema(arrow).try_build(all).ok());
+        Self {
+            schema: schema.clone(),
+            on_partitions,
+            on_bounds: on_bounds.filter(|predicate| !predicate.always_true()),
+        }
+    }
+
+    pub fn retain_files(&self, files: &mut Vec<Add>) {
+        for filter in &self.on_partitions {
+            let matches = self
+                .partitions_of(files)
+                .and_then(|batch| filter.evaluate(&batch).ok()?.into_array(files.len()).ok());
+            retain(
+                files,
+                matches.as_ref().and_then(|matches| {
+                    Some(matches.as_boolean_opt()?.iter().map(|value| value == Some(true)).collect())
+                }),
+            );
+        }
+        if let Some(predicate) = &self.on_bounds {
+            let stats = Stats::of(files.iter());
+            let [min, max, nulls] = ["minValues", "maxValues", "nullCount"].map(|key| stats.object(key));
+            let keep =
+                predicate.prune(&FileBounds { schema: &self.schema, files, stats, min, max, nulls }).ok();
+            retain(files, keep);
+        }
+    }
+
+    pub(super) fn retain_row_groups(&self, file: &DataFile, groups: &mut Vec<usize>) {
+        if let Some(predicate) =
+            self.on_bounds.as_ref().filter(|_| file.parquet.metadata().num_row_groups() > 1)
+        {
+            let keep = predicate.prune(&RowGroupBounds { schema: &self.schema, file }).ok();
+            groups.retain(|group| keep.as_ref().is_none_or(|keep| keep[*group]));
+        }
+    }
+
+    fn partitions_of(&self, files: &[Add]) -> Option<RecordBatch> {
+        let values = self.schema.columns.iter().map(|column| match column.is_partition {
+            true => partition_values(files.iter().map(|add| &add.partition_values), column).ok(),
+            false => Some(new_null_array(column.logical.data_type(), files.len())),
+        });
+        RecordBatch::try_new(self.schema.arrow(), values.collect::<Option<_>>()?).ok()
+    }
+}
+
+fn retain(files: &mut Vec<Add>, keep: Option<Vec<bool>>) {
+    let mut keep = keep.into_iter().flatten();
+    files.retain(|_| keep.next().unwrap_or(true));
+}
+
+/// Floats are left out: writers disagree about where NaN goes in their bounds.
+fn has_trusted_bounds(data_type: &DataType) -> bool {
+    data_type.is_integer()
+        || matches!(
+            data_type,
+            DataType::Utf8 | DataType::Date32 | DataType::Timestamp(_, _) | DataType::Decimal128(_, _)
+        )
+}
+
+fn find<'a>(schema: &'a TableSchema, column: &ColumnRef) -> Option<&'a Column> {
+    Some(&schema.columns[schema.position(&column.name)?])
+        .filter(|column| !column.logical.data_type().is_nested())
+}
+
+struct FileBounds<'a> {
+    schema: &'a TableSchema,
+    files: &'a [Add],
+    stats: Stats<'a>,
+    min: Stats<'a>,
+    max: Stats<'a>,
+    nulls: Stats<'a>,
+}
+
+impl FileBounds<'_> {
+    fn bounds(&self, column: &Column, stats: &Stats<'_>) -> Option<ArrayRef> {
+        match column.logical.data_type() {
+            data_type if !has_trusted_bounds(data_type) => None,
+            _ if column.is_partition => {
+                partition_values(self.files.iter().map(|add| &add.partition_values), column).ok()
+            }
+            DataType::Decimal128(precision, _) if *precision > EXACT_DIGITS => None,
+            data_type => Some(stats.values(column.physical.name(), data_type)),
+        }
+    }
+}
+
+impl PruningStatistics for FileBounds<'_> {
+    fn min_values(&self, column: &ColumnRef) -> Option<ArrayRef> {
+        let column = find(self.schema, column)?;
+        widen(self.bounds(column, &self.min)?, column, -1)
+    }
+
+    fn max_values(&self, column: &ColumnRef) -> Option<ArrayRef> {
+        let column = find(self.schema, column)?;
+        widen(self.bounds(column, &self.max)?, column, 1)
+    }
+
+    fn null_counts(&self, column: &ColumnRef) -> Option<ArrayRef> {
+        let column = find(self.schema, column).filter(|column| !column.is_partition)?;
+        Some(self.nulls.values(column.physical.name(), &DataType::UInt64))
+    }
+
+    fn row_counts(&self) -> Option<ArrayRef> {
+        Some(self.stats.values("numRecords", &DataType::UInt64))
+    }
+
+    fn num_containers(&self) -> usize {
+        self.files.len()
+    }
+
+    fn contained(&self, _: &ColumnRef, _: &HashSet<ScalarValue>) -> Option<BooleanArray> {
+        None
+    }
+}
+
+/// The log cuts timestamps to milliseconds and strings to a prefix, so its bounds may lie inside the true ones.
+fn widen(bounds: ArrayRef, column: &Column, direction: i64) -> Option<ArrayRef> {
+    Some(match bounds.data_type() {
+        _ if column.is_partition => bounds,
+        DataType::Timestamp(_, zone) => {
+            let times = bounds.as_primitive_opt::<TimestampMicrosecondType>()?;
+            Arc::new(
+                times
+                    .unary::<_, TimestampMicrosecondType>(|time| time.saturating_add(direction * 1000))
+                    .with_timezone_opt(zone.clone()),
+            )
+        }
+        DataType::Utf8 if direction > 0 => {
+            // Spark ends a prefix with U+FFFD, which sorts below an emoji.
+            let prefixes =
+                bounds.as_string::<i32>().iter().map(|text| Some(text?.trim_end_matches('\u{fffd}')));
+            Arc::new(
+                prefixes.map(|prefix| Some(format!("{}{}", prefix?, char::MAX))).collect::<StringArray>(),
+            )
+        }
+        _ => bounds,
+    })
+}
+
+struct RowGroupBounds<'a> {
+    schema: &'a TableSchema,
+    file: &'a DataFile,
+}
+
+impl RowGroupBounds<'_> {
+    fn converter(&self, column: &ColumnRef) -> Option<StatisticsConverter<'_>> {
+        let (column, parquet) = (find(self.schema, column)?, &self.file.parquet);
+        let stored = parquet.schema().field(self.file.find(column)?);
+        let converter =
+            StatisticsConverter::try_new(stored.name(), parquet.schema(), parquet.parquet_schema()).ok()?;
+        let leaf = converter.parquet_column_index()?;
+        // Very old writers ordered bytes as signed numbers.
+        let old = |group: &parquet::file::metadata::RowGroupMetaData| {
+            group.column(leaf).statistics().is_some_and(|stats| stats.is_min_max_deprecated())
+        };
+        let trusted = stored.data_type() == column.logical.data_type()
+            && has_trusted_bounds(stored.data_type())
+            && !self.groups().any(old);
+        trusted.then(|| converter.with_missing_null_counts_as_zero(false))
+    }
+
+    fn groups(&self) -> std::slice::Iter<'_, parquet::file::metadata::RowGroupMetaData> {
+        self.file.parquet.metadata().row_groups().iter()
+    }
+}
+
+impl PruningStatistics for RowGroupBounds<'_> {
+    fn min_values(&self, column: &ColumnRef) -> Option<ArrayRef> {
+        self.converter(column)?.row_group_mins(self.groups()).ok()
+    }
+
+    fn max_values(&self, column: &ColumnRef) -> Option<ArrayRef> {
+        self.converter(column)?.row_group_maxes(self.groups()).ok()
+    }
+
+    fn null_counts(&self, column: &ColumnRef) -> Option<ArrayRef> {
+        Some(Arc::new(self.converter(column)?.row_group_null_counts(self.groups()).ok()?))
+    }
+
+    fn row_counts(&self) -> Option<ArrayRef> {
+        Some(Arc::new(self.groups().map(|group| group.num_rows().unsigned_abs()).collect::<UInt64Array>()))
+    }
+
+    fn num_containers(&self) -> usize {
+        self.groups().len()
+    }
+
+    fn contained(&self, _: &ColumnRef, _: &HashSet<ScalarValue>) -> Option<BooleanArray> {
+        None
+    }
+}

@@ -1,0 +1,103 @@
+//! The public way in: lakeshift, installed into a DataFusion session.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::catalog::MemTable;
+use datafusion::dataframe::DataFrame;
+use datafusion::execution::context::SessionContext;
+use datafusion::logical_expr::LogicalPlan;
+
+use crate::catalog::SchemaName;
+use crate::error::{Result, bail, error};
+use crate::exec::CommandPlanner;
+use crate::plan::{self, CommandNode, Scope};
+use crate::provider::WarehouseCatalog;
+use crate::warehouse::Warehouse;
+
+/// What a session's configuration carries once lakeshift is installed.
+struct Installed {
+    scope: Arc<Scope>,
+    catalog: WarehouseCatalog,
+}
+
+/// Adds lakeshift's statements to a [`SessionContext`], whose own `sql` method cannot take new ones.
+#[async_trait]
+pub trait SessionExt: sealed::Sealed {
+    /// Connects the session to a warehouse, whose tables appear in the catalog `main`.
+    ///
+    /// The session keeps its tables, functions, rules and query planner. Set those up first: a query planner that
+    /// is set later replaces lakeshift's.
+    async fn install_lakeshift(&self, warehouse: Warehouse) -> Result<()>;
+
+    /// Runs one statement.
+    ///
+    /// A statement that changes something has taken effect when this returns, and the frame holds its result. A
+    /// query runs when the frame is collected; [`Error::from`](crate::Error) gives the class of an error there.
+    /// Dropping the future stops a statement as safely as a crash would.
+    async fn lakeshift_sql(&self, sql: &str) -> Result<DataFrame>;
+
+    /// Plans one statement, and changes nothing. A plan that changes something can be executed once.
+    async fn lakeshift_plan(&self, sql: &str) -> Result<LogicalPlan>;
+}
+
+#[async_trait]
+impl SessionExt for SessionContext {
+    async fn install_lakeshift(&self, warehouse: Warehouse) -> Result<()> {
+        let current_schema = SchemaName::default();
+        if self.catalog(&current_schema.catalog).is_some() {
+            bail!(
+                InvalidArgument,
+                "The session has a catalog named main already. Install lakeshift once, or rename that catalog."
+            );
+        }
+        let catalog = WarehouseCatalog::new(warehouse.clone(), &current_schema.catalog);
+        catalog.refresh().await?;
+        self.register_catalog(&current_schema.catalog, Arc::new(catalog.clone()));
+        let scope = Arc::new(Scope { warehouse, current_schema: current_schema.into() });
+        let state = self.state_ref();
+        let mut state = state.write();
+        let planner = Arc::new(CommandPlanner { host: state.query_planner().clone() });
+        *state = plan::rebuild(&state, |builder| builder.with_query_planner(planner));
+        state.config_mut().set_extension(Arc::new(Installed { scope, catalog }));
+        Ok(())
+    }
+
+    async fn lakeshift_sql(&self, sql: &str) -> Result<DataFrame> {
+        let plan = self.lakeshift_plan(sql).await?;
+        let command = CommandNode::of(&plan).map(|node| node.command.name());
+        let has_effects = command.is_some() || matches!(plan, LogicalPlan::Copy(_) | LogicalPlan::Dml(_));
+        let frame = self.execute_logical_plan(plan).await?;
+        if !has_effects {
+            return Ok(frame);
+        }
+        let planned = frame.schema().inner().clone();
+        let batches = frame.collect().await?;
+        // The statement has taken effect, so a stale list of names must not make it look failed.
+        if command.is_some_and(|name| name != "Insert")
+            && let Err(error) = installed(self)?.catalog.refresh().await
+        {
+            tracing::warn!("the list of tables is out of date: {error}");
+        }
+        let schema = batches.first().map_or(planned, |batch| batch.schema());
+        Ok(self.read_table(Arc::new(MemTable::try_new(schema, vec![batches])?))?)
+    }
+
+    async fn lakeshift_plan(&self, sql: &str) -> Result<LogicalPlan> {
+        plan::plan(&self.state(), &installed(self)?.scope, sql).await
+    }
+}
+
+fn installed(context: &SessionContext) -> Result<Arc<Installed>> {
+    let installed = context.state_ref().read().config().get_extension();
+    installed.ok_or_else(|| {
+        error!(InvalidArgument, "lakeshift is not installed in this session. Call install_lakeshift first.")
+    })
+}
+
+mod sealed {
+    /// Lets the trait gain methods.
+    pub trait Sealed {}
+
+    impl Sealed for datafusion::execution::context::SessionContext {}
+}

@@ -1,0 +1,197 @@
+//! `CREATE TABLE` and `REPLACE TABLE`, with columns, a query or `CLONE`.
+
+use sqlparser::ast::{CharacterLength, DataType as Sql, Query};
+use sqlparser::tokenizer::Token;
+
+use super::{Name, Parser, Statement, TableSource, delta_type};
+use crate::delta::schema::{self, MetadataValue, StructField};
+use crate::error::{Result, bail};
+use crate::warehouse::clone::Depth;
+use crate::warehouse::site::CreateMode;
+
+#[derive(Debug)]
+pub(crate) struct CreateTable {
+    pub mode: CreateMode,
+    pub name: Name,
+    /// With the typed columns of `PARTITIONED BY` at the end.
+    pub columns: Vec<ColumnDefinition>,
+    /// Each `CHECK` constraint's name, if it has one, and its text.
+    pub checks: Vec<(Option<String>, String)>,
+    pub partitioned_by: Vec<String>,
+    pub location: Option<String>,
+    pub comment: Option<String>,
+    pub properties: Vec<(String, String)>,
+    pub query: Option<Box<Query>>,
+}
+
+/// A column's comment, default and generation expression are in its metadata, as Delta stores them.
+pub(crate) type ColumnDefinition = StructField;
+
+#[derive(Debug)]
+pub(crate) struct CloneTable {
+    pub mode: CreateMode,
+    pub name: Name,
+    pub depth: Depth,
+    pub source: TableSource,
+    pub location: Option<String>,
+    pub properties: Vec<(String, String)>,
+}
+
+impl Parser<'_> {
+    pub(super) fn create_table(&mut self) -> Result<Option<Statement>> {
+        let mode = if self.eat("CREATE TABLE IF NOT EXISTS") {
+            CreateMode::IfNotExists
+        } else if self.eat("CREATE TABLE") {
+            CreateMode::Create
+        } else if self.eat("CREATE OR REPLACE TABLE") {
+            CreateMode::CreateOrReplace
+        } else if self.eat("REPLACE TABLE") {
+            CreateMode::Replace
+        } else {
+            return Ok(None);
+        };
+        if self.at("IF NOT EXISTS") {
+            bail!(Syntax, "REPLACE and IF NOT EXISTS contradict each other. Use one of them.");
+        }
+        let name = self.name()?;
+        Ok(Some(if self.eat("SHALLOW CLONE") {
+            Statement::Clone(self.clone_of(mode, name, Depth::Shallow)?.into())
+        } else if self.eat("DEEP CLONE") || self.eat("CLONE") {
+            Statement::Clone(self.clone_of(mode, name, Depth::Deep)?.into())
+        } else {
+            Statement::CreateTable(self.table_definition(mode, name)?.into())
+        }))
+    }
+
+    fn clone_of(&mut self, mode: CreateMode, name: Name, depth: Depth) -> Result<CloneTable> {
+        let source = self.table_source()?;
+        let (mut location, mut properties) = (None, None);
+        loop {
+            self.refuse(&["WITH HISTORY", "DRY RUN"], "CLONE")?;
+            if self.eat("LOCATION") {
+                Self::once(&mut location, "LOCATION", self.string()?)?;
+            } else if self.eat("TBLPROPERTIES") {
+                Self::once(&mut properties, "TBLPROPERTIES", self.properties(false)?)?;
+            } else {
+                return Ok(CloneTable {
+                    mode,
+                    name,
+                    depth,
+                    source,
+                    location,
+                    properties: properties.unwrap_or_default(),
+                });
+            }
+        }
+    }
+
+    fn table_definition(&mut self, mode: CreateMode, name: Name) -> Result<CreateTable> {
+        let (mut columns, mut checks) = (Vec::new(), Vec::new());
+        if *self.peek(0) == Token::LParen {
+            self.list(|parser| {
+                if !parser.check_constraint(&mut checks)? {
+                    columns.push(parser.column(&mut checks)?);
+                }
+                Ok(())
+            })?;
+        }
+        let (mut format, mut partitioned_by, mut location, mut comment, mut properties) =
+            (None, None, None, None, None);
+        loop {
+            self.refuse(
+                &[
+                    "CLUSTER BY",
+                    "CLUSTERED BY",
+                    "OPTIONS",
+                    "STORED AS",
+                    "ROW FORMAT",
+                    "WITH ROW FILTER",
+                    "LIKE",
+                ],
+                "CREATE TABLE",
+            )?;
+            if self.eat("USING") {
+                Self::once(&mut format, "USING", self.identifier()?)?;
+            } else if self.eat("PARTITIONED BY") {
+                let names = self.list(|parser| {
+                    if matches!(parser.peek(1), Token::Comma | Token::RParen | Token::LParen) {
+                        return parser.identifier();
+                    }
+                    let column = parser.column(&mut checks)?;
+                    columns.push(column.clone());
+                    Ok(column.name)
+                })?;
+                Self::once(&mut partitioned_by, "PARTITIONED BY", names)?;
+            } else if self.eat("LOCATION") {
+                Self::once(&mut location, "LOCATION", self.string()?)?;
+            } else if self.eat("COMMENT") {
+                Self::once(&mut comment, "COMMENT", self.string()?)?;
+            } else if self.eat("TBLPROPERTIES") {
+                Self::once(&mut properties, "TBLPROPERTIES", self.properties(false)?)?;
+            } else {
+                break;
+            }
+        }
+        if let Some(format) = format.filter(|format| !format.eq_ignore_ascii_case("delta")) {
+            bail!(
+                Unsupported,
+                "lakeshift keeps Delta tables only, not USING {format}. To read such files, use CREATE EXTERNAL TABLE."
+            );
+        }
+        let query = (self.eat("AS") || self.at("SELECT")).then(|| self.query()).transpose()?;
+        let (partitioned_by, properties) =
+            (partitioned_by.unwrap_or_default(), properties.unwrap_or_default());
+        Ok(CreateTable { mode, name, columns, checks, partitioned_by, location, comment, properties, query })
+    }
+
+    /// Takes `[CONSTRAINT name] CHECK (…)`, if that comes next.
+    pub(super) fn check_constraint(&mut self, checks: &mut Vec<(Option<String>, String)>) -> Result<bool> {
+        let name = self.eat("CONSTRAINT").then(|| self.identifier()).transpose()?;
+        self.refuse(&["PRIMARY KEY", "FOREIGN KEY", "UNIQUE", "REFERENCES"], "a table")?;
+        if name.is_none() && !(self.at("CHECK") && *self.peek(1) == Token::LParen) {
+            return Ok(false);
+        }
+        self.expect("CHECK")?;
+        checks.push((name, self.parenthesized(Self::expression_text)?));
+        Ok(true)
+    }
+
+    pub(super) fn column(&mut self, checks: &mut Vec<(Option<String>, String)>) -> Result<ColumnDefinition> {
+        let name = self.identifier()?;
+        let sql_type = self.sql().parse_data_type()?;
+        let mut column = StructField::nullable(name, delta_type(&sql_type, &self.spellings)?);
+        let mut annotate = |key: &str, text: String| match column
+            .metadata
+            .insert(key.to_owned(), MetadataValue::String(text))
+        {
+            Some(_) => bail!(Syntax, "The column {} has a clause twice.", column.name),
+            None => Ok::<_, crate::Error>(()),
+        };
+        match sql_type {
+            Sql::Varchar(Some(CharacterLength::IntegerLength { length, unit: None })) => {
+                annotate(schema::CHAR_TYPE, format!("varchar({length})"))?
+            }
+            Sql::Char(_) => {
+                bail!(Unsupported, "lakeshift does not pad values, so it has no CHAR. Use VARCHAR or STRING.")
+            }
+            _ => {}
+        }
+        loop {
+            self.refuse(
+                &["GENERATED ALWAYS AS IDENTITY", "GENERATED BY DEFAULT", "MASK", "COLLATE"],
+                "a column",
+            )?;
+            if self.eat("NOT NULL") {
+                column.nullable = false;
+            } else if self.eat("COMMENT") {
+                annotate(schema::COMMENT, self.string()?)?;
+            } else if self.eat("DEFAULT") {
+                annotate(schema::DEFAULT, self.default_text()?)?;
+            } else if self.eat("GENERATED ALWAYS AS") {
+                annotate(schema::GENERATED, self.parenthesized(Self::expression_text)?)?;
+            } else if !self.eat("NULL") && !self.check_constraint(checks)? {
+                return Ok(column);
+            }
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! `DESCRIBE`.
+
+use super::{Name, Parser, Statement};
+use crate::error::{Result, bail};
+
+#[derive(Debug)]
+pub(crate) struct Describe {
+    pub name: Name,
+    pub subject: Subject,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Subject {
+    Columns { extended: bool },
+    History { limit: Option<u64> },
+    Detail,
+}
+
+impl Parser<'_> {
+    pub(super) fn describe(&mut self) -> Result<Option<Statement>> {
+        if !self.eat("DESCRIBE") && !self.eat("DESC") {
+            return Ok(None);
+        }
+        if let Some(other) = ["SCHEMA", "DATABASE", "CATALOG", "FUNCTION", "QUERY"]
+            .into_iter()
+            .find(|word| self.eat_before_name(word))
+        {
+            bail!(Unsupported, "lakeshift does not support DESCRIBE {other}. It describes tables only.");
+        }
+        let (name, subject) = if self.eat_before_name("HISTORY") {
+            (self.name()?, Subject::History { limit: self.eat("LIMIT").then(|| self.number()).transpose()? })
+        } else if self.eat_before_name("DETAIL") {
+            (self.name()?, Subject::Detail)
+        } else {
+            self.eat_before_name("TABLE");
+            let extended = self.eat_before_name("EXTENDED") || self.eat_before_name("FORMATTED");
+            (self.name()?, Subject::Columns { extended })
+        };
+        Ok(Some(Statement::Describe(Describe { name, subject })))
+    }
+}

@@ -1,0 +1,57 @@
+//! `INSERT INTO` and `INSERT OVERWRITE`.
+
+use sqlparser::ast::{Expr, Query};
+use sqlparser::tokenizer::Token;
+
+use super::{Name, Parser, Statement};
+use crate::error::{Result, bail};
+
+#[derive(Debug)]
+pub(crate) struct Insert {
+    pub name: Name,
+    pub overwrite: bool,
+    /// A column without a value takes its values from the query.
+    pub partition: Vec<(String, Option<Expr>)>,
+    pub columns: Option<Vec<String>>,
+    pub by_name: bool,
+    pub query: Box<Query>,
+}
+
+impl Parser<'_> {
+    pub(super) fn insert(&mut self) -> Result<Option<Statement>> {
+        if !self.eat("INSERT") {
+            return Ok(None);
+        }
+        let overwrite = self.eat("OVERWRITE");
+        if !overwrite {
+            self.expect("INTO")?;
+        }
+        if self.at("DIRECTORY") && matches!(self.peek(1), Token::SingleQuotedString(_)) {
+            bail!(Unsupported, "lakeshift does not support INSERT OVERWRITE DIRECTORY. Use COPY (query) TO.");
+        }
+        self.eat_before_name("TABLE");
+        let name = self.name()?;
+        let partition = self.eat("PARTITION").then(|| {
+            self.list(|parser| {
+                Ok((
+                    parser.identifier()?,
+                    parser.eat_token(&Token::Eq).then(|| parser.expression()).transpose()?,
+                ))
+            })
+        });
+        let partition = partition.transpose()?.unwrap_or_default();
+        let has_columns =
+            *self.peek(0) == Token::LParen && matches!(self.peek(2), Token::Comma | Token::RParen);
+        let columns = has_columns.then(|| self.list(Self::identifier)).transpose()?;
+        let by_name = columns.is_none() && self.eat("BY NAME");
+        self.refuse(&["REPLACE WHERE", "REPLACE USING", "REPLACE ON", "IF NOT EXISTS"], "INSERT")?;
+        Ok(Some(Statement::Insert(Insert {
+            name,
+            overwrite,
+            partition,
+            columns,
+            by_name,
+            query: self.query()?,
+        })))
+    }
+}

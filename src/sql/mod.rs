@@ -1,0 +1,216 @@
+//! Text to statements: sqlparser's grammar, with ours added.
+
+mod alter;
+mod create;
+mod describe;
+mod dialect;
+mod insert;
+mod parser;
+mod schemas;
+mod script;
+mod tokens;
+mod types;
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::sql::parser::Statement as DataFusionStatement;
+use sqlparser::ast::{Expr, ObjectName, Query, Select, SelectItem, SetExpr, TableFactor, TableVersion};
+use sqlparser::tokenizer::{Token, TokenWithSpan};
+
+pub(crate) use self::alter::{AlterAction, AlterTable};
+pub(crate) use self::create::{CloneTable, CreateTable};
+pub(crate) use self::describe::{Describe, Subject};
+pub(crate) use self::insert::Insert;
+use self::parser::Parser;
+pub(crate) use self::schemas::{CreateSchema, Show, Use};
+pub use self::script::Script;
+pub(crate) use self::tokens::Spellings;
+pub(crate) use self::types::delta_type;
+use crate::catalog::quote;
+use crate::error::{Result, bail};
+
+/// What `(DESCRIBE …)` in a query is replaced by, with its index in [`Parsed::relations`] appended.
+pub(crate) const RELATION_PREFIX: &str = "lakeshift relation ";
+
+/// A name of one or more parts, as it was spelled.
+#[derive(Clone, Debug)]
+pub(crate) struct Name(pub Vec<String>);
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.iter().map(|part| quote(part)).collect::<Vec<_>>().join("."))
+    }
+}
+
+/// A table, and which of its versions is meant.
+#[derive(Debug)]
+pub(crate) struct TableSource {
+    pub name: Name,
+    pub version: Option<TableVersion>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Statement {
+    AlterTable(AlterTable),
+    Clone(Box<CloneTable>),
+    CreateSchema(CreateSchema),
+    CreateTable(Box<CreateTable>),
+    Describe(Describe),
+    Explain {
+        analyze: bool,
+        verbose: bool,
+        statement: Box<Statement>,
+    },
+    Insert(Insert),
+    Show(Show),
+    Use(Use),
+    /// A query, or `COPY`.
+    Query(Box<DataFusionStatement>),
+    /// A statement for DataFusion's own settings and tables, with its words as they were typed.
+    DataFusion(Box<DataFusionStatement>),
+}
+
+#[derive(Debug)]
+pub(crate) struct Parsed {
+    pub statement: Statement,
+    pub spellings: Arc<Spellings>,
+    /// The statements that a query uses as tables.
+    pub relations: Vec<Statement>,
+}
+
+pub(crate) fn parse(text: &str) -> Result<Parsed> {
+    let (tokens, spellings) = tokens::tokenize(text, true)?;
+    let (spellings, mut relations) = (Arc::new(spellings), Vec::new());
+    let tokens = extract_relations(tokens, |inner| {
+        let mut parser = Parser::new(text, inner, spellings.clone())?;
+        relations.push(parser.statement(text)?);
+        parser.finish().map(|()| relations.len() - 1)
+    })?;
+    let mut parser = Parser::new(text, tokens, spellings.clone())?;
+    let statement = parser.statement(text)?;
+    parser.finish()?;
+    Ok(Parsed { statement, spellings, relations })
+}
+
+/// An expression that a table stores, such as a constraint.
+pub(crate) fn parse_expression(text: &str) -> Result<Expr> {
+    let (tokens, spellings) = tokens::tokenize(text, true)?;
+    let mut parser = Parser::new(text, tokens, spellings.into())?;
+    let expression = parser.expression()?;
+    parser.finish().map(|()| expression)
+}
+
+/// A statement as DataFusion alone would read it, for a table of the app's own.
+pub(crate) fn parse_for_datafusion(text: &str) -> Result<DataFusionStatement> {
+    let (tokens, spellings) = tokens::tokenize(text, false)?;
+    Ok(Parser::new(text, tokens, spellings.into())?.datafusion.parse_statement()?)
+}
+
+impl Parser<'_> {
+    fn statement(&mut self, text: &str) -> Result<Statement> {
+        if self.eat("EXPLAIN") {
+            let (analyze, verbose) = (self.eat("ANALYZE"), self.eat("VERBOSE") || self.eat("EXTENDED"));
+            self.refuse(&["EXPLAIN", "FORMAT", "FORMATTED", "CODEGEN", "COST"], "EXPLAIN")?;
+            return Ok(Statement::Explain { analyze, verbose, statement: self.statement(text)?.into() });
+        }
+        let ours = [
+            Self::alter,
+            Self::create_schema,
+            Self::create_table,
+            Self::describe,
+            Self::insert,
+            Self::show,
+            Self::use_schema,
+        ];
+        for parse in ours {
+            if let Some(statement) = parse(self)? {
+                return Ok(statement);
+            }
+        }
+        if ["SELECT", "WITH", "VALUES", "COPY"].iter().any(|word| self.at(word))
+            || *self.peek(0) == Token::LParen
+        {
+            return Ok(Statement::Query(self.datafusion.parse_statement()?.into()));
+        }
+        let theirs = [
+            "SET",
+            "RESET",
+            "CREATE EXTERNAL TABLE",
+            "CREATE FUNCTION",
+            "CREATE OR REPLACE FUNCTION",
+            "DROP FUNCTION",
+        ];
+        if theirs.iter().any(|words| self.at(words)) {
+            self.datafusion.parse_statement()?;
+            return Ok(Statement::DataFusion(parse_for_datafusion(text)?.into()));
+        }
+        let known = "ALTER ANALYZE BEGIN CACHE COMMENT COMMIT CONVERT CREATE DEALLOCATE DELETE DROP EXECUTE FSCK GENERATE GRANT \
+                     MERGE MSCK OPTIMIZE PREPARE REFRESH REORG RESTORE REVOKE ROLLBACK SHOW START TRUNCATE UNDROP UPDATE VACUUM";
+        if known.split_whitespace().any(|word| self.at(word)) {
+            let words =
+                (0..4).map(|ahead| self.peek(ahead)).take_while(|token| matches!(token, Token::Word(_)));
+            let start = words.map(|word| word.to_string().to_uppercase()).take(if self.at("CREATE OR") {
+                4
+            } else {
+                2
+            });
+            bail!(
+                Unsupported,
+                "lakeshift does not support {} …. Its manual lists the statements.",
+                start.collect::<Vec<_>>().join(" ")
+            );
+        }
+        self.expected("a statement")
+    }
+}
+
+/// Replaces each `(DESCRIBE …)` and `(SHOW …)` with a subquery on a stand-in, since sqlparser takes only queries there.
+fn extract_relations(
+    tokens: Vec<TokenWithSpan>,
+    mut extract: impl FnMut(Vec<TokenWithSpan>) -> Result<usize>,
+) -> Result<Vec<TokenWithSpan>> {
+    let is = |token: Option<&TokenWithSpan>, words: &[&str]| matches!(token.map(|token| &token.token), Some(Token::Word(word)) if word.quote_style.is_none() && words.contains(&word.value.as_str()));
+    let mut kept: Vec<TokenWithSpan> = Vec::with_capacity(tokens.len());
+    let mut tokens = tokens.into_iter().peekable();
+    while let Some(token) = tokens.next() {
+        let after_parenthesis = kept.last().is_some_and(|last| last.token == Token::LParen);
+        let starts = (is(Some(&token), &["describe", "desc"])
+            && is(tokens.peek(), &["history", "detail", "extended", "table"]))
+            || (is(Some(&token), &["show"])
+                && is(tokens.peek(), &["moves", "tables", "schemas", "databases"]));
+        if !(after_parenthesis && starts) {
+            kept.push(token);
+            continue;
+        }
+        let span = token.span;
+        let inner = std::iter::once(token)
+            .chain(std::iter::from_fn(|| tokens.next_if(|next| next.token != Token::RParen)));
+        let name = Token::make_word(&format!("{RELATION_PREFIX}{}", extract(inner.collect())?), Some('`'));
+        let subquery = [Token::make_keyword("SELECT"), Token::Mul, Token::make_keyword("FROM"), name];
+        kept.extend(subquery.map(|token| TokenWithSpan { token, span }));
+    }
+    Ok(kept)
+}
+
+/// `SELECT expression`. It is put together as a tree, because an expression does not always print as it was typed.
+pub(crate) fn select_one(expression: Expr) -> Result<Box<Query>> {
+    template("SELECT 1", |select| select.projection = vec![SelectItem::UnnamedExpr(expression)])
+}
+
+/// `SELECT * FROM table`
+pub(crate) fn select_all(table: ObjectName) -> Result<Box<Query>> {
+    template("SELECT * FROM t", |select| {
+        if let TableFactor::Table { name, .. } = &mut select.from[0].relation {
+            *name = table;
+        }
+    })
+}
+
+fn template(text: &str, fill: impl FnOnce(&mut Select)) -> Result<Box<Query>> {
+    let mut query = Parser::new(text, tokens::tokenize(text, true)?.0, Arc::default())?.query()?;
+    if let SetExpr::Select(select) = &mut *query.body {
+        fill(select);
+    }
+    Ok(query)
+}

@@ -1,0 +1,248 @@
+//! The pieces that our statements are parsed from, on top of sqlparser's and DataFusion's parsers.
+
+use std::sync::Arc;
+
+use datafusion::sql::parser::{DFParser, DFParserBuilder};
+use sqlparser::ast::{Expr, Ident, Query, TableVersion};
+use sqlparser::dialect::{Dialect, Precedence};
+use sqlparser::parser::ParserError;
+use sqlparser::tokenizer::{Location, Token, TokenWithSpan};
+
+use super::dialect::LakeshiftDialect;
+use super::tokens::{DEEPEST_NESTING, Spellings};
+use super::{Name, TableSource};
+use crate::error::{Error, Result, bail, error};
+
+pub(super) struct Parser<'a> {
+    pub datafusion: DFParser<'static>,
+    pub spellings: Arc<Spellings>,
+    text: &'a str,
+}
+
+impl From<ParserError> for Error {
+    fn from(error: ParserError) -> Self {
+        match error {
+            ParserError::TokenizerError(message) | ParserError::ParserError(message) => {
+                error!(Syntax, "{message}.")
+            }
+            ParserError::RecursionLimitExceeded => {
+                error!(LimitExceeded, "The statement nests too deeply. Use WITH to name its parts.")
+            }
+        }
+    }
+}
+
+impl<'a> Parser<'a> {
+    pub fn new(text: &'a str, tokens: Vec<TokenWithSpan>, spellings: Arc<Spellings>) -> Result<Self> {
+        // A subquery takes the parser several levels.
+        let builder = DFParserBuilder::new(tokens)
+            .with_dialect(&LakeshiftDialect)
+            .with_recursion_limit(DEEPEST_NESTING * 3);
+        Ok(Self { datafusion: builder.build()?, spellings, text })
+    }
+
+    pub fn sql(&mut self) -> &mut sqlparser::parser::Parser<'static> {
+        &mut self.datafusion.parser
+    }
+
+    pub fn peek(&self, ahead: usize) -> &Token {
+        &self.datafusion.parser.peek_nth_token_ref(ahead).token
+    }
+
+    /// Whether these words, given in one string, come next. Many of ours are not among sqlparser's keywords.
+    pub fn at(&self, words: &str) -> bool {
+        words.split(' ').enumerate().all(|(ahead, expected)| {
+            matches!(self.peek(ahead), Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(expected))
+        })
+    }
+
+    pub fn eat(&mut self, words: &str) -> bool {
+        let found = self.at(words);
+        if found {
+            words.split(' ').for_each(|_| self.sql().advance_token());
+        }
+        found
+    }
+
+    /// Takes a word that could also be a table's name, but only if a name follows it.
+    pub fn eat_before_name(&mut self, word: &str) -> bool {
+        matches!(self.peek(1), Token::Word(_)) && self.eat(word)
+    }
+
+    pub fn expect(&mut self, words: &str) -> Result<()> {
+        if self.eat(words) { Ok(()) } else { self.expected(words) }
+    }
+
+    pub fn expected<T>(&self, what: &str) -> Result<T> {
+        match self.datafusion.parser.peek_token_ref() {
+            TokenWithSpan { token: Token::EOF | Token::SemiColon, .. } => {
+                bail!(Syntax, "Expected {what}, but the statement ends.")
+            }
+            TokenWithSpan { token, span } => bail!(Syntax, "Expected {what}, found {token}{}.", span.start),
+        }
+    }
+
+    pub fn eat_token(&mut self, token: &Token) -> bool {
+        self.sql().consume_token(token)
+    }
+
+    /// Refuses the first of these clauses that comes next.
+    pub fn refuse(&self, clauses: &[&str], context: &str) -> Result<()> {
+        match clauses.iter().find(|clause| self.at(clause)) {
+            Some(clause) => {
+                bail!(Unsupported, "lakeshift does not support {clause} in {context}. Leave it out.")
+            }
+            None => Ok(()),
+        }
+    }
+
+    pub fn at_end(&self) -> bool {
+        matches!(self.peek(0), Token::EOF | Token::SemiColon)
+    }
+
+    pub fn finish(&mut self) -> Result<()> {
+        if !self.at_end() {
+            return self.expected("the end of the statement");
+        }
+        while self.eat_token(&Token::SemiColon) {}
+        if *self.peek(0) != Token::EOF {
+            bail!(Syntax, "This takes one statement, and got more. Split the text with Script::split.");
+        }
+        Ok(())
+    }
+
+    /// One identifier, as it was spelled.
+    pub fn identifier(&mut self) -> Result<String> {
+        if !matches!(self.peek(0), Token::Word(_)) {
+            return self.expected("a name");
+        }
+        let ident: Ident = self.sql().parse_identifier()?;
+        Ok(self.spellings.of(&ident))
+    }
+
+    pub fn name(&mut self) -> Result<Name> {
+        let mut parts = vec![self.identifier()?];
+        while self.eat_token(&Token::Period) {
+            parts.push(self.identifier()?);
+        }
+        Ok(Name(parts))
+    }
+
+    pub fn table_source(&mut self) -> Result<TableSource> {
+        Ok(TableSource { name: self.name()?, version: self.version()? })
+    }
+
+    pub fn version(&mut self) -> Result<Option<TableVersion>> {
+        Ok(self.sql().maybe_parse_table_version()?)
+    }
+
+    pub fn string(&mut self) -> Result<String> {
+        let Token::SingleQuotedString(text) = self.peek(0).clone() else {
+            return self.expected("a string in quotes");
+        };
+        self.sql().advance_token();
+        Ok(text)
+    }
+
+    pub fn number(&mut self) -> Result<u64> {
+        Ok(self.sql().parse_literal_uint()?)
+    }
+
+    pub fn expression(&mut self) -> Result<Expr> {
+        Ok(self.sql().parse_expr()?)
+    }
+
+    /// An expression as it was typed, to be stored where other engines read it.
+    pub fn expression_text(&mut self) -> Result<String> {
+        self.text_of(Self::expression)
+    }
+
+    /// The same for a column's default, which must not take a `NOT NULL` after it for an operator.
+    pub fn default_text(&mut self) -> Result<String> {
+        self.text_of(|parser| {
+            Ok(parser.sql().parse_subexpr(LakeshiftDialect.prec_value(Precedence::Between))?)
+        })
+    }
+
+    fn text_of(&mut self, parse: impl FnOnce(&mut Self) -> Result<Expr>) -> Result<String> {
+        let start = self.sql().peek_token_ref().span.start;
+        parse(self)?;
+        let end = self.sql().get_current_token().span.end;
+        Ok(self.text.get(self.offset(start)..self.offset(end)).unwrap_or_default().to_owned())
+    }
+
+    pub fn query(&mut self) -> Result<Box<Query>> {
+        Ok(self.sql().parse_query()?)
+    }
+
+    pub fn parenthesized<T>(&mut self, inside: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        self.sql().expect_token(&Token::LParen)?;
+        let value = inside(self)?;
+        self.sql().expect_token(&Token::RParen)?;
+        Ok(value)
+    }
+
+    pub fn separated<T>(&mut self, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+        let mut items = vec![item(self)?];
+        while self.eat_token(&Token::Comma) {
+            items.push(item(self)?);
+        }
+        Ok(items)
+    }
+
+    /// `(a, b, …)`
+    pub fn list<T>(&mut self, item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+        self.parenthesized(|parser| parser.separated(item))
+    }
+
+    /// `(key [=] value, …)`. With `keys_only`, a value may be left out.
+    pub fn properties(&mut self, keys_only: bool) -> Result<Vec<(String, String)>> {
+        let entries = self.list(|parser| {
+            let key = match parser.peek(0) {
+                Token::SingleQuotedString(_) => parser.string()?,
+                _ => parser.name()?.0.join("."),
+            };
+            if !parser.eat_token(&Token::Eq) && keys_only {
+                return Ok((key, String::new()));
+            }
+            let sign = if parser.eat_token(&Token::Minus) { "-" } else { "" };
+            let value = match parser.peek(0) {
+                Token::SingleQuotedString(text) if sign.is_empty() => text.clone(),
+                Token::Number(digits, _) => format!("{sign}{digits}"),
+                Token::Word(word) if sign.is_empty() && (parser.at("true") || parser.at("false")) => {
+                    word.value.clone()
+                }
+                _ => return parser.expected("a property's value in quotes"),
+            };
+            parser.sql().advance_token();
+            Ok((key, value))
+        })?;
+        let mut keys = std::collections::HashSet::new();
+        if let Some((key, _)) = entries.iter().find(|(key, _)| !keys.insert(key)) {
+            bail!(Syntax, "The property {key:?} is given twice.");
+        }
+        Ok(entries)
+    }
+
+    /// Stores a clause that may come in any order, but only once.
+    pub fn once<T>(slot: &mut Option<T>, clause: &str, value: T) -> Result<()> {
+        if slot.replace(value).is_some() {
+            bail!(Syntax, "{clause} is given twice.");
+        }
+        Ok(())
+    }
+
+    fn offset(&self, location: Location) -> usize {
+        let line: usize = self
+            .text
+            .split_inclusive('\n')
+            .take(location.line.saturating_sub(1) as usize)
+            .map(str::len)
+            .sum();
+        line + self.text[line..]
+            .chars()
+            .take(location.column.saturating_sub(1) as usize)
+            .map(char::len_utf8)
+            .sum::<usize>()
+    }
+}

@@ -1,0 +1,68 @@
+//! Spark's type names.
+
+use sqlparser::ast::{ArrayElemTypeDef, DataType as Sql, ExactNumberInfo, TimezoneInfo};
+
+use super::Spellings;
+use crate::delta::schema::{ArrayType, DataType, MapType, StructField, struct_of};
+use crate::error::{Result, bail, error};
+
+/// The Delta type that a type name means. The length of a `VARCHAR` is for the caller to look at.
+pub(crate) fn delta_type(sql: &Sql, spellings: &Spellings) -> Result<DataType> {
+    let nested = |inner: &Sql| match inner {
+        Sql::Varchar(Some(_)) | Sql::Char(_) => {
+            bail!(Unsupported, "lakeshift cannot enforce {inner} inside another type. Use STRING.")
+        }
+        _ => delta_type(inner, spellings),
+    };
+    Ok(match sql {
+        Sql::Boolean | Sql::Bool => DataType::BOOLEAN,
+        Sql::TinyInt(None) => DataType::BYTE,
+        Sql::SmallInt(None) => DataType::SHORT,
+        Sql::Int(None) | Sql::Integer(None) => DataType::INTEGER,
+        Sql::BigInt(None) => DataType::LONG,
+        Sql::Float(ExactNumberInfo::None) | Sql::Real => DataType::FLOAT,
+        Sql::Double(ExactNumberInfo::None) | Sql::DoublePrecision => DataType::DOUBLE,
+        Sql::String(None) | Sql::Text | Sql::Varchar(_) | Sql::Char(_) => DataType::STRING,
+        Sql::Binary(None) | Sql::Bytea => DataType::BINARY,
+        Sql::Date => DataType::DATE,
+        Sql::Timestamp(None, TimezoneInfo::None | TimezoneInfo::WithTimeZone | TimezoneInfo::Tz) => {
+            DataType::TIMESTAMP
+        }
+        Sql::Timestamp(None, TimezoneInfo::WithoutTimeZone) | Sql::TimestampNtz(None) => {
+            DataType::TIMESTAMP_NTZ
+        }
+        Sql::Decimal(digits) | Sql::Dec(digits) | Sql::Numeric(digits) => {
+            let (precision, scale) = match *digits {
+                ExactNumberInfo::None => (10, 0),
+                ExactNumberInfo::Precision(precision) => (precision, 0),
+                ExactNumberInfo::PrecisionAndScale(precision, scale) => (precision, scale),
+            };
+            let decimal = u8::try_from(precision).ok().zip(u8::try_from(scale).ok());
+            let decimal = decimal.and_then(|(precision, scale)| DataType::decimal(precision, scale).ok());
+            decimal.ok_or_else(|| {
+                error!(InvalidArgument, "{sql} needs a precision from 1 to 38, and a scale from 0 to that.")
+            })?
+        }
+        Sql::Array(ArrayElemTypeDef::AngleBracket(element)) => ArrayType::new(nested(element)?, true).into(),
+        Sql::Map(key, value) => MapType::new(nested(key)?, nested(value)?, true).into(),
+        Sql::Struct(fields, _) if !fields.is_empty() => {
+            let fields =
+                fields.iter().map(|sqlparser::ast::StructField { field_name, field_type, options }| {
+                    match (field_name, options) {
+                        (Some(name), None) => {
+                            Ok(StructField::nullable(spellings.of(name), nested(field_type)?))
+                        }
+                        _ => bail!(Syntax, "A field of a struct is written as name: type."),
+                    }
+                });
+            struct_of(fields.collect::<Result<_>>()?)?.into()
+        }
+        _ => match sql.to_string().to_ascii_lowercase().as_str() {
+            "byte" => DataType::BYTE,
+            "short" => DataType::SHORT,
+            "timestamp_ltz" => DataType::TIMESTAMP,
+            "variant" => DataType::unshredded_variant(),
+            _ => bail!(Unsupported, "lakeshift does not support the type {sql}. Its manual lists the types."),
+        },
+    })
+}

@@ -1,0 +1,174 @@
+//! Writing and listing on a local disk. `object_store` never syncs, and cannot set a file's time.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{self, BufRead, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use super::{FileInfo, Location};
+use crate::clock::Millis;
+
+/// Hidden from every Delta reader, and recognisable as ours when a crash leaves one behind.
+pub(super) const TEMPORARY_PREFIX: &str = ".lakeshift-tmp-";
+
+/// Up to this many files, syncing each is cheaper than syncing a file system that others write to.
+const SYNC_EACH: usize = 16;
+
+/// A file under a temporary name, which is removed unless it is renamed.
+pub(crate) struct Temporary(Option<PathBuf>);
+
+impl Temporary {
+    /// In the folder of `path`, which is made if need be.
+    pub fn beside(path: &Path) -> io::Result<(Self, File)> {
+        let temporary = path.with_file_name(format!("{TEMPORARY_PREFIX}{}", uuid::Uuid::new_v4().simple()));
+        let file = File::create_new(&temporary).or_else(|error| match path.parent() {
+            Some(folder) if error.kind() == ErrorKind::NotFound => {
+                fs::create_dir_all(folder)?;
+                File::create_new(&temporary)
+            }
+            _ => Err(error),
+        })?;
+        Ok((Self(Some(temporary)), file))
+    }
+
+    pub fn path(&self) -> &Path {
+        self.0.as_deref().unwrap_or(Path::new(""))
+    }
+
+    pub fn rename(mut self, to: &Path) -> io::Result<()> {
+        fs::rename(self.path(), to)?;
+        self.0 = None;
+        Ok(())
+    }
+}
+
+impl Drop for Temporary {
+    fn drop(&mut self) {
+        if let Some(path) = &self.0 {
+            _ = fs::remove_file(path);
+        }
+    }
+}
+
+/// Writes a whole file under a temporary name and syncs it, so that no crash can expose a part of it.
+pub(super) fn stage(
+    path: &Path,
+    mut content: impl BufRead,
+    modified: Option<Millis>,
+) -> io::Result<Temporary> {
+    let new_folder = !path.parent().is_some_and(Path::exists);
+    let (temporary, mut file) = Temporary::beside(path)?;
+    io::copy(&mut content, &mut file)?;
+    if let Some(time) = modified.and_then(|time| u64::try_from(time).ok()) {
+        file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_millis(time))?;
+    }
+    file.sync_all()?;
+    if new_folder {
+        sync_folders([path])?;
+    }
+    Ok(temporary)
+}
+
+pub(super) fn sync_parent(path: &Path) -> io::Result<()> {
+    path.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all())
+}
+
+/// Makes the bytes of these files durable.
+pub(crate) fn sync_contents(files: &[&Path]) -> io::Result<()> {
+    if sync_file_system(files)? {
+        return Ok(());
+    }
+    files.iter().try_for_each(|file| File::open(file)?.sync_all())
+}
+
+/// Makes the names of these files durable.
+pub(crate) fn sync_names(files: &[&Path]) -> io::Result<()> {
+    if sync_file_system(files)? {
+        return Ok(());
+    }
+    sync_folders(files.iter().copied())
+}
+
+/// Any folder on the way to a file may be new, so each is synced. One that we may not open is not ours.
+fn sync_folders<'a>(files: impl IntoIterator<Item = &'a Path>) -> io::Result<()> {
+    let folders: BTreeSet<_> = files.into_iter().flat_map(|file| file.ancestors().skip(1)).collect();
+    for folder in folders {
+        match File::open(folder).and_then(|folder| folder.sync_all()) {
+            Err(error) if !matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::InvalidInput) => {
+                return Err(error);
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// One barrier for many files of one table, where the system has one and it pays.
+fn sync_file_system(files: &[&Path]) -> io::Result<bool> {
+    #[cfg(target_os = "linux")]
+    if files.len() > SYNC_EACH {
+        rustix::fs::syncfs(File::open(files[0])?)?;
+        return Ok(true);
+    }
+    Ok(false)
+}
+
+/// Every file below a folder whose relative name sorts after `after`.
+///
+/// A link to a folder is not followed: what lies behind it is not the table's to delete.
+pub(super) fn list(root: &Location, path: &Path, after: &str) -> io::Result<Vec<FileInfo>> {
+    let mut files = Vec::new();
+    let mut folders = vec![String::new()];
+    while let Some(prefix) = folders.pop() {
+        let Some(entries) = if_exists(fs::read_dir(path.join(&prefix)))? else { continue };
+        for entry in entries {
+            let entry = entry?;
+            // No log can name a file whose name is not text.
+            let Some(name) = entry.file_name().to_str().map(|name| format!("{prefix}{name}")) else {
+                continue;
+            };
+            if entry.file_type()?.is_dir() {
+                folders.push(name + "/");
+            } else if name.as_str() > after
+                && let Some(metadata) = if_exists(fs::metadata(entry.path()))?.filter(fs::Metadata::is_file)
+            {
+                let modified = chrono::DateTime::<chrono::Utc>::from(metadata.modified()?).timestamp_millis();
+                files.push(FileInfo { location: root.child(&name), size: metadata.len(), modified });
+            }
+        }
+    }
+    Ok(files)
+}
+
+/// Whether there is any file below a folder, other than a temporary one of ours. Stops at the first.
+pub(super) fn has_files(path: &Path) -> io::Result<bool> {
+    for entry in if_exists(fs::read_dir(path))?.into_iter().flatten() {
+        let entry = entry?;
+        let ours = entry.file_name().to_string_lossy().starts_with(TEMPORARY_PREFIX);
+        if if entry.file_type()?.is_dir() { has_files(&entry.path())? } else { !ours } {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Deletes a file, and then each folder below `root` that this leaves empty.
+pub(super) fn delete(path: &Path, prune_below: Option<&Path>) -> io::Result<()> {
+    if_exists(fs::remove_file(path))?;
+    if let Some(root) = prune_below {
+        _ = path
+            .ancestors()
+            .skip(1)
+            .take_while(|folder| folder.starts_with(root))
+            .try_for_each(fs::remove_dir);
+    }
+    Ok(())
+}
+
+pub(crate) fn if_exists<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}

@@ -1,0 +1,332 @@
+//! Locations and log paths: the one place where a path is encoded or decoded.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Result, bail, error};
+
+const LOCAL: &str = "file://";
+
+/// Readers disagree about `+`, `:` and raw non-ASCII text, but all of them decode an escape.
+const ESCAPED: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~').remove(b'/').remove(b'=');
+
+/// A path exactly as a Delta log spells it: percent-encoded, and relative to the table's root or absolute.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct LogPath(String);
+
+impl LogPath {
+    /// Text that comes from a log, and so is encoded already.
+    pub fn verbatim(text: impl Into<String>) -> Self {
+        Self(text.into())
+    }
+
+    pub fn relative(name: &str) -> Self {
+        Self(utf8_percent_encode(name, ESCAPED).to_string())
+    }
+
+    pub fn absolute(location: &Location) -> Self {
+        Self(location.url())
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub fn is_absolute(&self) -> bool {
+        self.0.starts_with('/') || self.has_scheme()
+    }
+
+    pub fn has_scheme(&self) -> bool {
+        split_scheme(&self.0).is_some()
+    }
+
+    /// Text that is equal for two spellings of one path. A relative path never equals an absolute one,
+    /// because other readers replay them as two files.
+    pub fn identity(&self) -> Cow<'_, str> {
+        if self.is_absolute()
+            && let Ok(location) = Location::local_root().resolve(self)
+        {
+            return Cow::Owned(format!("{}/{}", location.origin, location.key));
+        }
+        percent_decode_str(&self.0).decode_utf8_lossy()
+    }
+}
+
+/// A resolved file or folder: a store, and a key in it that holds no escapes, `.` or `..`.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub(crate) struct Location {
+    origin: Arc<str>,
+    key: String,
+}
+
+impl Location {
+    /// Reads a location as people type it. Only a `file:` URL is percent-decoded: a plain path and an
+    /// object's key mean what they say, as they do to Spark and to the stores' own tools.
+    pub fn parse(text: &str) -> Result<Self> {
+        if text.trim().is_empty() {
+            bail!(InvalidLocation, "The location is empty. Give a path or a URL.");
+        }
+        let Some((scheme, rest)) = split_scheme(text) else {
+            return Self::from_path(&expand_home(text)?);
+        };
+        let (origin, key) = split_origin(scheme, rest)?;
+        if &*origin == LOCAL {
+            return Self::from_path(Path::new(&*decode(key)?));
+        }
+        if key.contains('?') {
+            bail!(InvalidLocation, "A location cannot hold `?`. Give credentials in environment variables.");
+        }
+        Self::new(origin, key)
+    }
+
+    /// Symbolic links are resolved, so that one folder has one location however it is reached.
+    pub fn from_path(path: &Path) -> Result<Self> {
+        let unusable =
+            |cause: &dyn fmt::Display| error!(InvalidLocation, "Cannot use the path {path:?}: {cause}.");
+        let mut resolved = PathBuf::new();
+        for component in std::path::absolute(path).map_err(|e| unusable(&e))?.components() {
+            match component {
+                Component::ParentDir => _ = resolved.pop(),
+                other => resolved.push(other),
+            }
+            resolved = resolved.canonicalize().unwrap_or(resolved);
+        }
+        Self::new(LOCAL.into(), resolved.to_str().ok_or_else(|| unusable(&"it is not UTF-8"))?)
+    }
+
+    /// The inverse of [`Self::url`].
+    pub fn from_url(url: &str) -> Result<Self> {
+        let Some((scheme, rest)) = split_scheme(url) else {
+            bail!(InvalidLocation, "{url:?} is not a URL.");
+        };
+        let (origin, key) = split_origin(scheme, rest)?;
+        Self::new(origin, &decode(key)?)
+    }
+
+    fn local_root() -> Self {
+        Self { origin: LOCAL.into(), key: String::new() }
+    }
+
+    fn new(origin: Arc<str>, key: &str) -> Result<Self> {
+        Self { origin, key: String::new() }.walk(key)
+    }
+
+    fn walk(&self, path: &str) -> Result<Self> {
+        if path.bytes().any(|byte| byte.is_ascii_control()) {
+            bail!(InvalidLocation, "The path {path:?} holds a control character. Choose one without.");
+        }
+        let mut key = String::with_capacity(self.key.len() + path.len() + 1);
+        key.push_str(&self.key);
+        for segment in path.split('/') {
+            match segment {
+                "" | "." => {}
+                ".." => key.truncate(key.rfind('/').unwrap_or(0)),
+                _ if key.is_empty() => key.push_str(segment),
+                _ => key.extend(["/", segment]),
+            }
+        }
+        Ok(Self { origin: self.origin.clone(), key })
+    }
+
+    /// The file that a log means by `path`, when this is the table's root.
+    pub fn resolve(&self, path: &LogPath) -> Result<Self> {
+        match path.as_str() {
+            url if path.has_scheme() => Self::from_url(url),
+            rooted if rooted.starts_with('/') => Self::new(self.origin.clone(), &decode(rooted)?),
+            relative => self.walk(&decode(relative)?),
+        }
+    }
+
+    /// Something below this folder. `name` is ours or a listing's, so it is plain and normal already.
+    pub fn child(&self, name: &str) -> Self {
+        self.with_key(if self.key.is_empty() { name.to_owned() } else { format!("{}/{name}", self.key) })
+    }
+
+    pub fn parent(&self) -> Self {
+        self.with_key(self.key.rsplit_once('/').map_or("", |(parent, _)| parent).to_owned())
+    }
+
+    /// Another object of the same store.
+    pub fn with_key(&self, key: String) -> Self {
+        Self { origin: self.origin.clone(), key }
+    }
+
+    pub fn name(&self) -> &str {
+        self.key.rsplit('/').next().unwrap_or_default()
+    }
+
+    /// The rest of this location, if it lies strictly below `folder`.
+    pub fn below(&self, folder: &Self) -> Option<&str> {
+        let rest = self.key.strip_prefix(&folder.key).filter(|_| self.origin == folder.origin)?;
+        if folder.key.is_empty() {
+            Some(rest).filter(|rest| !rest.is_empty())
+        } else {
+            rest.strip_prefix('/')
+        }
+    }
+
+    pub fn contains(&self, other: &Self) -> bool {
+        self == other || other.below(self).is_some()
+    }
+
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.contains(other) || other.contains(self)
+    }
+
+    /// The scheme and the bucket, such as `s3://sales`, or `file://`.
+    pub fn origin(&self) -> &str {
+        &self.origin
+    }
+
+    pub fn url(&self) -> String {
+        format!("{}/{}", self.origin, utf8_percent_encode(&self.key, ESCAPED))
+    }
+
+    pub fn is_local(&self) -> bool {
+        &*self.origin == LOCAL
+    }
+
+    pub fn local_path(&self) -> Option<PathBuf> {
+        self.is_local().then(|| Path::new("/").join(&self.key))
+    }
+
+    pub fn object_path(&self) -> Result<object_store::path::Path> {
+        object_store::path::Path::parse(&self.key)
+            .map_err(|e| error!(InvalidLocation, "Cannot use {self}: {e}."))
+    }
+}
+
+/// Prints what [`Location::parse`] reads back.
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", if self.is_local() { "" } else { &self.origin }, self.key)
+    }
+}
+
+impl fmt::Debug for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl From<Location> for String {
+    fn from(location: Location) -> Self {
+        location.url()
+    }
+}
+
+impl TryFrom<String> for Location {
+    type Error = crate::Error;
+
+    fn try_from(url: String) -> Result<Self> {
+        Self::from_url(&url)
+    }
+}
+
+fn decode(text: &str) -> Result<Cow<'_, str>> {
+    let decoded = percent_decode_str(text).decode_utf8();
+    decoded.map_err(|_| error!(InvalidLocation, "The escapes in the path {text:?} are not UTF-8."))
+}
+
+fn split_scheme(text: &str) -> Option<(&str, &str)> {
+    let (scheme, rest) = text.split_once(':')?;
+    let valid = scheme.starts_with(|c: char| c.is_ascii_alphabetic())
+        && scheme.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c));
+    (valid && rest.starts_with('/')).then_some((scheme, rest))
+}
+
+/// The errors never repeat the authority, which may hold a secret.
+fn split_origin<'a>(scheme: &str, rest: &'a str) -> Result<(Arc<str>, &'a str)> {
+    let (authority, key) = match rest.strip_prefix("//") {
+        Some(rest) => rest.split_at(rest.find('/').unwrap_or(rest.len())),
+        None => ("", rest),
+    };
+    let scheme = scheme.to_ascii_lowercase();
+    let scheme = match scheme.as_str() {
+        "file" if authority.is_empty() || authority == "localhost" => return Ok((LOCAL.into(), key)),
+        "file" => {
+            bail!(InvalidLocation, "A file URL cannot name a host. Write file:///path, with three slashes.")
+        }
+        "s3a" | "s3n" => "s3",
+        other => other,
+    };
+    // Azure alone puts something harmless, the container, before an `@`.
+    let credentials = authority.contains('@') && !scheme.starts_with("abfs");
+    if credentials || authority.contains([':', '?']) {
+        bail!(
+            InvalidLocation,
+            "A location cannot hold credentials or a port. Give them in environment variables."
+        );
+    }
+    Ok((format!("{scheme}://{authority}").into(), key))
+}
+
+fn expand_home(text: &str) -> Result<PathBuf> {
+    match text.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/')) {
+        None => Ok(text.into()),
+        Some(rest) => match std::env::home_dir() {
+            Some(home) => Ok(home.join(rest.trim_start_matches('/'))),
+            None => bail!(InvalidLocation, "There is no home folder for `~` to mean. Give the full path."),
+        },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(text: &str) -> Location {
+        Location::parse(text).unwrap()
+    }
+
+    #[test]
+    fn spellings_of_one_place_are_equal() {
+        for text in ["/no such/t/", "/no such//x/../t", "file:/no%20such/t", "FILE://localhost/no such/./t"] {
+            assert_eq!(at(text), at("/no such/t"), "{text}");
+        }
+        assert_eq!(at("s3a://bucket/t/"), at("s3://bucket/t"));
+        assert_eq!(at("t"), Location::from_path(&std::env::current_dir().unwrap().join("t")).unwrap());
+    }
+
+    #[test]
+    fn any_name_survives_both_spellings() {
+        for root in ["/no such", "s3://bucket", "abfss://box@account.dfs.core.windows.net/x"].map(at) {
+            for name in ["a b", "a+b", "a%20b", "a%", "a#1", "x=a:b/é", "s3:/x", "a'b\"c\\"] {
+                let file = root.child(name);
+                assert_eq!(root.resolve(&LogPath::relative(name)).unwrap(), file);
+                assert_eq!(at("/elsewhere").resolve(&LogPath::absolute(&file)).unwrap(), file);
+                assert_eq!(at(&file.to_string()), file);
+                assert_eq!(file.below(&root), Some(name));
+            }
+        }
+    }
+
+    #[test]
+    fn a_path_without_a_scheme_stays_in_the_tables_store() {
+        let file = at("s3://bucket/t").resolve(&LogPath::verbatim("/data/a.parquet")).unwrap();
+        assert_eq!(file, at("s3://bucket/data/a.parquet"));
+    }
+
+    #[test]
+    fn a_shared_prefix_is_not_containment() {
+        assert!(!at("s3://b/orders").overlaps(&at("s3://b/orders2")));
+        assert!(!at("s3://a/t").overlaps(&at("s3://b/t")));
+        assert!(at("s3://b").contains(&at("s3://b/t")));
+    }
+
+    #[test]
+    fn credentials_are_refused_without_being_repeated() {
+        for text in ["s3://id:hunter2@bucket/t", "s3://id:hunter2/x@bucket/t", "az://box/t?sig=hunter2"] {
+            let message = Location::parse(text).unwrap_err().to_string();
+            assert!(message.contains("environment variables") && !message.contains("hunter2"), "{message}");
+        }
+    }
+}

@@ -1,0 +1,381 @@
+//! Files on local disks and in object stores.
+//!
+//! Everything above this module sees one contract, which `conformance` checks on each back end: a write is
+//! atomic and durable when it returns, and of several [`Storage::create`] calls for one name, one wins.
+
+#[cfg(test)]
+mod conformance;
+mod digest;
+pub(crate) mod local;
+mod location;
+mod s3;
+mod spool;
+mod stores;
+
+use std::fmt::Display;
+use std::io::{self, ErrorKind, Read};
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use object_store::{GetResultPayload, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
+
+pub(crate) use self::digest::Digest;
+pub(crate) use self::location::{Location, LogPath};
+pub(crate) use self::spool::{Spool, SpooledList};
+use self::stores::Stores;
+pub(crate) use self::stores::redact;
+use crate::clock::Millis;
+use crate::error::{Error, ErrorClass, Result, error};
+
+/// How many small requests one statement keeps in flight.
+pub(crate) const CONCURRENCY: usize = 32;
+
+const CREATE_ATTEMPTS: u32 = 5;
+
+#[derive(Clone, Debug)]
+pub(crate) struct FileInfo {
+    pub location: Location,
+    pub size: u64,
+    pub modified: Millis,
+}
+
+impl FileInfo {
+    fn new(store: &Location, meta: &ObjectMeta) -> Self {
+        let location = store.with_key(meta.location.to_string());
+        Self { location, size: meta.size, modified: meta.last_modified.timestamp_millis() }
+    }
+
+    /// Whether this is a part-written file of ours, in use or left by a crash.
+    pub fn is_temporary(&self) -> bool {
+        self.location.name().starts_with(local::TEMPORARY_PREFIX)
+    }
+}
+
+pub(crate) type ByteStream = BoxStream<'static, Result<Bytes>>;
+
+#[derive(Debug, Default)]
+pub(crate) struct Storage {
+    stores: Stores,
+}
+
+impl Storage {
+    /// Serves every location in the bucket of `location` from `store`.
+    pub fn register(&self, location: &Location, store: Arc<dyn ObjectStore>) {
+        self.stores.register(location, store);
+    }
+
+    /// The store that holds a location, for libraries that drive one themselves.
+    pub fn store(&self, location: &Location) -> Result<Arc<dyn ObjectStore>> {
+        Ok(self.stores.get(location)?.objects)
+    }
+
+    pub async fn head(&self, location: &Location) -> Result<Option<FileInfo>> {
+        let meta = self.store(location)?.head(&location.object_path()?).await;
+        Ok(found(meta, location)?.map(|meta| FileInfo::new(location, &meta)))
+    }
+
+    pub async fn open(&self, location: &Location) -> Result<Option<(FileInfo, ByteStream)>> {
+        let result = self.store(location)?.get(&location.object_path()?).await;
+        let Some(result) = found(result, location)? else { return Ok(None) };
+        let info = FileInfo::new(location, &result.meta);
+        let bytes = match result.payload {
+            GetResultPayload::Stream(stream) => stream.map_err(io::Error::other).boxed(),
+            GetResultPayload::File(file, _) => read_in_chunks(file),
+        };
+        let location = location.clone();
+        Ok(Some((info, bytes.map_err(move |error| failure("read", &location, error)).boxed())))
+    }
+
+    pub async fn read(&self, location: &Location) -> Result<Option<Bytes>> {
+        match found(self.store(location)?.get(&location.object_path()?).await, location)? {
+            Some(result) => found(result.bytes().await, location),
+            None => Ok(None),
+        }
+    }
+
+    pub async fn read_ranges(&self, location: &Location, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        let parts = self.store(location)?.get_ranges(&location.object_path()?, ranges).await;
+        found(parts, location)?.ok_or_else(|| missing(location))
+    }
+
+    /// Every file below `folder` whose relative name sorts after `after`, in no order and not atomically.
+    pub fn list(&self, folder: &Location, after: &str) -> BoxStream<'static, Result<FileInfo>> {
+        let (folder, after) = (folder.clone(), after.to_owned());
+        let store = self.store(&folder);
+        let listing = async move {
+            if let Some(path) = folder.local_path() {
+                let root = folder.clone();
+                let files = blocking(move || local::list(&root, &path, &after)).await;
+                let files = files.map_err(|error| failure("list", &folder, error))?;
+                return Ok::<_, Error>(futures::stream::iter(files).map(Ok).boxed());
+            }
+            let prefix = folder.object_path()?;
+            let files = match after.as_str() {
+                "" => store?.list(Some(&prefix)),
+                after => store?.list_with_offset(Some(&prefix), &folder.child(after).object_path()?),
+            };
+            Ok(files
+                .map(move |meta| {
+                    meta.map(|meta| FileInfo::new(&folder, &meta)).map_err(|e| failure("list", &folder, e))
+                })
+                .boxed())
+        };
+        futures::stream::once(listing).try_flatten().boxed()
+    }
+
+    pub async fn has_files(&self, folder: &Location) -> Result<bool> {
+        if let Some(path) = folder.local_path() {
+            return blocking(move || local::has_files(&path))
+                .await
+                .map_err(|error| failure("list", folder, error));
+        }
+        // Consoles and Hadoop stand in for a folder with an empty object.
+        let mut files = self
+            .list(folder, "")
+            .try_filter(|file| std::future::ready(file.size > 0 && !file.is_temporary()));
+        Ok(files.try_next().await?.is_some())
+    }
+
+    /// Writes a file, replacing any that has its name.
+    pub async fn put(&self, location: &Location, content: &Spool) -> Result<()> {
+        let Some(path) = location.local_path() else {
+            let put = self.store(location)?.put(&location.object_path()?, content.to_bytes()?.into()).await;
+            return put.map(drop).map_err(|error| failure("write", location, error));
+        };
+        let content = content.reader();
+        let write = blocking(move || {
+            local::stage(&path, content, None)?.rename(&path)?;
+            local::sync_parent(&path)
+        });
+        write.await.map_err(|error| failure("write", location, error))
+    }
+
+    /// Writes a file only if none has its name, and says whether the name now holds these very bytes.
+    ///
+    /// That answer makes a put that took effect but lost its reply ours, and makes copying a commit twice
+    /// harmless. After an error of class `CommitOutcomeUnknown` the file may exist; after any other it does
+    /// not. A local disk gives the file the time `modified`.
+    pub async fn create(
+        &self,
+        location: &Location,
+        content: &Spool,
+        modified: Option<Millis>,
+    ) -> Result<bool> {
+        let Some(path) = location.local_path() else {
+            return self.create_object(location, content).await;
+        };
+        let (reader, target) = (content.reader(), path.clone());
+        let link =
+            blocking(move || std::fs::hard_link(local::stage(&target, reader, modified)?.path(), &target));
+        match link.await {
+            Ok(()) => {}
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                if self.holds(location, content).await? != Some(true) {
+                    return Ok(false);
+                }
+            }
+            Err(error) => return Err(failure("write", location, error)),
+        }
+        let synced = blocking(move || local::sync_parent(&path)).await;
+        synced.map(|()| true).map_err(|error| outcome_unknown(&failure("sync", location, error)))
+    }
+
+    async fn create_object(&self, location: &Location, content: &Spool) -> Result<bool> {
+        use object_store::Error::{NotFound, NotImplemented, PermissionDenied, Unauthenticated};
+
+        let (store, path, bytes) = (self.store(location)?, location.object_path()?, content.to_bytes()?);
+        let mut attempt = 0;
+        loop {
+            let mut error = match store.put_opts(&path, bytes.clone().into(), PutMode::Create.into()).await {
+                Ok(_) => return Ok(true),
+                Err(
+                    refusal @ (NotFound { .. }
+                    | NotImplemented { .. }
+                    | PermissionDenied { .. }
+                    | Unauthenticated { .. }),
+                ) if attempt == 0 => {
+                    return Err(failure("write", location, refusal));
+                }
+                // Even "already exists" may be the answer to the client's own retry of a put that landed.
+                Err(error) => failure("write", location, error),
+            };
+            match self.holds(location, content).await {
+                Ok(Some(ours)) => return Ok(ours),
+                // The put may still be on its way, so only another one can settle the matter.
+                Ok(None) => {}
+                Err(unread) => error = unread,
+            }
+            attempt += 1;
+            if attempt == CREATE_ATTEMPTS {
+                return Err(outcome_unknown(&error));
+            }
+            tokio::time::sleep(Duration::from_millis(25 << attempt)).await;
+        }
+    }
+
+    /// Whether a file holds exactly these bytes, or `None` if there is no file.
+    pub async fn holds(&self, location: &Location, content: &Spool) -> Result<Option<bool>> {
+        let Some((info, mut stream)) = self.open(location).await? else { return Ok(None) };
+        if info.size != content.len() {
+            return Ok(Some(false));
+        }
+        let (mut ours, mut expected) = (content.reader(), Vec::new());
+        while let Some(chunk) = stream.try_next().await? {
+            expected.resize(chunk.len(), 0);
+            ours.read_exact(&mut expected).map_err(spool::spool_error)?;
+            if chunk != expected {
+                return Ok(Some(false));
+            }
+        }
+        Ok(Some(true))
+    }
+
+    /// A whole file of any size, ready for [`Self::create`].
+    pub async fn spool(&self, location: &Location) -> Result<Option<Spool>> {
+        let Some((_, mut stream)) = self.open(location).await? else { return Ok(None) };
+        let mut spool = Spool::default();
+        while let Some(chunk) = stream.try_next().await? {
+            io::Write::write_all(&mut spool, &chunk).map_err(spool::spool_error)?;
+        }
+        Ok(Some(spool))
+    }
+
+    /// Whether the store really refuses a second conditional put below `folder`. Some accept the
+    /// condition and ignore it.
+    pub async fn honours_create(&self, folder: &Location) -> Result<bool> {
+        if folder.is_local() {
+            return Ok(true);
+        }
+        let probe = folder.child(&format!("{}{}", local::TEMPORARY_PREFIX, uuid::Uuid::new_v4().simple()));
+        self.create(&probe, &vec![1].into(), None).await?;
+        let overwritten = self.create(&probe, &vec![2].into(), None).await?;
+        // Write access without the right to delete is enough for a move.
+        _ = self.delete(vec![probe]).await;
+        Ok(!overwritten)
+    }
+
+    /// Makes files durable that a library wrote through [`Self::store`].
+    pub async fn flush(&self, files: &[Location]) -> Result<()> {
+        let paths: Vec<_> = files.iter().filter_map(Location::local_path).collect();
+        let Some(first) = files.first().filter(|_| !paths.is_empty()) else { return Ok(()) };
+        let sync = blocking(move || {
+            let paths: Vec<_> = paths.iter().map(AsRef::as_ref).collect();
+            local::sync_contents(&paths)?;
+            local::sync_names(&paths)
+        });
+        sync.await.map_err(|error| failure("sync", first, error))
+    }
+
+    /// Deletes files of one store. One that is already gone is no error.
+    pub async fn delete(&self, files: Vec<Location>) -> Result<()> {
+        self.delete_files(files, None).await
+    }
+
+    /// Like [`Self::delete`], and on a local disk also removes `root` and its folders as they become empty.
+    /// Nobody may be writing there.
+    pub async fn delete_and_prune(&self, files: Vec<Location>, root: &Location) -> Result<()> {
+        self.delete_files(files, root.local_path()).await
+    }
+
+    /// Deletes a folder that is ours alone.
+    pub async fn delete_folder(&self, folder: &Location) -> Result<()> {
+        if let Some(path) = folder.local_path() {
+            let removed = blocking(move || local::if_exists(std::fs::remove_dir_all(path))).await;
+            return removed.map(drop).map_err(|error| failure("delete", folder, error));
+        }
+        self.delete(self.list(folder, "").map_ok(|file| file.location).try_collect().await?).await
+    }
+
+    async fn delete_files(
+        &self,
+        files: Vec<Location>,
+        prune_below: Option<std::path::PathBuf>,
+    ) -> Result<()> {
+        let Some(first) = files.first().cloned() else { return Ok(()) };
+        if first.is_local() {
+            let deletes = blocking(move || {
+                Ok(files.iter().try_for_each(|file| {
+                    let deleted =
+                        file.local_path().map_or(Ok(()), |path| local::delete(&path, prune_below.as_deref()));
+                    deleted.map_err(|error| failure("delete", file, error))
+                }))
+            });
+            return deletes.await.map_err(|error| failure("delete", &first, error))?;
+        }
+        let paths = files.iter().map(Location::object_path).collect::<Result<Vec<_>>>()?;
+        let mut results = self.store(&first)?.delete_stream(futures::stream::iter(paths).map(Ok).boxed());
+        while let Some(result) = results.next().await {
+            if let Some(error) = result.err().filter(|e| !matches!(e, object_store::Error::NotFound { .. })) {
+                return Err(failure("delete files beside", &first, error));
+            }
+        }
+        Ok(())
+    }
+
+    /// Has the server copy an object, and says whether it could. Local files are never copied this way,
+    /// because `object_store` would make a hard link.
+    pub async fn copy_on_server(&self, from: &FileInfo, to: &Location) -> Result<bool> {
+        if from.location.is_local() || to.is_local() {
+            return Ok(false);
+        }
+        let (source, target) = (self.stores.get(&from.location)?, self.stores.get(to)?);
+        let same_bucket = from.location.origin() == to.origin();
+        match (source.s3, target.s3) {
+            (Some(_), Some(s3)) if !same_bucket || from.size > s3.largest_single_copy => {
+                s3.copy(from, to).await
+            }
+            _ if same_bucket => {
+                match target.objects.copy(&from.location.object_path()?, &to.object_path()?).await {
+                    Ok(()) => Ok(true),
+                    Err(object_store::Error::NotFound { .. }) => Err(missing(&from.location)),
+                    Err(error) => Err(failure("copy to", to, error)),
+                }
+            }
+            _ => Ok(false),
+        }
+    }
+}
+
+fn read_in_chunks(file: std::fs::File) -> BoxStream<'static, io::Result<Bytes>> {
+    let chunks = futures::stream::try_unfold(file, |mut file| {
+        blocking(move || {
+            let mut chunk = Vec::new();
+            (&mut file).take(1 << 20).read_to_end(&mut chunk)?;
+            Ok((!chunk.is_empty()).then(|| (Bytes::from(chunk), file)))
+        })
+    });
+    chunks.boxed()
+}
+
+/// Runs disk work away from the async threads.
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> io::Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(io::Error::other)?
+}
+
+fn found<T>(result: object_store::Result<T>, location: &Location) -> Result<Option<T>> {
+    match result {
+        Ok(value) => Ok(Some(value)),
+        Err(object_store::Error::NotFound { .. }) => Ok(None),
+        Err(error) => Err(failure("read", location, error)),
+    }
+}
+
+pub(crate) fn missing(location: &Location) -> Error {
+    error!(FileNotFound, "The file {location} does not exist.")
+}
+
+pub(crate) fn failure(verb: &str, location: &Location, cause: impl Display) -> Error {
+    error!(Storage, "Cannot {verb} {location}: {}.", redact(&cause.to_string()))
+}
+
+fn outcome_unknown(cause: &Error) -> Error {
+    ErrorClass::CommitOutcomeUnknown
+        .error(cause.message())
+        .note("The write may have taken effect. Check DESCRIBE HISTORY before you run the statement again.")
+}

@@ -1,0 +1,107 @@
+//! Commits to a table that others are writing, and that may move meanwhile.
+
+use super::conflict::{self, Reads};
+use super::{Lake, Table};
+use crate::copy::{self, Job, Meter, OnFault};
+use crate::delta::{Commit, Snapshot, checkpoint, properties};
+use crate::error::{Result, bail};
+use crate::storage::Location;
+
+/// Each failed try means that another writer got a commit in.
+const MOST_TRIES: u32 = 1000;
+
+impl Table {
+    /// Makes `commit`, which was worked out from this version, the next one. It is tried again after each rival
+    /// commit that leaves what it `reads` true.
+    ///
+    /// Returns the table as it was just before the commit.
+    pub async fn commit(mut self, lake: &Lake, mut commit: Commit, reads: &Reads) -> Result<Self> {
+        commit.record("readVersion", self.snapshot.version);
+        if self.entry.is_none() {
+            refuse_unopened_destination(lake, self.snapshot.root()).await?;
+        }
+        for _ in 0..MOST_TRIES {
+            if !self.mid_move && commit.try_after(&self.snapshot, lake.now()).await? {
+                let definition = commit.definition.as_ref().unwrap_or(&self.snapshot.definition);
+                if (self.snapshot.version + 1).is_multiple_of(definition.properties().checkpoint_interval()) {
+                    self.checkpoint_next(lake).await;
+                }
+                return Ok(self);
+            }
+            let newer = self.catch_up(lake).await?;
+            conflict::check(&self.snapshot, &newer.snapshot, &mut commit, reads).await?;
+            if newer.snapshot.root() != self.snapshot.root() {
+                bring_files(lake, &commit, self.snapshot.root(), newer.snapshot.root()).await?;
+            }
+            self = newer;
+        }
+        bail!(
+            ConcurrentAppend,
+            "Other writers got to {self} first {MOST_TRIES} times. Run the statement again."
+        )
+    }
+
+    /// Refuses a statement that would take rows out of an append-only table.
+    pub fn check_may_remove_rows(&self) -> Result<()> {
+        if self.snapshot.properties().is_true(properties::APPEND_ONLY) {
+            bail!(
+                AppendOnly,
+                "{self} is append-only. To remove or change rows, set {} to false first.",
+                properties::APPEND_ONLY
+            );
+        }
+        Ok(())
+    }
+
+    /// Writes a checkpoint of the version after this one. The commit stands without it, so a failure is only logged.
+    pub async fn checkpoint_next(&self, lake: &Lake) {
+        let written = async {
+            checkpoint::write(&self.snapshot.clone().advance_to(self.snapshot.version + 1).await?, lake.now())
+                .await
+        };
+        if let Err(error) = written.await {
+            tracing::warn!("no checkpoint was written for {self}: {error}");
+        }
+    }
+
+    async fn catch_up(&self, lake: &Lake) -> Result<Self> {
+        let snapshot: Snapshot = self.snapshot.clone().advance().await?;
+        match &self.entry {
+            None => Self::at_path(snapshot),
+            Some(entry) if self.mid_move || snapshot.fence()?.is_some() => {
+                let current = lake.catalog.table_by_id(&entry.id).await?;
+                Self::settle(lake, current.ok_or_else(|| entry.name.not_found())?).await
+            }
+            Some(entry) => Ok(Self::new(Some(entry.clone()), snapshot)),
+        }
+    }
+}
+
+/// Until a move opens it, its destination looks like a table, and a commit there would fork the history.
+async fn refuse_unopened_destination(lake: &Lake, root: &Location) -> Result<()> {
+    let moves = lake.catalog.moves().await?;
+    if moves.iter().any(|moved| moved.destination == *root && moved.phase.is_active()) {
+        bail!(
+            TableMoved,
+            "A table is being moved to {root}. Write to it by its name; SHOW MOVES gives that."
+        );
+    }
+    Ok(())
+}
+
+/// The move knew nothing of the files that this commit adds, since no commit named them yet.
+async fn bring_files(lake: &Lake, commit: &Commit, from: &Location, to: &Location) -> Result<()> {
+    let mut jobs = Vec::new();
+    for action in commit.files.iter() {
+        let action = action?;
+        if matches!(action, crate::delta::Action::Remove(_)) {
+            continue;
+        }
+        for (path, size) in action.files()? {
+            if !path.is_absolute() {
+                jobs.push(Job { from: from.resolve(&path)?, to: to.resolve(&path)?, size });
+            }
+        }
+    }
+    copy::copy_missing(&lake.storage, &jobs, &Meter::default(), OnFault::Fail).await.map(drop)
+}

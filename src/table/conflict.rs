@@ -1,0 +1,109 @@
+//! Decides whether a commit is still right after the commits that got in before it.
+
+use std::collections::HashSet;
+
+use crate::delta::properties::TIMESTAMPS;
+use crate::delta::{Action, Add, Commit, Definition, Snapshot, Version};
+use crate::error::{ErrorClass, Result, bail};
+use crate::storage::Digest;
+
+/// Says whether a file could hold rows that a statement was looking for.
+pub(crate) type FileFilter = Box<dyn Fn(&Add) -> Result<bool> + Send + Sync>;
+
+/// Which of a table's rows a commit depends on.
+pub(crate) enum Reads {
+    /// None: a plain append, or a change of properties.
+    Nothing,
+    Everything,
+    Some {
+        files: HashSet<Digest>,
+        could_match: FileFilter,
+    },
+}
+
+/// Refuses `commit` if any version after `read`, up to `newest`, conflicts with it.
+pub(super) async fn check(
+    read: &Snapshot,
+    newest: &Snapshot,
+    commit: &mut Commit,
+    reads: &Reads,
+) -> Result<()> {
+    if newest.definition.metadata.id != read.definition.metadata.id || newest.version < read.version {
+        bail!(
+            MetadataChanged,
+            "The table at {} was replaced by another while the statement ran.",
+            newest.root()
+        );
+    }
+    // Under this level, a blind append may be ordered after a statement that began before it.
+    let write_serializable = read.properties().text("delta.isolationLevel") == Some("WriteSerializable");
+    let (mut last_move, mut last_blind) = (None, None);
+    let visit = |version: Version, action: &Action| {
+        let conflict = |class: ErrorClass, what: &str| {
+            Err(class.error(format_args!(
+                "Version {version} of the table {what} while the statement ran. Nothing was changed; run it again."
+            )))
+        };
+        match action {
+            Action::CommitInfo(info) => {
+                last_move = info.move_id().map(|_| version);
+                last_blind = (info.is_blind_append() == Some(true)).then_some(version);
+                Ok(())
+            }
+            // A move changes nothing that a statement could have relied on.
+            Action::Protocol(_) | Action::MetaData(_) if last_move == Some(version) => Ok(()),
+            Action::Protocol(_) => conflict(ErrorClass::ProtocolChanged, "changed its protocol"),
+            Action::MetaData(_) => conflict(ErrorClass::MetadataChanged, "changed its schema or properties"),
+            Action::Add(add)
+                if add.data_change
+                    && !(write_serializable
+                        && last_blind == Some(version)
+                        && commit.definition.is_none()) =>
+            {
+                match reads {
+                    Reads::Nothing => Ok(()),
+                    Reads::Some { could_match, .. } if !could_match(add)? => Ok(()),
+                    _ => conflict(
+                        ErrorClass::ConcurrentAppend,
+                        "added rows that this statement should have seen",
+                    ),
+                }
+            }
+            Action::Remove(remove) => match reads {
+                Reads::Nothing => Ok(()),
+                Reads::Some { files, .. } if !files.contains(&remove.key()) => Ok(()),
+                _ => conflict(ErrorClass::ConcurrentDelete, "removed a file that this statement read"),
+            },
+            Action::DomainMetadata(theirs)
+                if commit.domains.iter().any(|ours| ours.domain == theirs.domain) =>
+            {
+                conflict(ErrorClass::MetadataChanged, &format!("changed its {} domain", theirs.domain))
+            }
+            Action::Txn(theirs) if commit.txns.iter().any(|ours| ours.app_id == theirs.app_id) => {
+                conflict(ErrorClass::ConcurrentAppend, "recorded the progress of the same stream")
+            }
+            _ => Ok(()),
+        }
+    };
+    newest.visit_commits((read.version + 1..=newest.version).collect(), visit).await?;
+    commit.definition.as_mut().map_or(Ok(()), |ours| rebase(ours, &read.definition, &newest.definition))
+}
+
+/// Carries over what a move changed, which a definition worked out before the move would undo.
+fn rebase(ours: &mut Definition, read: &Definition, newest: &Definition) -> Result<()> {
+    if read.protocol != newest.protocol {
+        let (before, after) = (read.protocol.features(), ours.protocol.features());
+        if !after.is_superset(&before) {
+            bail!(
+                ProtocolChanged,
+                "The table moved while the statement ran. Nothing was changed; run it again."
+            );
+        }
+        ours.protocol =
+            after.difference(&before).fold(newest.protocol.clone(), |protocol, added| protocol.with(added));
+    }
+    if ours.properties().text(TIMESTAMPS) == read.properties().text(TIMESTAMPS) {
+        ours.metadata.configuration.adopt(TIMESTAMPS, newest.properties());
+    }
+    Ok(())
+}

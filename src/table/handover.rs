@@ -1,0 +1,134 @@
+//! The last two steps of a move, which whoever finds its fence can take.
+//!
+//! Several processes may be here at once, and a slow one may wake after the next move. So every write to a log is
+//! put-if-absent, and the catalog is switched only while this very move is active.
+
+use super::Lake;
+use super::mirror::{Mirror, Stage, as_plain_failure};
+use crate::catalog::Phase;
+use crate::copy::{Meter, Tally};
+use crate::delta::{Action, Direction, Fence, Log, Parent, Snapshot, respell};
+use crate::error::Result;
+use crate::storage::{Spool, missing};
+
+/// Whether the destination takes commits. Once true, this stays true.
+pub(crate) async fn is_open(lake: &Lake, fence: &Fence) -> Result<bool> {
+    let destination = lake.log(&fence.destination);
+    if lake.storage.head(&destination.commit_file(fence.opens_with)).await?.is_some() {
+        return Ok(true);
+    }
+    // That commit may have been cleaned up since, which takes a later checkpoint.
+    Ok(!destination.list_from(fence.opens_with).await?.checkpoints.is_empty())
+}
+
+/// Finishes the move whose fence is `fenced`, and returns what that still had to copy.
+pub(crate) async fn finish(lake: &Lake, fenced: &Snapshot, fence: &Fence, meter: &Meter) -> Result<Tally> {
+    let lift = (fence.direction == Direction::ToExternal).then_some(fence.opens_with);
+    let mut mirror = Mirror::new(lake, meter, &fence.destination, lift);
+    let opened_here = !is_open(lake, fence).await?;
+    if opened_here {
+        open_destination(lake, &mut mirror, fenced, fence).await.map_err(as_plain_failure)?;
+    }
+    // Step 5. After a crash before this, clients follow the fence to the open destination.
+    let (now, progress) = (lake.now(), meter.progress());
+    let switch = lake.catalog.change_move(&fence.move_id, |moved| {
+        (moved.phase, moved.lease) = (Phase::Done { fence: fence.version, at: now }, None);
+        if progress.files_total > moved.progress.files_total {
+            moved.progress = progress;
+        }
+        (moved.progress.files_done, moved.progress.bytes_done) =
+            (moved.progress.files_total, moved.progress.bytes_total);
+        true
+    });
+    switch.await?;
+    // They only make reads faster, and would have opened the old location too early.
+    if opened_here
+        && lift.is_some()
+        && let Err(error) = mirror.copy_checkpoints(&fenced.log, fence.version - 1).await
+    {
+        tracing::warn!("the checkpoints of {} were not copied back: {error}", fence.table);
+    }
+    Ok(mirror.copied)
+}
+
+/// Step 4. After a crash in here the table has no location that takes commits: readers use the version before the
+/// fence, and the next writer repeats this step.
+async fn open_destination(
+    lake: &Lake,
+    mirror: &mut Mirror<'_>,
+    fenced: &Snapshot,
+    fence: &Fence,
+) -> Result<()> {
+    let destination = mirror.destination.clone();
+    let last = fence.version.saturating_sub(1);
+    let mut closing = fence.closing_commit(&fenced.definition, fenced.root());
+    if fence.copied_through < last {
+        mirror.through = Some(fence.copied_through);
+        mirror.catch_up(fenced.clone().before_fence(), Stage::AfterFence).await?;
+    }
+    if fence.respells_paths {
+        let mut files = fenced.files();
+        while let Some(adds) = files.next().await? {
+            for add in adds {
+                if let Some(mut respelled) = respell(&add, fenced.root(), &fence.destination)? {
+                    respelled.data_change = false;
+                    closing.files.push(&Action::Remove(add.remove(lake.now(), false)))?;
+                    closing.files.push(&Action::Add(respelled))?;
+                }
+            }
+        }
+    }
+
+    // F at the destination is the fence's commit info alone.
+    let info = fenced
+        .log
+        .commit_info(fence.version)
+        .await?
+        .ok_or_else(|| missing(&fenced.log.commit_file(fence.version)))?;
+    let mut time = info.0.get("timestamp").and_then(serde_json::Value::as_i64).unwrap_or(0);
+    let mut start = Spool::default();
+    start.push_json_line(&Action::CommitInfo(info))?;
+    let file = destination.commit_file(fence.version);
+    if !lake.storage.create(&file, &start, Some(time)).await? {
+        return Err(foreign_commit(fence, &destination, fence.version));
+    }
+    // The first in-commit timestamp has to exceed the file time of the commit before it.
+    if !file.is_local() && !fenced.definition.has_in_commit_timestamps() {
+        time = lake.storage.head(&file).await?.map_or(time, |file| file.modified.max(time));
+    }
+    let parent = Parent { version: fence.version, definition: &fenced.definition, time, row_id_domain: None };
+    let (version, now) = (fence.version + 1, lake.now().max(time + 1));
+    if !lake
+        .storage
+        .create(&destination.commit_file(version), &closing.encode(Some(&parent), now)?, Some(now))
+        .await?
+        && destination.commit_info(version).await?.is_some_and(|info| info.move_id() != Some(&fence.move_id))
+    {
+        return Err(foreign_commit(fence, &destination, version));
+    }
+    if fence.direction == Direction::ToManaged {
+        return Ok(());
+    }
+
+    // Only a checkpoint can bridge commits that were cleaned up after the fence.
+    if mirror.has_gap {
+        mirror.copy_checkpoints(&fenced.log, last).await?;
+    }
+    // Lifting the old fence comes last, so that nobody sees the old location without the commits above it.
+    let parked = Mirror::parked_lift(&destination, fence.opens_with);
+    let lift = lake.storage.spool(&parked).await?.ok_or_else(|| missing(&parked))?;
+    let time = lake.storage.head(&parked).await?.map(|file| file.modified);
+    if !lake.storage.create(&destination.commit_file(fence.opens_with), &lift, time).await? {
+        return Err(foreign_commit(fence, &destination, fence.opens_with));
+    }
+    Ok(())
+}
+
+fn foreign_commit(fence: &Fence, destination: &Log, version: u64) -> crate::Error {
+    let file = destination.commit_file(version);
+    let message = format!(
+        "Something else has written {file}, so {} cannot move there. Move that file away and try again.",
+        fence.table
+    );
+    fence.direction.failure("DESTINATION_CHANGED", message)
+}

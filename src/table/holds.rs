@@ -1,0 +1,57 @@
+//! Collects the folders outside a table's root that it reads, so that no clean-up of ours empties them.
+
+use std::collections::BTreeSet;
+
+use super::Lake;
+use crate::delta::{Action, Snapshot};
+use crate::error::Result;
+use crate::storage::Location;
+
+/// Beyond this many, folders give way to their parents. A hold that is too wide only costs a deleter a look.
+const MOST_FOLDERS: usize = 64;
+
+#[derive(Debug, Default)]
+pub(crate) struct Holds(BTreeSet<Location>);
+
+impl Holds {
+    /// What any version in a table's log reads outside its root.
+    pub async fn of_history(snapshot: &Snapshot) -> Result<Self> {
+        let mut holds = Self::default();
+        let listing = snapshot.log.list().await?;
+        snapshot.visit_history(&listing, |action| holds.note_action(action, snapshot.root())).await?;
+        Ok(holds)
+    }
+
+    /// A file named by an absolute path stays where it is when its table moves, even from inside the root.
+    pub fn note_action(&mut self, action: &Action, root: &Location) -> Result<()> {
+        for (path, _) in action.files()? {
+            if path.is_absolute() || path.as_str().contains("..") {
+                self.note(&root.resolve(&path)?);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn note(&mut self, file: &Location) {
+        if self.0.iter().any(|folder| folder.contains(file)) {
+            return;
+        }
+        let mut folder = file.parent();
+        while folder.name().contains('=') {
+            folder = folder.parent();
+        }
+        self.0.insert(folder);
+        if self.0.len() > MOST_FOLDERS {
+            self.0 = self.0.iter().map(Location::parent).collect();
+        }
+    }
+
+    /// Records the holds. This comes before the commit that needs them.
+    pub async fn take(&mut self, lake: &Lake, holder: &Location) -> Result<()> {
+        // A deleter knows its table by the real path, and another engine's log may go through a link.
+        let real =
+            |folder: Location| folder.local_path().map_or(Ok(folder), |path| Location::from_path(&path));
+        let folders = std::mem::take(&mut self.0).into_iter().map(real).collect::<Result<Vec<_>>>()?;
+        if folders.is_empty() { Ok(()) } else { lake.catalog.hold(holder, &folders).await }
+    }
+}

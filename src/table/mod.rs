@@ -1,0 +1,203 @@
+//! A table as a statement sees it: found by name or path, followed through a move, and committed to.
+
+mod commit;
+mod conflict;
+pub(crate) mod handover;
+mod holds;
+mod mirror;
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub(crate) use self::conflict::Reads;
+pub(crate) use self::holds::Holds;
+pub(crate) use self::mirror::{Mirror, ORIGIN_FILE, Stage};
+use crate::catalog::{Catalog, TableEntry, TableName, quote};
+use crate::clock::{Clock, Millis};
+use crate::copy::{Meter, Observer};
+use crate::delta::{Access, Commit, Log, Snapshot, Version};
+use crate::error::{ErrorClass, Result, bail};
+use crate::storage::{Location, Storage};
+
+/// Each step follows one move that ended since the step before, so this is never reached in earnest.
+const MOST_FENCES: usize = 64;
+
+/// What the core runs on. Tests swap in their own storage and clock.
+#[derive(Debug)]
+pub(crate) struct Lake {
+    pub storage: Arc<Storage>,
+    pub catalog: Catalog,
+    pub clock: Arc<dyn Clock>,
+    pub user: String,
+    pub observer: Option<Observer>,
+    /// Where this machine's processes show that they are alive.
+    pub lease_folder: PathBuf,
+}
+
+impl Lake {
+    pub fn now(&self) -> Millis {
+        self.clock.now()
+    }
+
+    pub fn log(&self, root: &Location) -> Log {
+        Log::new(&self.storage, root)
+    }
+
+    pub fn meter(&self) -> Meter {
+        Meter::new(self.observer.clone())
+    }
+
+    pub fn new_commit(&self, operation: &str) -> Commit {
+        Commit::new(operation, &self.user)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum TableRef {
+    Name(TableName),
+    Path(Location),
+}
+
+impl fmt::Display for TableRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Name(name) => name.fmt(f),
+            Self::Path(location) => write!(f, "delta.{}", quote(&location.to_string())),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum AsOf {
+    Version(Version),
+    Time(Millis),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Table {
+    /// Absent for a table that was named by its path.
+    pub entry: Option<TableEntry>,
+    /// Never a fence.
+    pub snapshot: Snapshot,
+    /// Whether the catalog's location held a fence, so that a move is waiting to be finished.
+    mid_move: bool,
+}
+
+impl Table {
+    /// A table that no move has touched since `snapshot` was read.
+    pub fn new(entry: Option<TableEntry>, snapshot: Snapshot) -> Self {
+        Self { entry, snapshot, mid_move: false }
+    }
+
+    /// The newest version. This writes nothing and waits for nobody, whatever a move is doing.
+    pub async fn open(lake: &Lake, reference: &TableRef) -> Result<Self> {
+        match reference {
+            TableRef::Name(name) => Self::read(lake, Self::entry(lake, name).await?).await,
+            TableRef::Path(root) => Self::at_path(Snapshot::require(&lake.log(root)).await?),
+        }
+    }
+
+    pub async fn find(lake: &Lake, reference: &TableRef) -> Result<Option<Self>> {
+        match reference {
+            TableRef::Name(name) => match lake.catalog.table(name).await? {
+                Some(entry) => Self::read(lake, entry).await.map(Some),
+                None => Ok(None),
+            },
+            TableRef::Path(root) => Snapshot::latest(&lake.log(root)).await?.map(Self::at_path).transpose(),
+        }
+    }
+
+    pub async fn entry(lake: &Lake, name: &TableName) -> Result<TableEntry> {
+        match lake.catalog.table(name).await? {
+            Some(entry) => Ok(entry),
+            None => lake.catalog.schema(&name.schema).await.and(Err(name.not_found())),
+        }
+    }
+
+    pub fn at_path(snapshot: Snapshot) -> Result<Self> {
+        match snapshot.fence()? {
+            Some(fence) => Err(fence.moved_error(snapshot.root())),
+            None => Ok(Self::new(None, snapshot)),
+        }
+    }
+
+    pub async fn read(lake: &Lake, entry: TableEntry) -> Result<Self> {
+        Self::follow(lake, entry, false).await
+    }
+
+    /// Like [`Self::read`], but finishes any move that has written its fence.
+    pub async fn settle(lake: &Lake, entry: TableEntry) -> Result<Self> {
+        Self::follow(lake, entry, true).await
+    }
+
+    async fn follow(lake: &Lake, mut entry: TableEntry, finish: bool) -> Result<Self> {
+        let mut mid_move = false;
+        for _ in 0..MOST_FENCES {
+            let snapshot =
+                Snapshot::require(&lake.log(&entry.location)).await.map_err(|error| match error.class() {
+                    ErrorClass::MissingDeltaTable => {
+                        error.note(format_args!("That is the location of {}.", entry.name))
+                    }
+                    _ => error,
+                })?;
+            let Some(fence) = snapshot.fence()? else {
+                return Ok(Self { entry: Some(entry), snapshot, mid_move });
+            };
+            // Another warehouse's move takes the table out of our hands.
+            if lake.catalog.find_move(&fence.move_id).await?.is_none() {
+                return Err(fence.moved_error(snapshot.root()).note("Another catalog moved it."));
+            }
+            mid_move = !finish;
+            if finish {
+                handover::finish(lake, &snapshot, &fence, &lake.meter()).await?;
+            } else if !handover::is_open(lake, &fence).await? {
+                // Nobody can commit anywhere until the destination opens, so this is the newest version.
+                let snapshot = snapshot.at(fence.version.saturating_sub(1)).await?;
+                return Ok(Self { entry: Some(entry), snapshot, mid_move });
+            }
+            (entry.kind, entry.location) = (fence.direction.into(), fence.destination);
+        }
+        bail!(DamagedLog, "The locations of {} point at each other, and none holds the table.", entry.name)
+    }
+
+    /// The table as it was, or is, provided that `access` can honour its features.
+    pub async fn as_of(&self, as_of: Option<AsOf>, access: Access) -> Result<Snapshot> {
+        // An old version is no safer to trust than the newest, if we cannot tell what the newest demands.
+        self.snapshot.definition.check(Access::Read, self)?;
+        let snapshot = match as_of {
+            None => self.snapshot.clone(),
+            Some(AsOf::Version(version)) => self.snapshot.at(version).await?,
+            Some(AsOf::Time(time)) => self.snapshot.at(self.snapshot.version_at(time).await?).await?,
+        };
+        snapshot.definition.check(access, self).map(|()| snapshot)
+    }
+
+    /// The earliest of `read` that is a version of this same table, else this one.
+    pub fn rewound_to(self, read: impl IntoIterator<Item = Self>) -> Self {
+        let same = |other: &Self| {
+            other.reference() == self.reference() || other.snapshot.root() == self.snapshot.root()
+        };
+        match read.into_iter().filter(same).min_by_key(|other| other.snapshot.version) {
+            Some(Self { snapshot, mid_move, .. }) => Self { snapshot, mid_move, ..self },
+            None => self,
+        }
+    }
+
+    pub fn check(&self, access: Access) -> Result<()> {
+        self.snapshot.definition.check(access, self)
+    }
+
+    pub fn reference(&self) -> TableRef {
+        match &self.entry {
+            Some(entry) => TableRef::Name(entry.name.clone()),
+            None => TableRef::Path(self.snapshot.root().clone()),
+        }
+    }
+}
+
+impl fmt::Display for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.reference().fmt(f)
+    }
+}

@@ -1,0 +1,257 @@
+//! `CLONE`: one commit, built from one snapshot of the source.
+//!
+//! Add actions keep their statistics, partition values, tags and deletion vectors, so no table feature has to be
+//! understood row by row. `placement` decides where each file goes, and `diff` what a `REPLACE` can leave alone.
+
+mod diff;
+mod placement;
+
+use self::diff::Diff;
+use self::placement::Placement;
+use super::Warehouse;
+use super::site::{self, Site, Target};
+use crate::copy::{CopyPlan, Inventory, OnFault, Tally};
+use crate::delta::properties::{APPEND_ONLY, ROW_ID_COLUMN, ROW_VERSION_COLUMN};
+use crate::delta::schema::ColumnMapping;
+use crate::delta::{
+    Access, Action, Add, CLUSTERING_DOMAINS, Commit, DataFile, Definition, Domain, Log, Rows, Snapshot,
+};
+use crate::error::{Result, bail};
+use crate::table::{AsOf, Holds, Lake, Reads, Table, TableRef};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Depth {
+    Deep,
+    Shallow,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct CloneRequest {
+    pub source: TableRef,
+    pub as_of: Option<AsOf>,
+    pub target: Target,
+    pub depth: Depth,
+    pub properties: Vec<(String, String)>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct CloneMetrics {
+    pub source: Tally,
+    pub removed: Tally,
+    /// Data files only, and only those that this run copied.
+    pub copied: Tally,
+}
+
+impl Warehouse {
+    /// Returns `None` if `IF NOT EXISTS` found a table.
+    pub(crate) async fn clone_table(&self, request: &CloneRequest) -> Result<Option<CloneMetrics>> {
+        request.target.tolerate(clone(&self.lake, request).await)
+    }
+}
+
+async fn clone(lake: &Lake, request: &CloneRequest) -> Result<Option<CloneMetrics>> {
+    let target = &request.target;
+    let source = Table::open(lake, &request.source).await?.as_of(request.as_of, Access::Commit).await?;
+    if let Some(location) =
+        target.explicit_location().filter(|location| location.below(source.root()).is_some())
+    {
+        bail!(
+            LocationOverlap,
+            "{location} is inside the source, whose VACUUM would delete the clone. Choose another location."
+        );
+    }
+    let definition = cloned_definition(&source, request, lake)?;
+    let (table, recovered) = match target.site(lake, &source.definition.metadata.id).await? {
+        Site::Taken => return Ok(None),
+        Site::Existing(table) => (*table, false),
+        Site::Recovered(table) => (*table, true),
+        Site::New(site) => {
+            if request.depth == Depth::Deep {
+                site.claim(Some(&source.definition.metadata.id)).await?;
+            }
+            let mut draft = Draft::new(lake, request, &source, definition, None).add_files(&site.log).await?;
+            draft.copy_and_hold(&site.log).await?;
+            site.commit(lake, &mut draft.commit).await?;
+            site.publish(lake).await?;
+            site.checkpoint(lake).await;
+            draft.inventory.sweep(&lake.storage).await;
+            return Ok(Some(draft.metrics));
+        }
+    };
+
+    table.check(Access::Commit)?;
+    let current = &table.snapshot;
+    let mut draft =
+        Draft::new(lake, request, &source, definition, Some(current)).add_files(&current.log).await?;
+    // A replica of an append-only table has to follow its source's compactions.
+    if draft.metrics.removed.files > 0 && !source.properties().is_true(APPEND_ONLY) {
+        table.check_may_remove_rows()?;
+    }
+    draft.copy_and_hold(&current.log).await?;
+    let Draft { commit, metrics, mut inventory, .. } = draft;
+    if recovered && commit.files.is_empty() && commit.definition.is_none() {
+        return Ok(Some(metrics));
+    }
+    let entry = table.entry.clone();
+    let before = table.commit(lake, commit, &Reads::Everything).await?;
+    target.name_if_new(lake, entry.as_ref(), before.snapshot.root()).await?;
+    inventory.sweep(&lake.storage).await;
+    Ok(Some(metrics))
+}
+
+fn cloned_definition(source: &Snapshot, request: &CloneRequest, lake: &Lake) -> Result<Definition> {
+    let mut definition = source.definition.clone();
+    definition.metadata.id = uuid::Uuid::new_v4().to_string();
+    definition.metadata.name = None;
+    definition.metadata.created_time = Some(lake.now());
+    // It names a version of the source.
+    definition.metadata.configuration.remove("delta.requireCheckpointProtectionBeforeVersion");
+    if definition.properties().contains_key(ROW_ID_COLUMN) {
+        definition.rename_row_tracking_columns();
+    }
+    if !request.properties.is_empty() {
+        definition.set_properties(&request.properties, Rows::Readded)?;
+    }
+    Ok(definition)
+}
+
+/// A clone's commit, and the copies that must come before it.
+struct Draft<'a> {
+    lake: &'a Lake,
+    depth: Depth,
+    source: &'a Snapshot,
+    current: Option<&'a Snapshot>,
+    tracks_rows: bool,
+    commit: Commit,
+    metrics: CloneMetrics,
+    copies: CopyPlan,
+    inventory: Inventory,
+    holds: Holds,
+}
+
+impl<'a> Draft<'a> {
+    fn new(
+        lake: &'a Lake,
+        request: &CloneRequest,
+        source: &'a Snapshot,
+        mut definition: Definition,
+        current: Option<&'a Snapshot>,
+    ) -> Self {
+        let mut commit = lake.new_commit("CLONE");
+        commit.parameter("source", &request.source);
+        commit.parameter("sourceVersion", source.version);
+        commit.parameter("isShallow", request.depth == Depth::Shallow);
+        for name in CLUSTERING_DOMAINS {
+            match (source.domains.get(name), current.and_then(|current| current.domains.get(name))) {
+                (Some(new), old) if Some(new) != old => commit.domains.push(new.clone()),
+                (None, Some(old)) => commit.domains.push(Domain { removed: true, ..old.clone() }),
+                _ => {}
+            }
+        }
+        // A stream that is pointed at a full copy can go on where it was.
+        if request.depth == Depth::Deep {
+            let is_new = |txn: &&crate::delta::Txn| {
+                current.is_none_or(|current| current.txns.get(&txn.app_id) != Some(txn))
+            };
+            commit.txns = source.txns.values().filter(is_new).cloned().collect();
+        }
+        if let Some(current) = current {
+            definition.succeed(&current.definition, &request.properties);
+            let ours = current.properties().text(ROW_ID_COLUMN);
+            if definition.properties().contains_key(ROW_ID_COLUMN)
+                && ours.is_some()
+                && ours != source.properties().text(ROW_ID_COLUMN)
+            {
+                definition.metadata.configuration.adopt(ROW_ID_COLUMN, current.properties());
+                definition.metadata.configuration.adopt(ROW_VERSION_COLUMN, current.properties());
+            }
+        }
+        let tracks_rows = definition.tracks_rows();
+        // A change of metadata stops the target's streams and fails its writers, so none is made for nothing.
+        commit.definition = Some(definition)
+            .filter(|definition| current.is_none_or(|current| *definition != current.definition));
+        let (metrics, copies, inventory, holds) = Default::default();
+        Self {
+            lake,
+            depth: request.depth,
+            source,
+            current,
+            tracks_rows,
+            commit,
+            metrics,
+            copies,
+            inventory,
+            holds,
+        }
+    }
+
+    /// Works out the file actions and the copies. It writes nothing.
+    async fn add_files(mut self, target: &Log) -> Result<Self> {
+        let mut diff = Diff::against(self.current, self.tracks_rows).await?;
+        let mut keeps_names = false;
+        if self.depth == Depth::Deep {
+            self.inventory = Inventory::take(&self.lake.storage, &target.root).await?;
+            keeps_names =
+                site::origin(target).await?.is_some_and(|id| id == self.source.definition.metadata.id);
+        }
+        let placement =
+            Placement { source: self.source, target: &target.root, depth: self.depth, keeps_names };
+        let mut files = self.source.files();
+        while let Some(adds) = files.next().await? {
+            for mut add in adds {
+                self.metrics.source.count(add.size);
+                if self.tracks_rows && add.num_records().is_none() {
+                    self.count_rows(&mut add).await?;
+                }
+                let placed = placement.place(add, &diff, &self.inventory)?;
+                placed.outside.iter().for_each(|file| self.holds.note(file));
+                for job in &placed.copies {
+                    if let (true, Some(size)) = (self.copies.add(job, &self.inventory)?, job.size) {
+                        self.metrics.copied.count(size);
+                    }
+                }
+                if let Some(add) = diff.admit(placed.add) {
+                    self.commit.files.push(&Action::Add(add))?;
+                }
+            }
+        }
+        if let Some(current) = self.current {
+            let mut files = current.files();
+            while let Some(adds) = files.next().await? {
+                for add in adds.iter().filter(|add| !diff.survives(add)) {
+                    self.metrics.removed.count(add.size);
+                    self.commit.files.push(&Action::Remove(add.remove(self.lake.now(), true)))?;
+                }
+            }
+        }
+        let CloneMetrics { source, removed, copied } = self.metrics;
+        for (key, value) in [
+            ("sourceTableSize", source.bytes),
+            ("sourceNumOfFiles", source.files),
+            ("numRemovedFiles", removed.files),
+            ("numCopiedFiles", copied.files),
+            ("removedFilesSize", removed.bytes),
+            ("copiedFilesSize", copied.bytes),
+        ] {
+            self.commit.metric(key, value);
+        }
+        Ok(self)
+    }
+
+    /// Row ids are handed out by count, which an old writer may not have recorded.
+    async fn count_rows(&self, add: &mut Add) -> Result<()> {
+        let rows = DataFile::open(&self.source.log, add, ColumnMapping::None).await?.row_count();
+        add.stats = Some(serde_json::json!({ "numRecords": rows }).to_string());
+        Ok(())
+    }
+
+    /// Makes sure of every file before the commit names it.
+    async fn copy_and_hold(&mut self, target: &Log) -> Result<()> {
+        let copies =
+            std::mem::take(&mut self.copies).run(&self.lake.storage, &self.lake.meter(), OnFault::Fail).await;
+        copies.map_err(|error| {
+            error.note("Nothing was committed, and a rerun keeps the copies made so far.")
+        })?;
+        self.holds.take(self.lake, &target.root).await
+    }
+}

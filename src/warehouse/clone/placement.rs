@@ -1,0 +1,111 @@
+//! Decides what a clone calls each of its source's files.
+//!
+//! In a deep clone, a name stands for the same bytes for ever. So older versions keep reading their own rows, and a
+//! copy that is already there, from an earlier version or an interrupted run, needs no second look. A table id
+//! never reuses a file name, but a table that was dropped and made again may. Hence only the source that a folder
+//! was first cloned from keeps its names there. Any other file gets a name made from what identifies it.
+
+use uuid::Uuid;
+
+use super::Depth;
+use super::diff::Diff;
+use crate::copy::{Inventory, Job};
+use crate::delta::{Add, DeletionVector, Snapshot};
+use crate::error::{Result, error};
+use crate::storage::{Location, LogPath};
+
+pub(super) struct Placement<'a> {
+    pub source: &'a Snapshot,
+    pub target: &'a Location,
+    pub depth: Depth,
+    pub keeps_names: bool,
+}
+
+pub(super) struct Placed {
+    pub add: Add,
+    pub copies: Vec<Job>,
+    /// The files that the clone goes on reading outside its root.
+    pub outside: Vec<Location>,
+}
+
+impl Placement<'_> {
+    pub fn place(&self, mut add: Add, diff: &Diff, inventory: &Inventory) -> Result<Placed> {
+        let (mut copies, mut outside) = (Vec::new(), Vec::new());
+        let file = self.source.root().resolve(&add.path)?;
+        add.path = match (file.below(self.target), self.depth) {
+            // A table can be cloned back from its own clone, and then has the file already.
+            (Some(name), _) => LogPath::relative(name),
+            (None, Depth::Shallow) => {
+                let path = LogPath::absolute(&file);
+                outside.push(file);
+                path
+            }
+            (None, Depth::Deep) => {
+                let name = self.name_data_file(&file, &add, diff, inventory);
+                copies.push(Job { from: file, to: self.target.child(&name), size: Some(add.size) });
+                LogPath::relative(&name)
+            }
+        };
+        if let Some(vector) = &mut add.deletion_vector
+            && let Some(file) = vector.file(self.source.root())?
+        {
+            *vector = match (file.below(self.target).and_then(|name| vector.at_name(name)), self.depth) {
+                (Some(relative), _) => relative,
+                (None, Depth::Shallow) => {
+                    let absolute = vector.at_url(&file);
+                    outside.push(file);
+                    absolute
+                }
+                (None, Depth::Deep) => {
+                    let own = self
+                        .own_name(&file)
+                        .filter(|name| self.keeps_names && vector.at_name(name).is_some());
+                    let name = own
+                        .map_or_else(|| DeletionVector::file_name(self.identify(&file, "")), str::to_owned);
+                    copies.push(Job { from: file, to: self.target.child(&name), size: None });
+                    vector
+                        .at_name(&name)
+                        .ok_or_else(|| error!(Internal, "{name} is no name for a deletion vector."))?
+                }
+            };
+        }
+        Ok(Placed { add, copies, outside })
+    }
+
+    fn name_data_file(&self, file: &Location, add: &Add, diff: &Diff, inventory: &Inventory) -> String {
+        let own = self.own_name(file);
+        let derived = || {
+            let id =
+                self.identify(file, &format!("{} {}", add.size, add.modification_time)).simple().to_string();
+            let folder = own.and_then(|name| name.strip_suffix(file.name())).unwrap_or_default();
+            // Clones of clones would otherwise grow a name until the file system refuses it.
+            let name = Some(file.name()).filter(|name| name.len() < 200).unwrap_or("part.parquet");
+            format!("{folder}{}-{name}", &id[..24])
+        };
+        let Some(own) = own.filter(|_| self.keeps_names) else { return derived() };
+        // A writer that breaks the protocol may still have reused the name. Size and time show most of those.
+        let usable = diff.resembles(&LogPath::relative(own), add).unwrap_or_else(|| {
+            match inventory.size(&self.target.child(own)) {
+                Some(size) => {
+                    size == add.size && diff.resembles(&LogPath::relative(&derived()), add).is_none()
+                }
+                None => true,
+            }
+        });
+        if usable { own.to_owned() } else { derived() }
+    }
+
+    /// A file's name below the source's root, unless it would land among the target's own records.
+    fn own_name<'f>(&self, file: &'f Location) -> Option<&'f str> {
+        file.below(self.source.root()).filter(|name| crate::delta::is_data_name(name))
+    }
+
+    /// The same for a file of the source wherever the source has moved. These ids are stored, so they never change.
+    fn identify(&self, file: &Location, details: &str) -> Uuid {
+        let name = self.own_name(file).map_or_else(|| file.url(), str::to_owned);
+        Uuid::new_v5(
+            &Uuid::NAMESPACE_URL,
+            format!("{}\n{name}\n{details}", self.source.definition.metadata.id).as_bytes(),
+        )
+    }
+}

@@ -1,0 +1,54 @@
+//! Tells a live owner of a lease from a dead one.
+//!
+//! An owner locks a file named after its token. The system drops the lock when the process dies, however it dies,
+//! so on the same machine death is certain at once. From another machine, only expiry shows it.
+
+use std::fs::File;
+use std::path::PathBuf;
+
+use crate::catalog::Lease;
+use crate::clock::Millis;
+use crate::table::Lake;
+
+pub(super) struct Owner {
+    pub token: String,
+    path: PathBuf,
+    _lock: Option<File>,
+}
+
+fn lock_path(lake: &Lake, token: &str) -> PathBuf {
+    lake.lease_folder.join(format!("lakeshift-{}.lease", token.replace(['/', '\\'], "_")))
+}
+
+impl Owner {
+    pub fn new(lake: &Lake) -> Self {
+        let token = uuid::Uuid::new_v4().to_string();
+        let path = lock_path(lake, &token);
+        let lock = std::fs::create_dir_all(&lake.lease_folder).and_then(|()| File::create_new(&path));
+        let lock = lock.ok().filter(|file| file.try_lock().is_ok());
+        // Without a lock there must be no file, or it would read as a certain death.
+        if lock.is_none() {
+            _ = std::fs::remove_file(&path);
+        }
+        Self { token, path, _lock: lock }
+    }
+
+    pub fn lease(&self, lake: &Lake, duration: Millis) -> Lease {
+        Lease { token: self.token.clone(), expires_at: lake.now() + duration }
+    }
+
+    /// For an owner whose token the catalog no longer holds. Any other leaves its file as proof of its death.
+    pub fn retire(self) {
+        _ = std::fs::remove_file(&self.path);
+    }
+}
+
+pub(super) fn is_alive(lake: &Lake, lease: &Lease) -> bool {
+    let dead = File::open(lock_path(lake, &lease.token)).is_ok_and(|file| file.try_lock_shared().is_ok());
+    lease.expires_at > lake.now() && !dead
+}
+
+/// Removes the file of a dead owner whose lease has been taken over.
+pub(super) fn bury(lake: &Lake, lease: &Lease) {
+    _ = std::fs::remove_file(lock_path(lake, &lease.token));
+}

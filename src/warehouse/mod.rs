@@ -1,0 +1,140 @@
+//! The core: what each statement does, with no SQL and no DataFusion.
+
+pub(crate) mod alter;
+pub(crate) mod clone;
+pub(crate) mod create;
+pub(crate) mod describe;
+pub(crate) mod insert;
+mod lease;
+mod register;
+pub(crate) mod relocate;
+pub(crate) mod site;
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use futures::stream::BoxStream;
+use object_store::ObjectStore;
+
+use crate::catalog::{Address, Catalog};
+use crate::clock::{Clock, SystemClock};
+use crate::copy::{Observer, Progress};
+use crate::error::{Result, bail};
+use crate::storage::{Location, Storage, failure};
+use crate::table::Lake;
+
+/// Rows on their way into a table, with its columns in its order and types.
+pub(crate) type RowStream = BoxStream<'static, Result<RecordBatch>>;
+
+/// A catalog of Delta tables, and the storage for those that it manages.
+///
+/// Clones of it are cheap and share their connections. Any number of processes can open the same warehouse.
+#[derive(Clone, Debug)]
+pub struct Warehouse {
+    pub(crate) lake: Arc<Lake>,
+}
+
+impl Warehouse {
+    /// Opens the warehouse in a local folder, and makes it on first use.
+    pub async fn open(folder: impl AsRef<std::path::Path>) -> Result<Self> {
+        let builder =
+            WarehouseBuilder { root: Some(Location::from_path(folder.as_ref())), ..Self::builder() };
+        builder.open().await
+    }
+
+    /// Starts to open a warehouse that has another catalog, lies in an object store, or reports progress.
+    pub fn builder() -> WarehouseBuilder {
+        WarehouseBuilder {
+            root: None,
+            catalog: None,
+            observer: None,
+            stores: Vec::new(),
+            clock: Arc::new(SystemClock),
+        }
+    }
+
+    /// The folder or URL of the warehouse.
+    pub fn location(&self) -> String {
+        self.lake.catalog.root().to_string()
+    }
+}
+
+/// The options of a [`Warehouse`]. A mistake in one is reported by [`open`](Self::open).
+#[must_use]
+pub struct WarehouseBuilder {
+    root: Option<Result<Location>>,
+    catalog: Option<Result<Address>>,
+    observer: Option<Observer>,
+    stores: Vec<(String, Arc<dyn ObjectStore>)>,
+    pub(crate) clock: Arc<dyn Clock>,
+}
+
+impl WarehouseBuilder {
+    /// The folder or URL that holds managed tables. A catalog remembers it, so it may be left out once a
+    /// [`catalog`](Self::catalog) has been used with it.
+    pub fn location(self, location: &str) -> Self {
+        Self { root: Some(Location::parse(location)), ..self }
+    }
+
+    /// A `postgres://` URL or the path of an SQLite file. The default is `catalog.db` in a local warehouse.
+    pub fn catalog(self, catalog: &str) -> Self {
+        Self { catalog: Some(Address::parse(catalog)), ..self }
+    }
+
+    /// Has `observer` called as clones and moves copy files. It is called often and from any thread, and the copy
+    /// waits for it.
+    pub fn on_progress(self, observer: impl Fn(Progress) + Send + Sync + 'static) -> Self {
+        Self { observer: Some(Observer(Arc::new(observer))), ..self }
+    }
+
+    /// Serves a bucket, such as `s3://sales`, from `store` in place of a client set up from the environment.
+    pub fn object_store(mut self, bucket: &str, store: Arc<dyn ObjectStore>) -> Self {
+        self.stores.push((bucket.to_owned(), store));
+        self
+    }
+
+    /// Opens the warehouse, and makes it on first use.
+    pub async fn open(self) -> Result<Warehouse> {
+        Ok(Warehouse { lake: Arc::new(self.open_lake().await?) })
+    }
+
+    pub(crate) async fn open_lake(self) -> Result<Lake> {
+        let Self { root, catalog, observer, stores, clock } = self;
+        let storage = Storage::default();
+        for (bucket, store) in stores {
+            match Location::parse(&bucket)? {
+                bucket if !bucket.is_local() => storage.register(&bucket, store),
+                _ => bail!(
+                    InvalidLocation,
+                    "An object store is registered for a URL such as s3://bucket, not for a local path."
+                ),
+            }
+        }
+        let root = root.transpose()?;
+        let address = match (catalog.transpose()?, &root) {
+            (Some(address), _) => address,
+            (None, Some(root)) if root.is_local() => Address::Sqlite(root.child("catalog.db")),
+            (None, Some(_)) => bail!(
+                InvalidArgument,
+                "A warehouse in an object store needs a catalog: a postgres:// URL or a local file."
+            ),
+            (None, None) => bail!(InvalidArgument, "A warehouse needs a location or a catalog."),
+        };
+        if let Some(root) = &root {
+            storage.store(root)?;
+        }
+        if let Address::Sqlite(file) = &address
+            && let Some(folder) = file.parent().local_path()
+        {
+            std::fs::create_dir_all(folder)
+                .map_err(|error| failure("make the folder", &file.parent(), error))?;
+        }
+        let user = ["USER", "LOGNAME", "USERNAME"]
+            .iter()
+            .find_map(|name| std::env::var(name).ok().filter(|user| !user.is_empty()));
+        let user = user.unwrap_or_else(|| "unknown".into());
+        let catalog = Catalog::open(address, root, &user, clock.now()).await?;
+        let lease_folder = catalog.root().child("leases").local_path().unwrap_or_else(std::env::temp_dir);
+        Ok(Lake { storage: Arc::new(storage), catalog, clock, user, observer, lease_folder })
+    }
+}

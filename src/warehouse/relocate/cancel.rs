@@ -1,0 +1,199 @@
+//! `CANCEL MOVE`: abandons a move that has not written its fence.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use super::super::Warehouse;
+use super::super::lease::{self, Owner};
+use crate::catalog::{Move, Phase, TableName};
+use crate::clock::{HOUR, Millis};
+use crate::delta::{Action, Direction, Snapshot, is_data_name};
+use crate::error::{Error, ErrorClass, Result};
+use crate::storage::{Digest, Location};
+use crate::table::{Lake, Mirror, Table, handover};
+
+/// A delete cannot be made conditional, and the next rollback reuses the names that this cancel deletes. So unless
+/// the canceller's death is certain, nobody takes over until a delete that it had sent is long overdue.
+const CANCEL_LEASE: Millis = HOUR;
+
+const DELETES_PER_RENEWAL: usize = 1000;
+
+impl Warehouse {
+    pub(crate) async fn cancel_move(&self, name: &TableName) -> Result<Move> {
+        let lake = &*self.lake;
+        let last = lake.catalog.moves_of(&Table::entry(lake, name).await?).await?.pop();
+        let Some(active) = last.filter(|last| last.phase.is_active()) else {
+            return Err(refusal(
+                "NO_ACTIVE_MOVE",
+                format!("{name} is not being moved. SHOW MOVES lists the moves."),
+            ));
+        };
+        cancel(lake, name, &active).await.map(|()| active)
+    }
+}
+
+fn refusal(subclass: &'static str, message: String) -> Error {
+    ErrorClass::CancelMoveFailed.error(message).because(subclass)
+}
+
+pub(super) async fn cancel(lake: &Lake, name: &TableName, active: &Move) -> Result<()> {
+    let owner = Owner::new(lake);
+    let mut earlier = None;
+    let begin = |moved: &mut Move| {
+        let cancelling = matches!(moved.phase, Phase::Cancelling { .. });
+        earlier = moved.lease.replace(owner.lease(lake, CANCEL_LEASE));
+        moved.phase = Phase::Cancelling { fence: moved.phase.fence() };
+        !(cancelling
+            && moved.direction == Direction::ToExternal
+            && earlier.as_ref().is_some_and(|lease| lease::is_alive(lake, lease)))
+    };
+    let Some(record) = lake.catalog.change_move(&active.id, begin).await? else {
+        owner.retire();
+        return match lake.catalog.find_move(&active.id).await?.map(|moved| moved.phase) {
+            Some(Phase::Cancelled { .. }) => Ok(()),
+            Some(Phase::Done { .. }) => Err(too_late(name)),
+            _ => Err(refusal(
+                "CONCURRENT_CANCEL",
+                format!("Another process is cancelling the move of {name}. Follow it with SHOW MOVES."),
+            )),
+        };
+    };
+    earlier.iter().for_each(|lease| lease::bury(lake, lease));
+    let cancelled = async {
+        if !rule_out_fence(lake, &record).await? {
+            if let Some(fenced) = own_fence(lake, &record).await?
+                && let Some(fence) = fenced.fence()?
+            {
+                handover::finish(lake, &fenced, &fence, &lake.meter()).await?;
+            }
+            return Err(too_late(name));
+        }
+        match record.direction {
+            Direction::ToManaged => lake.storage.delete_folder(&record.destination).await,
+            Direction::ToExternal => delete_rollback_copies(lake, name, &record, &owner).await,
+        }
+    };
+    let cancelled = cancelled.await;
+    let end = |moved: &mut Move| {
+        let ours = moved.is_held_by(&owner.token);
+        if cancelled.is_ok() {
+            moved.phase = Phase::Cancelled { at: lake.now() };
+        }
+        moved.lease = None;
+        ours
+    };
+    lake.catalog.change_move(&record.id, end).await?;
+    owner.retire();
+    cancelled
+}
+
+fn too_late(name: &TableName) -> Error {
+    refusal(
+        "ALREADY_FENCED",
+        format!("It is too late to cancel: {name} had been fenced, and has moved. Move it back instead."),
+    )
+}
+
+/// A stalled owner may still write its fence, at the version that it recorded. So that version is taken first, with
+/// an empty commit. Returns false if the fence got there before.
+async fn rule_out_fence(lake: &Lake, record: &Move) -> Result<bool> {
+    let Some(version) = record.phase.fence() else { return Ok(true) };
+    let log = lake.log(&record.source);
+    let latest = Snapshot::require(&log).await?;
+    if latest.version + 1 == version && latest.fence()?.is_none() {
+        let mut commit = lake.new_commit("CANCEL MOVE");
+        commit.record("isBlindAppend", true);
+        if commit.try_after(&latest, lake.now()).await? {
+            return Ok(true);
+        }
+    }
+    Ok(log.commit_info(version).await?.is_none_or(|info| info.move_id() != Some(&record.id)))
+}
+
+/// The source's newest version, if that is this move's fence.
+pub(super) async fn own_fence(lake: &Lake, record: &Move) -> Result<Option<Snapshot>> {
+    let latest = Snapshot::require(&lake.log(&record.source)).await?;
+    Ok(latest.fence()?.is_some_and(|fence| fence.move_id == record.id).then_some(latest))
+}
+
+/// Takes the old location back to how the conversion left it: without the later commits, and the files that only
+/// those name.
+async fn delete_rollback_copies(lake: &Lake, name: &TableName, record: &Move, owner: &Owner) -> Result<()> {
+    let old = lake.log(&record.destination);
+    // A location that something else has changed is left for its owner to look into.
+    let Some(fenced) = Snapshot::latest(&old).await? else { return Ok(()) };
+    if fenced.fence()?.is_none_or(|fence| fence.destination != record.source) {
+        return Ok(());
+    }
+    let (listing, managed) = (old.list().await?, Snapshot::require(&lake.log(&record.source)).await?);
+    let names = |action: &Action, root: &Location| -> Result<Vec<String>> {
+        let files =
+            action.files()?.into_iter().map(|(path, _)| root.resolve(&path)).collect::<Result<Vec<_>>>()?;
+        Ok(files
+            .iter()
+            .filter_map(|file| file.below(root).filter(|name| is_data_name(name)).map(str::to_owned))
+            .collect())
+    };
+    let mut seen = HashSet::new();
+    fenced
+        .visit_history(&listing, |action| {
+            names(action, &old.root).map(|names| seen.extend(names.iter().map(Digest::of)))
+        })
+        .await?;
+    let mut copies = vec![Mirror::parked_lift(&old, fenced.version + 1)];
+    for version in listing.commits.range(fenced.version + 1..).map(|(version, _)| *version) {
+        let (copy, original) =
+            (old.commit_file(version), lake.storage.spool(&managed.log.commit_file(version)).await?);
+        if let Some(original) = original
+            && lake.storage.holds(&copy, &original).await? == Some(true)
+        {
+            copies.push(copy);
+        }
+    }
+    let visit = |action: &Action| {
+        let names = names(action, managed.root())?;
+        copies.extend(
+            names.iter().filter(|name| seen.insert(Digest::of(*name))).map(|name| old.root.child(name)),
+        );
+        Ok(())
+    };
+    managed.visit_history(&managed.log.list().await?, visit).await?;
+    for batch in copies.chunks(DELETES_PER_RENEWAL) {
+        let renew = |moved: &mut Move| {
+            moved
+                .lease
+                .replace(owner.lease(lake, CANCEL_LEASE))
+                .is_some_and(|lease| lease.token == owner.token)
+        };
+        if lake.catalog.change_move(&record.id, renew).await?.is_none() {
+            return Err(refusal(
+                "CONCURRENT_CANCEL",
+                format!("Another process took over the cancel of the move of {name}."),
+            ));
+        }
+        lake.storage.delete(batch.to_vec()).await?;
+    }
+    Ok(())
+}
+
+/// For an owner that was still copying when its conversion was cancelled: removes what it wrote after the cancel
+/// had looked. That is only litter, so this may fail.
+pub(super) async fn sweep_after(lake: &Lake, record: &Move) {
+    for _ in 0..50 {
+        match lake
+            .catalog
+            .find_move(&record.id)
+            .await
+            .map(|found| found.map(|moved| (moved.direction, moved.phase)))
+        {
+            Ok(Some((Direction::ToManaged, Phase::Cancelling { .. }))) => {
+                tokio::time::sleep(Duration::from_millis(200)).await
+            }
+            Ok(Some((Direction::ToManaged, Phase::Cancelled { .. }))) => {
+                _ = lake.storage.delete_folder(&record.destination).await;
+                return;
+            }
+            _ => return,
+        }
+    }
+}

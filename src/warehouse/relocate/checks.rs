@@ -1,0 +1,100 @@
+//! What stops a move before it has changed anything.
+
+use super::{Original, ROLLBACK_WINDOW};
+use crate::catalog::{Move, Phase, TableName};
+use crate::clock::{self, DAY, Millis};
+use crate::delta::properties::UNIFORM;
+use crate::delta::{Access, Definition, Direction, Snapshot};
+use crate::error::{Error, Result};
+use crate::storage::Location;
+use crate::table::Lake;
+
+pub(super) fn check_table(name: &TableName, definition: &Definition, direction: Direction) -> Result<()> {
+    definition.check(Access::Commit, name)?;
+    if definition.properties().has_uniform() {
+        let message = format!(
+            "{name} has UniForm on, and its Iceberg metadata would point at the old location. Switch it off first: \
+             ALTER TABLE {name} UNSET TBLPROPERTIES ('{UNIFORM}')."
+        );
+        return Err(direction.failure("UNIFORM_ENABLED", message));
+    }
+    Ok(())
+}
+
+pub(super) async fn check_stores(lake: &Lake, roots: [&Location; 2], direction: Direction) -> Result<()> {
+    for root in roots {
+        if !lake.storage.honours_create(&lake.log(root).own_file("probes")).await? {
+            let message = format!(
+                "The store at {} ignores conditional puts, so a fence could not keep other writers out. \
+                 Use a store that honours them, or stop the writers and use DEEP CLONE.",
+                root.origin()
+            );
+            return Err(direction.failure("NO_CONDITIONAL_PUT", message));
+        }
+    }
+    Ok(())
+}
+
+/// Finds the location that a rollback returns to, and makes sure that it is as the conversion left it.
+pub(super) async fn check_rollback(
+    lake: &Lake,
+    name: &TableName,
+    moves: &[Move],
+    managed: &Snapshot,
+    started_at: Millis,
+) -> Result<(Location, Original)> {
+    let refuse = |subclass, cause: String| {
+        let message = format!("{name} {cause}. For an external copy, use DEEP CLONE with a LOCATION.");
+        Err(Direction::ToExternal.failure(subclass, message))
+    };
+    let last_done = moves.iter().rev().find_map(|moved| match moved.phase {
+        Phase::Done { fence, at } => Some((moved, fence, at)),
+        _ => None,
+    });
+    let Some((conversion, fence, at)) =
+        last_done.filter(|(moved, _, _)| moved.direction == Direction::ToManaged)
+    else {
+        return refuse(
+            "NOT_CONVERTED",
+            "was created as a managed table, so it has no location to go back to".into(),
+        );
+    };
+    if started_at > at + ROLLBACK_WINDOW {
+        let (converted, days) = (clock::display(at), ROLLBACK_WINDOW / DAY);
+        return refuse(
+            "TIME_WINDOW_EXCEEDED",
+            format!("was converted at {converted}, and a rollback is possible for {days} days"),
+        );
+    }
+    let old = lake.log(&conversion.source);
+    let changed =
+        |what: &str| refuse("DESTINATION_CHANGED", format!("cannot go back to {}: {what}", old.root));
+    let listing = old.list_from(fence).await?;
+    let fenced = match Snapshot::latest(&old).await? {
+        Some(snapshot) if snapshot.fence()?.is_some_and(|found| found.move_id == conversion.id) => snapshot,
+        Some(_) => return changed("something has overwritten the fence there, or committed past it"),
+        None => return changed("its log is gone"),
+    };
+    // The mirror compares each commit that both have. This finds one that only the old location has.
+    if listing.commits.keys().next_back() > Some(&managed.clone().advance().await?.version) {
+        return changed("something has committed there since the conversion");
+    }
+    let managed_log = managed.log.list_from(fence + 1).await?;
+    let parked = crate::table::Mirror::parked_lift(&old, fence + 1);
+    if !managed_log.commits.contains_key(&(fence + 1)) && lake.storage.head(&parked).await?.is_none() {
+        return refuse(
+            "TRUNCATED_HISTORY",
+            format!("no longer has the commits since its conversion, version {}", fence + 1),
+        );
+    }
+    let definition = fenced.at(fence).await?.definition;
+    Ok((conversion.source.clone(), Original { fence, definition }))
+}
+
+pub(super) fn busy(name: &TableName, active: &Move, direction: Direction) -> Error {
+    let (operation, phase) = (active.direction.operation(), active.phase.name());
+    let message = format!(
+        "{operation} of {name} is under way, in phase {phase}. Follow it with SHOW MOVES, or end it with CANCEL MOVE."
+    );
+    direction.failure("CONCURRENT_MOVE", message)
+}

@@ -1,0 +1,255 @@
+//! Where a `CREATE` or `REPLACE` writes, and how a new table gets its name.
+//!
+//! A new table is files, then version 0, then a row in the catalog. After a crash at any point no name leads to a
+//! half-made table, and the same statement finds its earlier work through the reservation.
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::catalog::{Reservation, TableEntry, TableKind, TableName};
+use crate::delta::{Commit, Log, Snapshot, checkpoint};
+use crate::error::{Error, Result, bail, error};
+use crate::storage::{Location, Spool};
+use crate::table::{Lake, ORIGIN_FILE, Table, TableRef};
+
+const RESERVATION_KEY: &str = "lakeshiftReservationId";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum CreateMode {
+    Create,
+    IfNotExists,
+    Replace,
+    CreateOrReplace,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Target {
+    pub table: TableRef,
+    pub location: Option<Location>,
+    pub mode: CreateMode,
+}
+
+pub(super) enum Site {
+    /// `IF NOT EXISTS` found a table.
+    Taken,
+    Existing(Box<Table>),
+    /// The table that an interrupted run of the statement had committed, which has now got its name.
+    Recovered(Box<Table>),
+    New(Box<NewSite>),
+}
+
+pub(super) struct NewSite {
+    pub log: Log,
+    target: Target,
+    reservation: Option<Reservation>,
+}
+
+/// Marks a folder as one that we are making a table in, and says whose file names the table uses.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Origin {
+    source_table_id: Option<String>,
+}
+
+impl Target {
+    /// The table that is there already, if the mode allows for one.
+    pub(super) async fn existing(&self, lake: &Lake) -> Result<Option<Table>> {
+        let found = Table::find(lake, &self.table).await?;
+        match (&found, self.mode) {
+            (Some(_), CreateMode::Create) => return Err(self.already_exists()),
+            (None, CreateMode::Replace) => {
+                bail!(
+                    CannotReplaceMissingTable,
+                    "There is no table {} to replace. Use CREATE OR REPLACE to allow that.",
+                    self.table
+                )
+            }
+            (Some(table), CreateMode::Replace | CreateMode::CreateOrReplace) => {
+                if let Some(location) =
+                    self.location.as_ref().filter(|location| *location != table.snapshot.root())
+                {
+                    bail!(
+                        InvalidLocation,
+                        "{table} is at {}, and REPLACE cannot move it to {location}. Leave LOCATION out.",
+                        table.snapshot.root()
+                    );
+                }
+            }
+            _ => {}
+        }
+        Ok(found)
+    }
+
+    /// `source_id` tells this statement's unfinished tries from those of another with the same target.
+    pub(super) async fn site(&self, lake: &Lake, source_id: &str) -> Result<Site> {
+        match self.existing(lake).await? {
+            Some(_) if self.mode == CreateMode::IfNotExists => return Ok(Site::Taken),
+            Some(table) => return Ok(Site::Existing(table.into())),
+            None => {}
+        }
+        if let Some(location) = self.explicit_location()
+            && lake.catalog.classify(location).await? == TableKind::Managed
+        {
+            bail!(
+                LocationOverlap,
+                "{location} is in managed storage. Leave LOCATION out, or choose another."
+            );
+        }
+        let (root, reservation) = match &self.table {
+            TableRef::Path(root) => (root.clone(), None),
+            TableRef::Name(name) => {
+                let reservation =
+                    lake.catalog.reserve(name, source_id, self.location.as_ref(), lake.now()).await?;
+                (reservation.location.clone(), Some(reservation))
+            }
+        };
+        let site = NewSite { log: lake.log(&root), target: self.clone(), reservation };
+        if !lake.storage.has_files(&root).await? {
+            return Ok(Site::New(site.into()));
+        }
+        match Snapshot::latest(&site.log).await? {
+            Some(snapshot) => site.over(lake, Table::at_path(snapshot)?).await,
+            None if self.explicit_location().is_none()
+                || lake.storage.head(&site.log.own_file(ORIGIN_FILE)).await?.is_some() =>
+            {
+                Ok(Site::New(site.into()))
+            }
+            None => bail!(
+                NonEmptyLocation,
+                "{root} holds files that are not a Delta table. Choose an empty location."
+            ),
+        }
+    }
+
+    pub(super) fn explicit_location(&self) -> Option<&Location> {
+        match &self.table {
+            TableRef::Path(root) => Some(root),
+            TableRef::Name(_) => self.location.as_ref(),
+        }
+    }
+
+    fn already_exists(&self) -> Error {
+        match &self.table {
+            TableRef::Name(name) => name.already_exists(),
+            TableRef::Path(root) => error!(
+                TableAlreadyExists,
+                "There is a Delta table at {root} already. Use CREATE OR REPLACE or IF NOT EXISTS."
+            ),
+        }
+    }
+}
+
+impl NewSite {
+    /// Decides about a table that is at the location but has no name.
+    async fn over(self, lake: &Lake, table: Table) -> Result<Site> {
+        let (TableRef::Name(name), Some(reservation)) = (&self.target.table, &self.reservation) else {
+            return Err(self.target.already_exists());
+        };
+        let info = if table.snapshot.version == 0 { self.log.commit_info(0).await? } else { None };
+        let ours = info.is_some_and(|info| info.text(RESERVATION_KEY) == Some(&reservation.id));
+        if !ours && self.target.mode != CreateMode::CreateOrReplace {
+            bail!(
+                NonEmptyLocation,
+                "There is a Delta table at {} already. Register it with CREATE TABLE … USING DELTA LOCATION, \
+                 overwrite it with CREATE OR REPLACE, or choose an empty location.",
+                self.log.root
+            );
+        }
+        if !ours {
+            return Ok(Site::Existing(table.into()));
+        }
+        let entry = self.target.publish(lake, name, &self.log.root).await?;
+        Ok(Site::Recovered(Table::new(Some(entry), table.snapshot).into()))
+    }
+
+    /// Marks the folder before any data file goes there, so that a rerun may use it although it is not empty.
+    pub async fn claim(&self, source_table_id: Option<&str>) -> Result<()> {
+        let mut content = Spool::default();
+        content.push_json_line(&Origin { source_table_id: source_table_id.map(str::to_owned) })?;
+        self.log.storage.create(&self.log.own_file(ORIGIN_FILE), &content, None).await.map(drop)
+    }
+
+    /// Takes back the claim of a statement that has deleted its files. It is only litter, so this may fail.
+    pub async fn abandon(&self) {
+        if matches!(origin(&self.log).await, Ok(None)) {
+            _ = self.log.storage.delete_and_prune(vec![self.log.own_file(ORIGIN_FILE)], &self.log.root).await;
+        }
+    }
+
+    pub async fn commit(&self, lake: &Lake, commit: &mut Commit) -> Result<()> {
+        if let Some(reservation) = &self.reservation {
+            commit.record(RESERVATION_KEY, reservation.id.as_str());
+        }
+        if commit.try_first(&self.log, lake.now()).await? {
+            Ok(())
+        } else {
+            Err(self.target.already_exists())
+        }
+    }
+
+    pub async fn publish(&self, lake: &Lake) -> Result<()> {
+        self.target.name_if_new(lake, None, &self.log.root).await
+    }
+
+    /// The commit stands without a checkpoint, so a failure is only logged.
+    pub async fn checkpoint(&self, lake: &Lake) {
+        let written = async {
+            checkpoint::write(&Snapshot::load(&self.log, &self.log.list().await?, 0).await?, lake.now()).await
+        };
+        if let Err(error) = written.await {
+            tracing::warn!("no checkpoint was written for {}: {error}", self.target.table);
+        }
+    }
+}
+
+impl Target {
+    /// Publishes the table at `root`, unless it has its name or is to have none.
+    pub(super) async fn name_if_new(
+        &self,
+        lake: &Lake,
+        entry: Option<&TableEntry>,
+        root: &Location,
+    ) -> Result<()> {
+        match (&self.table, entry) {
+            (TableRef::Name(name), None) => self.publish(lake, name, root).await.map(drop),
+            _ => Ok(()),
+        }
+    }
+
+    async fn publish(&self, lake: &Lake, name: &TableName, root: &Location) -> Result<TableEntry> {
+        let kind = if self.location.is_some() { TableKind::External } else { TableKind::Managed };
+        let entry = new_entry(lake, name, kind, root);
+        lake.catalog.publish(&entry, None).await.map(|()| entry)
+    }
+
+    /// `IF NOT EXISTS` also holds against a rival that got there while the statement ran.
+    pub(super) fn tolerate<T>(&self, result: Result<Option<T>>) -> Result<Option<T>> {
+        match result {
+            Err(error)
+                if self.mode == CreateMode::IfNotExists
+                    && error.class() == crate::ErrorClass::TableAlreadyExists =>
+            {
+                Ok(None)
+            }
+            other => other,
+        }
+    }
+}
+
+pub(super) fn new_entry(lake: &Lake, name: &TableName, kind: TableKind, root: &Location) -> TableEntry {
+    let id = Uuid::new_v4().to_string();
+    TableEntry {
+        id,
+        name: name.clone(),
+        kind,
+        location: root.clone(),
+        owner: lake.user.clone(),
+        created_at: lake.now(),
+    }
+}
+
+/// The id of the table whose files keep their own names when they are copied to this one.
+pub(super) async fn origin(log: &Log) -> Result<Option<String>> {
+    let content = log.storage.read(&log.own_file(ORIGIN_FILE)).await?;
+    Ok(content.and_then(|content| serde_json::from_slice::<Origin>(&content).ok()?.source_table_id))
+}
