@@ -24,7 +24,7 @@ pub(crate) const LONGEST_ENTRY: usize = 64 << 20;
 pub(crate) enum Wanted {
     /// Everything but file actions.
     State,
-    /// File actions, less the tombstones of a checkpoint, which cancel nothing.
+    /// File actions, less the tombstones of a checkpoint, which cancel no add.
     LiveFiles,
     AllFiles,
 }

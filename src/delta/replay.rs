@@ -49,7 +49,7 @@ impl FileReplay {
         Ok(self.next_actions().await?.map(adds))
     }
 
-    /// Some more adds and removes that no later action overrides, or `None` at the end.
+    /// The same as actions, with the tombstones if those were asked for.
     pub async fn next_actions(&mut self) -> Result<Option<Vec<Action>>> {
         loop {
             if let Some(reader) = &mut self.reader
@@ -81,7 +81,7 @@ impl FileReplay {
                 if !self.in_checkpoint {
                     self.removed_here.push(key);
                 }
-                !self.settled.contains(&key)
+                self.wanted == Wanted::AllFiles && !self.settled.contains(&key)
             }
             _ => false,
         }

@@ -34,7 +34,7 @@ pub(crate) struct Snapshot {
     pub txns: BTreeMap<String, Txn>,
     /// The newest commit's in-commit timestamp, else its file's time. Unknown if a checkpoint is all there is.
     pub(super) last_commit_time: Option<Millis>,
-    pub(super) checkpoint_version: Option<Version>,
+
     /// The parts and sidecars of the checkpoint that replay starts from.
     pub(super) checkpoint: Vec<FileInfo>,
     /// The commits after it, oldest first.
@@ -183,7 +183,6 @@ impl Snapshot {
             domains,
             txns,
             last_commit_time,
-            checkpoint_version,
             checkpoint,
             commits,
         })

@@ -18,10 +18,7 @@ impl Planner<'_> {
     ) -> Result<LogicalPlan> {
         let warehouse = self.warehouse();
         match action {
-            // A table with UniForm on is refused, so one that moves has no UniForm history to truncate.
-            AlterAction::Move { direction, truncate_uniform_history: _ } => {
-                self.relocate(self.table_name(&name).await?, direction)
-            }
+            AlterAction::Move(direction) => self.relocate(self.table_name(&name).await?, direction),
             AlterAction::CancelMove => {
                 let name = self.table_name(&name).await?;
                 let details = name.to_string();

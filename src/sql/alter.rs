@@ -13,7 +13,7 @@ pub(crate) struct AlterTable {
 
 #[derive(Debug)]
 pub(crate) enum AlterAction {
-    Move { direction: Direction, truncate_uniform_history: bool },
+    Move(Direction),
     CancelMove,
     Define(Alteration),
 }
@@ -25,12 +25,11 @@ impl Parser<'_> {
         }
         let name = self.name()?;
         let action = if self.eat("SET MANAGED") {
-            AlterAction::Move {
-                direction: Direction::ToManaged,
-                truncate_uniform_history: self.eat("TRUNCATE UNIFORM HISTORY"),
-            }
+            // A table with UniForm on is refused, so one that moves has no UniForm history to truncate.
+            self.eat("TRUNCATE UNIFORM HISTORY");
+            AlterAction::Move(Direction::ToManaged)
         } else if self.eat("UNSET MANAGED") {
-            AlterAction::Move { direction: Direction::ToExternal, truncate_uniform_history: false }
+            AlterAction::Move(Direction::ToExternal)
         } else if self.eat("CANCEL MOVE") {
             AlterAction::CancelMove
         } else if self.eat("SET TBLPROPERTIES") {
