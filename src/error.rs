@@ -91,6 +91,18 @@ classes! {
     CheckViolated = "DELTA_VIOLATE_CONSTRAINT_WITH_VALUES", "23001";
     /// A statement that would remove rows of an append-only table.
     AppendOnly = "DELTA_CANNOT_MODIFY_APPEND_ONLY", "42809";
+    /// Several source rows of a `MERGE` would change one row of its target.
+    AmbiguousMerge = "DELTA_MULTIPLE_SOURCE_ROW_MATCHING_TARGET_ROW_IN_MERGE", "21506";
+    /// `table_changes` over a version at which the change data feed was off.
+    MissingChangeData = "DELTA_MISSING_CHANGE_DATA", "KD002";
+    /// `table_changes` over a change of schema that its rows cannot be read across.
+    IncompatibleChangeData = "DELTA_CHANGE_DATA_FEED_INCOMPATIBLE_SCHEMA_CHANGE", "0AKDC";
+    /// `VACUUM` with less than the table's retention.
+    RetentionTooShort = "DELTA_VACUUM_RETENTION_PERIOD_TOO_SHORT", "22003";
+    /// `DROP TABLE` of a table whose files a shallow clone reads.
+    HasClones = "CANNOT_DROP_TABLE_WITH_SHALLOW_CLONES", "42893";
+    /// A move or a `VACUUM` has to end before the statement can run.
+    TableBusy = "TABLE_BUSY", "55006";
     /// A concurrent commit added rows that this statement should have seen.
     ConcurrentAppend = "DELTA_CONCURRENT_APPEND", "2D521";
     /// A concurrent commit removed a file that this statement read or removes.

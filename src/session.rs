@@ -54,7 +54,11 @@ impl SessionExt for SessionContext {
         let catalog = WarehouseCatalog::new(warehouse.clone(), &current_schema.catalog);
         catalog.refresh().await?;
         self.register_catalog(&current_schema.catalog, Arc::new(catalog.clone()));
-        let scope = Arc::new(Scope { warehouse, current_schema: current_schema.into() });
+        let scope = Arc::new(Scope {
+            warehouse,
+            current_schema: current_schema.into(),
+            retention_check: true.into(),
+        });
         let state = self.state_ref();
         let mut state = state.write();
         let planner = Arc::new(CommandPlanner { host: state.query_planner().clone() });
@@ -74,7 +78,7 @@ impl SessionExt for SessionContext {
         let planned = frame.schema().inner().clone();
         let batches = frame.collect().await?;
         // The statement has taken effect, so a stale list of names must not make it look failed.
-        if command.is_some_and(|name| name != "Insert")
+        if command.is_some_and(|name| !["Insert", "Delete", "Update", "Merge"].contains(&name))
             && let Err(error) = installed(self)?.catalog.refresh().await
         {
             tracing::warn!("the list of tables is out of date: {error}");

@@ -6,6 +6,7 @@
 #[cfg(test)]
 mod conformance;
 mod database;
+mod dropped;
 mod holds;
 mod moves;
 mod name;
@@ -14,6 +15,8 @@ mod tables;
 
 pub(crate) use self::database::Address;
 use self::database::{Database, Row};
+pub(crate) use self::dropped::UNDROP_WINDOW;
+pub(crate) use self::holds::{Holder, Pin, Readers};
 pub(crate) use self::moves::{Lease, Move, Phase};
 pub(crate) use self::name::{SchemaName, TableName, quote};
 pub(crate) use self::schemas::SchemaEntry;

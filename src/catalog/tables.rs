@@ -116,6 +116,7 @@ impl Catalog {
             return Err(name.already_exists());
         }
         self.check_no_table_near(&mut session, location).await?;
+        self.forget_dropped_at(&mut session, location).await?;
         let insert = sqlx::query("INSERT INTO tables VALUES ($1, $2, $3, $4, $5, $6, $7, $8, NULL)").bind(id);
         let insert =
             insert.bind(&name.schema.catalog).bind(&name.schema.schema).bind(&name.table).bind(kind.as_str());
@@ -126,6 +127,23 @@ impl Catalog {
         if let Some(conversion) = conversion {
             session.execute(sqlx::query("DELETE FROM moves WHERE id = $1").bind(&conversion.id)).await?;
             self.insert_move(&mut session, conversion).await?;
+        }
+        session.commit().await
+    }
+
+    pub async fn rename(&self, table: &TableEntry, to: &TableName) -> Result<()> {
+        name::check_new(&to.table)?;
+        let mut session = self.database.write().await?;
+        self.schema_in(&mut session, &to.schema).await?;
+        if self.table_in(&mut session, to).await?.is_some() {
+            bail!(TableAlreadyExists, "The table {to} exists already. Choose another name.");
+        }
+        let update = sqlx::query(
+            "UPDATE tables SET catalog_name = $2, schema_name = $3, table_name = $4 WHERE id = $1 AND dropped_at IS NULL",
+        );
+        let update = update.bind(&table.id).bind(&to.schema.catalog).bind(&to.schema.schema).bind(&to.table);
+        if session.execute(update).await? == 0 {
+            return Err(table.name.not_found());
         }
         session.commit().await
     }
@@ -149,12 +167,14 @@ impl Catalog {
     }
 
     /// One table's `VACUUM` would delete the files of another inside it, so no two may overlap.
-    pub(super) async fn check_no_table_near(
+    pub(super) async fn check_no_table_at(
         &self,
         session: &mut Session<'_>,
         location: &Location,
     ) -> Result<()> {
-        for table in self.select_tables(session, sqlx::query("SELECT * FROM tables")).await? {
+        // The files of a dropped external table are its owner's again.
+        let select = sqlx::query("SELECT * FROM tables WHERE dropped_at IS NULL OR kind = 'MANAGED'");
+        for table in self.select_tables(session, select).await? {
             if table.location.overlaps(location) {
                 bail!(
                     LocationOverlap,
@@ -164,6 +184,16 @@ impl Catalog {
                 );
             }
         }
+        Ok(())
+    }
+
+    /// The same, and no overlap with where a table is going or has been.
+    pub(super) async fn check_no_table_near(
+        &self,
+        session: &mut Session<'_>,
+        location: &Location,
+    ) -> Result<()> {
+        self.check_no_table_at(session, location).await?;
         for moved in self.select_moves(session, sqlx::query("SELECT * FROM moves")).await? {
             // The very location that a table left holds a fence, which gives a better message.
             let left = matches!(moved.phase, Phase::Done { .. }) && moved.source != *location;

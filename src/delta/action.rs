@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::{DeletionVector, Properties, Protocol, Version};
@@ -114,6 +115,21 @@ impl Add {
             num_records: Option<u64>,
         }
         serde_json::from_str::<Count>(self.stats.as_deref()?).ok()?.num_records
+    }
+
+    /// The same file of `rows` rows with more of them deleted. Its statistics still bound the rest, but not tightly.
+    pub fn with_vector(&self, vector: DeletionVector, rows: u64) -> Self {
+        let parsed = self.stats.as_deref().and_then(|stats| serde_json::from_str(stats).ok());
+        let mut stats: BTreeMap<String, Box<RawValue>> = parsed.unwrap_or_default();
+        for (key, value) in [("numRecords", rows.to_string()), ("tightBounds", "false".to_owned())] {
+            stats.extend(RawValue::from_string(value).map(|value| (key.to_owned(), value)));
+        }
+        Self {
+            deletion_vector: Some(vector),
+            stats: serde_json::to_string(&stats).ok(),
+            data_change: true,
+            ..self.clone()
+        }
     }
 
     /// The remove that cancels this add. It repeats the path's spelling and the deletion vector, or other

@@ -69,6 +69,17 @@ impl Commit {
         self.info.0.entry(object).or_insert_with(|| json!({}))[key] = value.to_string().into();
     }
 
+    /// Gives the table the clustering of `source`, which may be none.
+    pub fn adopt_clustering(&mut self, source: &Snapshot, current: Option<&Snapshot>) {
+        for name in super::CLUSTERING_DOMAINS {
+            match (source.domains.get(name), current.and_then(|current| current.domains.get(name))) {
+                (Some(new), old) if Some(new) != old => self.domains.push(new.clone()),
+                (None, Some(old)) => self.domains.push(Domain { removed: true, ..old.clone() }),
+                _ => {}
+            }
+        }
+    }
+
     /// Tries to be the version after `parent`, and says whether it won.
     pub async fn try_after(&self, parent: &Snapshot, now: Millis) -> Result<bool> {
         let stamped = self.definition.as_ref().unwrap_or(&parent.definition).has_in_commit_timestamps();
@@ -116,6 +127,9 @@ impl Commit {
         info.insert("timestamp".into(), stamp.unwrap_or(now).into());
         info.extend(parent.map(|parent| ("readVersion".to_owned(), parent.version.into())));
         info.extend(self.info.0.clone());
+        if !definition.row_tracking_fields().is_empty() {
+            info.insert("tags".into(), json!({ "delta.rowTracking.preserved": "true" }));
+        }
         let mut content = Spool::default();
         content.push_json_line(&Action::CommitInfo(CommitInfo(info)))?;
         let is_move = self.info.move_id().is_some();

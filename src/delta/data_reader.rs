@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, RecordBatchOptions, UInt32Array, new_null_array};
-use arrow::compute::take;
-use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
+use arrow::compute::kernels::zip::zip;
+use arrow::compute::{is_not_null, take};
+use arrow::datatypes::{FieldRef, Fields, Schema, SchemaRef};
+use arrow::error::ArrowError;
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use parquet::arrow::arrow_reader::RowSelection;
@@ -19,6 +21,8 @@ use super::{Add, Log};
 use crate::error::{Result, bail};
 use crate::storage::Location;
 
+const BATCH_SIZE: usize = 8192;
+
 /// A column of what a file's reader returns.
 #[derive(Clone, Debug)]
 pub(crate) enum Output {
@@ -27,26 +31,44 @@ pub(crate) enum Output {
     Position(FieldRef),
     /// One value, as an array of one element, for every row.
     Constant(FieldRef, ArrayRef),
+    /// The stable row id: the one in this stored column, else the one that the row's position gives.
+    RowId(FieldRef),
+    /// The version that last changed the row: the one in this stored column, else the file's.
+    RowVersion(FieldRef),
 }
 
 impl Output {
     pub fn field(&self) -> FieldRef {
         match self {
             Self::Column(column) => column.logical.clone(),
-            Self::Position(field) | Self::Constant(field, _) => field.clone(),
+            Self::Position(field)
+            | Self::Constant(field, _)
+            | Self::RowId(field)
+            | Self::RowVersion(field) => field.clone(),
         }
     }
 
-    pub fn position(name: &str) -> Self {
-        Self::Position(Field::new(name, DataType::Int64, true).into())
+    /// The column to look for in the file.
+    fn stored(&self) -> Option<Column> {
+        match self {
+            Self::Column(column) => Some(column.clone()),
+            Self::RowId(field) | Self::RowVersion(field) => Some(Column::unmapped(field)),
+            Self::Position(_) | Self::Constant(_, _) => None,
+        }
     }
 }
 
 /// Where an output's values come from in one file.
 enum Source {
-    Stored { index: usize, column: Column },
+    Stored {
+        index: usize,
+        column: Column,
+    },
     Repeated(ArrayRef),
-    Position,
+    /// The row's position, plus this.
+    Position(i64),
+    /// The first where it is not null, else the second.
+    Either(Box<[Source; 2]>),
 }
 
 pub(crate) struct DataFile {
@@ -94,6 +116,29 @@ impl DataFile {
         self.parquet.metadata().file_metadata().num_rows().unsigned_abs()
     }
 
+    /// The positions of the rows that are not read.
+    pub fn deleted(&self) -> &RoaringTreemap {
+        &self.deleted
+    }
+
+    /// Leaves these rows out as well.
+    pub fn without(mut self, rows: &RoaringTreemap) -> Self {
+        self.deleted |= rows;
+        self
+    }
+
+    /// Leaves out all rows but these.
+    pub fn only(self, rows: &RoaringTreemap) -> Self {
+        let mut others = RoaringTreemap::new();
+        others.insert_range(0..self.row_count());
+        self.without(&(others - rows))
+    }
+
+    pub fn read_all(self, outputs: &[Output]) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        let row_groups = (0..self.parquet.metadata().num_row_groups()).collect();
+        self.read(outputs, row_groups, BATCH_SIZE)
+    }
+
     /// The live rows of some row groups, given in ascending order.
     pub fn read(
         self,
@@ -101,13 +146,7 @@ impl DataFile {
         row_groups: Vec<usize>,
         batch_size: usize,
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
-        let mut stored: Vec<_> = outputs
-            .iter()
-            .filter_map(|output| match output {
-                Output::Column(column) => self.find(column),
-                _ => None,
-            })
-            .collect();
+        let mut stored: Vec<_> = outputs.iter().filter_map(|output| self.find(&output.stored()?)).collect();
         stored.sort_unstable();
         stored.dedup();
         let sources =
@@ -134,7 +173,15 @@ impl DataFile {
 
     fn source(&self, output: &Output, stored: &[usize]) -> Result<Source> {
         Ok(match output {
-            Output::Position(_) => Source::Position,
+            Output::Position(_) => Source::Position(0),
+            Output::RowId(field) | Output::RowVersion(field) => {
+                let repeated = |value| Source::Repeated(Arc::new(Int64Array::from(vec![value])));
+                let fresh = match output {
+                    Output::RowId(_) => self.add.base_row_id.map_or(repeated(None), Source::Position),
+                    _ => repeated(self.add.default_row_commit_version),
+                };
+                Source::Either([self.source(&Output::Column(Column::unmapped(field)), stored)?, fresh].into())
+            }
             Output::Constant(_, value) => Source::Repeated(value.clone()),
             Output::Column(column) if column.is_partition => {
                 Source::Repeated(partition_values(std::iter::once(&self.add.partition_values), column)?)
@@ -184,20 +231,41 @@ fn assemble(
     schema: &SchemaRef,
     matching: Matching,
     positions: &mut impl Iterator<Item = i64>,
-) -> Result<RecordBatch, arrow::error::ArrowError> {
+) -> Result<RecordBatch, ArrowError> {
     let rows = batch.num_rows();
-    let arrays = sources.iter().map(|source| match source {
-        Source::Stored { index, column } => {
-            let physical = reshape(batch.column(*index), column.physical.data_type(), matching)?;
-            reshape(&physical, column.logical.data_type(), Matching::Position)
-        }
-        Source::Repeated(value) => take(value, &UInt32Array::from_value(0, rows), None),
-        Source::Position => Ok(Arc::new(Int64Array::from_iter_values(positions.take(rows))) as ArrayRef),
-    });
-    let arrays = arrays.collect::<Result<_, _>>()?;
+    let counts = sources.iter().any(|source| matches!(source, Source::Position(_) | Source::Either(_)));
+    let positions: Vec<_> = positions.take(if counts { rows } else { 0 }).collect();
+    let arrays =
+        sources.iter().map(|source| source.values(batch, matching, &positions)).collect::<Result<_, _>>()?;
     RecordBatch::try_new_with_options(
         schema.clone(),
         arrays,
         &RecordBatchOptions::new().with_row_count(Some(rows)),
     )
+}
+
+impl Source {
+    fn values(
+        &self,
+        batch: &RecordBatch,
+        matching: Matching,
+        positions: &[i64],
+    ) -> Result<ArrayRef, ArrowError> {
+        match self {
+            Self::Stored { index, column } => {
+                let physical = reshape(batch.column(*index), column.physical.data_type(), matching)?;
+                reshape(&physical, column.logical.data_type(), Matching::Position)
+            }
+            Self::Repeated(value) => take(value, &UInt32Array::from_value(0, batch.num_rows()), None),
+            Self::Position(base) => Ok(Arc::new(Int64Array::from_iter_values(
+                positions.iter().map(|at| at.saturating_add(*base)),
+            ))),
+            Self::Either(sources) => {
+                let [first, second] =
+                    sources.each_ref().map(|source| source.values(batch, matching, positions));
+                let first = first?;
+                zip(&is_not_null(&first)?, &first, &second?)
+            }
+        }
+    }
 }

@@ -12,6 +12,7 @@ use delta_kernel::table_properties::DataSkippingNumIndexedCols;
 use deltalake::datafile::writer::{PartitionWriter, PartitionWriterConfig};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
+use super::changes::{CHANGE_DATA_FOLDER, change_type_field};
 use super::reshape::{Matching, reshape};
 use super::schema::{Column, ColumnMapping, same_name};
 use super::{Add, Definition, Log, Snapshot, StringMap, TableSchema, row_checks};
@@ -86,37 +87,63 @@ impl DataWriter {
         })
     }
 
+    /// A writer of change data. Batches hold the table's columns, and then the kind of each change.
+    pub fn for_changes(snapshot: &Snapshot) -> Result<Self> {
+        let writer = Self::new(&snapshot.log, &snapshot.definition, None, &[change_type_field()])?;
+        Ok(Self { folder: snapshot.root().child(CHANGE_DATA_FOLDER), stats_columns: Vec::new(), ..writer })
+    }
+
     pub async fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         let mut columns = batch.columns().to_vec();
         for index in &self.schema.partitions {
             columns[*index] = empty_as_null(&columns[*index])?;
         }
         row_checks::check_rows(&self.schema, &columns)?;
-        let arrays = self.stored.iter().zip(self.file_schema.fields()).map(|(index, field)| {
-            let physical = reshape(
-                &columns[*index],
-                self.schema.columns[*index].physical.data_type(),
-                Matching::Position,
-            )?;
-            reshape(&physical, field.data_type(), Matching::Name)
-        });
-        let stored = RecordBatch::try_new(self.file_schema.clone(), arrays.collect::<Result<_, _>>()?)?;
+        let stored = self.as_stored(&columns)?;
         for (values, rows) in self.split(&columns, batch.num_rows())? {
             let part = match rows.len() == stored.num_rows() {
                 true => stored.clone(),
                 false => take_record_batch(&stored, &UInt32Array::from(rows))?,
             };
-            let mut partition = match self.open.remove(&values) {
-                Some(partition) => partition,
-                None => OpenPartition { writer: self.open_partition(&values)?, has_nan: false },
-            };
-            partition.has_nan |= part.columns().iter().any(has_nan);
-            let written = partition.writer.write(&part).await;
-            self.open.insert(values, partition);
-            written.map_err(|error| failure("write data files in", &self.folder, error))?;
+            self.append(values, &part).await?;
         }
-        // One partition rolls over by itself. Many could each hold nearly a whole file.
-        self.buffered += stored.get_array_memory_size();
+        self.bound_memory(&stored).await
+    }
+
+    /// Writes rows that the table has already. They are not checked again, and their partition keeps its spelling,
+    /// which another engine may read in its own time zone.
+    pub async fn copy(&mut self, batch: &RecordBatch, partition: &StringMap) -> Result<()> {
+        let stored = self.as_stored(batch.columns())?;
+        self.append(partition.clone(), &stored).await?;
+        self.bound_memory(&stored).await
+    }
+
+    fn as_stored(&self, columns: &[ArrayRef]) -> Result<RecordBatch> {
+        let arrays = self.stored.iter().zip(self.file_schema.fields()).map(|(index, field)| {
+            let physical = self.schema.columns[*index].physical.data_type();
+            reshape(
+                &reshape(&columns[*index], physical, Matching::Position)?,
+                field.data_type(),
+                Matching::Name,
+            )
+        });
+        Ok(RecordBatch::try_new(self.file_schema.clone(), arrays.collect::<Result<_, _>>()?)?)
+    }
+
+    async fn append(&mut self, values: StringMap, rows: &RecordBatch) -> Result<()> {
+        let mut partition = match self.open.remove(&values) {
+            Some(partition) => partition,
+            None => OpenPartition { writer: self.open_partition(&values)?, has_nan: false },
+        };
+        partition.has_nan |= rows.columns().iter().any(has_nan);
+        let written = partition.writer.write(rows).await;
+        self.open.insert(values, partition);
+        written.map_err(|error| failure("write data files in", &self.folder, error))
+    }
+
+    /// One partition rolls over by itself. Many could each hold nearly a whole file.
+    async fn bound_memory(&mut self, written: &RecordBatch) -> Result<()> {
+        self.buffered += written.get_array_memory_size();
         if self.buffered > MOST_BUFFERED && self.open.len() > 4 {
             self.close_files().await?;
         }
@@ -202,7 +229,8 @@ impl DataWriter {
         .map_err(|error| failure("write data files in", &folder, error))
     }
 
-    async fn close_files(&mut self) -> Result<()> {
+    /// Ends the open files, so that later rows go to new ones.
+    pub async fn close_files(&mut self) -> Result<()> {
         self.buffered = 0;
         while let Some((values, OpenPartition { writer, has_nan })) = self.open.pop_first() {
             for file in

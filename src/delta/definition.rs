@@ -1,11 +1,12 @@
 //! A table's definition, and how changing its properties changes its protocol and schema.
 
+use arrow::datatypes::{Field, FieldRef};
 use uuid::Uuid;
 
 use super::features::{self, Access, Support};
 use super::properties::{self, FEATURE_PREFIX, MAPPING_MODE, MAX_COLUMN_ID, strip_prefix};
 use super::schema::{self, ColumnMapping, DataType, PhysicalNames, StructType};
-use super::{Format, Metadata, Properties, Protocol, TableSchema};
+use super::{Format, Metadata, Output, Properties, Protocol, TableSchema};
 use crate::clock::Millis;
 use crate::error::{Result, bail};
 
@@ -61,10 +62,47 @@ impl Definition {
         self.protocol.has(features::ROW_TRACKING) && !self.properties().is_true("delta.rowTrackingSuspended")
     }
 
+    /// The columns in which a rewritten row keeps its id and its commit version, if the table promises stable ids.
+    pub fn row_tracking_fields(&self) -> Vec<FieldRef> {
+        let properties = self.properties();
+        let names =
+            [properties::ROW_ID_COLUMN, properties::ROW_VERSION_COLUMN].map(|key| properties.text(key));
+        match names {
+            [Some(id), Some(version)]
+                if self.tracks_rows() && properties.is_true(properties::ROW_TRACKING) =>
+            {
+                [id, version]
+                    .map(|name| Field::new(name, arrow::datatypes::DataType::Int64, true).into())
+                    .into()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// Everything that a row takes along when it is rewritten: the table's columns, then those for row tracking.
+    pub fn whole_row(&self) -> Result<Vec<Output>> {
+        let tracking = [Output::RowId, Output::RowVersion].into_iter().zip(self.row_tracking_fields());
+        let columns = self.schema()?.columns.into_iter().map(Output::Column);
+        Ok(columns.chain(tracking.map(|(output, field)| output(field))).collect())
+    }
+
+    pub fn records_changes(&self) -> bool {
+        self.properties().is_true(properties::CHANGE_DATA_FEED) && self.protocol.has("changeDataFeed")
+    }
+
+    pub fn writes_deletion_vectors(&self) -> bool {
+        self.properties().is_true("delta.enableDeletionVectors") && self.protocol.has("deletionVectors")
+    }
+
     /// Sets properties that a user typed, and raises the protocol to whatever the result needs.
     pub fn set_properties(&mut self, entries: &[(String, String)], rows: Rows) -> Result<()> {
         let before = self.clone();
         for (key, value) in entries {
+            // Spark's name for the table's comment.
+            if key == "comment" {
+                self.metadata.description = Some(value.clone());
+                continue;
+            }
             if let Some(name) = strip_prefix(key, FEATURE_PREFIX) {
                 self.add_feature(name, value)?;
                 continue;
@@ -91,6 +129,9 @@ impl Definition {
     pub fn unset_properties(&mut self, keys: &[String], if_exists: bool) -> Result<()> {
         let before = self.clone();
         for key in keys {
+            if key == "comment" && self.metadata.description.take().is_some() {
+                continue;
+            }
             if properties::is_internal(key) {
                 bail!(InvalidProperty, "{key} is kept by the table's writers, and cannot be unset.");
             }

@@ -7,6 +7,7 @@ use uuid::Uuid;
 use crate::error::{Result, bail, error};
 use crate::storage::{Location, LogPath, Storage};
 
+const FORMAT_VERSION: u8 = 1;
 const MAGIC: u32 = 1_681_511_377;
 
 /// A UUID takes this many characters in Z85.
@@ -111,6 +112,54 @@ impl DeletionVector {
     fn decode(&self, bytes: &[u8]) -> Option<RoaringTreemap> {
         let bitmap = bytes.strip_prefix(&MAGIC.to_le_bytes())?;
         RoaringTreemap::deserialize_from(bitmap).ok().filter(|rows| rows.len() == self.cardinality)
+    }
+}
+
+/// A new file of deletion vectors in a table's root, built in memory.
+pub(crate) struct VectorFile {
+    id: Uuid,
+    bytes: Vec<u8>,
+}
+
+impl Default for VectorFile {
+    fn default() -> Self {
+        Self { id: Uuid::new_v4(), bytes: vec![FORMAT_VERSION] }
+    }
+}
+
+impl VectorFile {
+    pub fn push(&mut self, mut rows: RoaringTreemap) -> Result<DeletionVector> {
+        rows.optimize();
+        let mut bitmap = MAGIC.to_le_bytes().to_vec();
+        rows.serialize_into(&mut bitmap)
+            .map_err(|e| error!(Internal, "Cannot encode a deletion vector: {e}."))?;
+        let (Ok(offset), Ok(size)) = (i32::try_from(self.bytes.len()), i32::try_from(bitmap.len())) else {
+            bail!(
+                LimitExceeded,
+                "One statement can write 2 GB of deletion vectors. Change fewer rows at a time."
+            );
+        };
+        self.bytes
+            .extend([&size.to_be_bytes()[..], &bitmap, &crc32fast::hash(&bitmap).to_be_bytes()].concat());
+        Ok(DeletionVector {
+            storage_type: StorageType::Relative,
+            path_or_inline_dv: z85::encode(self.id.as_bytes()),
+            offset: Some(offset.unsigned_abs()),
+            size_in_bytes: size.unsigned_abs(),
+            cardinality: rows.len(),
+        })
+    }
+
+    /// Where the file goes, unless it holds no vector.
+    pub fn location(&self, root: &Location) -> Option<Location> {
+        (self.bytes.len() > 1).then(|| root.child(&DeletionVector::file_name(self.id)))
+    }
+
+    pub async fn write(&self, storage: &Storage, root: &Location) -> Result<()> {
+        match self.location(root) {
+            Some(file) => storage.put(&file, &self.bytes.clone().into()).await,
+            None => Ok(()),
+        }
     }
 }
 

@@ -88,6 +88,16 @@ impl Snapshot {
         Ok(entries)
     }
 
+    /// The first version that was committed at `time` or later.
+    pub async fn version_since(&self, time: Millis) -> Result<Version> {
+        let history = self.history(&self.log.list().await?, usize::MAX).await?;
+        match history.iter().find(|entry| entry.time >= time) {
+            // Unless the log starts at 0, a commit that is gone may have been the first.
+            Some(entry) if entry.time == time || entry.version == 0 => Ok(entry.version),
+            _ => Ok(self.version_at(time).await? + 1),
+        }
+    }
+
     /// The version that was current at `time`. A time outside the history is an error, never clamped.
     pub async fn version_at(&self, time: Millis) -> Result<Version> {
         let listing = self.log.list().await?;

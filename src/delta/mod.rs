@@ -5,12 +5,15 @@
 //! the schema types, and encodes data files and their statistics.
 
 mod action;
+pub(crate) mod changes;
 pub(crate) mod checkpoint;
+mod cleanup;
 mod commit;
 mod data_reader;
 mod data_writer;
 mod definition;
 mod deletion_vector;
+pub(crate) mod evolution;
 pub(crate) mod features;
 mod fence;
 mod history;
@@ -27,12 +30,12 @@ pub(crate) mod schema;
 mod snapshot;
 pub(crate) mod stats;
 
-pub(crate) use self::action::{Action, Add, CommitInfo, Domain, Format, Metadata, StringMap, Txn};
+pub(crate) use self::action::{Action, Add, Cdc, CommitInfo, Domain, Format, Metadata, StringMap, Txn};
 pub(crate) use self::commit::{Commit, Parent};
 pub(crate) use self::data_reader::{DataFile, Output};
 pub(crate) use self::data_writer::{DataWriter, empty_as_null};
 pub(crate) use self::definition::{Definition, Rows};
-pub(crate) use self::deletion_vector::DeletionVector;
+pub(crate) use self::deletion_vector::{DeletionVector, VectorFile};
 pub(crate) use self::features::Access;
 pub(crate) use self::fence::{Direction, Fence, respell};
 pub(crate) use self::history::{HistoryEntry, Times};

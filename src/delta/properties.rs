@@ -16,6 +16,7 @@ pub(crate) const MAPPING_MODE: &str = "delta.columnMapping.mode";
 pub(crate) const MAX_COLUMN_ID: &str = "delta.columnMapping.maxColumnId";
 pub(crate) const MIN_READER_VERSION: &str = "delta.minReaderVersion";
 pub(crate) const MIN_WRITER_VERSION: &str = "delta.minWriterVersion";
+pub(crate) const PROTECTED_BEFORE: &str = "delta.requireCheckpointProtectionBeforeVersion";
 pub(crate) const ROW_TRACKING: &str = "delta.enableRowTracking";
 pub(crate) const ROW_ID_COLUMN: &str = "delta.rowTracking.materializedRowIdColumnName";
 pub(crate) const ROW_VERSION_COLUMN: &str = "delta.rowTracking.materializedRowCommitVersionColumnName";
@@ -75,7 +76,7 @@ const KNOWN: &[(&str, Kind)] = &[
     (MIN_WRITER_VERSION, Kind::Between(1, 7)),
     ("delta.randomPrefixLength", POSITIVE),
     ("delta.randomizeFilePrefixes", Kind::Boolean),
-    ("delta.requireCheckpointProtectionBeforeVersion", Kind::Internal),
+    (PROTECTED_BEFORE, Kind::Internal),
     (ROW_ID_COLUMN, Kind::Internal),
     (ROW_VERSION_COLUMN, Kind::Internal),
     ("delta.rowTrackingSuspended", Kind::Internal),
@@ -133,6 +134,12 @@ impl Properties {
     /// How long a removed file is kept.
     pub fn file_retention(&self) -> Result<Millis> {
         self.interval("delta.deletedFileRetentionDuration", 7 * DAY)
+    }
+
+    /// How long a commit stays in the log, or `None` for ever.
+    pub fn log_retention(&self) -> Result<Option<Millis>> {
+        let cleans = self.flag("delta.enableExpiredLogCleanup") != Some(false);
+        cleans.then(|| self.interval("delta.logRetentionDuration", 30 * DAY)).transpose()
     }
 
     /// A retention that cannot be read is an error, since a default could delete what the owner meant to keep.

@@ -96,6 +96,17 @@ impl Snapshot {
         listing: &Listing,
         mut visit: impl FnMut(&Action) -> Result<()>,
     ) -> Result<()> {
+        self.visit_lost_commits(listing, &mut visit).await?;
+        let versions = listing.commits.range(..=self.version).map(|(version, _)| *version).collect();
+        self.visit_commits(versions, |_, action| visit(action)).await
+    }
+
+    /// Shows `visit` the files and tombstones of each checkpoint that stands in for commits that are gone.
+    pub async fn visit_lost_commits(
+        &self,
+        listing: &Listing,
+        mut visit: impl FnMut(&Action) -> Result<()>,
+    ) -> Result<()> {
         for version in listing.checkpoints.range(..=self.version).map(|(version, _)| *version) {
             // A checkpoint says nothing new if the commits that it sums up can be replayed.
             let replayable = listing.commits.contains_key(&version)
@@ -107,8 +118,7 @@ impl Snapshot {
                 }
             }
         }
-        let versions = listing.commits.range(..=self.version).map(|(version, _)| *version).collect();
-        self.visit_commits(versions, |_, action| visit(action)).await
+        Ok(())
     }
 
     /// Shows `visit` every action of these commits, in order.

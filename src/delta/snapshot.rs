@@ -43,7 +43,7 @@ pub(crate) struct Snapshot {
 
 #[derive(Clone, Debug)]
 pub(super) struct CommitFile {
-    file: FileInfo,
+    pub file: FileInfo,
     bytes: Option<Bytes>,
 }
 

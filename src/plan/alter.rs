@@ -2,6 +2,7 @@
 
 use arrow::datatypes::DataType::{Boolean, Int64, Utf8};
 use datafusion::logical_expr::LogicalPlan;
+use futures::TryStreamExt;
 use serde_json::json;
 
 use super::{Command, Planner};
@@ -9,6 +10,8 @@ use crate::catalog::{TableKind, TableName};
 use crate::delta::Direction;
 use crate::error::Result;
 use crate::sql::{AlterAction, AlterTable};
+use crate::table::Table;
+use crate::warehouse::alter::Alteration;
 use crate::warehouse::relocate::Moved;
 
 impl Planner<'_> {
@@ -35,11 +38,34 @@ impl Planner<'_> {
                 Command::new("CancelMove", details, &[("table_name", Utf8), ("message", Utf8)], work)
                     .plan(None)
             }
+            AlterAction::Rename(to) => {
+                let (from, mut to) = (self.table_name(&name).await?, to);
+                // As in Spark, a name without a schema stays in the table's own.
+                if to.0.len() == 1 {
+                    to.0.splice(..0, [from.schema.catalog.clone(), from.schema.schema.clone()]);
+                }
+                let (to, lake) = (self.table_name(&to).await?, warehouse.lake);
+                Command::new("RenameTable", format!("{from} to {to}"), &[], async move {
+                    lake.catalog.rename(&Table::entry(&lake, &from).await?, &to).await.map(|()| Vec::new())
+                })
+                .plan(None)
+            }
             AlterAction::Define(alteration) => {
                 let table = self.open(&self.delta_ref(&name).await?).await?;
+                let (violations, checks) = match &alteration {
+                    Alteration::AddConstraint { name, condition } => {
+                        alteration.apply(&mut table.snapshot.definition.clone())?;
+                        let (rows, checks) = self.violations(&table.snapshot, name, condition)?;
+                        (Some(rows), checks)
+                    }
+                    _ => Default::default(),
+                };
                 let details = format!("{table}, {alteration:?}");
-                let work = async move { warehouse.alter(table, &alteration).await.map(|()| Vec::new()) };
-                Command::new("AlterTable", details, &[], work).plan(None)
+                let work = move |rows| async move {
+                    checks.enforce(rows).try_for_each(|_| async { Ok(()) }).await?;
+                    warehouse.alter(table, &alteration).await.map(|()| Vec::new())
+                };
+                Command::with_input("AlterTable", details, &[], work).plan(violations)
             }
         }
     }

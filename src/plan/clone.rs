@@ -1,4 +1,4 @@
-//! `CLONE`.
+//! `CLONE` and `LIKE`.
 
 use arrow::datatypes::DataType::Int64;
 use datafusion::logical_expr::LogicalPlan;
@@ -7,7 +7,7 @@ use serde_json::json;
 use super::names::Resolved;
 use super::{Command, Planner};
 use crate::error::{ErrorClass, Result, bail};
-use crate::sql::{CloneTable, TableSource};
+use crate::sql::{CloneTable, CreateLike, TableSource};
 use crate::warehouse::clone::{CloneMetrics, CloneRequest};
 
 impl Planner<'_> {
@@ -44,5 +44,16 @@ impl Planner<'_> {
         let warehouse = self.warehouse();
         let work = async move { Ok(warehouse.clone_table(&request).await?.map(row).into_iter().collect()) };
         Command::new("CloneTable", details, &columns, work).plan(None)
+    }
+
+    pub(super) async fn create_like(&mut self, like: CreateLike) -> Result<LogicalPlan> {
+        let CreateLike { mode, name, source, location, properties } = like;
+        let target = self.target(&name, location, mode, ErrorClass::InvalidLocation).await?;
+        let source = self.open(&self.delta_ref(&source).await?).await?;
+        let (warehouse, details) =
+            (self.warehouse(), format!("{} like {source}, mode={mode:?}", target.table));
+        let work =
+            async move { warehouse.create_like(&target, &source, &properties).await.map(|()| Vec::new()) };
+        Command::new("CreateTableLike", details, &[], work).plan(None)
     }
 }

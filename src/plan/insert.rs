@@ -11,7 +11,7 @@ use serde_json::json;
 use sqlparser::ast::{self, Query, SetExpr};
 
 use super::names::Resolved;
-use super::rows::store;
+use super::rows::{Mixed, store};
 use super::{Command, Planner};
 use crate::delta::schema::Column;
 use crate::delta::{Access, TableSchema};
@@ -54,8 +54,15 @@ impl Planner<'_> {
             }
             None => (0..values.len()).filter(|index| values[*index].is_none()).collect(),
         };
+        let mut defaulted = Vec::new();
         let input = match literal_rows(&query).filter(|_| !by_name) {
             Some(rows) => {
+                defaulted.extend(
+                    rows.iter()
+                        .flat_map(|row| row.iter().zip(&targets))
+                        .filter(|(value, _)| is_default(value))
+                        .map(|(_, index)| *index),
+                );
                 self.values(rows, &targets.iter().map(|index| &schema.columns[*index]).collect::<Vec<_>>())?
             }
             None => self.query(query).await?,
@@ -74,7 +81,11 @@ impl Planner<'_> {
             give(&mut values[index], Expr::Column(source), schema.columns[index].name())?;
         }
 
-        let (rows, checks) = self.table_rows(&table.snapshot.definition, input, values)?;
+        // A generated column has no default, so DEFAULT has left a null there.
+        let generate_when =
+            defaulted.into_iter().filter_map(|index| Some((index, values[index].clone()?.is_null())));
+        let mixed = Mixed { generate_when: generate_when.collect(), ..Mixed::default() };
+        let (rows, checks) = self.table_rows_with(&table.snapshot.definition, input, values, mixed)?;
         let reads_table = self.reads(&table);
         let table = table.rewound_to(self.queried.clone());
         let mode = if overwrite {
@@ -102,9 +113,7 @@ impl Planner<'_> {
                 return Err(wrong_count(columns.iter().copied(), row.len()));
             }
             let cells = row.iter().zip(columns).map(|(value, column)| match value {
-                ast::Expr::Identifier(word) if word.quote_style.is_none() && word.value == "default" => {
-                    store(self.default_value(column)?, column, &none)
-                }
+                value if is_default(value) => store(self.default_value(column)?, column, &none),
                 value => store(self.expression(value.clone(), &none)?, column, &none),
             });
             cells.collect()
@@ -125,6 +134,10 @@ impl Planner<'_> {
         let one_row = RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &options)?;
         crate::delta::empty_as_null(&value.evaluate(&one_row)?.into_array(1)?)
     }
+}
+
+pub(super) fn is_default(value: &ast::Expr) -> bool {
+    matches!(value, ast::Expr::Identifier(word) if word.quote_style.is_none() && word.value == "default")
 }
 
 pub(super) fn position(schema: &TableSchema, column: &str, table: &Table) -> Result<usize> {

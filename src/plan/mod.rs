@@ -1,9 +1,12 @@
 //! Statements to logical plans. Planning resolves names and reads logs, and changes nothing.
 
 mod alter;
+mod change;
+mod changes;
 mod clone;
 mod create;
 mod describe;
+mod finder;
 mod insert;
 mod names;
 mod node;
@@ -11,8 +14,11 @@ mod query;
 mod rows;
 mod schemas;
 mod spark;
+mod subquery;
+mod upkeep;
 
 use std::collections::HashMap;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use datafusion::execution::FunctionRegistry;
@@ -35,6 +41,8 @@ pub(crate) struct Scope {
     pub warehouse: Warehouse,
     /// The schema that `USE` chose.
     pub current_schema: Mutex<SchemaName>,
+    /// Whether `VACUUM` refuses less than a table's retention.
+    pub retention_check: AtomicBool,
 }
 
 /// Plans one statement.
@@ -70,6 +78,8 @@ impl Planner<'_> {
     fn statement(&mut self, statement: Statement) -> BoxFuture<'_, Result<LogicalPlan>> {
         match statement {
             Statement::AlterTable(alter) => self.alter_table(alter).boxed(),
+            Statement::Change(change) => self.change_rows(*change).boxed(),
+            Statement::CreateLike(like) => self.create_like(like).boxed(),
             Statement::Clone(clone) => self.clone_table(*clone).boxed(),
             Statement::CreateSchema(create) => async { self.create_schema(create) }.boxed(),
             Statement::CreateTable(create) => self.create_table(*create).boxed(),
@@ -79,6 +89,7 @@ impl Planner<'_> {
             }
             Statement::Insert(insert) => self.insert(insert).boxed(),
             Statement::Show(show) => async { self.show(show) }.boxed(),
+            Statement::Upkeep(upkeep) => self.upkeep(*upkeep).boxed(),
             Statement::Use(target) => async { self.use_schema(target) }.boxed(),
             Statement::Query(query) => self.query_or_copy(*query).boxed(),
             Statement::DataFusion(statement) => {

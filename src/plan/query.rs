@@ -3,12 +3,12 @@
 //! Inside a plan every name is in lower case, which is how names come to ignore case. The spelling comes back in
 //! the result's headings.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use arrow::array::{Array, AsArray};
-use arrow::datatypes::{DataType, TimeUnit, TimestampMicrosecondType};
+use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::datatypes::{DataType, TimeUnit, TimestampMicrosecondType, UInt64Type};
 use datafusion::catalog::{MemTable, TableProvider};
 use datafusion::common::{Column, DFSchema, TableReference};
 use datafusion::datasource::provider_as_source;
@@ -19,17 +19,16 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::parser::{CopyToSource, CopyToStatement, Statement};
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use sqlparser::ast::{
-    self, Ident, ObjectName, Query, SelectItem, TableFactor, TableVersion, VisitMut, VisitorMut,
-};
+use sqlparser::ast::{self, Ident, Query, TableFactor, TableVersion, VisitMut};
 
+use super::finder::{Found, TableFinder};
 use super::names::Resolved;
 use super::{CommandNode, Planner, spark};
 use crate::delta::Access;
 use crate::delta::reshape::{Matching, reshape};
-use crate::error::{Error, Result, bail, error};
+use crate::error::{Result, bail, error};
 use crate::provider::DeltaTable;
-use crate::sql::{Name, RELATION_PREFIX, Spellings, TableSource};
+use crate::sql::{self, RELATION_PREFIX, TableSource};
 use crate::storage::Location;
 use crate::table::{AsOf, TableRef};
 
@@ -76,25 +75,60 @@ impl Planner<'_> {
     /// A query's plan, with its columns spelled as in their tables and aliases.
     pub(super) async fn query(&mut self, mut query: Box<Query>) -> Result<LogicalPlan> {
         let headings = self.bind(&mut query).await?;
+        headings.restore(self.bound_query(query).await?)
+    }
+
+    /// The rows of a table or a subquery, with its names in lower case.
+    pub(super) async fn relation(&mut self, mut relation: TableFactor) -> Result<LogicalPlan> {
+        self.bind(&mut relation).await?;
+        self.bound_query(sql::select(Vec::new(), Some(relation))?).await
+    }
+
+    /// Expressions over each row of `input`. They may hold subqueries.
+    pub(super) async fn expressions_over(
+        &mut self,
+        input: &LogicalPlan,
+        mut expressions: Vec<ast::Expr>,
+    ) -> Result<Vec<Expr>> {
+        if expressions.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.bind(&mut expressions).await?;
+        let stand_in = uuid::Uuid::new_v4().simple().to_string();
+        let table = sql::table_named(vec![Ident::with_quote('`', &stand_in)].into());
+        self.relations.0.lock().unwrap_or_else(PoisonError::into_inner).insert(stand_in, input.clone());
+        match self.bound_query(sql::select(expressions, Some(table))?).await? {
+            LogicalPlan::Projection(projection) if *projection.input == *input => {
+                Ok(projection.expr.into_iter().map(Expr::unalias).collect())
+            }
+            _ => bail!(
+                InvalidQuery,
+                "An aggregate, a window function or a generator cannot stand here. Put it in a subquery."
+            ),
+        }
+    }
+
+    async fn bound_query(&self, query: Box<Query>) -> Result<LogicalPlan> {
         let plan =
             self.state().statement_to_plan(Statement::Statement(ast::Statement::Query(query).into())).await?;
         if matches!(plan, LogicalPlan::Ddl(_) | LogicalPlan::Dml(_)) {
             bail!(
                 Unsupported,
-                "A query cannot make or change a table. Start the statement with CREATE TABLE or INSERT."
+                "A query cannot make or change a table. Start the statement with INSERT, MERGE or the like."
             );
         }
-        headings.restore(plan)
+        Ok(plan)
     }
 
     async fn copy(&mut self, copy: CopyToStatement) -> Result<LogicalPlan> {
         let CopyToStatement { source, target, partitioned_by, stored_as, options } = copy;
         let mut query = match source {
             CopyToSource::Query(query) => query,
-            CopyToSource::Relation(name) => crate::sql::select_all(name)?,
+            CopyToSource::Relation(name) => sql::select(Vec::new(), Some(sql::table_named(name)))?,
         };
         let headings = self.bind(&mut query).await?;
         let location = Location::parse(&target)?;
+        self.warehouse().check_outside_tables(&location).await?;
         let url = url::Url::parse(&location.url())
             .map_err(|e| error!(InvalidLocation, "Cannot use {location}: {e}."))?;
         if self.host.runtime_env().object_store_registry.get_store(&url).is_err() {
@@ -143,12 +177,7 @@ impl Planner<'_> {
         sql: &'s mut (impl VisitMut + Send),
     ) -> BoxFuture<'s, Result<Headings>> {
         async move {
-            let mut finder = TableFinder {
-                spellings: &self.spellings,
-                scopes: Vec::new(),
-                found: Vec::new(),
-                aliases: HashMap::new(),
-            };
+            let mut finder = TableFinder::new(&self.spellings);
             if let ControlFlow::Break(error) = sql.visit(&mut finder) {
                 return Err(error);
             }
@@ -156,7 +185,10 @@ impl Planner<'_> {
             let TableFinder { found, aliases, .. } = finder;
             let mut headings = Headings::default();
             for (stand_in, alias, source) in found {
-                let scan = self.scan(source).await?;
+                let scan = match source {
+                    Found::Table(source) => self.scan(source).await?,
+                    Found::Changes(arguments) => self.table_changes(arguments).await?,
+                };
                 for (table, field) in scan.schema().iter() {
                     let table =
                         alias.clone().or(table.map(|table| table.table().to_owned())).unwrap_or_default();
@@ -209,7 +241,7 @@ impl Planner<'_> {
     pub(super) async fn as_of(&mut self, version: Option<TableVersion>) -> Result<Option<AsOf>> {
         match version {
             None => Ok(None),
-            Some(TableVersion::VersionAsOf(number)) => match number.to_string().parse() {
+            Some(TableVersion::VersionAsOf(number)) => match number.to_string().trim_matches('\'').parse() {
                 Ok(version) => Ok(Some(AsOf::Version(version))),
                 Err(_) => bail!(VersionNotFound, "{number} is not a version. DESCRIBE HISTORY lists them."),
             },
@@ -227,20 +259,47 @@ impl Planner<'_> {
     async fn time(&mut self, expression: ast::Expr) -> Result<crate::clock::Millis> {
         let invalid =
             error!(InvalidArgument, "{expression} is not a time. Write one like '2024-01-31 12:00:00'.");
-        let plan = self.query(crate::sql::select_one(expression)?).await?;
+        self.evaluate(expression).await?.as_ref().and_then(as_time).ok_or(invalid)
+    }
+
+    /// The same, except that a whole number is a version.
+    pub(super) async fn version_or_time(&mut self, expression: ast::Expr) -> Result<AsOf> {
+        let invalid = error!(
+            InvalidArgument,
+            "{expression} is neither a version nor a time like '2024-01-31 12:00:00'."
+        );
+        let as_of = self.evaluate(expression).await?.and_then(|value| match value.data_type().is_integer() {
+            true => {
+                let version = reshape(&value, &DataType::UInt64, Matching::Name).ok()?;
+                Some(AsOf::Version(version.as_primitive::<UInt64Type>().value(0)))
+            }
+            false => as_time(&value).map(AsOf::Time),
+        });
+        as_of.ok_or(invalid)
+    }
+
+    /// An array of the one value, unless it is null.
+    async fn evaluate(&mut self, expression: ast::Expr) -> Result<Option<ArrayRef>> {
+        let plan = self.query(sql::select(vec![expression], None)?).await?;
         let rows = datafusion::physical_plan::collect(
             self.host.create_physical_plan(&plan).await?,
             self.host.task_ctx(),
         )
         .await?;
-        let value = rows.iter().find(|batch| batch.num_rows() > 0).map(|batch| batch.column(0));
-        let time = value.filter(|value| !value.data_type().is_numeric()).and_then(|value| {
-            reshape(value, &DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())), Matching::Name)
-                .ok()
-        });
-        let time = time.filter(|time| time.is_valid(0)).ok_or(invalid)?;
-        Ok(time.as_primitive::<TimestampMicrosecondType>().value(0).div_euclid(1000))
+        let value = rows.iter().find(|batch| batch.num_rows() > 0).map(|batch| batch.column(0).clone());
+        Ok(value.filter(|value| value.logical_null_count() == 0))
     }
+}
+
+fn as_time(value: &ArrayRef) -> Option<crate::clock::Millis> {
+    let time =
+        reshape(value, &DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())), Matching::Name).ok();
+    Some(
+        time.filter(|_| !value.data_type().is_numeric())?
+            .as_primitive::<TimestampMicrosecondType>()
+            .value(0)
+            .div_euclid(1000),
+    )
 }
 
 /// What a table's columns can be qualified with.
@@ -300,107 +359,5 @@ impl Headings {
                 .and_then(|table| self.of_columns.get(&(table.table().to_owned(), name.clone())));
             of_column.or(self.of_names.get(name)).cloned()
         })
-    }
-}
-
-/// The `WITH` names of one query.
-struct CteScope {
-    visible: Vec<String>,
-    /// Those whose own queries are still to come, and may mean a real table by the same name.
-    pending: VecDeque<String>,
-}
-
-struct TableFinder<'a> {
-    spellings: &'a Spellings,
-    scopes: Vec<CteScope>,
-    /// Each table's stand-in, its alias and what it names.
-    found: Vec<(String, Option<String>, TableSource)>,
-    aliases: HashMap<String, String>,
-}
-
-impl TableFinder<'_> {
-    fn note_alias(&mut self, alias: &Ident) {
-        self.aliases.insert(alias.value.clone(), self.spellings.of(alias));
-    }
-}
-
-impl VisitorMut for TableFinder<'_> {
-    type Break = Error;
-
-    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
-        let tables = query.with.iter().flat_map(|with| &with.cte_tables);
-        tables.clone().flat_map(|cte| &cte.alias.columns).for_each(|column| self.note_alias(&column.name));
-        let pending: VecDeque<_> = tables.map(|cte| cte.alias.name.value.clone()).collect();
-        let recursive = query.with.as_ref().is_some_and(|with| with.recursive);
-        self.scopes
-            .push(CteScope { visible: pending.iter().filter(|_| recursive).cloned().collect(), pending });
-        ControlFlow::Continue(())
-    }
-
-    /// The first queries inside a query are those of its `WITH`, in order.
-    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Error> {
-        self.scopes.pop();
-        if let Some(outer) = self.scopes.last_mut() {
-            outer.visible.extend(outer.pending.pop_front());
-        }
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_select(&mut self, select: &mut ast::Select) -> ControlFlow<Error> {
-        for item in &select.projection {
-            if let SelectItem::ExprWithAlias { alias, .. } = item {
-                self.note_alias(alias);
-            }
-        }
-        ControlFlow::Continue(())
-    }
-
-    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
-        let unsupported = |factor: &TableFactor| {
-            error!(Unsupported, "lakeshift does not support the clause after the table in: {factor}.")
-        };
-        if let TableFactor::Table { alias: Some(alias), .. }
-        | TableFactor::Derived { alias: Some(alias), .. } = factor
-        {
-            alias.columns.iter().for_each(|column| self.note_alias(&column.name));
-        }
-        // DataFusion would ignore all of these without a word.
-        let (name, alias, args, version) = match factor {
-            TableFactor::Table {
-                name,
-                alias,
-                args,
-                version,
-                with_hints,
-                with_ordinality: false,
-                partitions,
-                json_path: None,
-                sample: None,
-                index_hints,
-            } if with_hints.is_empty() && partitions.is_empty() && index_hints.is_empty() => {
-                (name, alias, args, version)
-            }
-            TableFactor::Table { .. } | TableFactor::Derived { sample: Some(_), .. } => {
-                return ControlFlow::Break(unsupported(factor));
-            }
-            _ => return ControlFlow::Continue(()),
-        };
-        let parts: Vec<_> = name.0.iter().filter_map(|part| part.as_ident()).collect();
-        let is_cte = matches!(parts[..], [only] if self.scopes.iter().any(|scope| scope.visible.contains(&only.value)));
-        if is_cte || args.is_some() || parts.is_empty() {
-            return if version.is_some() {
-                ControlFlow::Break(unsupported(factor))
-            } else {
-                ControlFlow::Continue(())
-            };
-        }
-        let spell = |part: &&Ident| {
-            if part.value.starts_with(RELATION_PREFIX) { part.value.clone() } else { self.spellings.of(part) }
-        };
-        let source = TableSource { name: Name(parts.iter().map(spell).collect()), version: version.take() };
-        let stand_in = uuid::Uuid::new_v4().simple().to_string();
-        *name = ObjectName::from(vec![Ident::with_quote('`', &stand_in)]);
-        self.found.push((stand_in, alias.as_ref().map(|alias| alias.name.value.clone()), source));
-        ControlFlow::Continue(())
     }
 }

@@ -1,5 +1,6 @@
 //! Makes a query's rows into a table's rows: its types, defaults and generated columns, and its checks.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, RecordBatch};
@@ -7,18 +8,21 @@ use arrow::datatypes::DataType;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, ScalarFunctionArgs,
-    ScalarUDF, ScalarUDFImpl, Signature, Volatility, binary_expr, ident, lit,
+    ScalarUDF, ScalarUDFImpl, Signature, Volatility, binary_expr, ident, lit, when,
 };
 use futures::StreamExt;
 
 use super::Planner;
+use super::query::in_lower_case;
 use crate::catalog::quote;
 use crate::delta::reshape::{Matching, reshape};
 use crate::delta::schema::{self, Column, field_text};
-use crate::delta::{Definition, TableSchema};
+use crate::delta::{Definition, Snapshot, TableSchema};
 use crate::error::{Result, bail, error};
+use crate::provider::DeltaTable;
 use crate::sql;
 use crate::warehouse::RowStream;
 
@@ -33,6 +37,18 @@ struct Check {
     columns: Vec<(String, usize)>,
 }
 
+/// What a statement needs of [`Planner::table_rows_with`] when its rows are not all alike. Each expression is over
+/// the input.
+#[derive(Default)]
+pub(super) struct Mixed {
+    /// Columns to put after the table's own.
+    pub trailer: Vec<Expr>,
+    /// For a generated column that has a value, by its index: the rows that have none after all.
+    pub generate_when: BTreeMap<usize, Expr>,
+    /// The rows that will not be stored, and so are not checked.
+    pub exempt: Option<Expr>,
+}
+
 impl Planner<'_> {
     /// Projects `input` to the table's columns, and then the outcomes of its checks.
     ///
@@ -43,45 +59,117 @@ impl Planner<'_> {
         input: LogicalPlan,
         values: Vec<Option<Expr>>,
     ) -> Result<(LogicalPlan, Checks)> {
+        self.table_rows_with(definition, input, values, Mixed::default())
+    }
+
+    pub(super) fn table_rows_with(
+        &self,
+        definition: &Definition,
+        input: LogicalPlan,
+        values: Vec<Option<Expr>>,
+        Mixed { trailer, generate_when, exempt }: Mixed,
+    ) -> Result<(LogicalPlan, Checks)> {
         let schema = definition.schema()?;
         let name = |column: &Column| column.name().to_lowercase();
-        let generation = |column: &Column| field_text(&column.field, schema::GENERATED).map(str::to_owned);
         let given: Vec<_> = values.iter().map(Option::is_some).collect();
+
+        // No column of a table has a capital letter here, so these names are free.
+        let mut carried = Vec::new();
+        let mut carry = |expression: Expr| {
+            let name = format!("Carried {}", carried.len());
+            carried.push((expression, name.clone()));
+            ident(name)
+        };
+        let trailer: Vec<_> = trailer.into_iter().map(&mut carry).collect();
+        let generate_when: BTreeMap<_, _> =
+            generate_when.into_iter().map(|(index, when)| (index, carry(when))).collect();
+        let exempt = exempt.map(carry);
+
         let stored = schema.columns.iter().zip(values).map(|(column, value)| {
             let value = value.map_or_else(|| self.default_value(column), Ok)?;
             Ok(store(value, column, input.schema())?.alias(name(column)))
         });
+        let stored =
+            stored.chain(carried.iter().map(|(expression, name)| Ok(expression.clone().alias(name))));
         let stored = LogicalPlanBuilder::from(input.clone()).project(stored.collect::<Result<Vec<_>>>()?)?;
 
         let (mut complete, mut conditions) = (Vec::new(), Vec::new());
-        for (column, given) in schema.columns.iter().zip(given) {
-            let Some(text) = generation(column) else {
+        for (index, column) in schema.columns.iter().enumerate() {
+            let Some(text) = field_text(&column.field, schema::GENERATED) else {
                 complete.push(ident(name(column)));
                 continue;
             };
             let what = format!("generated column {}", column.name());
-            let generated =
-                store(self.stored_expression(&text, &what, stored.schema())?, column, stored.schema())?;
-            if given {
-                let condition = binary_expr(ident(name(column)), Operator::IsNotDistinctFrom, generated);
-                conditions.push((format!("{what} ({text})"), condition));
-                complete.push(ident(name(column)));
-            } else {
-                complete.push(generated.alias(name(column)));
+            let generated = self.stored_expression(text, &what, stored.schema())?;
+            let is_generated = |name: &str| {
+                schema
+                    .position(name)
+                    .is_some_and(|index| schema.columns[index].field.metadata.contains_key(schema::GENERATED))
+            };
+            if generated.is_volatile()
+                || generated.column_refs().iter().any(|other| is_generated(&other.name))
+            {
+                bail!(
+                    InvalidArgument,
+                    "The {what} ({text}) must follow from the columns that are not generated."
+                );
             }
+            let generated = store(generated, column, stored.schema())?;
+            if given[index] {
+                let condition =
+                    binary_expr(ident(name(column)), Operator::IsNotDistinctFrom, generated.clone());
+                conditions.push((format!("{what} ({text})"), condition));
+            }
+            complete.push(match (given[index], generate_when.get(&index)) {
+                (true, None) => ident(name(column)),
+                (true, Some(rows)) => {
+                    when(rows.clone(), generated).otherwise(ident(name(column)))?.alias(name(column))
+                }
+                (false, _) => generated.alias(name(column)),
+            });
         }
-        let complete = stored.project(complete)?;
+        let complete =
+            stored.project(complete.into_iter().chain(carried.iter().map(|(_, name)| ident(name))))?;
         for (what, text) in stored_conditions(definition, &schema) {
             conditions.push((format!("{what} ({text})"), self.condition(&text, &what, complete.schema())?));
         }
 
-        let mut outputs: Vec<_> = schema.columns.iter().map(|column| ident(name(column))).collect();
+        let mut outputs: Vec<_> =
+            schema.columns.iter().map(|column| ident(name(column))).chain(trailer).collect();
         let mut checks = Vec::new();
         for (index, (description, condition)) in conditions.into_iter().enumerate() {
             checks.push(Check::new(description, &condition, &schema));
-            outputs.push(condition.alias(format!("check {index} of {}", schema.columns.len())));
+            let outcome = match &exempt {
+                Some(rows) => when(rows.clone(), lit(true)).otherwise(condition)?,
+                None => condition,
+            };
+            outputs.push(outcome.alias(format!("Check {index}")));
         }
         Ok((complete.project(outputs)?.build()?, Checks(checks)))
+    }
+
+    /// A query for a row of the table that fails a new constraint, and the check that reports it.
+    pub(super) fn violations(
+        &self,
+        table: &Snapshot,
+        name: &str,
+        text: &str,
+    ) -> Result<(LogicalPlan, Checks)> {
+        let scan = LogicalPlanBuilder::scan(
+            "table",
+            provider_as_source(Arc::new(DeltaTable::new(table.clone())?)),
+            None,
+        )?;
+        let (rows, what) = (in_lower_case(scan.build()?)?, format!("CHECK constraint {name}"));
+        let condition = self.condition(text, &what, rows.schema())?;
+        let mut check = Check::new(format!("{what} ({text})"), &condition, &table.definition.schema()?);
+        let shown: Vec<_> = check.columns.iter().map(|(name, _)| ident(name.to_lowercase())).collect();
+        check.columns.iter_mut().enumerate().for_each(|(index, (_, position))| *position = index);
+        let failing = LogicalPlanBuilder::from(rows).filter(condition.is_not_true())?.limit(0, Some(1))?;
+        Ok((
+            failing.project(shown.into_iter().chain([lit(false).alias("Check")]))?.build()?,
+            Checks(vec![check]),
+        ))
     }
 
     pub(super) fn default_value(&self, column: &Column) -> Result<Expr> {

@@ -3,11 +3,14 @@
 mod catalog;
 mod pruning;
 mod scan;
+mod sort;
 mod table;
 
 use datafusion::error::DataFusionError;
 
 pub(crate) use self::catalog::WarehouseCatalog;
+pub(crate) use self::pruning::Pruner;
+pub(crate) use self::sort::sort_by_last_column;
 pub(crate) use self::table::DeltaTable;
 use crate::error::{Error, ErrorClass};
 

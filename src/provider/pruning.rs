@@ -8,7 +8,7 @@ use std::sync::Arc;
 use arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, RecordBatch, StringArray, UInt64Array, new_null_array,
 };
-use arrow::datatypes::{DataType, TimestampMicrosecondType};
+use arrow::datatypes::{DataType, SchemaRef, TimestampMicrosecondType};
 use datafusion::catalog::Session;
 use datafusion::common::pruning::PruningStatistics;
 use datafusion::common::{Column as ColumnRef, DFSchema, ScalarValue};
@@ -53,6 +53,26 @@ impl Pruner {
             on_partitions,
             on_bounds: on_bounds.filter(|predicate| !predicate.always_true()),
         }
+    }
+
+    /// For filters over `columns` that a join or a sort has worked out while the query runs.
+    pub(super) fn at_run_time(
+        schema: &TableSchema,
+        columns: SchemaRef,
+        filter: Arc<dyn PhysicalExpr>,
+    ) -> Self {
+        let on_bounds = PruningPredicateBuilder::new().with_file_schema(columns).try_build(filter).ok();
+        Self {
+            schema: schema.clone(),
+            on_partitions: Vec::new(),
+            on_bounds: on_bounds.filter(|predicate| !predicate.always_true()),
+        }
+    }
+
+    pub fn keeps(&self, file: &Add) -> bool {
+        let mut files = vec![file.clone()];
+        self.retain_files(&mut files);
+        !files.is_empty()
     }
 
     pub fn retain_files(&self, files: &mut Vec<Add>) {

@@ -1,8 +1,9 @@
-//! One version of a Delta table, as a table that DataFusion can scan.
+//! One version of a Delta table, or the changes up to it, as a table that DataFusion can scan.
 
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
+use arrow::array::{ArrayRef, Int64Array, StringArray, TimestampMicrosecondArray};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::not_impl_err;
@@ -12,26 +13,116 @@ use datafusion::logical_expr::{Expr, TableProviderFilterPushDown};
 use datafusion::physical_plan::ExecutionPlan;
 
 use super::pruning::Pruner;
-use super::scan::DeltaScanExec;
+use super::scan::{DeltaScanExec, ScanFile};
+use crate::delta::changes::{ChangedFile, change_type_field};
+use crate::delta::schema::Column;
 use crate::delta::{Output, Snapshot, TableSchema};
-use crate::error::Result;
+use crate::error::{Result, bail};
+use crate::warehouse::change::Scanned;
+
+/// The columns that say where a row is: its file's number, its position and its row id.
+const LOCATOR: [&str; 3] = ["lakeshift file", "lakeshift position", "lakeshift row id"];
 
 #[derive(Debug)]
 pub(crate) struct DeltaTable {
     snapshot: Snapshot,
     schema: TableSchema,
+    rows: Rows,
+    /// The columns that follow the table's own.
+    extra: Vec<FieldRef>,
+}
+
+#[derive(Debug)]
+enum Rows {
+    Live,
+    Located(Arc<Scanned>),
+    Changed(Vec<ChangedFile>),
 }
 
 impl DeltaTable {
     pub fn new(snapshot: Snapshot) -> Result<Self> {
-        Ok(Self { schema: snapshot.definition.schema()?, snapshot })
+        Self::with(snapshot, Rows::Live, Vec::new())
+    }
+
+    /// The live rows with their [`LOCATOR`]. Each scan tells `scanned` which files it takes.
+    pub fn located(snapshot: Snapshot, scanned: Arc<Scanned>) -> Result<Self> {
+        let extra = LOCATOR.map(|name| Field::new(name, DataType::Int64, true).into());
+        Self::with(snapshot, Rows::Located(scanned), extra.into())
+    }
+
+    pub fn changes(snapshot: Snapshot, files: Vec<ChangedFile>) -> Result<Self> {
+        let time = DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()));
+        let commit = [
+            Field::new("_commit_version", DataType::Int64, true),
+            Field::new("_commit_timestamp", time, true),
+        ];
+        Self::with(
+            snapshot,
+            Rows::Changed(files),
+            [change_type_field()].into_iter().chain(commit.map(Arc::new)).collect(),
+        )
+    }
+
+    fn with(snapshot: Snapshot, rows: Rows, extra: Vec<FieldRef>) -> Result<Self> {
+        let schema = snapshot.definition.schema()?;
+        if let Some(taken) = extra.iter().find(|field| schema.position(field.name()).is_some()) {
+            bail!(Unsupported, "This statement needs the column name {:?} for itself.", taken.name());
+        }
+        Ok(Self { snapshot, schema, rows, extra })
+    }
+
+    /// The files that may hold matching rows, and the number of the others.
+    async fn files(&self, pruner: &Arc<Pruner>) -> Result<(Vec<ScanFile>, usize)> {
+        let constant = |index: usize, value: ArrayRef| Output::Constant(self.extra[index].clone(), value);
+        let number =
+            |index: usize, value: Option<i64>| constant(index, Arc::new(Int64Array::from(vec![value])));
+        if let Rows::Changed(files) = &self.rows {
+            let file = |ChangedFile { add, within, change_type, version, time }: ChangedFile| {
+                let change_type = match change_type {
+                    Some(text) => constant(0, Arc::new(StringArray::from(vec![text]))),
+                    None => Output::Column(Column::unmapped(&self.extra[0])),
+                };
+                let time =
+                    TimestampMicrosecondArray::from(vec![time.saturating_mul(1000)]).with_timezone("UTC");
+                let extra =
+                    vec![change_type, number(1, Some(version.cast_signed())), constant(2, Arc::new(time))];
+                ScanFile { add, within, extra }
+            };
+            let kept: Vec<_> =
+                files.iter().filter(|file| pruner.keeps(&file.add)).cloned().map(file).collect();
+            let skipped = files.len() - kept.len();
+            return Ok((kept, skipped));
+        }
+
+        let (mut kept, mut skipped, mut files) = (Vec::new(), 0, self.snapshot.files());
+        while let Some(mut adds) = files.next().await? {
+            let before = adds.len();
+            pruner.retain_files(&mut adds);
+            skipped += before - adds.len();
+            kept.extend(adds);
+        }
+        let Rows::Located(scanned) = &self.rows else {
+            return Ok((
+                kept.into_iter().map(|add| ScanFile { add, within: None, extra: Vec::new() }).collect(),
+                skipped,
+            ));
+        };
+        let pruner = pruner.clone();
+        let numbers = scanned.record(&kept, Box::new(move |add| Ok(pruner.keeps(add))));
+        let tracking = self.snapshot.definition.row_tracking_fields();
+        let row_id = tracking.first().cloned().map_or_else(|| number(2, None), Output::RowId);
+        let file = |(add, file)| {
+            let extra = vec![number(0, Some(file)), Output::Position(self.extra[1].clone()), row_id.clone()];
+            ScanFile { add, within: None, extra }
+        };
+        Ok((kept.into_iter().zip(numbers).map(file).collect(), skipped))
     }
 }
 
 #[async_trait]
 impl TableProvider for DeltaTable {
     fn schema(&self) -> SchemaRef {
-        self.schema.arrow()
+        Arc::new(Schema::new([&self.schema.arrow().fields()[..], &self.extra].concat()))
     }
 
     fn table_type(&self) -> TableType {
@@ -53,22 +144,12 @@ impl TableProvider for DeltaTable {
         filters: &[Expr],
         _limit: Option<usize>,
     ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
-        let pruner = Pruner::new(session, &self.schema, filters);
-        let (mut kept, mut skipped, mut files) = (Vec::new(), 0, self.snapshot.files());
-        while let Some(mut adds) = files.next().await? {
-            let before = adds.len();
-            pruner.retain_files(&mut adds);
-            skipped += before - adds.len();
-            kept.extend(adds);
-        }
-        let all = || (0..self.schema.columns.len()).collect();
-        let outputs = projection
-            .cloned()
-            .unwrap_or_else(all)
-            .into_iter()
-            .map(|index| Output::Column(self.schema.columns[index].clone()));
+        let (pruner, all) = (Arc::new(Pruner::new(session, &self.schema, filters)), self.schema());
+        let (files, skipped) = self.files(&pruner).await?;
+        let projection = projection.cloned().unwrap_or_else(|| (0..all.fields().len()).collect());
+        let columns = (all.project(&projection)?.into(), projection);
         let partitions = session.config().target_partitions();
-        Ok(Arc::new(DeltaScanExec::new(&self.snapshot, kept, skipped, outputs.collect(), pruner, partitions)))
+        Ok(Arc::new(DeltaScanExec::new(&self.snapshot, files, skipped, columns, pruner, partitions)))
     }
 
     async fn insert_into(

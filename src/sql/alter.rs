@@ -1,7 +1,10 @@
-//! `ALTER TABLE`.
+//! `ALTER TABLE` and `COMMENT ON`.
+
+use sqlparser::tokenizer::Token;
 
 use super::{Name, Parser, Statement};
 use crate::delta::Direction;
+use crate::delta::evolution::{NewColumn, Place};
 use crate::error::{Result, bail};
 use crate::warehouse::alter::Alteration;
 
@@ -15,6 +18,7 @@ pub(crate) struct AlterTable {
 pub(crate) enum AlterAction {
     Move(Direction),
     CancelMove,
+    Rename(Name),
     Define(Alteration),
 }
 
@@ -39,6 +43,10 @@ impl Parser<'_> {
             // Databricks' conversion guide gives a value with the key.
             let keys = self.properties(true)?.into_iter().map(|(key, _)| key).collect();
             AlterAction::Define(Alteration::UnsetProperties { keys, if_exists })
+        } else if self.eat("RENAME TO") {
+            AlterAction::Rename(self.name()?)
+        } else if let Some(alteration) = self.alteration()? {
+            AlterAction::Define(alteration)
         } else if self.at_end() {
             return self.expected("what to alter");
         } else {
@@ -51,5 +59,80 @@ impl Parser<'_> {
         };
         self.refuse(&["DRY RUN", "MOVE", "COPY"], "ALTER TABLE")?;
         Ok(Some(Statement::AlterTable(AlterTable { name, action })))
+    }
+
+    fn alteration(&mut self) -> Result<Option<Alteration>> {
+        Ok(Some(if self.eat("ADD COLUMNS") || self.eat("ADD COLUMN") {
+            let listed = *self.peek(0) == Token::LParen;
+            Alteration::AddColumns(if listed {
+                self.list(Self::new_column)?
+            } else {
+                self.separated(Self::new_column)?
+            })
+        } else if self.eat("ADD CONSTRAINT") {
+            let name = self.identifier()?;
+            self.refuse(&["PRIMARY KEY", "FOREIGN KEY", "UNIQUE"], "a table")?;
+            self.expect("CHECK")?;
+            let condition = self.parenthesized(Self::expression_text)?;
+            self.eat("ENFORCED");
+            Alteration::AddConstraint { name, condition }
+        } else if self.eat("DROP CONSTRAINT") {
+            let if_exists = self.eat("IF EXISTS");
+            Alteration::DropConstraint { name: self.identifier()?, if_exists }
+        } else if self.eat("DROP FEATURE") {
+            let name =
+                if matches!(self.peek(0), Token::Word(_)) { self.identifier()? } else { self.string()? };
+            self.refuse(&["TRUNCATE HISTORY"], "DROP FEATURE")?;
+            Alteration::DropFeature(name)
+        } else if self.eat("ALTER") || self.eat("CHANGE") {
+            self.eat_before_name("COLUMN");
+            let path = self.name()?.0;
+            if !self.eat("COMMENT") {
+                bail!(
+                    Unsupported,
+                    "lakeshift can change only the COMMENT of a column. Use another engine for the rest."
+                );
+            }
+            Alteration::CommentOnColumn { path, comment: Some(self.string()?) }
+        } else {
+            return Ok(None);
+        }))
+    }
+
+    fn new_column(&mut self) -> Result<NewColumn> {
+        let (mut parent, mut checks) = (Vec::new(), Vec::new());
+        while *self.peek(1) == Token::Period {
+            parent.push(self.identifier()?);
+            self.eat_token(&Token::Period);
+        }
+        let field = self.column(&mut checks)?;
+        if !checks.is_empty() {
+            bail!(Unsupported, "Add the column first, and then its CHECK with ADD CONSTRAINT.");
+        }
+        let place = match self.eat("FIRST") {
+            true => Place::First,
+            false => {
+                self.eat("AFTER").then(|| self.identifier()).transpose()?.map_or(Place::Last, Place::After)
+            }
+        };
+        Ok(NewColumn { parent, field, place })
+    }
+
+    pub(super) fn comment(&mut self) -> Result<Option<Statement>> {
+        let on_column = self.eat("COMMENT ON COLUMN");
+        if !on_column && !self.eat("COMMENT ON TABLE") {
+            return Ok(None);
+        }
+        let mut name = self.name()?;
+        if on_column && name.0.len() == 1 {
+            bail!(Syntax, "Name the column with its table, as in table.{name}.");
+        }
+        self.expect("IS")?;
+        let comment = (!self.eat("NULL")).then(|| self.string()).transpose()?;
+        let alteration = match name.0.pop_if(|_| on_column) {
+            Some(column) => Alteration::CommentOnColumn { path: vec![column], comment },
+            None => Alteration::CommentOnTable(comment),
+        };
+        Ok(Some(Statement::AlterTable(AlterTable { name, action: AlterAction::Define(alteration) })))
     }
 }

@@ -24,6 +24,8 @@ pub(crate) struct CreateTable {
     pub query: Option<Box<Query>>,
 }
 
+type Pairs = Vec<(String, String)>;
+
 /// A column's comment, default and generation expression are in its metadata, as Delta stores them.
 pub(crate) type ColumnDefinition = StructField;
 
@@ -37,12 +39,24 @@ pub(crate) struct CloneTable {
     pub properties: Vec<(String, String)>,
 }
 
+#[derive(Debug)]
+pub(crate) struct CreateLike {
+    pub mode: CreateMode,
+    pub name: Name,
+    pub source: Name,
+    pub location: Option<String>,
+    pub properties: Vec<(String, String)>,
+}
+
 impl Parser<'_> {
     pub(super) fn create_table(&mut self) -> Result<Option<Statement>> {
         let mode = if self.eat("CREATE TABLE IF NOT EXISTS") {
             CreateMode::IfNotExists
         } else if self.eat("CREATE TABLE") {
             CreateMode::Create
+        } else if self.at("CREATE EXTERNAL TABLE") && self.is_delta_ddl() {
+            self.eat("CREATE EXTERNAL TABLE");
+            if self.eat("IF NOT EXISTS") { CreateMode::IfNotExists } else { CreateMode::Create }
         } else if self.eat("CREATE OR REPLACE TABLE") {
             CreateMode::CreateOrReplace
         } else if self.eat("REPLACE TABLE") {
@@ -58,29 +72,53 @@ impl Parser<'_> {
             Statement::Clone(self.clone_of(mode, name, Depth::Shallow)?.into())
         } else if self.eat("DEEP CLONE") || self.eat("CLONE") {
             Statement::Clone(self.clone_of(mode, name, Depth::Deep)?.into())
+        } else if self.eat("LIKE") {
+            Statement::CreateLike(self.like(mode, name)?)
         } else {
             Statement::CreateTable(self.table_definition(mode, name)?.into())
         }))
     }
 
+    /// Databricks and DataFusion both have `CREATE EXTERNAL TABLE`. DataFusion's always says `STORED AS`.
+    fn is_delta_ddl(&self) -> bool {
+        let tokens = (0..)
+            .map(|ahead| &self.datafusion.parser.token_at(ahead).token)
+            .take_while(|token| **token != Token::EOF);
+        let has = |wanted: &str| {
+            tokens.clone().any(|token| matches!(token, Token::Word(word) if word.value == wanted))
+        };
+        has("location") && !has("stored")
+    }
+
+    fn like(&mut self, mode: CreateMode, name: Name) -> Result<CreateLike> {
+        if matches!(mode, CreateMode::Replace | CreateMode::CreateOrReplace) {
+            bail!(
+                Unsupported,
+                "LIKE makes a new table only. Drop the old one first, or use CLONE and TRUNCATE."
+            );
+        }
+        let source = self.name()?;
+        self.eat("USING DELTA");
+        let (location, properties) = self.location_and_properties("LIKE")?;
+        Ok(CreateLike { mode, name, source, location, properties })
+    }
+
     fn clone_of(&mut self, mode: CreateMode, name: Name, depth: Depth) -> Result<CloneTable> {
         let source = self.table_source()?;
+        let (location, properties) = self.location_and_properties("CLONE")?;
+        Ok(CloneTable { mode, name, depth, source, location, properties })
+    }
+
+    fn location_and_properties(&mut self, context: &str) -> Result<(Option<String>, Pairs)> {
         let (mut location, mut properties) = (None, None);
         loop {
-            self.refuse(&["WITH HISTORY", "DRY RUN"], "CLONE")?;
+            self.refuse(&["WITH HISTORY", "DRY RUN"], context)?;
             if self.eat("LOCATION") {
                 Self::once(&mut location, "LOCATION", self.string()?)?;
             } else if self.eat("TBLPROPERTIES") {
                 Self::once(&mut properties, "TBLPROPERTIES", self.properties(false)?)?;
             } else {
-                return Ok(CloneTable {
-                    mode,
-                    name,
-                    depth,
-                    source,
-                    location,
-                    properties: properties.unwrap_or_default(),
-                });
+                return Ok((location, properties.unwrap_or_default()));
             }
         }
     }
@@ -99,15 +137,7 @@ impl Parser<'_> {
             (None, None, None, None, None);
         loop {
             self.refuse(
-                &[
-                    "CLUSTER BY",
-                    "CLUSTERED BY",
-                    "OPTIONS",
-                    "STORED AS",
-                    "ROW FORMAT",
-                    "WITH ROW FILTER",
-                    "LIKE",
-                ],
+                &["CLUSTER BY", "CLUSTERED BY", "OPTIONS", "STORED AS", "ROW FORMAT", "WITH ROW FILTER"],
                 "CREATE TABLE",
             )?;
             if self.eat("USING") {

@@ -28,13 +28,16 @@ impl Parser<'_> {
             bail!(Unsupported, "lakeshift does not support DESCRIBE {other}. It describes tables only.");
         }
         let (name, subject) = if self.eat_before_name("HISTORY") {
-            (self.name()?, Subject::History { limit: self.eat("LIMIT").then(|| self.number()).transpose()? })
+            (
+                self.name_or_path()?,
+                Subject::History { limit: self.eat("LIMIT").then(|| self.number()).transpose()? },
+            )
         } else if self.eat_before_name("DETAIL") {
-            (self.name()?, Subject::Detail)
+            (self.name_or_path()?, Subject::Detail)
         } else {
             self.eat_before_name("TABLE");
             let extended = self.eat_before_name("EXTENDED") || self.eat_before_name("FORMATTED");
-            (self.name()?, Subject::Columns { extended })
+            (self.name_or_path()?, Subject::Columns { extended })
         };
         Ok(Some(Statement::Describe(Describe { name, subject })))
     }

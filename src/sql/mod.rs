@@ -1,6 +1,7 @@
 //! Text to statements: sqlparser's grammar, with ours added.
 
 mod alter;
+mod change;
 mod create;
 mod describe;
 mod dialect;
@@ -10,16 +11,20 @@ mod schemas;
 mod script;
 mod tokens;
 mod types;
+mod upkeep;
 
 use std::fmt;
 use std::sync::Arc;
 
 use datafusion::sql::parser::Statement as DataFusionStatement;
-use sqlparser::ast::{Expr, ObjectName, Query, Select, SelectItem, SetExpr, TableFactor, TableVersion};
+use sqlparser::ast::{
+    Expr, ObjectName, Query, Select, SelectItem, SetExpr, TableFactor, TableVersion, TableWithJoins,
+};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 pub(crate) use self::alter::{AlterAction, AlterTable};
-pub(crate) use self::create::{CloneTable, CreateTable};
+pub(crate) use self::change::{Assignments, ChangeRows, Clause, When};
+pub(crate) use self::create::{CloneTable, CreateLike, CreateTable};
 pub(crate) use self::describe::{Describe, Subject};
 pub(crate) use self::insert::Insert;
 use self::parser::Parser;
@@ -27,6 +32,7 @@ pub(crate) use self::schemas::{CreateSchema, Show, Use};
 pub use self::script::Script;
 pub(crate) use self::tokens::Spellings;
 pub(crate) use self::types::delta_type;
+pub(crate) use self::upkeep::Upkeep;
 use crate::catalog::quote;
 use crate::error::{Result, bail};
 
@@ -53,7 +59,9 @@ pub(crate) struct TableSource {
 #[derive(Debug)]
 pub(crate) enum Statement {
     AlterTable(AlterTable),
+    Change(Box<ChangeRows>),
     Clone(Box<CloneTable>),
+    CreateLike(CreateLike),
     CreateSchema(CreateSchema),
     CreateTable(Box<CreateTable>),
     Describe(Describe),
@@ -64,6 +72,7 @@ pub(crate) enum Statement {
     },
     Insert(Insert),
     Show(Show),
+    Upkeep(Box<Upkeep>),
     Use(Use),
     /// A query, or `COPY`.
     Query(Box<DataFusionStatement>),
@@ -116,11 +125,14 @@ impl Parser<'_> {
         }
         let ours = [
             Self::alter,
+            Self::change,
+            Self::comment,
             Self::create_schema,
             Self::create_table,
             Self::describe,
             Self::insert,
             Self::show,
+            Self::upkeep,
             Self::use_schema,
         ];
         for parse in ours {
@@ -145,8 +157,8 @@ impl Parser<'_> {
             self.datafusion.parse_statement()?;
             return Ok(Statement::DataFusion(parse_for_datafusion(text)?.into()));
         }
-        let known = "ALTER ANALYZE BEGIN CACHE COMMENT COMMIT CONVERT CREATE DEALLOCATE DELETE DROP EXECUTE FSCK GENERATE GRANT \
-                     MERGE MSCK OPTIMIZE PREPARE REFRESH REORG RESTORE REVOKE ROLLBACK SHOW START TRUNCATE UNDROP UPDATE VACUUM";
+        let known = "ALTER ANALYZE BEGIN CACHE COMMENT COMMIT CONVERT CREATE DEALLOCATE DROP EXECUTE FSCK GENERATE \
+                     GRANT MSCK PREPARE REFRESH REORG REVOKE ROLLBACK SHOW START UNDROP";
         if known.split_whitespace().any(|word| self.at(word)) {
             let words =
                 (0..4).map(|ahead| self.peek(ahead)).take_while(|token| matches!(token, Token::Word(_)));
@@ -176,7 +188,7 @@ fn extract_relations(
     while let Some(token) = tokens.next() {
         let after_parenthesis = kept.last().is_some_and(|last| last.token == Token::LParen);
         let starts = (is(Some(&token), &["describe", "desc"])
-            && is(tokens.peek(), &["history", "detail", "extended", "table"]))
+            && is(tokens.peek(), &["history", "detail", "extended", "formatted", "table"]))
             || (is(Some(&token), &["show"])
                 && is(tokens.peek(), &["moves", "tables", "schemas", "databases"]));
         if !(after_parenthesis && starts) {
@@ -193,18 +205,47 @@ fn extract_relations(
     Ok(kept)
 }
 
-/// `SELECT expression`. It is put together as a tree, because an expression does not always print as it was typed.
-pub(crate) fn select_one(expression: Expr) -> Result<Box<Query>> {
-    template("SELECT 1", |select| select.projection = vec![SelectItem::UnnamedExpr(expression)])
-}
-
-/// `SELECT * FROM table`
-pub(crate) fn select_all(table: ObjectName) -> Result<Box<Query>> {
-    template("SELECT * FROM t", |select| {
-        if let TableFactor::Table { name, .. } = &mut select.from[0].relation {
-            *name = table;
+/// `SELECT expressions [FROM table]`, or `SELECT *` with none. It is put together as a tree, because an expression
+/// does not always print as it was typed.
+pub(crate) fn select(expressions: Vec<Expr>, table: Option<TableFactor>) -> Result<Box<Query>> {
+    template("SELECT *", |select| {
+        select.from.extend(table.map(|relation| TableWithJoins { relation, joins: Vec::new() }));
+        let item = |(index, expr)| SelectItem::ExprWithAlias {
+            expr,
+            alias: format!("item {index}").as_str().into(),
+        };
+        if !expressions.is_empty() {
+            select.projection = expressions.into_iter().enumerate().map(item).collect();
         }
     })
+}
+
+pub(crate) fn table_named(name: ObjectName) -> TableFactor {
+    TableFactor::Table {
+        name,
+        alias: None,
+        args: None,
+        version: None,
+        with_hints: Vec::new(),
+        with_ordinality: false,
+        partitions: Vec::new(),
+        json_path: None,
+        sample: None,
+        index_hints: Vec::new(),
+    }
+}
+
+/// A table's name that was given as a string.
+pub(crate) fn parse_name(text: &str) -> Result<Name> {
+    if text.starts_with(['/', '~', '.'])
+        || text.split_once("://").is_some_and(|(scheme, _)| !scheme.contains('`'))
+    {
+        return Ok(Name(vec!["delta".into(), text.into()]));
+    }
+    let (tokens, spellings) = tokens::tokenize(text, true)?;
+    let mut parser = Parser::new(text, tokens, spellings.into())?;
+    let name = parser.name()?;
+    parser.finish().map(|()| name)
 }
 
 fn template(text: &str, fill: impl FnOnce(&mut Select)) -> Result<Box<Query>> {

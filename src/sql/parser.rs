@@ -66,7 +66,7 @@ impl<'a> Parser<'a> {
 
     /// Takes a word that could also be a table's name, but only if a name follows it.
     pub fn eat_before_name(&mut self, word: &str) -> bool {
-        matches!(self.peek(1), Token::Word(_)) && self.eat(word)
+        matches!(self.peek(1), Token::Word(_) | Token::SingleQuotedString(_)) && self.eat(word)
     }
 
     pub fn expect(&mut self, words: &str) -> Result<()> {
@@ -128,6 +128,14 @@ impl<'a> Parser<'a> {
         Ok(Name(parts))
     }
 
+    /// Some statements also take a table's path as a string.
+    pub fn name_or_path(&mut self) -> Result<Name> {
+        match self.peek(0) {
+            Token::SingleQuotedString(_) => Ok(Name(vec!["delta".into(), self.string()?])),
+            _ => self.name(),
+        }
+    }
+
     pub fn table_source(&mut self) -> Result<TableSource> {
         Ok(TableSource { name: self.name()?, version: self.version()? })
     }
@@ -154,21 +162,27 @@ impl<'a> Parser<'a> {
 
     /// An expression as it was typed, to be stored where other engines read it.
     pub fn expression_text(&mut self) -> Result<String> {
-        self.text_of(Self::expression)
+        Ok(self.expression_with_text()?.1)
+    }
+
+    pub fn expression_with_text(&mut self) -> Result<(Expr, String)> {
+        self.with_text(Self::expression)
     }
 
     /// The same for a column's default, which must not take a `NOT NULL` after it for an operator.
     pub fn default_text(&mut self) -> Result<String> {
-        self.text_of(|parser| {
-            Ok(parser.sql().parse_subexpr(LakeshiftDialect.prec_value(Precedence::Between))?)
-        })
+        Ok(self
+            .with_text(|parser| {
+                Ok(parser.sql().parse_subexpr(LakeshiftDialect.prec_value(Precedence::Between))?)
+            })?
+            .1)
     }
 
-    fn text_of(&mut self, parse: impl FnOnce(&mut Self) -> Result<Expr>) -> Result<String> {
+    fn with_text(&mut self, parse: impl FnOnce(&mut Self) -> Result<Expr>) -> Result<(Expr, String)> {
         let start = self.sql().peek_token_ref().span.start;
-        parse(self)?;
+        let expression = parse(self)?;
         let end = self.sql().get_current_token().span.end;
-        Ok(self.text.get(self.offset(start)..self.offset(end)).unwrap_or_default().to_owned())
+        Ok((expression, self.text.get(self.offset(start)..self.offset(end)).unwrap_or_default().to_owned()))
     }
 
     pub fn query(&mut self) -> Result<Box<Query>> {

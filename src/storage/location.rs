@@ -159,6 +159,11 @@ impl Location {
         Self { origin: self.origin.clone(), key }
     }
 
+    /// The path within the store, with no slash at either end.
+    pub fn key(&self) -> &str {
+        &self.key
+    }
+
     pub fn name(&self) -> &str {
         self.key.rsplit('/').next().unwrap_or_default()
     }

@@ -1,9 +1,10 @@
 //! Commits to a table that others are writing, and that may move meanwhile.
 
 use super::conflict::{self, Reads};
-use super::{Lake, Table};
+use super::{Lake, ROLLBACK_WINDOW, Table};
+use crate::catalog::Phase;
 use crate::copy::{self, Job, Meter, OnFault};
-use crate::delta::{Commit, Snapshot, checkpoint, properties};
+use crate::delta::{Commit, Direction, Snapshot, checkpoint, properties};
 use crate::error::{Result, bail};
 use crate::storage::Location;
 
@@ -21,6 +22,7 @@ impl Table {
             refuse_unopened_destination(lake, self.snapshot.root()).await?;
         }
         for _ in 0..MOST_TRIES {
+            self.snapshot.check_still_in_log().await?;
             if !self.mid_move && commit.try_after(&self.snapshot, lake.now()).await? {
                 let definition = commit.definition.as_ref().unwrap_or(&self.snapshot.definition);
                 if (self.snapshot.version + 1).is_multiple_of(definition.properties().checkpoint_interval()) {
@@ -53,14 +55,16 @@ impl Table {
         Ok(())
     }
 
-    /// Writes a checkpoint of the version after this one. The commit stands without it, so a failure is only logged.
+    /// Writes a checkpoint of the version after this one, and cleans up the log. The commit stands without either,
+    /// so a failure is only logged.
     pub async fn checkpoint_next(&self, lake: &Lake) {
-        let written = async {
-            checkpoint::write(&self.snapshot.clone().advance_to(self.snapshot.version + 1).await?, lake.now())
-                .await
+        let upkeep = async {
+            let next = self.snapshot.clone().advance_to(self.snapshot.version + 1).await?;
+            checkpoint::write(&next, lake.now()).await?;
+            clean_log(lake, &next).await
         };
-        if let Err(error) = written.await {
-            tracing::warn!("no checkpoint was written for {self}: {error}");
+        if let Err(error) = upkeep.await {
+            tracing::warn!("the checkpoint or the log clean-up of {self} failed: {error}");
         }
     }
 
@@ -74,6 +78,32 @@ impl Table {
             }
             Some(entry) => Ok(Self::new(Some(entry.clone()), snapshot)),
         }
+    }
+}
+
+/// Deletes the expired part of a log, but nothing that a move or a rollback may still copy.
+async fn clean_log(lake: &Lake, snapshot: &Snapshot) -> Result<()> {
+    let Some(retention) = snapshot.properties().log_retention()? else { return Ok(()) };
+    let (listing, now) = (snapshot.log.list().await?, lake.now());
+    let mut needed = snapshot.version;
+    for moved in lake.catalog.moves().await? {
+        match moved.phase {
+            phase if phase.is_active() && [&moved.source, &moved.destination].contains(&snapshot.root()) => {
+                return Ok(());
+            }
+            Phase::Done { fence, at }
+                if moved.direction == Direction::ToManaged
+                    && moved.destination == *snapshot.root()
+                    && now <= at + ROLLBACK_WINDOW =>
+            {
+                needed = needed.min(fence);
+            }
+            _ => {}
+        }
+    }
+    match snapshot.new_start(&listing, now.saturating_sub(retention), needed).await? {
+        Some(start) => snapshot.truncate_log(&listing, start, now).await,
+        None => Ok(()),
     }
 }
 

@@ -1,11 +1,17 @@
 //! Decides whether a commit is still right after the commits that got in before it.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
+use futures::{StreamExt, TryStreamExt};
+
+use crate::clock::Millis;
 use crate::delta::properties::TIMESTAMPS;
 use crate::delta::{Action, Add, Commit, Definition, Snapshot, Version};
 use crate::error::{ErrorClass, Result, bail};
-use crate::storage::Digest;
+use crate::storage::{CONCURRENCY, Digest};
+
+/// The key in `commitInfo` under which `VACUUM` announces that it will delete unnamed files up to this time.
+pub(crate) const VACUUM_CUTOFF: &str = "lakeshiftVacuumCutoff";
 
 /// Says whether a file could hold rows that a statement was looking for.
 pub(crate) type FileFilter = Box<dyn Fn(&Add) -> Result<bool> + Send + Sync>;
@@ -37,7 +43,7 @@ pub(super) async fn check(
     }
     // Under this level, a blind append may be ordered after a statement that began before it.
     let write_serializable = read.properties().text("delta.isolationLevel") == Some("WriteSerializable");
-    let (mut last_move, mut last_blind) = (None, None);
+    let (mut last_move, mut last_blind, mut vacuumed) = (None, None, None);
     let visit = |version: Version, action: &Action| {
         let conflict = |class: ErrorClass, what: &str| {
             Err(class.error(format_args!(
@@ -46,6 +52,7 @@ pub(super) async fn check(
         };
         match action {
             Action::CommitInfo(info) => {
+                vacuumed = vacuumed.max(info.0.get(VACUUM_CUTOFF).and_then(serde_json::Value::as_i64));
                 last_move = info.move_id().map(|_| version);
                 last_blind = (info.is_blind_append() == Some(true)).then_some(version);
                 Ok(())
@@ -86,7 +93,39 @@ pub(super) async fn check(
         }
     };
     newest.visit_commits((read.version + 1..=newest.version).collect(), visit).await?;
+    if let Some(cutoff) = vacuumed {
+        check_not_vacuumed(read, commit, cutoff).await?;
+    }
     commit.definition.as_mut().map_or(Ok(()), |ours| rebase(ours, &read.definition, &newest.definition))
+}
+
+/// A `VACUUM` that began before this commit knows nothing of it, and takes any of its files that is old enough.
+async fn check_not_vacuumed(read: &Snapshot, commit: &Commit, cutoff: Millis) -> Result<()> {
+    let (mut added, mut live) = (BTreeSet::new(), HashSet::new());
+    for action in commit.files.iter() {
+        let action = action?;
+        for (path, _) in action.files()? {
+            let file = read.root().resolve(&path)?;
+            match action {
+                Action::Remove(_) => _ = live.insert(Digest::of(&file)),
+                _ if read.root().contains(&file) => _ = added.insert(file),
+                _ => {}
+            }
+        }
+    }
+    added.retain(|file| !live.contains(&Digest::of(file)));
+    let head = |file| async move { read.log.storage.head(&file).await };
+    let mut found = futures::stream::iter(added).map(head).buffered(CONCURRENCY);
+    while let Some(file) = found.try_next().await? {
+        if file.is_none_or(|file| file.modified <= cutoff) {
+            bail!(
+                ConcurrentDelete,
+                "A VACUUM began while the statement ran, and may delete files that it adds. Nothing was changed; \
+                 run it again."
+            );
+        }
+    }
+    Ok(())
 }
 
 /// Carries over what a move changed, which a definition worked out before the move would undo.

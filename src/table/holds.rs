@@ -46,12 +46,17 @@ impl Holds {
         }
     }
 
+    /// The folders by their real paths: a deleter knows its table so, and another engine's log may go through a link.
+    pub fn folders(&self) -> Result<Vec<Location>> {
+        let real = |folder: &Location| {
+            folder.local_path().map_or(Ok(folder.clone()), |path| Location::from_path(&path))
+        };
+        self.0.iter().map(real).collect()
+    }
+
     /// Records the holds. This comes before the commit that needs them.
     pub async fn take(&mut self, lake: &Lake, holder: &Location) -> Result<()> {
-        // A deleter knows its table by the real path, and another engine's log may go through a link.
-        let real =
-            |folder: Location| folder.local_path().map_or(Ok(folder), |path| Location::from_path(&path));
-        let folders = std::mem::take(&mut self.0).into_iter().map(real).collect::<Result<Vec<_>>>()?;
+        let folders = std::mem::take(self).folders()?;
         if folders.is_empty() { Ok(()) } else { lake.catalog.hold(holder, &folders).await }
     }
 }

@@ -1,38 +1,104 @@
 //! The `ALTER TABLE` statements that change a table's definition and none of its files.
 
+use serde_json::json;
+
 use super::Warehouse;
-use crate::delta::{Access, Rows};
+use crate::delta::evolution::NewColumn;
+use crate::delta::{Access, Definition, Rows};
 use crate::error::Result;
 use crate::table::{Reads, Table};
 
 #[derive(Clone, Debug)]
 pub(crate) enum Alteration {
     SetProperties(Vec<(String, String)>),
-    UnsetProperties { keys: Vec<String>, if_exists: bool },
+    UnsetProperties {
+        keys: Vec<String>,
+        if_exists: bool,
+    },
+    AddColumns(Vec<NewColumn>),
+    CommentOnTable(Option<String>),
+    CommentOnColumn {
+        path: Vec<String>,
+        comment: Option<String>,
+    },
+    /// The caller has checked every row of the table's version against it.
+    AddConstraint {
+        name: String,
+        condition: String,
+    },
+    DropConstraint {
+        name: String,
+        if_exists: bool,
+    },
+    DropFeature(String),
+}
+
+impl Alteration {
+    /// Changes `definition`, and returns the operation and the parameters for the table's history.
+    pub fn apply(&self, definition: &mut Definition) -> Result<(&'static str, Vec<(&'static str, String)>)> {
+        Ok(match self {
+            Self::SetProperties(entries) => {
+                definition.set_properties(entries, Rows::Kept)?;
+                let entries: std::collections::BTreeMap<_, _> = entries.iter().cloned().collect();
+                ("SET TBLPROPERTIES", vec![("properties", json!(entries).to_string())])
+            }
+            Self::UnsetProperties { keys, if_exists } => {
+                definition.unset_properties(keys, *if_exists)?;
+                ("UNSET TBLPROPERTIES", vec![("properties", json!(keys).to_string())])
+            }
+            Self::AddColumns(columns) => {
+                definition.add_columns(columns)?;
+                let columns: Vec<_> = columns.iter().map(|new| json!({ "column": new.field })).collect();
+                ("ADD COLUMNS", vec![("columns", json!(columns).to_string())])
+            }
+            Self::CommentOnTable(comment) => {
+                definition.metadata.description.clone_from(comment);
+                ("SET TBLPROPERTIES", vec![("properties", json!({ "comment": comment }).to_string())])
+            }
+            Self::CommentOnColumn { path, comment } => {
+                definition.comment_on_column(path, comment.as_deref())?;
+                (
+                    "CHANGE COLUMN",
+                    vec![("column", json!({ "name": path.join("."), "comment": comment }).to_string())],
+                )
+            }
+            Self::AddConstraint { name, condition } => {
+                definition.add_constraint(name, condition)?;
+                ("ADD CONSTRAINT", vec![("name", name.clone()), ("expr", condition.clone())])
+            }
+            Self::DropConstraint { name, if_exists } => {
+                definition.drop_constraint(name, *if_exists)?;
+                ("DROP CONSTRAINT", vec![("name", name.clone())])
+            }
+            Self::DropFeature(name) => {
+                definition.drop_feature(name)?;
+                ("DROP FEATURE", vec![("featureName", name.clone())])
+            }
+        })
+    }
 }
 
 impl Warehouse {
     pub(crate) async fn alter(&self, table: Table, alteration: &Alteration) -> Result<()> {
         table.check(Access::Commit)?;
         let mut definition = table.snapshot.definition.clone();
-        let (operation, key, value) = match alteration {
-            Alteration::SetProperties(entries) => {
-                definition.set_properties(entries, Rows::Kept)?;
-                let entries: std::collections::BTreeMap<_, _> = entries.iter().cloned().collect();
-                ("SET TBLPROPERTIES", "properties", serde_json::json!(entries))
-            }
-            Alteration::UnsetProperties { keys, if_exists } => {
-                definition.unset_properties(keys, *if_exists)?;
-                ("UNSET TBLPROPERTIES", "properties", serde_json::json!(keys))
-            }
-        };
+        let (operation, parameters) = alteration.apply(&mut definition)?;
         // A change of metadata fails every other writer that it races with, so none is made for nothing.
         if definition == table.snapshot.definition {
             return Ok(());
         }
+        // Iceberg metadata and the like would have to follow a new schema, as they do new rows.
+        if matches!(alteration, Alteration::AddColumns(_)) {
+            table.check(Access::WriteRows)?;
+        }
         let mut commit = self.lake.new_commit(operation);
-        commit.parameter(key, value);
+        parameters.into_iter().for_each(|(key, value)| commit.parameter(key, value));
         commit.definition = Some(definition);
-        table.commit(&self.lake, commit, &Reads::Nothing).await.map(drop)
+        let reads = if matches!(alteration, Alteration::AddConstraint { .. }) {
+            Reads::Everything
+        } else {
+            Reads::Nothing
+        };
+        table.commit(&self.lake, commit, &reads).await.map(drop)
     }
 }

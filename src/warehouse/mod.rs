@@ -1,14 +1,20 @@
 //! The core: what each statement does, with no SQL and no DataFusion.
 
 pub(crate) mod alter;
+pub(crate) mod change;
 pub(crate) mod clone;
 pub(crate) mod create;
 pub(crate) mod describe;
+mod drop;
 pub(crate) mod insert;
 mod lease;
+pub(crate) mod optimize;
 mod register;
 pub(crate) mod relocate;
+pub(crate) mod restore;
+mod retention;
 pub(crate) mod site;
+pub(crate) mod vacuum;
 
 use std::sync::Arc;
 
@@ -56,6 +62,31 @@ impl Warehouse {
     /// The folder or URL of the warehouse.
     pub fn location(&self) -> String {
         self.lake.catalog.root().to_string()
+    }
+
+    /// For a plain file: inside a table it could replace a commit or a data file, and `VACUUM` would delete it.
+    pub(crate) async fn check_outside_tables(&self, file: &Location) -> Result<()> {
+        let inside = |root: &Location| -> Result<()> {
+            bail!(
+                LocationOverlap,
+                "{file} is inside {root}, which holds a Delta table. Choose a place outside it."
+            )
+        };
+        let Lake { catalog, storage, .. } = &*self.lake;
+        if catalog.managed_root().contains(file) {
+            return inside(&catalog.managed_root());
+        }
+        let mut folder = file.clone();
+        while !folder.key().is_empty() {
+            // One may be allowed to write a file and not to look above it.
+            if folder.name() == "_delta_log"
+                || storage.has_files(&self.lake.log(&folder).folder()).await.unwrap_or(false)
+            {
+                return inside(&folder);
+            }
+            folder = folder.parent();
+        }
+        Ok(())
     }
 }
 

@@ -61,8 +61,27 @@ CREATE TABLE moves (
 );
 
 -- The table at `holder` has read files in `folder`, outside its own root. Its log says which.
+-- Its own VACUUM has given up the files that it removed until `vacuumed_until`.
 CREATE TABLE holds (
     holder TEXT NOT NULL,
     folder TEXT NOT NULL,
+    vacuumed_until BIGINT NOT NULL,
     PRIMARY KEY (holder, folder)
+);
+
+-- A statement is about to commit files in `folder` that `version` of the table at `root` reads.
+CREATE TABLE pins (
+    id TEXT NOT NULL,
+    folder TEXT NOT NULL,
+    root TEXT NOT NULL,
+    version BIGINT NOT NULL,
+    expires_at BIGINT NOT NULL,
+    PRIMARY KEY (id, folder)
+);
+
+-- A process has decided which files below `root` to delete, and is deleting them.
+CREATE TABLE deleters (
+    lease_token TEXT PRIMARY KEY,
+    root TEXT NOT NULL,
+    lease_expires_at BIGINT NOT NULL
 );

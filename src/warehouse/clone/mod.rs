@@ -4,19 +4,19 @@
 //! understood row by row. `placement` decides where each file goes, and `diff` what a `REPLACE` can leave alone.
 
 mod diff;
+mod like;
 mod placement;
 
 use self::diff::Diff;
 use self::placement::Placement;
-use super::Warehouse;
 use super::site::{self, Site, Target};
+use super::{Warehouse, retention};
 use crate::copy::{CopyPlan, Inventory, OnFault, Tally};
-use crate::delta::properties::{APPEND_ONLY, ROW_ID_COLUMN, ROW_VERSION_COLUMN};
+use crate::delta::properties::{APPEND_ONLY, PROTECTED_BEFORE, ROW_ID_COLUMN, ROW_VERSION_COLUMN};
 use crate::delta::schema::ColumnMapping;
-use crate::delta::{
-    Access, Action, Add, CLUSTERING_DOMAINS, Commit, DataFile, Definition, Domain, Log, Rows, Snapshot,
-};
+use crate::delta::{Access, Action, Add, Commit, DataFile, Definition, Log, Rows, Snapshot};
 use crate::error::{Result, bail};
+use crate::storage::Location;
 use crate::table::{AsOf, Holds, Lake, Reads, Table, TableRef};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,7 +60,7 @@ async fn clone(lake: &Lake, request: &CloneRequest) -> Result<Option<CloneMetric
             "{location} is inside the source, whose VACUUM would delete the clone. Choose another location."
         );
     }
-    let definition = cloned_definition(&source, request, lake)?;
+    let definition = cloned_definition(&source, &request.properties, Rows::Readded, lake)?;
     let (table, recovered) = match target.site(lake, &source.definition.metadata.id).await? {
         Site::Taken => return Ok(None),
         Site::Existing(table) => (*table, false),
@@ -70,8 +70,8 @@ async fn clone(lake: &Lake, request: &CloneRequest) -> Result<Option<CloneMetric
                 site.claim(Some(&source.definition.metadata.id)).await?;
             }
             let mut draft = Draft::new(lake, request, &source, definition, None).add_files(&site.log).await?;
-            draft.copy_and_hold(&site.log).await?;
-            site.commit(lake, &mut draft.commit).await?;
+            let borrowed = draft.copy_and_hold(&site.log).await?;
+            borrowing(lake, &source, &borrowed, site.commit(lake, &mut draft.commit)).await?;
             site.publish(lake).await?;
             site.checkpoint(lake).await;
             draft.inventory.sweep(&lake.storage).await;
@@ -81,36 +81,61 @@ async fn clone(lake: &Lake, request: &CloneRequest) -> Result<Option<CloneMetric
 
     table.check(Access::Commit)?;
     let current = &table.snapshot;
+    // A file that is there already may be one that a running VACUUM has chosen. A later one shows in the log.
+    if request.depth == Depth::Deep {
+        retention::await_deleters(lake, std::slice::from_ref(current.root())).await?;
+    }
     let mut draft =
         Draft::new(lake, request, &source, definition, Some(current)).add_files(&current.log).await?;
     // A replica of an append-only table has to follow its source's compactions.
     if draft.metrics.removed.files > 0 && !source.properties().is_true(APPEND_ONLY) {
         table.check_may_remove_rows()?;
     }
-    draft.copy_and_hold(&current.log).await?;
+    let borrowed = draft.copy_and_hold(&current.log).await?;
     let Draft { commit, metrics, mut inventory, .. } = draft;
     if recovered && commit.files.is_empty() && commit.definition.is_none() {
         return Ok(Some(metrics));
     }
     let entry = table.entry.clone();
-    let before = table.commit(lake, commit, &Reads::Everything).await?;
+    let before = borrowing(lake, &source, &borrowed, table.commit(lake, commit, &Reads::Everything)).await?;
     target.name_if_new(lake, entry.as_ref(), before.snapshot.root()).await?;
     inventory.sweep(&lake.storage).await;
     Ok(Some(metrics))
 }
 
-fn cloned_definition(source: &Snapshot, request: &CloneRequest, lake: &Lake) -> Result<Definition> {
+/// Runs a commit that names the source's files in `folders` where they are, so that no clean-up takes them first.
+async fn borrowing<T>(
+    lake: &Lake,
+    source: &Snapshot,
+    folders: &[Location],
+    commit: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    let commit = async {
+        if !folders.is_empty() {
+            retention::check_present(lake, folders, retention::removed_since(source).await?).await?;
+        }
+        commit.await
+    };
+    retention::pinned(lake, source, folders, commit).await
+}
+
+fn cloned_definition(
+    source: &Snapshot,
+    properties: &[(String, String)],
+    rows: Rows,
+    lake: &Lake,
+) -> Result<Definition> {
     let mut definition = source.definition.clone();
     definition.metadata.id = uuid::Uuid::new_v4().to_string();
     definition.metadata.name = None;
     definition.metadata.created_time = Some(lake.now());
     // It names a version of the source.
-    definition.metadata.configuration.remove("delta.requireCheckpointProtectionBeforeVersion");
+    definition.metadata.configuration.remove(PROTECTED_BEFORE);
     if definition.properties().contains_key(ROW_ID_COLUMN) {
         definition.rename_row_tracking_columns();
     }
-    if !request.properties.is_empty() {
-        definition.set_properties(&request.properties, Rows::Readded)?;
+    if !properties.is_empty() {
+        definition.set_properties(properties, rows)?;
     }
     Ok(definition)
 }
@@ -127,6 +152,8 @@ struct Draft<'a> {
     copies: CopyPlan,
     inventory: Inventory,
     holds: Holds,
+    /// Whether the source reads files of the target itself.
+    reads_target: bool,
 }
 
 impl<'a> Draft<'a> {
@@ -141,13 +168,7 @@ impl<'a> Draft<'a> {
         commit.parameter("source", &request.source);
         commit.parameter("sourceVersion", source.version);
         commit.parameter("isShallow", request.depth == Depth::Shallow);
-        for name in CLUSTERING_DOMAINS {
-            match (source.domains.get(name), current.and_then(|current| current.domains.get(name))) {
-                (Some(new), old) if Some(new) != old => commit.domains.push(new.clone()),
-                (None, Some(old)) => commit.domains.push(Domain { removed: true, ..old.clone() }),
-                _ => {}
-            }
-        }
+        commit.adopt_clustering(source, current);
         // A stream that is pointed at a full copy can go on where it was.
         if request.depth == Depth::Deep {
             let is_new = |txn: &&crate::delta::Txn| {
@@ -182,6 +203,7 @@ impl<'a> Draft<'a> {
             copies,
             inventory,
             holds,
+            reads_target: false,
         }
     }
 
@@ -204,6 +226,7 @@ impl<'a> Draft<'a> {
                     self.count_rows(&mut add).await?;
                 }
                 let placed = placement.place(add, &diff, &self.inventory)?;
+                self.reads_target |= placed.in_target;
                 placed.outside.iter().for_each(|file| self.holds.note(file));
                 for job in &placed.copies {
                     if let (true, Some(size)) = (self.copies.add(job, &self.inventory)?, job.size) {
@@ -245,13 +268,15 @@ impl<'a> Draft<'a> {
         Ok(())
     }
 
-    /// Makes sure of every file before the commit names it.
-    async fn copy_and_hold(&mut self, target: &Log) -> Result<()> {
+    /// Makes sure of every copy before the commit names it, and returns the folders of the files that were not copied.
+    async fn copy_and_hold(&mut self, target: &Log) -> Result<Vec<Location>> {
         let copies =
             std::mem::take(&mut self.copies).run(&self.lake.storage, &self.lake.meter(), OnFault::Fail).await;
         copies.map_err(|error| {
             error.note("Nothing was committed, and a rerun keeps the copies made so far.")
         })?;
-        self.holds.take(self.lake, &target.root).await
+        let mut borrowed = self.holds.folders()?;
+        borrowed.extend(self.reads_target.then(|| target.root.clone()));
+        self.holds.take(self.lake, &target.root).await.map(|()| borrowed)
     }
 }

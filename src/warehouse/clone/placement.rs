@@ -26,12 +26,15 @@ pub(super) struct Placed {
     pub copies: Vec<Job>,
     /// The files that the clone goes on reading outside its root.
     pub outside: Vec<Location>,
+    /// Whether the data file lies in the target already.
+    pub in_target: bool,
 }
 
 impl Placement<'_> {
     pub fn place(&self, mut add: Add, diff: &Diff, inventory: &Inventory) -> Result<Placed> {
         let (mut copies, mut outside) = (Vec::new(), Vec::new());
         let file = self.source.root().resolve(&add.path)?;
+        let in_target = self.target.contains(&file);
         add.path = match (file.below(self.target), self.depth) {
             // A table can be cloned back from its own clone, and then has the file already.
             (Some(name), _) => LogPath::relative(name),
@@ -69,7 +72,7 @@ impl Placement<'_> {
                 }
             };
         }
-        Ok(Placed { add, copies, outside })
+        Ok(Placed { add, copies, outside, in_target })
     }
 
     fn name_data_file(&self, file: &Location, add: &Add, diff: &Diff, inventory: &Inventory) -> String {

@@ -1,0 +1,380 @@
+//! `DELETE`, `UPDATE`, `MERGE` and `TRUNCATE`, each as one plain query for the rows that change.
+//!
+//! DataFusion's own hooks for them are called after the optimizer, which may have turned a predicate into a join or
+//! into nothing.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType::{self, Int64};
+use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::datasource::provider_as_source;
+use datafusion::functions::core::expr_ext::FieldAccessor;
+use datafusion::functions::core::expr_fn::named_struct;
+use datafusion::logical_expr::expr::Case;
+use datafusion::logical_expr::{Expr, ExprSchemable, JoinType, LogicalPlan, LogicalPlanBuilder, ident, lit};
+use serde_json::json;
+use sqlparser::ast;
+
+use super::insert::{AFFECTED_ROWS, is_default, position, wrong_count};
+use super::query::{in_lower_case, qualifier};
+use super::rows::{Checks, Mixed, store};
+use super::{Command, Planner, subquery};
+use crate::delta::schema::{self, Column, same_name};
+use crate::delta::{Access, TableSchema};
+use crate::error::{Result, bail, error};
+use crate::provider::DeltaTable;
+use crate::sql::{Assignments, ChangeRows, Clause, Name, When};
+use crate::table::Table;
+use crate::warehouse::change::{Change, Counts, Fate, Scanned};
+
+const IN_SOURCE: &str = "In source";
+const CLAUSE: &str = "Clause";
+const MERGE_COUNTS: &[(&str, DataType)] = &[
+    ("num_affected_rows", Int64),
+    ("num_updated_rows", Int64),
+    ("num_deleted_rows", Int64),
+    ("num_inserted_rows", Int64),
+];
+
+/// The rows that a statement's expressions can see.
+struct Sides<'a> {
+    table: &'a Table,
+    schema: TableSchema,
+    /// What the target's columns may be qualified with.
+    label: String,
+    target: LogicalPlan,
+    source: Option<LogicalPlan>,
+    both: LogicalPlan,
+}
+
+struct PlannedClause {
+    fate: Fate,
+    applies: Expr,
+    /// A value for each column, or `None` for its default or generated one. Empty for a delete.
+    values: Vec<Option<Expr>>,
+}
+
+impl Planner<'_> {
+    pub(super) async fn change_rows(&mut self, change: ChangeRows) -> Result<LogicalPlan> {
+        let ChangeRows { operation, name, alias, source, predicate, clauses } = change;
+        let table = self.open(&self.delta_ref(&name).await?).await?;
+        table.check(Access::WriteRows)?;
+        let (warehouse, details) = (self.warehouse(), table.to_string());
+        let node = match operation {
+            "MERGE" => "Merge",
+            "UPDATE" => "Update",
+            "DELETE" => "Delete",
+            _ => "Truncate",
+        };
+        if predicate.is_none() && clauses.iter().all(|clause| clause.values.is_none()) {
+            let work = async move { Ok(vec![json!([warehouse.delete_all(table, operation).await?])]) };
+            return Command::new(node, details, AFFECTED_ROWS, work).plan(None);
+        }
+
+        let (predicate, text) = predicate.unzip();
+        let scanned = Arc::new(Scanned::default());
+        let provider =
+            provider_as_source(Arc::new(DeltaTable::located(table.snapshot.clone(), scanned.clone())?));
+        let qualifier = qualifier(&table.reference());
+        let label = alias.clone().unwrap_or_else(|| qualifier.table().to_owned());
+        let mut target = in_lower_case(LogicalPlanBuilder::scan(qualifier, provider, None)?.build()?)?;
+        if let Some(alias) = alias {
+            target = LogicalPlanBuilder::from(target)
+                .alias(datafusion::common::TableReference::bare(alias))?
+                .build()?;
+        }
+        let source = match source {
+            Some(source) => Some(self.relation(source).await?),
+            None => None,
+        };
+        let both = self.candidate_rows(&target, source.as_ref(), predicate, &clauses).await?;
+        let sides =
+            Sides { table: &table, schema: table.snapshot.definition.schema()?, label, target, source, both };
+        let mut planned = Vec::new();
+        for clause in clauses {
+            planned.push(self.clause(&sides, clause).await?);
+        }
+        let (rows, checks) = self.changed_rows(&sides, &planned)?;
+
+        let removes_rows = planned.iter().any(|clause| clause.fate != Fate::Insert);
+        let change =
+            Change { operation, predicate: text, removes_rows, reads_table: self.reads(&table), scanned };
+        let table = table.rewound_to(self.queried.clone());
+        let work = move |rows| async move {
+            let Counts { deleted, updated, inserted } =
+                warehouse.change(table, change, checks.enforce(rows)).await?;
+            Ok(vec![json!([deleted + updated + inserted, updated, deleted, inserted])])
+        };
+        Command::with_input(
+            node,
+            details,
+            if operation == "MERGE" { MERGE_COUNTS } else { AFFECTED_ROWS },
+            work,
+        )
+        .plan(Some(rows))
+    }
+
+    /// The target's rows that pass `WHERE`, or its join with the source, which keeps what the clauses need.
+    async fn candidate_rows(
+        &mut self,
+        target: &LogicalPlan,
+        source: Option<&LogicalPlan>,
+        predicate: Option<ast::Expr>,
+        clauses: &[Clause],
+    ) -> Result<LogicalPlan> {
+        let Some(source) = source else {
+            return Ok(match self.predicate_over(target, predicate).await? {
+                Some(predicate) => LogicalPlanBuilder::from(target.clone())
+                    .filter(subquery::in_filter(predicate, target.schema())?)?
+                    .build()?,
+                None => target.clone(),
+            });
+        };
+        // The source is on the left, where DataFusion builds its hash table and learns which files can match.
+        let marked = LogicalPlanBuilder::from(source.clone())
+            .project(columns(source).chain([lit(true).alias(IN_SOURCE)]))?;
+        let pairs = marked.clone().cross_join(target.clone())?.build()?;
+        let on = self.predicate_over(&pairs, predicate).await?;
+        let has = |when| clauses.iter().any(|clause| clause.when == when);
+        let kind = match (has(When::NotMatched), has(When::NotMatchedBySource)) {
+            (false, false) => JoinType::Inner,
+            (true, false) => JoinType::Left,
+            (false, true) => JoinType::Right,
+            (true, true) => JoinType::Full,
+        };
+        let on = on.map(|on| subquery::as_value(on, pairs.schema())).transpose()?;
+        Ok(marked.join_on(target.clone(), kind, on)?.build()?)
+    }
+
+    async fn predicate_over(
+        &mut self,
+        input: &LogicalPlan,
+        predicate: Option<ast::Expr>,
+    ) -> Result<Option<Expr>> {
+        let Some(predicate) = self.expressions_over(input, predicate.into_iter().collect()).await?.pop()
+        else {
+            return Ok(None);
+        };
+        match predicate.get_type(input.schema())? {
+            DataType::Boolean => Ok(Some(predicate)),
+            DataType::Null => Ok(Some(lit(false))),
+            other => bail!(
+                InvalidQuery,
+                "A condition has to be true or false, but {predicate} is of type {other}."
+            ),
+        }
+    }
+
+    async fn clause(
+        &mut self,
+        sides: &Sides<'_>,
+        Clause { when, condition, values }: Clause,
+    ) -> Result<PlannedClause> {
+        let (in_target, in_source) =
+            (sides.locator()[0].clone().is_not_null(), ident(IN_SOURCE).is_not_null());
+        // A clause sees only the sides that have a row, so a name that both have is not ambiguous there.
+        let (visible, kind) = match (when, &sides.source) {
+            (_, None) => (&sides.target, lit(true)),
+            (When::Matched, _) => (&sides.both, in_target.and(in_source)),
+            (When::NotMatched, Some(source)) => (source, !in_target),
+            (When::NotMatchedBySource, _) => (&sides.target, !in_source),
+        };
+        let applies = match self.predicate_over(visible, condition).await? {
+            // Unlike AND, CASE does not evaluate the condition for the other kinds of row.
+            Some(condition) => case(vec![(kind, subquery::as_value(condition, visible.schema())?)]),
+            None => kind,
+        };
+        let Some(values) = values else {
+            return Ok(PlannedClause { fate: Fate::Delete, applies, values: Vec::new() });
+        };
+        let fate = if when == When::NotMatched { Fate::Insert } else { Fate::Update };
+
+        let old = columns(&sides.target).zip(&sides.schema.columns);
+        let kept =
+            |(old, column): (Expr, &Column)| (fate == Fate::Update && !is_generated(column)).then_some(old);
+        let mut row: Vec<_> = old.map(kept).collect();
+        let mut assigned: Vec<(usize, Vec<String>)> = Vec::new();
+        for (index, path, value) in self.assignments(sides, visible, values).await? {
+            let column = &sides.schema.columns[index];
+            let overlaps = |other: &[String]| other.iter().zip(&path).all(|(a, b)| same_name(a, b));
+            if assigned.iter().any(|(earlier, other)| *earlier == index && overlaps(other)) {
+                bail!(InvalidQuery, "The column {} is given a value twice.", column.name());
+            }
+            row[index] = match (value, row[index].take()) {
+                (value, _) if path.is_empty() => value,
+                (value, Some(old)) => Some(with_field(
+                    old,
+                    column.logical.data_type(),
+                    &path,
+                    value.unwrap_or(lit(ScalarValue::Null)),
+                )?),
+                (_, None) => bail!(
+                    InvalidQuery,
+                    "The column {} takes a whole value here, not one of its fields.",
+                    column.name()
+                ),
+            };
+            assigned.push((index, path));
+        }
+        Ok(PlannedClause { fate, applies, values: row })
+    }
+
+    /// Each assignment's column, the path of a field in it, and the value unless that is `DEFAULT`.
+    async fn assignments(
+        &mut self,
+        sides: &Sides<'_>,
+        visible: &LogicalPlan,
+        assignments: Assignments,
+    ) -> Result<Vec<(usize, Vec<String>, Option<Expr>)>> {
+        let Sides { table, schema, .. } = sides;
+        let (targets, values): (Vec<_>, Vec<_>) = match assignments {
+            Assignments::Star { except } => return sides.by_name(&except),
+            Assignments::InOrder(values) if values.len() != schema.columns.len() => {
+                return Err(wrong_count(schema.columns.iter(), values.len()));
+            }
+            Assignments::InOrder(values) => {
+                ((0..values.len()).map(|index| (index, Vec::new())).collect(), values)
+            }
+            Assignments::Named(pairs) => {
+                let resolve = |(Name(mut parts), value): (Name, ast::Expr)| {
+                    if parts.len() > 1
+                        && same_name(&parts[0], &sides.label)
+                        && schema.position(&parts[1]).is_some()
+                    {
+                        parts.remove(0);
+                    }
+                    Ok(((position(schema, &parts.remove(0), table)?, parts), value))
+                };
+                pairs.into_iter().map(resolve).collect::<Result<Vec<_>>>()?.into_iter().unzip()
+            }
+        };
+        let given = values.iter().filter(|value| !is_default(value)).cloned().collect();
+        let mut planned = self.expressions_over(visible, given).await?.into_iter();
+        let assignment = |((index, path), value)| {
+            let value = if is_default(&value) { None } else { planned.next() };
+            Ok((index, path, value.map(|value| subquery::as_value(value, visible.schema())).transpose()?))
+        };
+        targets.into_iter().zip(values).map(assignment).collect()
+    }
+
+    /// The rows that some clause applies to, as the core takes them.
+    fn changed_rows(&self, sides: &Sides<'_>, clauses: &[PlannedClause]) -> Result<(LogicalPlan, Checks)> {
+        let number = |index: usize| lit(index as i64);
+        let first = case(
+            clauses
+                .iter()
+                .enumerate()
+                .map(|(index, clause)| (clause.applies.clone(), number(index)))
+                .collect(),
+        );
+        let rows = LogicalPlanBuilder::from(sides.both.clone())
+            .project(columns(&sides.both).chain([first.alias(CLAUSE)]))?;
+        let rows = rows.filter(ident(CLAUSE).is_not_null())?.build()?;
+        let by_clause = |values: Vec<(usize, Expr)>| match (clauses.len(), &values[..]) {
+            (1, [(_, only)]) => only.clone(),
+            _ => case(
+                values.into_iter().map(|(index, value)| (ident(CLAUSE).eq(number(index)), value)).collect(),
+            ),
+        };
+        let fate = by_clause(clauses.iter().map(|clause| lit(clause.fate as i64)).enumerate().collect());
+        let trailer: Vec<_> = [fate.clone()].into_iter().chain(sides.locator()).collect();
+        let writers: Vec<_> =
+            clauses.iter().enumerate().filter(|(_, clause)| clause.fate != Fate::Delete).collect();
+        if writers.is_empty() {
+            let named = trailer
+                .into_iter()
+                .enumerate()
+                .map(|(index, column)| column.alias(format!("Trailer {index}")));
+            return Ok((LogicalPlanBuilder::from(rows).project(named)?.build()?, Checks::default()));
+        }
+
+        let exempt = (writers.len() < clauses.len()).then(|| fate.eq(lit(Fate::Delete as i64)));
+        let (mut values, mut mixed) = (Vec::new(), Mixed { trailer, exempt, ..Mixed::default() });
+        for (index, column) in sides.schema.columns.iter().enumerate() {
+            let value = |(number, clause): &(usize, &PlannedClause)| {
+                let value = clause.values[index].clone().map_or_else(|| self.default_value(column), Ok)?;
+                Ok((*number, store(value, column, rows.schema())?))
+            };
+            values.push(Some(by_clause(writers.iter().map(value).collect::<Result<_>>()?)));
+            if is_generated(column) {
+                let left_out =
+                    writers.iter().map(|(number, clause)| (*number, lit(clause.values[index].is_none())));
+                mixed.generate_when.insert(index, by_clause(left_out.collect()));
+            }
+        }
+        self.table_rows_with(&sides.table.snapshot.definition, rows, values, mixed)
+    }
+}
+
+impl Sides<'_> {
+    /// The target's columns that say where a row is.
+    fn locator(&self) -> Vec<Expr> {
+        columns(&self.target).skip(self.schema.columns.len()).collect()
+    }
+
+    /// What `*` assigns. A source need not have the columns that the table can fill in itself.
+    fn by_name(&self, except: &[String]) -> Result<Vec<(usize, Vec<String>, Option<Expr>)>> {
+        let except =
+            except.iter().map(|name| position(&self.schema, name, self.table)).collect::<Result<Vec<_>>>()?;
+        let source =
+            self.source.as_ref().map_or_else(|| DFSchema::empty().into(), |source| source.schema().clone());
+        let mut assignments = Vec::new();
+        for (index, column) in
+            self.schema.columns.iter().enumerate().filter(|(index, _)| !except.contains(index))
+        {
+            match &source
+                .columns()
+                .into_iter()
+                .filter(|found| same_name(&found.name, column.name()))
+                .collect::<Vec<_>>()[..]
+            {
+                [found] => assignments.push((index, Vec::new(), Some(Expr::Column(found.clone())))),
+                [] if is_generated(column) => {}
+                found => bail!(
+                    InvalidQuery,
+                    "* needs one column {} in the source, which has {}. Name the columns, or use * EXCEPT (…).",
+                    column.name(),
+                    found.len()
+                ),
+            }
+        }
+        Ok(assignments)
+    }
+}
+
+fn is_generated(column: &Column) -> bool {
+    column.field.metadata.contains_key(schema::GENERATED)
+}
+
+fn columns(plan: &LogicalPlan) -> impl Iterator<Item = Expr> + use<> {
+    plan.schema().columns().into_iter().map(Expr::Column)
+}
+
+/// The value of the first condition that holds, else null.
+fn case(branches: Vec<(Expr, Expr)>) -> Expr {
+    Expr::Case(Case::new(
+        None,
+        branches.into_iter().map(|(condition, value)| (condition.into(), value.into())).collect(),
+        None,
+    ))
+}
+
+/// The struct `old` with the field at `path` replaced.
+fn with_field(old: Expr, data_type: &DataType, path: &[String], value: Expr) -> Result<Expr> {
+    let Some((name, rest)) = path.split_first() else { return Ok(value) };
+    let missing =
+        || error!(InvalidQuery, "There is no field {name} to set. DESCRIBE shows the column's type.");
+    let DataType::Struct(fields) = data_type else { return Err(missing()) };
+    let chosen = fields
+        .iter()
+        .position(|field| same_name(field.name(), name) && !schema::is_variant(fields))
+        .ok_or_else(missing)?;
+    let mut arguments = Vec::new();
+    for (index, field) in fields.iter().enumerate() {
+        let kept = old.clone().field(field.name().as_str());
+        let new =
+            if index == chosen { with_field(kept, field.data_type(), rest, value.clone())? } else { kept };
+        arguments.extend([lit(field.name()), new]);
+    }
+    Ok(named_struct(arguments))
+}

@@ -1,0 +1,55 @@
+//! Sorts a stream of any size in bounded memory, for the core, which does not know DataFusion.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use arrow::datatypes::SchemaRef;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::PhysicalSortExpr;
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+use futures::{StreamExt, TryStreamExt};
+
+use crate::error::Result;
+use crate::warehouse::RowStream;
+
+/// Beyond this, sorted runs go to temporary files.
+const MEMORY: usize = 1 << 30;
+
+pub(crate) fn sort_by_last_column(schema: SchemaRef, rows: RowStream) -> Result<RowStream> {
+    let last = schema.fields().len() - 1;
+    let key = PhysicalSortExpr::new_default(Arc::new(Column::new(schema.field(last).name(), last)));
+    let input = Arc::new(Once { schema: schema.clone(), rows: Mutex::new(Some(rows)) });
+    let input = StreamingTableExec::try_new(schema, vec![input], None, [], false, None)?;
+    let runtime = RuntimeEnvBuilder::new().with_memory_limit(MEMORY, 1.0).build_arc()?;
+    let context = Arc::new(TaskContext::default().with_runtime(runtime));
+    Ok(SortExec::new([key].into(), Arc::new(input)).execute(0, context)?.err_into().boxed())
+}
+
+struct Once {
+    schema: SchemaRef,
+    rows: Mutex<Option<RowStream>>,
+}
+
+impl std::fmt::Debug for Once {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.schema.fmt(f)
+    }
+}
+
+impl PartitionStream for Once {
+    fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
+        let rows = self.rows.lock().unwrap_or_else(PoisonError::into_inner).take();
+        Box::pin(RecordBatchStreamAdapter::new(
+            self.schema.clone(),
+            futures::stream::iter(rows).flatten().err_into(),
+        ))
+    }
+}

@@ -1,0 +1,65 @@
+//! `DROP TABLE`. It takes the name away and deletes no file.
+
+use super::Warehouse;
+use super::retention::{RealPaths, logs_of};
+use crate::catalog::{Holder, Phase, TableEntry};
+use crate::error::{Result, bail};
+use crate::storage::Location;
+use crate::table::Lake;
+
+impl Warehouse {
+    pub(crate) async fn drop_table(&self, table: &TableEntry, force: bool) -> Result<()> {
+        let lake = &*self.lake;
+        if !force {
+            let clones = clones_reading(lake, table)
+                .await
+                .map_err(|error| error.note("DROP TABLE … FORCE skips this check."))?;
+            if !clones.is_empty() {
+                bail!(
+                    HasClones,
+                    "These shallow clones read files of {}: {}. Drop them first, or add FORCE, which leaves them their files.",
+                    table.name,
+                    clones.join(", ")
+                );
+            }
+        }
+        lake.catalog.drop_table(table, lake.now()).await
+    }
+}
+
+/// The names of the tables whose newest versions read files where `table` is, or has been.
+async fn clones_reading(lake: &Lake, table: &TableEntry) -> Result<Vec<String>> {
+    let moves = lake
+        .catalog
+        .moves_of(table)
+        .await?
+        .into_iter()
+        .filter(|moved| matches!(moved.phase, Phase::Done { .. }));
+    let roots: Vec<_> = moves.map(|moved| moved.source).chain([table.location.clone()]).collect();
+    let mut names = Vec::new();
+    for root in &roots {
+        for holder in lake.catalog.holders(root, lake.now()).await? {
+            if !holder.dropped && !roots.contains(&holder.root) && reads_below(lake, &holder, root).await? {
+                names.push(holder.name.map_or_else(|| holder.root.to_string(), |name| name.to_string()));
+            }
+        }
+    }
+    names.sort();
+    names.dedup();
+    Ok(names)
+}
+
+async fn reads_below(lake: &Lake, holder: &Holder, root: &Location) -> Result<bool> {
+    let Some(clone) = logs_of(lake, holder).await?.pop() else { return Ok(false) };
+    let (mut live, mut real_paths) = (clone.files(), RealPaths::default());
+    while let Some(actions) = live.next_actions().await? {
+        for action in actions {
+            for (path, _) in action.files()? {
+                if root.contains(&real_paths.of(clone.root().resolve(&path)?)?) {
+                    return Ok(true);
+                }
+            }
+        }
+    }
+    Ok(false)
+}

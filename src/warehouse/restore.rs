@@ -1,0 +1,121 @@
+//! `RESTORE`: one commit that gives a table the files and the definition of an earlier version.
+
+use std::collections::HashMap;
+
+use super::Warehouse;
+use super::retention::{self, Files};
+use crate::catalog::{Move, Phase};
+use crate::copy::Tally;
+use crate::delta::features::IN_COMMIT_TIMESTAMP;
+use crate::delta::properties::{MAX_COLUMN_ID, PROTECTED_BEFORE, TIMESTAMPS};
+use crate::delta::{Access, Action, Add, Definition, Version, respell};
+use crate::error::Result;
+use crate::storage::Digest;
+use crate::table::{AsOf, Holds, Reads, Table};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct RestoreMetrics {
+    pub after: Tally,
+    pub removed: Tally,
+    pub restored: Tally,
+}
+
+impl Warehouse {
+    pub(crate) async fn restore(&self, table: Table, as_of: AsOf) -> Result<RestoreMetrics> {
+        let (lake, current) = (&*self.lake, table.snapshot.clone());
+        table.check(Access::WriteRows)?;
+        let old = table.as_of(Some(as_of), Access::WriteRows).await?;
+        let moves = match &table.entry {
+            Some(entry) => lake.catalog.moves_of(entry).await?,
+            None => Vec::new(),
+        };
+        let mut commit = lake.new_commit("RESTORE");
+        commit.parameter("version", old.version);
+        if let AsOf::Time(time) = as_of {
+            commit.parameter("timestamp", crate::clock::display(time));
+        }
+        commit.adopt_clustering(&old, Some(&current));
+        commit.definition =
+            Some(restored(&old.definition, &current.definition)).filter(|new| *new != current.definition);
+
+        // Each live file's key, with what it says beyond that. What is left at the end is removed.
+        let details = |add: &Add| Digest::of(&add.partition_values);
+        let (mut live, mut files) = (HashMap::new(), current.files());
+        while let Some(adds) = files.next().await? {
+            live.extend(adds.iter().map(|add| (add.key(), details(add))));
+        }
+        let (mut metrics, mut needed, mut holds) =
+            (RestoreMetrics::default(), Files::new(), Holds::default());
+        let mut files = old.files();
+        while let Some(adds) = files.next().await? {
+            for add in adds {
+                let add = follow_moves(add, old.version, &moves)?;
+                metrics.after.count(add.size);
+                if live.remove(&add.key()) == Some(details(&add)) {
+                    continue;
+                }
+                metrics.restored.count(add.size);
+                let action = Action::Add(Add { data_change: true, ..add });
+                holds.note_action(&action, current.root())?;
+                for (path, size) in action.files()? {
+                    needed.insert(current.root().resolve(&path)?, size);
+                }
+                commit.files.push(&action)?;
+            }
+        }
+        let mut files = current.files();
+        while let Some(adds) = files.next().await? {
+            for add in adds.iter().filter(|add| live.contains_key(&add.key())) {
+                table.check_may_remove_rows()?;
+                metrics.removed.count(add.size);
+                commit.files.push(&Action::Remove(add.remove(lake.now(), true)))?;
+            }
+        }
+        for (key, value) in [
+            ("tableSizeAfterRestore", metrics.after.bytes),
+            ("numOfFilesAfterRestore", metrics.after.files),
+            ("numRemovedFiles", metrics.removed.files),
+            ("numRestoredFiles", metrics.restored.files),
+            ("removedFilesSize", metrics.removed.bytes),
+            ("restoredFilesSize", metrics.restored.bytes),
+        ] {
+            commit.metric(key, value);
+        }
+
+        let folders = [holds.folders()?, vec![current.root().clone()]].concat();
+        let commit = async {
+            holds.take(lake, current.root()).await?;
+            retention::check_present(lake, &folders, needed).await?;
+            table.commit(lake, commit, &Reads::Everything).await
+        };
+        retention::pinned(lake, &old, &folders, commit).await.map(|_| metrics)
+    }
+}
+
+/// The old schema and properties, under a protocol that is never lowered. How commits are timed is a matter of the
+/// log and not of the rows, so it stays as it is.
+fn restored(old: &Definition, current: &Definition) -> Definition {
+    let mut new = old.clone();
+    if !current.protocol.has(IN_COMMIT_TIMESTAMP) {
+        new.protocol = new.protocol.without(IN_COMMIT_TIMESTAMP);
+    }
+    new.succeed(current, &[]);
+    let properties = &mut new.metadata.configuration;
+    properties.adopt(TIMESTAMPS, current.properties());
+    properties.adopt(PROTECTED_BEFORE, current.properties());
+    // Column ids are never used twice.
+    if current.properties().number(MAX_COLUMN_ID) > properties.number(MAX_COLUMN_ID) {
+        properties.adopt(MAX_COLUMN_ID, current.properties());
+    }
+    new
+}
+
+/// Spells a file of `version` as each move since then would have, so that it is not read at an old location.
+fn follow_moves(mut add: Add, version: Version, moves: &[Move]) -> Result<Add> {
+    for moved in
+        moves.iter().filter(|moved| matches!(moved.phase, Phase::Done { fence, .. } if fence >= version))
+    {
+        add = respell(&add, &moved.source, &moved.destination)?.unwrap_or(add);
+    }
+    Ok(add)
+}

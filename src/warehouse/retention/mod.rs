@@ -1,0 +1,164 @@
+//! The one rule for deleting a data file: no known table reads it, now or in a version within its retention.
+//!
+//! `candidates` applies the rule to the logs as they are. The rest is about commits that are still to come:
+//!
+//! - A deleter notes each table's version, announces itself, and then spares whatever was committed or pinned since.
+//! - So a file that is live in a table's newest version is always safe to name, once it is pinned.
+//! - Any other file is safe if, after the pin, no deleter is at work and the file is there.
+
+mod candidates;
+
+use std::collections::{BTreeMap, HashSet};
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt};
+
+pub(super) use self::candidates::{Candidates, RealPaths, logs_of};
+use super::lease::{self, Owner};
+use crate::catalog::Pin;
+use crate::clock::{self, DAY, HOUR, Millis};
+use crate::copy::{Fault, Tally};
+use crate::delta::{Action, Snapshot};
+use crate::error::{ErrorClass, Result, bail};
+use crate::storage::{CONCURRENCY, Digest, Location};
+use crate::table::Lake;
+
+/// A crashed statement's pin only keeps files for longer, so it can outlast any commit by far.
+const PIN_LIFE: Millis = DAY;
+/// A delete cannot be made conditional, so a silent deleter counts until one that it had sent is long overdue.
+const DELETER_LEASE: Millis = HOUR;
+const DELETES_PER_RENEWAL: usize = 1000;
+const POLL: Duration = Duration::from_millis(100);
+const MOST_POLLS: u32 = 100;
+
+/// Files by their locations, each with its size if the log has it.
+pub(super) type Files = BTreeMap<Location, Option<u64>>;
+
+/// Runs `commit` while the files that `source` reads in `folders` are safe from every deleter that starts meanwhile.
+pub(super) async fn pinned<T>(
+    lake: &Lake,
+    source: &Snapshot,
+    folders: &[Location],
+    commit: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    if folders.is_empty() {
+        return commit.await;
+    }
+    let id = uuid::Uuid::new_v4().to_string();
+    let pin =
+        Pin { id, root: source.root().clone(), version: source.version, expires_at: lake.now() + PIN_LIFE };
+    lake.catalog.pin(&pin, folders).await?;
+    let result = commit.await;
+    if !result.as_ref().is_err_and(|error| error.class() == ErrorClass::CommitOutcomeUnknown) {
+        // It expires by itself.
+        _ = lake.catalog.unpin(&pin).await;
+    }
+    result
+}
+
+/// The files of `source` that a later version has removed. Only those can have been deleted.
+pub(super) async fn removed_since(source: &Snapshot) -> Result<Files> {
+    let (mut removed, mut files) = (HashSet::new(), Files::new());
+    let later = source.log.list_from(source.version + 1).await?;
+    let Some(last) = later.commits.keys().chain(later.checkpoints.keys()).max() else { return Ok(files) };
+    let visit = |_, action: &Action| {
+        if let Action::Remove(remove) = action {
+            removed.insert(Digest::of(&remove.path.identity()));
+        }
+        Ok(())
+    };
+    // A rollback leaves a gap behind the fence until its last step.
+    let versions = (source.version + 1..=*last).filter(|version| {
+        later.commits.contains_key(version) || later.checkpoints.range(version..).next().is_some()
+    });
+    source.visit_commits(versions.collect(), visit).await?;
+    let mut live = source.files();
+    while !removed.is_empty()
+        && let Some(adds) = live.next().await?
+    {
+        for add in adds.into_iter().filter(|add| removed.contains(&Digest::of(&add.path.identity()))) {
+            for (path, size) in Action::Add(add).files()? {
+                files.insert(source.root().resolve(&path)?, size);
+            }
+        }
+    }
+    Ok(files)
+}
+
+/// Makes sure that pinned files which a deleter may have chosen before the pin are there, and stay.
+pub(super) async fn check_present(lake: &Lake, folders: &[Location], files: Files) -> Result<()> {
+    if files.is_empty() {
+        return Ok(());
+    }
+    await_deleters(lake, folders).await?;
+    let check = |(file, size): (Location, Option<u64>)| async move {
+        let fault = match (lake.storage.head(&file).await?, size) {
+            (None, _) => Fault::Missing(file),
+            (Some(found), Some(expected)) if found.size != expected => {
+                Fault::WrongSize { file, expected, found: found.size }
+            }
+            _ => return Ok(()),
+        };
+        Err(fault.error().note("That version needs it, and VACUUM may have deleted it. Nothing was changed; choose a later version."))
+    };
+    futures::stream::iter(files).map(check).buffered(CONCURRENCY).try_collect().await
+}
+
+/// Waits a little for those who are deleting in `folders`.
+pub(super) async fn await_deleters(lake: &Lake, folders: &[Location]) -> Result<()> {
+    let mut polls = 0;
+    loop {
+        let deleters = lake.catalog.deleters(folders).await?;
+        let Some((root, lease)) = deleters.iter().find(|(_, lease)| lease::is_alive(lake, lease)) else {
+            return Ok(());
+        };
+        polls += 1;
+        if polls == MOST_POLLS {
+            bail!(
+                TableBusy,
+                "A VACUUM is deleting files in {root} that this statement may need. Run it again when that has ended, \
+                 or after {} if it was cut off.",
+                clock::display(lease.expires_at)
+            );
+        }
+        tokio::time::sleep(POLL).await;
+    }
+}
+
+/// Deletes those of `candidates` that nothing has come to need since they were chosen.
+///
+/// `announce` runs once other statements can see the deleter. It may spare more.
+pub(super) async fn delete(
+    lake: &Lake,
+    mut candidates: Candidates,
+    announce: impl Future<Output = Result<Snapshot>>,
+) -> Result<Tally> {
+    let (owner, root) = (Owner::new(lake), candidates.root().clone());
+    let mut in_flight = false;
+    let deleting = async {
+        let readers =
+            lake.catalog.start_deleting(&root, &owner.lease(lake, DELETER_LEASE), lake.now()).await?;
+        candidates.spare_new(&announce.await?).await?;
+        candidates.spare_readers(lake, &readers).await?;
+        let mut deleted = Tally::default();
+        for batch in candidates.into_files().chunks(DELETES_PER_RENEWAL) {
+            if !lake.catalog.keep_deleting(&owner.lease(lake, DELETER_LEASE), lake.now()).await? {
+                bail!(
+                    TableBusy,
+                    "The clean-up of {root} stalled for so long that others went ahead. Run it again."
+                );
+            }
+            in_flight = !root.is_local();
+            lake.storage.delete(batch.iter().map(|file| file.location.clone()).collect()).await?;
+            in_flight = false;
+            batch.iter().for_each(|file| deleted.count(file.size));
+        }
+        Ok(deleted)
+    };
+    let deleted = deleting.await;
+    // A delete that timed out may yet take effect, so that lease has to run out.
+    if in_flight || lake.catalog.stop_deleting(&owner.token).await.is_ok() {
+        owner.retire();
+    }
+    deleted
+}
