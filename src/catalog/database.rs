@@ -31,13 +31,21 @@ impl Address {
             return Ok(Self::Postgres(text.to_owned()));
         }
         match Location::parse(text) {
-            Ok(file) if file.is_local() && !text.contains("password=") => Ok(Self::Sqlite(file)),
+            Ok(file) if file.is_local() && !resembles_server(text) => Ok(Self::Sqlite(file)),
             _ => bail!(
                 InvalidLocation,
                 "A catalog is a postgres:// URL, or the path of an SQLite file on a local disk."
             ),
         }
     }
+}
+
+/// A connection string in another tool's form would otherwise become a file, with its password in the name.
+fn resembles_server(text: &str) -> bool {
+    let text = text.to_lowercase();
+    let first = text.split('/').next().unwrap_or_default();
+    text.contains("password=")
+        || (first.contains(':') && first != "file:" && (first.contains('@') || text.contains("://")))
 }
 
 /// Never shows a password.
@@ -81,10 +89,11 @@ impl Database {
     pub async fn write(&self) -> Result<Session<'_>> {
         self.session(Some(match self.address {
             Address::Sqlite(_) => "BEGIN IMMEDIATE",
-            // The timeout frees the lock if its holder freezes.
+            // The timeout frees the lock if its holder freezes. The key is the same for the whole database, because
+// clients with different search paths may reach the same tables.
             Address::Postgres(_) => {
                 "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '30s'; \
-                 SELECT 1 FROM pg_advisory_xact_lock(hashtext('lakeshift.' || current_schema()))"
+                 SELECT 1 FROM pg_advisory_xact_lock(hashtext('lakeshift'))"
             }
         }))
         .await
@@ -165,7 +174,12 @@ impl Database {
             return futures::executor::block_on(tokio::task::unconstrained(call))
                 .map_err(|error| self.failure(error));
         }
-        call.await.map_err(|error| self.failure(error))
+        call.await.map_err(|error| match error.as_database_error() {
+            // sqlx would add a line number in the server's source code.
+            Some(refusal) if refusal.message() != "disk I/O error" => self.failure(refusal.message()),
+            Some(_) => self.failure("disk I/O error. Check that its disk is not full"),
+            None => self.failure(error),
+        })
     }
 
     fn failure(&self, cause: impl fmt::Display) -> Error {

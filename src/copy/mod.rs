@@ -58,8 +58,9 @@ impl Inventory {
         self.sizes.get(&Digest::of(file)).copied()
     }
 
+    /// Where the size is unknown, any file counts but an empty one, which is what an unfinished copy in Azure leaves.
     pub fn holds(&self, file: &Location, size: Option<u64>) -> bool {
-        self.size(file).is_some_and(|held| size.is_none_or(|size| size == held))
+        self.size(file).is_some_and(|held| size.map_or(held > 0, |size| size == held))
     }
 
     /// Deletes the part-written files that an interrupted run left. They are only litter, so this may fail.

@@ -1,7 +1,12 @@
 //! How far a copy has come.
 
 use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
+
+use futures::{StreamExt, TryStreamExt};
+
+use crate::storage::ByteStream;
 
 /// The state of the copy that a clone or a move is making.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -57,11 +62,45 @@ impl Meter {
         });
     }
 
+    pub(super) fn file(&self, size: u64) -> FileGauge {
+        FileGauge { meter: self.clone(), size, counted: Arc::default() }
+    }
+
     fn update(&self, change: impl FnOnce(&mut Progress)) {
         let mut progress = self.progress.lock().unwrap_or_else(PoisonError::into_inner);
         change(&mut progress);
         if let Some(Observer(observer)) = &self.observer {
             observer(*progress);
         }
+    }
+}
+
+/// One file's share of a meter. Each byte counts once, however often the file's copy starts again.
+#[derive(Clone)]
+pub(super) struct FileGauge {
+    meter: Meter,
+    size: u64,
+    counted: Arc<AtomicU64>,
+}
+
+impl FileGauge {
+    /// Counts the file's bytes as they pass.
+    pub fn follow(&self, bytes: ByteStream) -> ByteStream {
+        let (gauge, mut position) = (self.clone(), 0);
+        let count = move |chunk: &bytes::Bytes| {
+            position += chunk.len() as u64;
+            gauge.meter.advance(0, gauge.reach(position));
+        };
+        bytes.inspect_ok(count).boxed()
+    }
+
+    pub fn finish(self) {
+        self.meter.advance(1, self.reach(self.size));
+    }
+
+    /// Returns how many of the bytes before `position` had not been counted.
+    fn reach(&self, position: u64) -> u64 {
+        let position = position.min(self.size);
+        position.saturating_sub(self.counted.fetch_max(position, Ordering::Relaxed))
     }
 }

@@ -7,6 +7,7 @@ use futures::{StreamExt, TryStreamExt};
 use object_store::{ObjectStoreExt, PutPayloadMut, WriteMultipart};
 use tokio::sync::Semaphore;
 
+use super::progress::FileGauge;
 use super::{Copied, Fault, Job, Meter, OnFault};
 use crate::error::{ErrorClass, Result, error};
 use crate::storage::local::{Temporary, sync_names};
@@ -32,8 +33,9 @@ pub(super) async fn copy(
     let mut outcomes = futures::stream::iter(jobs)
         .map(|job| async move {
             let job = job?;
-            let outcome = copy_with_retries(storage, &job, large_streams).await?;
-            meter.advance(1, job.size.unwrap_or(0));
+            let gauge = meter.file(job.size.unwrap_or(0));
+            let outcome = copy_with_retries(storage, &job, large_streams, &gauge).await?;
+            gauge.finish();
             Ok::<_, crate::Error>(outcome)
         })
         .buffer_unordered(CONCURRENCY);
@@ -48,10 +50,11 @@ async fn copy_with_retries(
     storage: &Storage,
     job: &Job,
     large_streams: &Semaphore,
+    gauge: &FileGauge,
 ) -> Result<Result<u64, Fault>> {
     let mut attempt = 1;
     loop {
-        match copy_once(storage, job, large_streams).await {
+        match copy_once(storage, job, large_streams, gauge).await {
             Err(error) if error.class() == ErrorClass::FileNotFound => {
                 return Ok(Err(Fault::Missing(job.from.clone())));
             }
@@ -64,7 +67,12 @@ async fn copy_with_retries(
     }
 }
 
-async fn copy_once(storage: &Storage, job: &Job, large_streams: &Semaphore) -> Result<Result<u64, Fault>> {
+async fn copy_once(
+    storage: &Storage,
+    job: &Job,
+    large_streams: &Semaphore,
+    gauge: &FileGauge,
+) -> Result<Result<u64, Fault>> {
     let missing = || crate::storage::missing(&job.from);
     if !job.from.is_local() && !job.to.is_local() {
         let source = storage.head(&job.from).await?.ok_or_else(missing)?;
@@ -83,7 +91,7 @@ async fn copy_once(storage: &Storage, job: &Job, large_streams: &Semaphore) -> R
     if let Err(fault) = job.check_size(source.size) {
         return Ok(Err(fault));
     }
-    let bytes = exactly(source.size, bytes, source.location);
+    let bytes = exactly(source.size, gauge.follow(bytes), source.location);
     match job.to.local_path() {
         Some(path) => download(bytes, path, &job.to).await?,
         None => upload(storage, bytes, source.size, &job.to).await?,

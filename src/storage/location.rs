@@ -261,10 +261,11 @@ fn split_origin<'a>(scheme: &str, rest: &'a str) -> Result<(Arc<str>, &'a str)> 
             bail!(InvalidLocation, "A file URL cannot name a host. Write file:///path, with three slashes.")
         }
         "s3a" | "s3n" => "s3",
+        "abfs" => "abfss",
         other => other,
     };
     // Azure alone puts something harmless, the container, before an `@`.
-    let credentials = authority.contains('@') && !scheme.starts_with("abfs");
+    let credentials = authority.contains('@') && scheme != "abfss";
     if credentials || authority.contains([':', '?']) {
         bail!(
             InvalidLocation,
@@ -298,6 +299,7 @@ mod tests {
             assert_eq!(at(text), at("/no such/t"), "{text}");
         }
         assert_eq!(at("s3a://bucket/t/"), at("s3://bucket/t"));
+        assert_eq!(at("abfs://box@a.dfs.core.windows.net/t"), at("abfss://box@a.dfs.core.windows.net/t"));
         assert_eq!(at("t"), Location::from_path(&std::env::current_dir().unwrap().join("t")).unwrap());
     }
 

@@ -8,9 +8,15 @@ mod conformance;
 mod digest;
 pub(crate) mod local;
 mod location;
+mod message;
+mod reading;
 mod s3;
+mod server_copy;
+mod settings;
 mod spool;
 mod stores;
+#[cfg(test)]
+pub(crate) mod test_servers;
 
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Read};
@@ -21,13 +27,13 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
-use object_store::{GetResultPayload, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 
 pub(crate) use self::digest::Digest;
 pub(crate) use self::location::{Location, LogPath};
+pub(crate) use self::message::redact;
 pub(crate) use self::spool::{Spool, SpooledList};
 use self::stores::Stores;
-pub(crate) use self::stores::redact;
 use crate::clock::Millis;
 use crate::error::{Error, ErrorClass, Result, error};
 
@@ -79,13 +85,12 @@ impl Storage {
     }
 
     pub async fn open(&self, location: &Location) -> Result<Option<(FileInfo, ByteStream)>> {
-        let result = self.store(location)?.get(&location.object_path()?).await;
-        let Some(result) = found(result, location)? else { return Ok(None) };
-        let info = FileInfo::new(location, &result.meta);
-        let bytes = match result.payload {
-            GetResultPayload::Stream(stream) => stream.map_err(io::Error::other).boxed(),
-            GetResultPayload::File(file, _) => read_in_chunks(file),
+        let store = self.store(location)?;
+        let Some(opened) = found(store.get(&location.object_path()?).await, location)? else {
+            return Ok(None);
         };
+        let info = FileInfo::new(location, &opened.meta);
+        let bytes = reading::stream(store, opened);
         let location = location.clone();
         Ok(Some((info, bytes.map_err(move |error| failure("read", &location, error)).boxed())))
     }
@@ -118,11 +123,15 @@ impl Storage {
                 "" => store?.list(Some(&prefix)),
                 after => store?.list_with_offset(Some(&prefix), &folder.child(after).object_path()?),
             };
-            Ok(files
-                .map(move |meta| {
-                    meta.map(|meta| FileInfo::new(&folder, &meta)).map_err(|e| failure("list", &folder, e))
-                })
-                .boxed())
+            let files = files.filter_map(move |meta| {
+                let file =
+                    meta.map(|meta| FileInfo::new(&folder, &meta)).map_err(|e| failure("list", &folder, e));
+                // Some stores ignore the offset, and some list the empty object that stands for the folder itself.
+                let wanted =
+                    |file: &FileInfo| file.location.below(&folder).is_some_and(|name| name > after.as_str());
+                std::future::ready(file.map(|file| Some(file).filter(wanted)).transpose())
+            });
+            Ok(files.boxed())
         };
         futures::stream::once(listing).try_flatten().boxed()
     }
@@ -315,40 +324,6 @@ impl Storage {
         }
         Ok(())
     }
-
-    /// Has the server copy an object, and says whether it could. Local files are never copied this way,
-    /// because `object_store` would make a hard link.
-    pub async fn copy_on_server(&self, from: &FileInfo, to: &Location) -> Result<bool> {
-        if from.location.is_local() || to.is_local() {
-            return Ok(false);
-        }
-        let (source, target) = (self.stores.get(&from.location)?, self.stores.get(to)?);
-        let same_bucket = from.location.origin() == to.origin();
-        match (source.s3, target.s3) {
-            (Some(_), Some(s3)) if !same_bucket || from.size > s3.largest_single_copy => {
-                s3.copy(from, to).await
-            }
-            _ if same_bucket => {
-                match target.objects.copy(&from.location.object_path()?, &to.object_path()?).await {
-                    Ok(()) => Ok(true),
-                    Err(object_store::Error::NotFound { .. }) => Err(missing(&from.location)),
-                    Err(error) => Err(failure("copy to", to, error)),
-                }
-            }
-            _ => Ok(false),
-        }
-    }
-}
-
-fn read_in_chunks(file: std::fs::File) -> BoxStream<'static, io::Result<Bytes>> {
-    let chunks = futures::stream::try_unfold(file, |mut file| {
-        blocking(move || {
-            let mut chunk = Vec::new();
-            (&mut file).take(1 << 20).read_to_end(&mut chunk)?;
-            Ok((!chunk.is_empty()).then(|| (Bytes::from(chunk), file)))
-        })
-    });
-    chunks.boxed()
 }
 
 /// Runs disk work away from the async threads.
@@ -371,7 +346,13 @@ pub(crate) fn missing(location: &Location) -> Error {
 }
 
 pub(crate) fn failure(verb: &str, location: &Location, cause: impl Display) -> Error {
-    error!(Storage, "Cannot {verb} {location}: {}.", redact(&cause.to_string()))
+    let cause = redact(&cause.to_string());
+    error!(
+        Storage,
+        "Cannot {verb} {location}: {}.{}",
+        cause.trim_end_matches(['.', ':', ' ']),
+        message::advice(&cause)
+    )
 }
 
 fn outcome_unknown(cause: &Error) -> Error {

@@ -1,4 +1,4 @@
-//! The server-side copies that `object_store` lacks: between buckets, and of objects above 5 GB.
+//! The server-side copies that `object_store` lacks: between buckets, above 5 GB, and slower than its timeout.
 
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -12,6 +12,7 @@ use object_store::multipart::{MultipartStore, PartId};
 use object_store::signer::Signer;
 use object_store::{ClientConfigKey, ClientOptions};
 
+use super::message::element;
 use super::{FileInfo, Location, failure, missing};
 use crate::error::Result;
 
@@ -167,6 +168,5 @@ struct Part<'a> {
 }
 
 fn entity_tag(body: &str) -> Option<String> {
-    let (tag, _) = body.split_once("<ETag>")?.1.split_once("</ETag>")?;
-    Some(tag.replace("&quot;", "\"").replace("&#34;", "\""))
+    Some(element(body, "ETag")?.replace("&quot;", "\"").replace("&#34;", "\""))
 }

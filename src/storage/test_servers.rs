@@ -1,0 +1,73 @@
+//! Finds the servers that `.ci/servers` starts. The unit tests and the integration tests share this file.
+//!
+//! Each variable is a URL with a user and a secret. An object store has the buckets `first` and `second`.
+
+use std::io::Write;
+use std::sync::Mutex;
+
+use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection};
+use url::{Position, Url};
+
+/// Environment variables for a client. They always name an endpoint and a key, since a client without them
+/// would ask the cloud's metadata service.
+pub type Settings = Vec<(&'static str, String)>;
+
+pub fn minio() -> Option<Settings> {
+    let url = find("LAKESHIFT_TEST_S3", "S3")?;
+    Some(vec![
+        ("AWS_ENDPOINT_URL", endpoint(&url)),
+        ("AWS_ACCESS_KEY_ID", url.username().into()),
+        ("AWS_SECRET_ACCESS_KEY", url.password().unwrap().into()),
+        ("AWS_ALLOW_HTTP", "true".into()),
+    ])
+}
+
+pub fn azurite() -> Option<Settings> {
+    let url = find("LAKESHIFT_TEST_AZURE", "Azure")?;
+    Some(vec![
+        ("AZURE_STORAGE_ENDPOINT", format!("{}/{}", endpoint(&url), url.username())),
+        ("AZURE_STORAGE_ACCOUNT_NAME", url.username().into()),
+        ("AZURE_STORAGE_ACCOUNT_KEY", url.password().unwrap().into()),
+        ("AZURE_ALLOW_HTTP", "true".into()),
+    ])
+}
+
+/// The URL of a new, empty schema. Its connections carry the schema's name as their application name.
+pub async fn postgres() -> Option<String> {
+    let mut url = find("LAKESHIFT_TEST_POSTGRES", "PostgreSQL")?;
+    let schema = unique_name();
+    let mut connection = PgConnection::connect(url.as_str()).await.unwrap();
+    connection.execute(AssertSqlSafe(format!("CREATE SCHEMA {schema}"))).await.unwrap();
+    url.query_pairs_mut()
+        .append_pair("options[search_path]", &schema)
+        .append_pair("application_name", &schema);
+    Some(url.into())
+}
+
+/// Keeps tests apart on a server that they share.
+pub fn unique_name() -> String {
+    format!("test_{}", uuid::Uuid::new_v4().simple())
+}
+
+fn endpoint(url: &Url) -> String {
+    format!("{}://{}", url.scheme(), &url[Position::BeforeHost..Position::AfterPort])
+}
+
+fn find(variable: &'static str, server: &str) -> Option<Url> {
+    static REPORTED: Mutex<Vec<&str>> = Mutex::new(Vec::new());
+
+    if let Ok(url) = std::env::var(variable) {
+        return Some(url.parse().unwrap());
+    }
+    assert!(std::env::var_os("LAKESHIFT_TEST_REQUIRED").is_none(), "{variable} is not set");
+    let mut reported = REPORTED.lock().unwrap();
+    if !reported.contains(&variable) {
+        reported.push(variable);
+        let notice = format!(
+            "SKIPPED: the {server} tests, because {variable} is not set. Run them with: .ci/servers cargo test\n"
+        );
+        // The harness would swallow what `eprintln!` prints in a test that passes.
+        std::io::stderr().write_all(notice.as_bytes()).unwrap();
+    }
+    None
+}
