@@ -58,9 +58,8 @@ impl Inventory {
         self.sizes.get(&Digest::of(file)).copied()
     }
 
-    /// Where the size is unknown, any file counts but an empty one, which is what an unfinished copy in Azure leaves.
     pub fn holds(&self, file: &Location, size: Option<u64>) -> bool {
-        self.size(file).is_some_and(|held| size.map_or(held > 0, |size| size == held))
+        self.size(file).is_some_and(|held| size.is_none_or(|size| size == held))
     }
 
     /// Deletes the part-written files that an interrupted run left. They are only litter, so this may fail.
@@ -153,7 +152,9 @@ impl CopyPlan {
             return Ok(false);
         }
         self.wanted.count(job.size.unwrap_or(0));
-        if inventory.holds(&job.to, job.size) {
+        // An unfinished copy in Azure leaves an empty blob.
+        let unfinished = job.size.is_none() && inventory.size(&job.to) == Some(0);
+        if !unfinished && inventory.holds(&job.to, job.size) {
             self.in_place.count(job.size.unwrap_or(0));
             return Ok(false);
         }

@@ -126,7 +126,7 @@ async fn a_finished_move_switches_the_table_and_its_holds_and_is_final(site: Sit
     assert_eq!(catalog.tables().await.unwrap(), [switched]);
     let holds = catalog.database.read().await.unwrap().all(sqlx::query("SELECT * FROM holds")).await.unwrap();
     let holders: Vec<_> = holds.iter().map(|row| catalog.decode(row, "holder").unwrap()).collect();
-    assert_eq!(holders, [moved.destination.clone()]);
+    assert_eq!(holders, [at("warehouse/managed/t")]);
 
     assert_eq!(enter(&catalog, &moved, Phase::Copying).await, None);
     assert_eq!(catalog.find_move(&moved.id).await.unwrap(), done);

@@ -1,8 +1,8 @@
 //! Stores that misbehave in the ways that real ones do.
 
 use std::fmt;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -17,7 +17,7 @@ use object_store::{
 
 use super::{Site, noise};
 use crate::ErrorClass;
-use crate::copy::OnFault;
+use crate::copy::{Job, Meter, Observer, OnFault, Progress, copy_missing};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Flaw {
@@ -171,6 +171,22 @@ async fn a_download_that_keeps_breaking_goes_on_from_where_it_stopped() {
     let site = Site::flawed(Flaw::BreaksReads, ALWAYS).await;
     site.copy(&site.first, &site.local, &[("a", 9500)], OnFault::Fail).await.unwrap();
     assert_eq!(site.read(&site.local.child("a")).await, Some(noise(9500)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn progress_moves_within_a_streamed_file_and_counts_no_byte_twice() {
+    let cases = [(Flaw::BreaksReads, vec![0, 1000, 2000, 9500]), (Flaw::ShortensReads, vec![0, 9499, 9500])];
+    for (flaw, expected) in cases {
+        let (site, steps) = (Site::flawed(flaw, 2).await, Arc::new(Mutex::new(Vec::new())));
+        let record = steps.clone();
+        let observe = move |progress: Progress| record.lock().unwrap().push(progress.bytes_done);
+        let meter = Meter::new(Some(Observer(Arc::new(observe))));
+        let job = Job { from: site.first.child("a"), to: site.second.child("a"), size: Some(9500) };
+        copy_missing(&site.storage, &[job], &meter, OnFault::Fail).await.unwrap();
+        let mut steps = steps.lock().unwrap();
+        steps.dedup();
+        assert_eq!(*steps, expected);
+    }
 }
 
 #[tokio::test(start_paused = true)]
