@@ -98,7 +98,7 @@ impl Catalog {
         session.execute(insert.bind(self.encode(root)).bind(lease.expires_at)).await?;
         let mut pins = Vec::new();
         for row in session.all(sqlx::query("SELECT * FROM pins ORDER BY root, version")).await? {
-            if may_overlap(&self.decode(&row, "folder")?, root) {
+            if self.decode(&row, "folder")?.may_overlap(root) {
                 let (version, expires_at) =
                     (row.number("version")?.cast_unsigned(), row.number("expires_at")?);
                 pins.push(Pin { id: row.text("id")?, root: self.decode(&row, "root")?, version, expires_at });
@@ -126,7 +126,7 @@ impl Catalog {
         let mut deleters = Vec::new();
         for row in self.database.read().await?.all(sqlx::query("SELECT * FROM deleters")).await? {
             let root = self.decode(&row, "root")?;
-            if folders.iter().any(|folder| may_overlap(folder, &root)) {
+            if folders.iter().any(|folder| folder.may_overlap(&root)) {
                 deleters.push((
                     root,
                     Lease { token: row.text("lease_token")?, expires_at: row.number("lease_expires_at")? },
@@ -147,7 +147,7 @@ impl Catalog {
         for row in session.all(select).await? {
             let (holder, dropped_at) = (self.decode(&row, "holder")?, row.optional_number("dropped_at")?);
             let gone = dropped_at.is_some_and(|at| now > at + UNDROP_WINDOW);
-            if holder == *root || gone || !may_overlap(&self.decode(&row, "folder")?, root) {
+            if holder == *root || gone || !self.decode(&row, "folder")?.may_overlap(root) {
                 continue;
             }
             let name =
@@ -164,9 +164,4 @@ impl Catalog {
         let changed = session.execute(query).await?;
         session.commit().await.map(|()| changed)
     }
-}
-
-/// One Azure container has several URLs, so the store is left out. A match too many only costs a look at a log.
-fn may_overlap(a: &Location, b: &Location) -> bool {
-    a.is_local() == b.is_local() && a.overlaps(&a.with_key(b.key().to_owned()))
 }

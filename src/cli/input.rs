@@ -30,7 +30,7 @@ fn decode(bytes: &[u8]) -> io::Result<String> {
         .filter(|text| !text.contains('\0'))
         .ok_or_else(|| io::Error::other("it is not UTF-8 or UTF-16 text. Save it as UTF-8"))?;
     // A string that spans lines then has the same value whichever system saved the script.
-    Ok(text.replace("\r\n", "\n"))
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// Runs each statement of standard input as soon as it is whole, so that another program can hold a dialogue.

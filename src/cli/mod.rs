@@ -6,6 +6,7 @@ mod output;
 mod progress;
 mod shell;
 
+use std::cell::RefCell;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -14,6 +15,10 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 use lakeshift::datafusion::prelude::SessionContext;
 use lakeshift::{Script, SessionExt, Warehouse};
 use tokio::runtime::Runtime;
+#[cfg(unix)]
+use tokio::signal::unix::{Signal as Interrupts, SignalKind, signal};
+#[cfg(windows)]
+use tokio::signal::windows::{CtrlC as Interrupts, ctrl_c as listen_for_interrupts};
 
 use self::output::Format;
 use self::progress::ProgressBar;
@@ -124,6 +129,8 @@ struct Runner {
     warehouse: Warehouse,
     format: Format,
     progress: ProgressBar,
+    /// Listens for Ctrl-C from the start, so that one between two statements is not lost.
+    interrupts: RefCell<Interrupts>,
 }
 
 impl Runner {
@@ -141,7 +148,10 @@ impl Runner {
         }
         let (warehouse, context) = (runtime.block_on(builder.open())?, SessionContext::new());
         runtime.block_on(context.install_lakeshift(warehouse.clone()))?;
-        Ok(Self { runtime, context, warehouse, format, progress })
+        let interrupts = runtime.block_on(async { listen_for_interrupts() });
+        let interrupts =
+            interrupts.map_err(|error| Failure::Message(format!("Cannot listen for Ctrl-C: {error}.")))?;
+        Ok(Self { runtime, context, warehouse, format, progress, interrupts: interrupts.into() })
     }
 
     fn script(&self, text: &str) -> Result<(), Failure> {
@@ -160,12 +170,18 @@ impl Runner {
 
     /// Ctrl-C drops the work, which every statement survives as it does a crash.
     fn interruptible<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+        let mut interrupts = self.interrupts.borrow_mut();
         self.runtime.block_on(async {
             tokio::select! {
                 biased;
-                Ok(()) = tokio::signal::ctrl_c() => Err(Failure::Interrupted),
+                Some(()) = interrupts.recv() => Err(Failure::Interrupted),
                 result = work => result,
             }
         })
     }
+}
+
+#[cfg(unix)]
+fn listen_for_interrupts() -> io::Result<Interrupts> {
+    signal(SignalKind::interrupt())
 }

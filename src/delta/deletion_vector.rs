@@ -1,11 +1,15 @@
 //! Deletion vectors: where one is stored, and which rows it hides.
 
+use std::collections::BTreeMap;
+
+use futures::{StreamExt, TryStreamExt};
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::Add;
 use crate::error::{Result, bail, error};
-use crate::storage::{Location, LogPath, Storage};
+use crate::storage::{CONCURRENCY, Location, LogPath, Storage};
 
 const FORMAT_VERSION: u8 = 1;
 const MAGIC: u32 = 1_681_511_377;
@@ -97,8 +101,10 @@ impl DeletionVector {
         };
         // The first byte of the file is its format version. Each vector sits between its length and its checksum.
         let start = u64::from(self.offset.unwrap_or(1));
-        let framed =
-            storage.read_ranges(&file, std::slice::from_ref(&(start..start + size as u64 + 8))).await?;
+        let framed = match storage.read_ranges(&file, std::slice::from_ref(&(start..self.end()))).await {
+            Ok(framed) => framed,
+            Err(error) => return check_length(storage, &file, self.end()).await.and(Err(error)),
+        };
         let rows = framed.first().and_then(|framed| {
             let (length, rest) = framed.split_first_chunk()?;
             let (bitmap, checksum) = rest.split_last_chunk()?;
@@ -109,9 +115,49 @@ impl DeletionVector {
         rows.ok_or_else(|| error!(DamagedFile, "The deletion vector at byte {start} of {file} is damaged."))
     }
 
+    /// Where the vector ends in its file, its length and checksum included.
+    fn end(&self) -> u64 {
+        u64::from(self.offset.unwrap_or(1)) + u64::from(self.size_in_bytes) + 8
+    }
+
     fn decode(&self, bytes: &[u8]) -> Option<RoaringTreemap> {
         let bitmap = bytes.strip_prefix(&MAGIC.to_le_bytes())?;
         RoaringTreemap::deserialize_from(bitmap).ok().filter(|rows| rows.len() == self.cardinality)
+    }
+}
+
+/// How long each file of vectors has to be. The log gives no size that a copier could check.
+#[derive(Default)]
+pub(crate) struct VectorLengths(BTreeMap<Location, u64>);
+
+impl VectorLengths {
+    pub fn note(&mut self, add: &Add, root: &Location) -> Result<()> {
+        if let Some(vector) = &add.deletion_vector
+            && let Some(file) = vector.file(root)?
+        {
+            let end = self.0.entry(file).or_default();
+            *end = vector.end().max(*end);
+        }
+        Ok(())
+    }
+
+    pub async fn check(self, storage: &Storage) -> Result<()> {
+        let check = |(file, end)| async move { check_length(storage, &file, end).await };
+        futures::stream::iter(self.0).map(check).buffered(CONCURRENCY).try_collect().await
+    }
+}
+
+/// A file that is missing is left for whoever opens it to report.
+async fn check_length(storage: &Storage, file: &Location, least: u64) -> Result<()> {
+    match storage.head(file).await? {
+        Some(found) if found.size < least => {
+            bail!(
+                DamagedFile,
+                "The file {file} has {} bytes, but its deletion vectors take {least}.",
+                found.size
+            )
+        }
+        _ => Ok(()),
     }
 }
 

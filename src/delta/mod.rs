@@ -35,7 +35,7 @@ pub(crate) use self::commit::{Commit, Parent};
 pub(crate) use self::data_reader::{DataFile, Output};
 pub(crate) use self::data_writer::{DataWriter, empty_as_null};
 pub(crate) use self::definition::{Definition, Rows};
-pub(crate) use self::deletion_vector::{DeletionVector, VectorFile};
+pub(crate) use self::deletion_vector::{DeletionVector, VectorFile, VectorLengths};
 pub(crate) use self::features::Access;
 pub(crate) use self::fence::{Direction, Fence, respell};
 pub(crate) use self::history::{HistoryEntry, Times};

@@ -52,6 +52,11 @@ pub(crate) fn reshape(array: &ArrayRef, to: &DataType, matching: Matching) -> Re
             let whole = unshred_variant(&VariantArray::try_new(array)?)?.into_inner();
             Arc::new(reshape_struct(&whole, to, matching)?)
         }
+        (DataType::Struct(from), DataType::Struct(to))
+            if is_variant(to) && !is_variant(from) && matching == Matching::Assignment =>
+        {
+            return Err(ArrowError::CastError("only a variant can be stored as a variant".into()));
+        }
         (DataType::Struct(_), DataType::Struct(to)) => {
             Arc::new(reshape_struct(array.as_struct(), to, matching)?)
         }
@@ -80,7 +85,13 @@ pub(crate) fn reshape(array: &ArrayRef, to: &DataType, matching: Matching) -> Re
                 *sorted,
             )?)
         }
-        (from, to) if from.is_nested() || to.is_nested() => {
+        // Arrow would take a number for days or microseconds.
+        (from, to)
+            if from.is_nested()
+                || to.is_nested()
+                || (matching == Matching::Assignment
+                    && [(from, to), (to, from)].iter().any(|(a, b)| a.is_numeric() && b.is_temporal())) =>
+        {
             return Err(ArrowError::CastError(format!("cannot convert {from} to {to}")));
         }
         // By way of its shortest text, as in Spark, 1.1 stays 1.1 and does not become 1.100000000000000128.

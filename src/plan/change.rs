@@ -6,8 +6,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::DataType::{self, Int64};
-use datafusion::common::{DFSchema, ScalarValue};
-use datafusion::datasource::provider_as_source;
+use datafusion::common::{DFSchema, ScalarValue, TableReference};
 use datafusion::functions::core::expr_ext::FieldAccessor;
 use datafusion::functions::core::expr_fn::named_struct;
 use datafusion::logical_expr::expr::Case;
@@ -16,7 +15,7 @@ use serde_json::json;
 use sqlparser::ast;
 
 use super::insert::{AFFECTED_ROWS, is_default, position, wrong_count};
-use super::query::{in_lower_case, qualifier};
+use super::query::{in_lower_case, qualifier, scan_as};
 use super::rows::{Checks, Mixed, store};
 use super::{Command, Planner, subquery};
 use crate::delta::schema::{self, Column, same_name};
@@ -47,6 +46,9 @@ struct Sides<'a> {
     both: LogicalPlan,
 }
 
+/// A column, the path of a field in it, and the value unless that is `DEFAULT`.
+type Assignment = (usize, Vec<String>, Option<Expr>);
+
 struct PlannedClause {
     fate: Fate,
     applies: Expr,
@@ -73,16 +75,10 @@ impl Planner<'_> {
 
         let (predicate, text) = predicate.unzip();
         let scanned = Arc::new(Scanned::default());
-        let provider =
-            provider_as_source(Arc::new(DeltaTable::located(table.snapshot.clone(), scanned.clone())?));
-        let qualifier = qualifier(&table.reference());
-        let label = alias.clone().unwrap_or_else(|| qualifier.table().to_owned());
-        let mut target = in_lower_case(LogicalPlanBuilder::scan(qualifier, provider, None)?.build()?)?;
-        if let Some(alias) = alias {
-            target = LogicalPlanBuilder::from(target)
-                .alias(datafusion::common::TableReference::bare(alias))?
-                .build()?;
-        }
+        let provider = Arc::new(DeltaTable::located(table.snapshot.clone(), scanned.clone())?);
+        let qualifier = alias.map_or_else(|| qualifier(&table.reference()), TableReference::bare);
+        let label = qualifier.table().to_owned();
+        let target = in_lower_case(scan_as(&format!("target {table}"), provider, qualifier)?)?;
         let source = match source {
             Some(source) => Some(self.relation(source).await?),
             None => None,
@@ -219,13 +215,12 @@ impl Planner<'_> {
         Ok(PlannedClause { fate, applies, values: row })
     }
 
-    /// Each assignment's column, the path of a field in it, and the value unless that is `DEFAULT`.
     async fn assignments(
         &mut self,
         sides: &Sides<'_>,
         visible: &LogicalPlan,
         assignments: Assignments,
-    ) -> Result<Vec<(usize, Vec<String>, Option<Expr>)>> {
+    ) -> Result<Vec<Assignment>> {
         let Sides { table, schema, .. } = sides;
         let (targets, values): (Vec<_>, Vec<_>) = match assignments {
             Assignments::Star { except } => return sides.by_name(&except),
@@ -313,7 +308,7 @@ impl Sides<'_> {
     }
 
     /// What `*` assigns. A source need not have the columns that the table can fill in itself.
-    fn by_name(&self, except: &[String]) -> Result<Vec<(usize, Vec<String>, Option<Expr>)>> {
+    fn by_name(&self, except: &[String]) -> Result<Vec<Assignment>> {
         let except =
             except.iter().map(|name| position(&self.schema, name, self.table)).collect::<Result<Vec<_>>>()?;
         let source =

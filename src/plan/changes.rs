@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use datafusion::datasource::provider_as_source;
-use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
+use datafusion::logical_expr::LogicalPlan;
 use sqlparser::ast::{Expr, FunctionArg, FunctionArgExpr, Value, ValueWithSpan};
 
 use super::Planner;
+use super::query::scan_as;
 use crate::delta::Access;
 use crate::error::{Result, bail};
 use crate::provider::DeltaTable;
@@ -49,8 +49,8 @@ impl Planner<'_> {
             );
         }
         let files = last.changes_since(first).await?;
+        let identity = format!("changes of {table} from {first} to {}", last.version);
         self.queried.extend(to.is_none().then_some(table));
-        let provider = Arc::new(DeltaTable::changes(last, files)?);
-        Ok(LogicalPlanBuilder::scan("table_changes", provider_as_source(provider), None)?.build()?)
+        scan_as(&identity, Arc::new(DeltaTable::changes(last, files)?), "table_changes".into())
     }
 }

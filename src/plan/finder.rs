@@ -16,7 +16,7 @@ struct CteScope {
 }
 
 pub(super) enum Found {
-    Table(TableSource),
+    Table(Box<TableSource>),
     /// The arguments of `table_changes`.
     Changes(Vec<ast::FunctionArg>),
 }
@@ -166,10 +166,9 @@ impl VisitorMut for TableFinder<'_> {
         };
         let source = match changes {
             Some(arguments) => Found::Changes(arguments.args),
-            None => Found::Table(TableSource {
-                name: Name(parts.iter().map(spell).collect()),
-                version: version.take(),
-            }),
+            None => Found::Table(
+                TableSource { name: Name(parts.iter().map(spell).collect()), version: version.take() }.into(),
+            ),
         };
         let stand_in = uuid::Uuid::new_v4().simple().to_string();
         *name = ObjectName::from(vec![Ident::with_quote('`', &stand_in)]);

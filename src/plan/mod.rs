@@ -69,7 +69,7 @@ pub(crate) async fn plan(host: &SessionState, scope: &Arc<Scope>, text: &str) ->
         Planner { host, scope, text, spellings, embedded: Vec::new(), tables, queried, relations, state };
     for statement in embedded {
         let plan = planner.statement(statement).await?;
-        planner.embedded.push(query::materialize(&plan).await?);
+        planner.embedded.push(query::materialize(&plan, planner.embedded.len()).await?);
     }
     planner.statement(statement).await
 }

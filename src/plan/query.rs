@@ -117,7 +117,12 @@ impl Planner<'_> {
                 "A query cannot make or change a table. Start the statement with INSERT, MERGE or the like."
             );
         }
-        Ok(plan)
+        self.with_spark_meaning(plan)
+    }
+
+    fn with_spark_meaning(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        let relations = self.relations.0.lock().unwrap_or_else(PoisonError::into_inner);
+        Ok(spark::typed::in_plan(plan, |node| relations.values().any(|relation| relation == node))?)
     }
 
     async fn copy(&mut self, copy: CopyToStatement) -> Result<LogicalPlan> {
@@ -149,7 +154,7 @@ impl Planner<'_> {
         else {
             bail!(Internal, "COPY was planned as something else.");
         };
-        copy.input = headings.restore(Arc::unwrap_or_clone(copy.input))?.into();
+        copy.input = headings.restore(self.with_spark_meaning(Arc::unwrap_or_clone(copy.input))?)?.into();
         for name in &mut copy.partition_by {
             let fields = copy.input.schema().fields();
             *name = fields
@@ -164,11 +169,12 @@ impl Planner<'_> {
 
     /// An expression over `columns`, which has no subquery.
     pub(super) fn expression(&self, mut expression: ast::Expr, columns: &DFSchema) -> Result<Expr> {
-        _ = expression.visit(&mut spark::Rewriter);
-        Ok(self.state().create_logical_expr_from_sql_expr(
+        spark::Rewriter(self.host).apply(&mut expression)?;
+        let planned = self.state().create_logical_expr_from_sql_expr(
             ast::ExprWithAlias { expr: expression, alias: None },
             columns,
-        )?)
+        )?;
+        Ok(spark::typed::in_expression(planned, columns)?)
     }
 
     /// Replaces each table in a piece of SQL with a stand-in, and prepares the stand-in's plan.
@@ -181,12 +187,12 @@ impl Planner<'_> {
             if let ControlFlow::Break(error) = sql.visit(&mut finder) {
                 return Err(error);
             }
-            _ = sql.visit(&mut spark::Rewriter);
+            spark::Rewriter(self.host).apply(sql)?;
             let TableFinder { found, aliases, .. } = finder;
             let mut headings = Headings::default();
             for (stand_in, alias, source) in found {
                 let scan = match source {
-                    Found::Table(source) => self.scan(source).await?,
+                    Found::Table(source) => self.scan(*source).await?,
                     Found::Changes(arguments) => self.table_changes(arguments).await?,
                 };
                 for (table, field) in scan.schema().iter() {
@@ -230,9 +236,17 @@ impl Planner<'_> {
             }
             Resolved::Delta(reference) => {
                 let (table, as_of) = (self.open(&reference).await?, self.as_of(version).await?);
-                let provider = DeltaTable::new(table.as_of(as_of, Access::Read).await?)?;
+                let snapshot = table.as_of(as_of, Access::Read).await?;
+                let identity = match (as_of, &reference) {
+                    (None, TableRef::Name(_)) => None,
+                    _ => Some(format!("{reference}@v{}", snapshot.version)),
+                };
+                let provider = Arc::new(DeltaTable::new(snapshot)?);
                 self.queried.extend(as_of.is_none().then_some(table));
-                (qualifier(&reference), Arc::new(provider))
+                if let Some(identity) = identity {
+                    return scan_as(&identity, provider, qualifier(&reference));
+                }
+                (qualifier(&reference), provider)
             }
         };
         Ok(LogicalPlanBuilder::scan(qualifier, provider_as_source(provider), None)?.build()?)
@@ -312,19 +326,30 @@ pub(super) fn qualifier(reference: &TableRef) -> TableReference {
     }
 }
 
+/// DataFusion takes two scans of one name for the same rows, and may run only one of them. So where `qualifier` could
+/// mean other rows too, such as another version's, the scan gets a name that cannot.
+pub(super) fn scan_as(
+    identity: &str,
+    provider: Arc<dyn TableProvider>,
+    qualifier: TableReference,
+) -> Result<LogicalPlan> {
+    Ok(LogicalPlanBuilder::scan(TableReference::bare(identity), provider_as_source(provider), None)?
+        .alias(qualifier)?
+        .build()?)
+}
+
 /// The result of a command that only reads, as a table.
-pub(super) async fn materialize(plan: &LogicalPlan) -> Result<LogicalPlan> {
+pub(super) async fn materialize(plan: &LogicalPlan, index: usize) -> Result<LogicalPlan> {
     let Some(node) = CommandNode::of(plan) else {
         bail!(Unsupported, "Only a Delta table can be described inside a query.")
     };
     let batch = node.command.run(None).await?;
     let table = MemTable::try_new(batch.schema(), vec![vec![batch]])?;
-    Ok(LogicalPlanBuilder::scan(
-        node.command.name().to_lowercase(),
-        provider_as_source(Arc::new(table)),
-        None,
-    )?
-    .build()?)
+    scan_as(
+        &format!("{} {index}", node.command.name()),
+        Arc::new(table),
+        node.command.name().to_lowercase().into(),
+    )
 }
 
 /// Columns that differ only in case, which a table of the app's may have, stay as they are.

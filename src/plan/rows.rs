@@ -15,8 +15,8 @@ use datafusion::logical_expr::{
 };
 use futures::StreamExt;
 
-use super::Planner;
 use super::query::in_lower_case;
+use super::{Planner, spark};
 use crate::catalog::quote;
 use crate::delta::reshape::{Matching, reshape};
 use crate::delta::schema::{self, Column, field_text};
@@ -196,7 +196,12 @@ impl Planner<'_> {
 
     fn stored_expression(&self, text: &str, what: &str, columns: &DFSchema) -> Result<Expr> {
         let planned = sql::parse_expression(text)
-            .and_then(|expression| self.expression(expression, columns))
+            .and_then(|expression| match spark::doubtful_function(&expression) {
+                Some(name) => {
+                    bail!(Unsupported, "Its function {name} may not give here what it gives in Spark.")
+                }
+                None => self.expression(expression, columns),
+            })
             .and_then(|expression| {
                 let spans_rows = |part: &Expr| {
                     Ok(matches!(
@@ -312,6 +317,7 @@ pub(super) fn store(value: Expr, column: &Column, input: &DFSchema) -> Result<Ex
             column.name()
         );
     }
+    let value = spark::typed::convert(&value, &from, to).unwrap_or(value);
     let function = Store {
         column: column.name().to_owned(),
         to: to.clone(),

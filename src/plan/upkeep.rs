@@ -53,9 +53,9 @@ impl Planner<'_> {
                 })
             }
             Upkeep::Optimize { name, predicate, zorder_by } => {
-                self.optimize(&name, predicate, &zorder_by).await?
+                self.optimize(&name, predicate.map(|boxed| *boxed), &zorder_by).await?
             }
-            Upkeep::Restore { name, version } => self.restore(&name, version).await?,
+            Upkeep::Restore { name, version } => self.restore(&name, *version).await?,
             Upkeep::SetRetentionCheck(checked) => {
                 let scope = self.scope.clone();
                 Command::new("Set", format!("lakeshift.vacuum.retention_check={checked}"), &[], async move {

@@ -36,6 +36,9 @@ impl From<DataFusionError> for Error {
             DataFusionError::IoError(_) | DataFusionError::ObjectStore(_) => ErrorClass::Storage,
             _ => ErrorClass::QueryFailed,
         };
-        class.error(crate::storage::redact(root.message().trim_end()))
+        // Our names ignore case, so DataFusion's hint about that would mislead.
+        let message = root.message();
+        let (message, _) = message.split_once("Column names are case sensitive").unwrap_or((&message, ""));
+        class.error(crate::storage::redact(message.trim_end()))
     }
 }

@@ -136,8 +136,10 @@ impl Parser<'_> {
         let (mut format, mut partitioned_by, mut location, mut comment, mut properties) =
             (None, None, None, None, None);
         loop {
+            self.refuse(&["OPTIONS"], "CREATE TABLE")
+                .map_err(|error| error.note("Give a path with LOCATION."))?;
             self.refuse(
-                &["CLUSTER BY", "CLUSTERED BY", "OPTIONS", "STORED AS", "ROW FORMAT", "WITH ROW FILTER"],
+                &["CLUSTER BY", "CLUSTERED BY", "STORED AS", "ROW FORMAT", "WITH ROW FILTER"],
                 "CREATE TABLE",
             )?;
             if self.eat("USING") {

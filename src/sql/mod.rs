@@ -145,14 +145,7 @@ impl Parser<'_> {
         {
             return Ok(Statement::Query(self.datafusion.parse_statement()?.into()));
         }
-        let theirs = [
-            "SET",
-            "RESET",
-            "CREATE EXTERNAL TABLE",
-            "CREATE FUNCTION",
-            "CREATE OR REPLACE FUNCTION",
-            "DROP FUNCTION",
-        ];
+        let theirs = ["SET", "RESET", "CREATE EXTERNAL TABLE"];
         if theirs.iter().any(|words| self.at(words)) {
             self.datafusion.parse_statement()?;
             return Ok(Statement::DataFusion(parse_for_datafusion(text)?.into()));

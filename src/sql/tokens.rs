@@ -63,8 +63,42 @@ pub(super) fn tokenize(text: &str, fold_case: bool) -> Result<(Vec<TokenWithSpan
             _ => {}
         }
     }
+    let tokens = join_literals(tokens)?;
     check_shape(&tokens)?;
     Ok((spell_out_time_travel(tokens), spellings))
+}
+
+/// sqlparser would take the second half of `'a' 'b'` or of `1.5D` for an alias, and drop it from the value.
+fn join_literals(tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpan>> {
+    let (mut joined, mut in_pairs) = (Vec::<TokenWithSpan>::with_capacity(tokens.len()), false);
+    for next in tokens {
+        match (joined.last_mut(), &next.token) {
+            (
+                Some(TokenWithSpan { token: Token::SingleQuotedString(text), span }),
+                Token::SingleQuotedString(more),
+            ) if !in_pairs => {
+                text.push_str(more);
+                span.end = next.span.end;
+                continue;
+            }
+            (Some(TokenWithSpan { token: Token::Number(digits, _), span }), Token::Word(suffix))
+                if span.end == next.span.start =>
+            {
+                bail!(
+                    Syntax,
+                    "{digits}{suffix}{} is not a number here. Give a number its type with CAST.",
+                    span.start
+                );
+            }
+            (_, Token::Word(word)) if matches!(word.keyword, Keyword::TBLPROPERTIES | Keyword::OPTIONS) => {
+                in_pairs = true
+            }
+            (_, Token::RParen) => in_pairs = false,
+            _ => {}
+        }
+        joined.push(next);
+    }
+    Ok(joined)
 }
 
 /// Spark's escapes. sqlparser's differ, and lack `\u`.

@@ -14,8 +14,8 @@ const RETENTION_CHECK: [&str; 2] =
 #[derive(Debug)]
 pub(crate) enum Upkeep {
     Drop { name: Name, if_exists: bool, force: bool },
-    Optimize { name: Name, predicate: Option<(Expr, String)>, zorder_by: Vec<Name> },
-    Restore { name: Name, version: TableVersion },
+    Optimize { name: Name, predicate: Option<Box<(Expr, String)>>, zorder_by: Vec<Name> },
+    Restore { name: Name, version: Box<TableVersion> },
     SetRetentionCheck(bool),
     Undrop(Name),
     Vacuum { name: Name, retain: Option<Millis>, dry_run: bool },
@@ -37,11 +37,12 @@ impl Parser<'_> {
             let Some(version) = self.version()? else {
                 return self.expected("VERSION AS OF or TIMESTAMP AS OF");
             };
-            Upkeep::Restore { name, version }
+            Upkeep::Restore { name, version: version.into() }
         } else if self.eat("OPTIMIZE") {
             let name = self.name_or_path()?;
             self.refuse(&["FULL"], "OPTIMIZE")?;
-            let predicate = self.eat("WHERE").then(|| self.expression_with_text()).transpose()?;
+            let predicate =
+                self.eat("WHERE").then(|| self.expression_with_text().map(Box::new)).transpose()?;
             let zorder_by = match self.eat("ZORDER BY") {
                 true if *self.peek(0) == Token::LParen => self.list(Self::name)?,
                 true => self.separated(Self::name)?,

@@ -186,6 +186,14 @@ impl Location {
         self.contains(other) || other.contains(self)
     }
 
+    /// The same, allowing for one Azure container having several URLs. It errs on the side of yes.
+    pub fn may_overlap(&self, other: &Self) -> bool {
+        let azure =
+            |location: &Self| ["az:", "abfs"].iter().any(|scheme| location.origin.starts_with(scheme));
+        self.overlaps(other)
+            || (azure(self) && azure(other) && self.overlaps(&self.with_key(other.key.clone())))
+    }
+
     /// The scheme and the bucket, such as `s3://sales`, or `file://`.
     pub fn origin(&self) -> &str {
         &self.origin

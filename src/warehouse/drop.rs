@@ -55,7 +55,7 @@ async fn reads_below(lake: &Lake, holder: &Holder, root: &Location) -> Result<bo
     while let Some(actions) = live.next_actions().await? {
         for action in actions {
             for (path, _) in action.files()? {
-                if root.contains(&real_paths.of(clone.root().resolve(&path)?)?) {
+                if root.may_overlap(&real_paths.of(clone.root().resolve(&path)?)?) {
                     return Ok(true);
                 }
             }

@@ -18,4 +18,5 @@ mod progress;
 mod recovery;
 mod refusals;
 mod replace;
+mod servers;
 mod table_features;

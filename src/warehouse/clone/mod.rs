@@ -14,7 +14,7 @@ use super::{Warehouse, retention};
 use crate::copy::{CopyPlan, Inventory, OnFault, Tally};
 use crate::delta::properties::{APPEND_ONLY, PROTECTED_BEFORE, ROW_ID_COLUMN, ROW_VERSION_COLUMN};
 use crate::delta::schema::ColumnMapping;
-use crate::delta::{Access, Action, Add, Commit, DataFile, Definition, Log, Rows, Snapshot};
+use crate::delta::{Access, Action, Add, Commit, DataFile, Definition, Log, Rows, Snapshot, VectorLengths};
 use crate::error::{Result, bail};
 use crate::storage::Location;
 use crate::table::{AsOf, Holds, Lake, Reads, Table, TableRef};
@@ -218,12 +218,15 @@ impl<'a> Draft<'a> {
         }
         let placement =
             Placement { source: self.source, target: &target.root, depth: self.depth, keeps_names };
-        let mut files = self.source.files();
+        let (mut files, mut vectors) = (self.source.files(), VectorLengths::default());
         while let Some(adds) = files.next().await? {
             for mut add in adds {
                 self.metrics.source.count(add.size);
                 if self.tracks_rows && add.num_records().is_none() {
                     self.count_rows(&mut add).await?;
+                }
+                if self.depth == Depth::Deep {
+                    vectors.note(&add, self.source.root())?;
                 }
                 let placed = placement.place(add, &diff, &self.inventory)?;
                 self.reads_target |= placed.in_target;
@@ -238,6 +241,7 @@ impl<'a> Draft<'a> {
                 }
             }
         }
+        vectors.check(&self.lake.storage).await?;
         if let Some(current) = self.current {
             let mut files = current.files();
             while let Some(adds) = files.next().await? {

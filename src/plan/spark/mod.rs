@@ -2,6 +2,9 @@
 //!
 //! It matters beyond habit: a table's constraints and generated columns were written for Spark.
 
+mod functions;
+pub(super) mod typed;
+
 use std::ops::ControlFlow;
 use std::sync::{Arc, LazyLock};
 
@@ -10,7 +13,7 @@ use arrow::datatypes::{DataType, Field, FieldRef, Float64Type};
 use arrow::error::ArrowError;
 use datafusion::common::{Column, DFSchema, ScalarValue, TableReference};
 use datafusion::error::Result;
-use datafusion::execution::session_state::SessionStateBuilder;
+use datafusion::execution::session_state::{SessionState, SessionStateBuilder};
 use datafusion::functions::core::expr_ext::FieldAccessor;
 use datafusion::logical_expr::planner::{
     ExprPlanner, PlannerResult, RawBinaryExpr, RawFieldAccessExpr, TypePlanner,
@@ -20,6 +23,7 @@ use datafusion::logical_expr::{
 };
 use sqlparser::ast::{self, BinaryOperator, ExactNumberInfo, Value, VisitorMut};
 
+pub(super) use self::functions::doubtful_function;
 use super::query::Relations;
 use crate::delta::schema::{same_name, to_arrow};
 use crate::sql::{Spellings, delta_type};
@@ -181,15 +185,39 @@ fn decimal_digits(number: &str) -> Option<(u8, u8)> {
 }
 
 /// The rules that need no types.
-pub(super) struct Rewriter;
+pub(super) struct Rewriter<'a>(pub &'a SessionState);
 
 /// Longer lists of fractions are left to DataFusion, since each item would add a level to the tree.
 const LONGEST_UNROLLED_LIST: usize = 64;
 
-impl VisitorMut for Rewriter {
-    type Break = ();
+impl Rewriter<'_> {
+    pub fn apply(mut self, sql: &mut impl ast::VisitMut) -> crate::Result<()> {
+        sql.visit(&mut self)
+            .break_value()
+            .map_or(Ok(()), |cause| Err(crate::ErrorClass::Unsupported.error(cause)))
+    }
+}
 
-    fn post_visit_expr(&mut self, expression: &mut ast::Expr) -> ControlFlow<()> {
+impl VisitorMut for Rewriter<'_> {
+    type Break = String;
+
+    fn post_visit_expr(&mut self, expression: &mut ast::Expr) -> ControlFlow<String> {
+        let spelled_out = match &*expression {
+            ast::Expr::Function(call) => {
+                functions::spell_out(call, |name| self.0.scalar_functions().contains_key(name))
+            }
+            ast::Expr::RLike { negated, expr, pattern, regexp: _ } => {
+                let template = if *negated { "NOT regexp_like(_0, _1)" } else { "regexp_like(_0, _1)" };
+                functions::fill(template, vec![*expr.clone(), *pattern.clone()]).map(Some)
+            }
+            _ => Ok(None),
+        };
+        match spelled_out {
+            Ok(Some(plain)) => *expression = plain,
+            Ok(None) => {}
+            Err(cause) => return ControlFlow::Break(cause),
+        }
+
         use ast::Expr::{Between, BinaryOp, Cast, Function, InList, Nested, UnaryOp};
 
         let binary = |left: &ast::Expr, op, right: &ast::Expr| BinaryOp {
