@@ -208,3 +208,23 @@ fn mistakes_in_setting_up_are_errors() {
         assert_eq!(class(Warehouse::open(sandbox.path("broken")).await.map(drop)), ErrorClass::Catalog);
     });
 }
+
+#[test]
+fn a_move_whose_future_was_dropped_can_be_run_again_at_once() {
+    let sandbox = Sandbox::new();
+    samples::plain(&sandbox, "t");
+    let copying = Arc::new(tokio::sync::Notify::new());
+    let signal = copying.clone();
+    let session = sandbox.connect(|builder| builder.on_progress(move |_| signal.notify_one()));
+    let convert = "ALTER TABLE t SET MANAGED";
+    block_on(async {
+        tokio::select! {
+            biased;
+            () = copying.notified() => {}
+            _ = session.context.lakeshift_sql(convert) => panic!("the move ended before its copy began"),
+        }
+    });
+    assert_eq!(session.cells("SHOW MOVES", "phase, running"), "COPYING|false");
+    session.run(convert);
+    disk::without(&sandbox.path("t"), || session.assert_rows("t", ROWS));
+}

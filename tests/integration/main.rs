@@ -19,4 +19,5 @@ mod recovery;
 mod refusals;
 mod replace;
 mod servers;
+mod statistics;
 mod table_features;

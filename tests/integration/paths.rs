@@ -170,3 +170,15 @@ fn a_file_in_another_bucket_is_read_from_that_bucket() {
     assert_eq!(session.rows("SELECT * FROM shallow ORDER BY id"), ROWS);
     session.assert_rows("deep", ROWS);
 }
+
+#[cfg(unix)]
+#[test]
+fn a_symbolic_link_does_not_give_a_table_a_second_name() {
+    let sandbox = Sandbox::new();
+    std::os::unix::fs::symlink(samples::plain(&sandbox, "t").root, sandbox.path("link")).unwrap();
+    for statement in
+        ["CREATE TABLE u USING DELTA LOCATION '$DIR/link'", "CREATE TABLE c CLONE t LOCATION '$DIR/link/c'"]
+    {
+        sandbox.fails(statement, lakeshift::ErrorClass::LocationOverlap);
+    }
+}

@@ -294,3 +294,38 @@ fn our_checkpoint_keeps_a_file_that_was_removed_and_added_again_with_another_vec
     table.clean_log_before(3);
     sandbox.assert_rows("t", ROWS);
 }
+
+#[test]
+fn a_log_that_is_nothing_but_a_checkpoint_survives() {
+    let sandbox = Sandbox::new();
+    let table = samples::plain(&sandbox, "t");
+    table.checkpoint(Checkpoint::Classic);
+    table.clean_log_before(2);
+    for statement in ["CREATE TABLE c CLONE t", "ALTER TABLE t SET MANAGED", "ALTER TABLE t UNSET MANAGED"] {
+        sandbox.run(statement);
+        sandbox.assert_rows("t", ROWS);
+    }
+    sandbox.assert_rows("c", ROWS);
+}
+
+#[test]
+fn a_compacted_log_file_is_not_replayed_beside_its_commits_and_moves_with_them() {
+    let sandbox = Sandbox::new();
+    let mut table = samples::plain(&sandbox, "t");
+    table.commit([]);
+    let compacted = |root: &std::path::Path| disk::log_file(root, 1, &format!("{:020}.compacted.json", 2));
+    let content = json!({ "add": disk::action(&table.root, 1, "add") }).to_string();
+    disk::write(&compacted(&table.root), &content);
+    sandbox.run("ALTER TABLE t SET MANAGED");
+    sandbox.assert_rows("t", ROWS);
+    assert_eq!(std::fs::read_to_string(compacted(&sandbox.location("t"))).unwrap(), content);
+}
+
+#[test]
+fn a_void_column_of_an_old_table_survives() {
+    let sandbox = Sandbox::new();
+    let mut table = samples::plain(&sandbox, "t");
+    table.columns.push(column("nothing", "void"));
+    table.redefine();
+    assert_survives(&sandbox, &[(2, &["1|a|NULL", "2|b|NULL", "3|c|NULL"])]);
+}
