@@ -37,6 +37,8 @@ mod exec;
 mod plan;
 mod provider;
 mod session;
+#[cfg(test)]
+mod simulation;
 mod sql;
 mod storage;
 mod table;

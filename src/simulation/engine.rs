@@ -1,0 +1,131 @@
+//! Another engine: it knows a table by a path, commits with put-if-absent, and refuses a feature that it does not
+//! know. It borrows our encoding of the log, and knows nothing of catalogs or moves.
+
+use std::collections::HashSet;
+
+use futures::TryStreamExt;
+
+use super::audit::Rows;
+use super::model::{Effect, Name};
+use super::operations::{batch, change};
+use super::process::Process;
+use super::store::is_data;
+use crate::clock::{DAY, Millis};
+use crate::delta::features::TABLE_MOVED;
+use crate::delta::{Action, Commit, DataWriter, Log, Snapshot, checkpoint};
+use crate::error::{Result, bail};
+use crate::storage::LogPath;
+
+/// How long it keeps old commits and removed files. As Delta assumes, no statement runs that long.
+pub(super) const RETENTION: Millis = DAY;
+
+/// Opens the table where it is now, or like a job that nobody has told, where it once was.
+async fn begin(process: &Process, name: Name, effect: Effect) -> Result<Snapshot> {
+    process.declare(name, effect);
+    process.amend(|statement| {
+        statement.is_foreign = true;
+        statement.refusals = vec!["DELTA_UNSUPPORTED_FEATURES_FOR_READ"];
+    });
+    let root = {
+        let mut state = process.state();
+        let history = &state.model.tables[state.model.names[name]];
+        let (open, all) = (history.open_location(), history.locations());
+        open.filter(|_| state.chance(0.8)).unwrap_or_else(|| state.pick(&all).0)
+    };
+    load(&process.lake().log(&root)).await
+}
+
+async fn load(log: &Log) -> Result<Snapshot> {
+    let snapshot = Snapshot::require(log).await?;
+    if snapshot.definition.protocol.has(TABLE_MOVED) {
+        bail!(UnsupportedForRead, "The feature {TABLE_MOVED} is unknown.");
+    }
+    Ok(snapshot)
+}
+
+async fn write(process: &Process, snapshot: &Snapshot, rows: Vec<i64>, operation: &str) -> Result<Commit> {
+    let mut writer = DataWriter::new(&snapshot.log, &snapshot.definition, None, &[])?;
+    writer.write(&batch(rows)).await?;
+    let mut commit = Commit::new(operation, "another engine");
+    for mut add in writer.finish().await? {
+        if process.state().chance(0.15) {
+            add.path = LogPath::absolute(&snapshot.root().resolve(&add.path)?);
+        }
+        add.data_change = operation != "OPTIMIZE";
+        commit.files.push(&Action::Add(add))?;
+    }
+    Ok(commit)
+}
+
+pub(super) async fn append(process: &Process, name: Name) -> Result<()> {
+    let row = process.state().model.new_row();
+    let mut snapshot = begin(process, name, change(move |table| table.rows.push(row))).await?;
+    let commit = write(process, &snapshot, vec![row], "WRITE").await?;
+    while !commit.try_after(&snapshot, process.lake().now()).await? {
+        snapshot = load(&snapshot.log).await?;
+    }
+    Ok(())
+}
+
+/// Rewrites all files as one. It gives up if it loses the race.
+pub(super) async fn compact(process: &Process, name: Name) -> Result<()> {
+    let snapshot = begin(process, name, change(|_| {})).await?;
+    let (files, rows) = Rows::default().of(&snapshot).await?;
+    let mut commit = write(process, &snapshot, rows, "OPTIMIZE").await?;
+    for add in files {
+        commit.files.push(&Action::Remove(add.remove(process.lake().now(), false)))?;
+    }
+    commit.try_after(&snapshot, process.lake().now()).await.map(drop)
+}
+
+pub(super) async fn vacuum(process: &Process, name: Name) -> Result<()> {
+    let snapshot = begin(process, name, Effect::Nothing).await?;
+    let (lake, root) = (process.lake(), snapshot.root());
+    let (horizon, mut needed, mut replay) =
+        (lake.now() - RETENTION, HashSet::new(), snapshot.files_and_tombstones());
+    while let Some(actions) = replay.next_actions().await? {
+        for action in actions {
+            if !matches!(&action, Action::Remove(remove) if remove.deletion_timestamp < Some(horizon)) {
+                for (path, _) in action.files()? {
+                    needed.insert(root.resolve(&path)?);
+                }
+            }
+        }
+    }
+    let mut files: Vec<_> = lake.storage.list(root, "").try_collect().await?;
+    files.retain(|file| {
+        is_data(&file.location) && file.modified < horizon && !needed.contains(&file.location)
+    });
+    if !files.is_empty() {
+        process.state().trace.count("engine: vacuumed files");
+    }
+    lake.storage.delete(files.into_iter().map(|file| file.location).collect()).await
+}
+
+/// Writes a checkpoint, and cleans up as the protocol says: all before the newest checkpoint of an expired version.
+pub(super) async fn clean_log(process: &Process, name: Name) -> Result<()> {
+    let snapshot = begin(process, name, Effect::Nothing).await?;
+    let lake = process.lake();
+    checkpoint::write(&snapshot, lake.now()).await?;
+    let listing = snapshot.log.list().await?;
+    let horizon = lake.now() - RETENTION;
+    let commits = listing.commits.range(..=snapshot.version);
+    let expired = commits.take_while(|(_, file)| file.modified < horizon).last();
+    let Some((&kept, _)) = expired.and_then(|(version, _)| listing.checkpoints.range(..=version).next_back())
+    else {
+        return Ok(());
+    };
+    let commits = listing.commits.into_iter();
+    let mut files: Vec<_> =
+        commits.chain(listing.others.into_iter().map(|(version, _, file)| (version, file))).collect();
+    files.retain(|(version, _)| *version < kept);
+    files.sort_by_key(|(version, _)| *version);
+    if !files.is_empty() {
+        let mut state = process.state();
+        state.trace.count("engine: cleaned the log");
+        let table = state.model.names[name];
+        let retained_from = &mut state.model.tables[table].retained_from;
+        *retained_from = kept.max(*retained_from);
+    }
+    lake.storage.delete(files.into_iter().map(|(_, file)| file.location).collect()).await
+}

@@ -1,0 +1,231 @@
+//! The way from one process to the store and the catalog, and all that can go wrong on it.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
+
+use tokio::sync::oneshot;
+
+use super::model::StatementId;
+use super::world::{State, World, sleep};
+use crate::catalog::Faults;
+use crate::clock::{Clock, Millis, SECOND};
+use crate::error::{Result, error};
+
+/// A statement that makes more calls than this is going round in circles.
+const MOST_CALLS: usize = 5000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Call {
+    Read,
+    /// Once sent, it lands whether or not its sender still waits.
+    Write,
+    /// A write that a race turns on: a commit or a delete.
+    Decisive,
+    /// The reply to a catalog's transaction, which has committed.
+    Reply,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Fault {
+    /// The request is slow.
+    Delay,
+    /// The whole process stands still, heartbeat and all, with the request not yet sent or not yet answered.
+    Freeze,
+    Refusal,
+    LostReply,
+    /// The sender gets an error, and the request lands afterwards.
+    Timeout,
+    /// A timeout, after which every call of the process fails for a while.
+    Outage,
+    CrashBefore,
+    /// The process dies, and the request lands afterwards.
+    CrashAfter,
+}
+
+const FAULTS: [Fault; 11] = {
+    use Fault::*;
+    [Delay, Delay, Freeze, Freeze, Freeze, Refusal, LostReply, Timeout, Outage, CrashBefore, CrashAfter]
+};
+
+#[derive(Debug)]
+pub(super) struct Link {
+    pub world: Arc<World>,
+    pub name: String,
+    /// While set, calls take no time and never fail.
+    perfect: AtomicBool,
+    sender: Mutex<Sender>,
+}
+
+#[derive(Debug, Default)]
+struct Sender {
+    statement: StatementId,
+    /// Gone once the process has died.
+    kill: Option<oneshot::Sender<()>>,
+    calls: usize,
+    crash_at: Option<usize>,
+    frozen_until: Millis,
+    cut_off_until: Millis,
+}
+
+/// What becomes of one call.
+struct Fate {
+    statement: StatementId,
+    fault: Option<Fault>,
+    /// How long the request travels, if it arrives.
+    arrival: Option<Millis>,
+    /// How long the reply or the error takes.
+    reply: Millis,
+}
+
+impl Link {
+    pub fn new(world: &Arc<World>, name: &str) -> Arc<Self> {
+        Arc::new(Self {
+            world: world.clone(),
+            name: name.into(),
+            perfect: false.into(),
+            sender: Mutex::default(),
+        })
+    }
+
+    /// Puts the calls from now on down to `statement`. The result fires when one of them kills the process.
+    pub fn begin(&self, statement: StatementId) -> oneshot::Receiver<()> {
+        let (kill, killed) = oneshot::channel();
+        let mut sender = self.sender.lock().unwrap();
+        *sender = Sender { statement, kill: Some(kill), crash_at: sender.crash_at, ..Sender::default() };
+        killed
+    }
+
+    pub fn statement(&self) -> StatementId {
+        self.sender.lock().unwrap().statement
+    }
+
+    /// Kills the process as its next statement makes this call, counted from 0.
+    pub fn crash_at(&self, call: Option<usize>) {
+        self.sender.lock().unwrap().crash_at = call;
+    }
+
+    /// Lets the simulation itself look through this process, with no delay and no fault.
+    pub async fn unobserved<T>(&self, look: impl Future<Output = T>) -> T {
+        let before = self.perfect.swap(true, Relaxed);
+        let seen = look.await;
+        self.perfect.store(before, Relaxed);
+        seen
+    }
+
+    /// Has `effect` happen at the far end. Returns `None` if the sender gets an error, whether or not it did.
+    pub async fn call<T: Send + 'static>(
+        &self,
+        call: Call,
+        what: String,
+        effect: impl FnOnce(&mut State, StatementId) -> T + Send + 'static,
+    ) -> Option<T> {
+        if self.perfect.load(Relaxed) {
+            return Some(effect(&mut self.world.state(), self.statement()));
+        }
+        self.thaw().await;
+        let what = format!("{}   {what}", self.name);
+        let Some(Fate { statement, fault, arrival, reply }) = self.decide(call, &what) else {
+            return std::future::pending().await;
+        };
+        let world = self.world.clone();
+        let request = async move {
+            sleep(arrival?).await;
+            let mut state = world.state();
+            let now = state.now;
+            state.trace.push_call(now, what, matches!(call, Call::Read | Call::Reply));
+            Some(effect(&mut state, statement))
+        };
+        let answered = matches!(fault, None | Some(Fault::Delay | Fault::Freeze));
+        let result = match call {
+            Call::Read | Call::Reply if answered => request.await,
+            Call::Read | Call::Reply => None,
+            Call::Write | Call::Decisive => {
+                let landing = tokio::spawn(request);
+                if answered { landing.await.unwrap() } else { None }
+            }
+        };
+        if let Some(Fault::CrashBefore | Fault::CrashAfter) = fault {
+            std::future::pending::<()>().await;
+        }
+        sleep(reply).await;
+        self.thaw().await;
+        result
+    }
+
+    async fn thaw(&self) {
+        loop {
+            let left = self.sender.lock().unwrap().frozen_until - self.world.now();
+            if left <= 0 {
+                return;
+            }
+            sleep(left).await;
+        }
+    }
+
+    /// Returns `None` for a process that is dead already.
+    fn decide(&self, call: Call, what: &str) -> Option<Fate> {
+        let (mut sender, mut state) = (self.sender.lock().unwrap(), self.world.state());
+        sender.kill.as_ref()?;
+        if sender.calls == MOST_CALLS {
+            state.check(Err(format!("{} made {MOST_CALLS} calls in one statement", self.name)));
+        }
+        let rate = state.fault_rate
+            * match call {
+                Call::Read => 1.0,
+                Call::Write | Call::Reply => 3.0,
+                Call::Decisive => 15.0,
+            };
+        let fault = if sender.crash_at == Some(sender.calls) || state.trace.violation.is_some() {
+            Some(Fault::CrashBefore)
+        } else if state.now < sender.cut_off_until {
+            Some(Fault::Refusal)
+        } else {
+            state.chance(rate).then(|| state.pick(&FAULTS))
+        };
+        sender.calls += 1;
+        let (quick, reply) = (state.between(1..12), state.between(1..12));
+        let mut fate = Fate { statement: sender.statement, fault, arrival: Some(quick), reply };
+        let Some(fault) = fault else { return Some(fate) };
+
+        // Long enough for a rival's commit, for a rival's whole move, or for a lease to run out.
+        let range = state.pick(&[20..300, 300..3 * SECOND, 31 * SECOND..90 * SECOND]);
+        let slow = state.between(range);
+        match fault {
+            Fault::Refusal | Fault::CrashBefore => fate.arrival = None,
+            Fault::LostReply => fate.reply += quick,
+            Fault::Delay | Fault::Timeout | Fault::CrashAfter => fate.arrival = Some(slow),
+            Fault::Freeze | Fault::Outage => fate.arrival = Some(state.pick(&[quick, slow])),
+        }
+        match fault {
+            Fault::Delay => {}
+            Fault::Freeze => sender.frozen_until = state.now + slow,
+            Fault::CrashBefore | Fault::CrashAfter => _ = sender.kill.take()?.send(()),
+            Fault::Refusal | Fault::LostReply | Fault::Timeout | Fault::Outage => {
+                state.model.statements[sender.statement].met_error = true;
+            }
+        }
+        if fault == Fault::Outage {
+            sender.cut_off_until = state.now + state.between(100..3 * SECOND);
+        }
+        state.trace.count(format!("fault: {fault:?}"));
+        state.log(format!("{what}: {fault:?}"));
+        Some(fate)
+    }
+
+    async fn call_catalog(&self, call: Call, what: &str) -> Result<()> {
+        let answer = self.call(call, what.into(), |_, _| ()).await;
+        answer.ok_or_else(|| error!(Catalog, "The catalog did not answer."))
+    }
+}
+
+#[async_trait::async_trait]
+impl Faults for Link {
+    async fn before(&self) -> Result<()> {
+        self.call_catalog(Call::Read, "catalog request").await
+    }
+
+    async fn after(&self) -> Result<()> {
+        self.call_catalog(Call::Reply, "catalog reply to a transaction").await
+    }
+}

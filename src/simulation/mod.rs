@@ -1,0 +1,26 @@
+//! A seeded simulation of the real core: several processes, one catalog and an object store that misbehaves.
+//!
+//! Everything runs on one thread with tokio's clock paused, so a seed fixes the whole schedule.
+//!
+//! - `scenario` turns a seed into a table, some processes and the statements that they run.
+//! - `operations` holds our statements and `engine` those of another engine. Each declares what it means to do to
+//!   the rows, and then calls the core.
+//! - `link` gives every storage or catalog call its delay and its fault, and `store` carries it out.
+//! - `model` sees each commit land, and applies what its statement declared. It never reads a file action.
+//! - `verdict` judges how each statement ended, and `audit` compares what the core reads with the model.
+//!
+//! To add a statement, write a function like `operations::overwrite` and give it a row in `scenario::OPERATIONS`.
+
+mod audit;
+mod crashes;
+mod engine;
+mod link;
+mod model;
+mod operations;
+mod process;
+mod scenario;
+mod seeds;
+mod store;
+mod trace;
+mod verdict;
+mod world;

@@ -1,0 +1,183 @@
+//! Our statements, on tables by name.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Int64Array, RecordBatch};
+use futures::StreamExt;
+
+use super::audit;
+use super::model::{Contents, Effect, Name};
+use super::process::Process;
+use crate::catalog::{SchemaName, TableName};
+use crate::delta::schema::{DataType, StructField, struct_of};
+use crate::delta::{Access, Direction, Version};
+use crate::error::Result;
+use crate::storage::Location;
+use crate::table::{AsOf, Table, TableRef};
+use crate::warehouse::alter::Alteration;
+use crate::warehouse::clone::{CloneRequest, Depth};
+use crate::warehouse::create::TableSpec;
+use crate::warehouse::insert::InsertMode;
+use crate::warehouse::site::{CreateMode, Target};
+
+/// What the keys of the properties that the model follows start with.
+pub(super) const LABEL: &str = "label.";
+
+pub(super) fn full_name(name: Name) -> TableName {
+    SchemaName::default().table(name)
+}
+
+pub(super) fn batch(rows: Vec<i64>) -> RecordBatch {
+    RecordBatch::try_from_iter([("id", Arc::new(Int64Array::from(rows)) as ArrayRef)]).unwrap()
+}
+
+pub(super) fn change(change: impl Fn(&mut Contents) + Send + 'static) -> Effect {
+    Effect::Change(Box::new(change))
+}
+
+pub(super) async fn open(process: &Process, name: Name) -> Result<Table> {
+    let table = Table::open(process.lake(), &TableRef::Name(full_name(name))).await?;
+    let mut state = process.state();
+    let resolved = state.model.resolve(name, table.snapshot.root());
+    state.check(resolved.map(drop));
+    Ok(table)
+}
+
+/// Makes an external table, or registers the one that is there.
+pub(super) async fn create(
+    process: &Process,
+    name: Name,
+    location: Location,
+    properties: Option<Vec<(String, String)>>,
+) -> Result<()> {
+    process.declare(name, if properties.is_some() { change(|_| {}) } else { Effect::Nothing });
+    let columns = struct_of(vec![StructField::nullable("id", DataType::LONG)])?;
+    let spec = TableSpec {
+        columns: properties.is_some().then_some(columns),
+        partition_columns: Vec::new(),
+        comment: None,
+        properties: properties.unwrap_or_default(),
+    };
+    let target =
+        Target { table: TableRef::Name(full_name(name)), location: Some(location), mode: CreateMode::Create };
+    process.warehouse.create_table(&target, &spec, None, Vec::new()).await?;
+    adopt(process, name).await;
+    Ok(())
+}
+
+/// Tells the model which table a statement that has succeeded has given a name to. It makes no simulated call.
+async fn adopt(process: &Process, name: Name) {
+    let entry = process.link.unobserved(Table::entry(process.lake(), &full_name(name))).await;
+    let mut state = process.state();
+    let resolved =
+        entry.map_err(|error| error.to_string()).and_then(|entry| state.model.resolve(name, &entry.location));
+    let statement = &mut state.model.statements[process.link.statement()];
+    statement.table = resolved.clone().ok();
+    state.check(resolved.map(drop));
+}
+
+pub(super) async fn append(process: &Process, name: Name) -> Result<()> {
+    let row = process.state().model.new_row();
+    process.declare(name, change(move |table| table.rows.push(row)));
+    insert(process, name, InsertMode::Append { blind: true }, row).await
+}
+
+pub(super) async fn overwrite(process: &Process, name: Name) -> Result<()> {
+    let row = process.state().model.new_row();
+    process.declare(name, change(move |table| table.rows = vec![row]));
+    insert(process, name, InsertMode::Overwrite { partition: Vec::new(), reads_table: false }, row).await
+}
+
+async fn insert(process: &Process, name: Name, mode: InsertMode, row: i64) -> Result<()> {
+    let rows = futures::stream::iter([Ok(batch(vec![row]))]).boxed();
+    let table = open(process, name).await?;
+    let root = table.snapshot.root().clone();
+    process.warehouse.insert(table, mode, rows).await?;
+    let mut state = process.state();
+    if state.model.tables[state.model.names[name]].open_location() != Some(root) {
+        state.trace.count("move: a write began before the fence and ended after it");
+    }
+    Ok(())
+}
+
+pub(super) async fn set_property(process: &Process, name: Name) -> Result<()> {
+    let key = format!("{LABEL}{}", process.state().model.new_row());
+    let alteration = Alteration::SetProperties(vec![(key.clone(), "set".into())]);
+    process.declare(name, change(move |table| _ = table.labels.insert(key.clone())));
+    process.warehouse.alter(open(process, name).await?, &alteration).await
+}
+
+/// Reads the newest version, or an old one.
+pub(super) async fn read(process: &Process, name: Name, version: Option<Version>) -> Result<()> {
+    process.declare(name, Effect::Nothing);
+    process.amend(|statement| statement.version = version);
+    let began = process.lake().now();
+    let table = open(process, name).await?;
+    audit::check_fresh(process, name, &table.snapshot, began);
+    let snapshot = table.as_of(version.map(AsOf::Version), Access::Read).await?;
+    audit::check_contents(process, name, &snapshot, &mut audit::Rows::default()).await
+}
+
+pub(super) async fn history(process: &Process, name: Name) -> Result<()> {
+    process.declare(name, Effect::Nothing);
+    audit::check_times(process, name, &open(process, name).await?.snapshot).await
+}
+
+/// `CREATE OR REPLACE TABLE target CLONE source`.
+pub(super) async fn clone(
+    process: &Process,
+    (source, version): (Name, Option<Version>),
+    target: Name,
+    depth: Depth,
+) -> Result<()> {
+    let effect = Effect::CopyOf { source: process.state().model.names[source] };
+    process.state().log(format!("{}   from {source} at {version:?}, {depth:?}", process.link.name));
+    process.declare(target, effect);
+    process.amend(|statement| statement.version = version);
+    let request = CloneRequest {
+        source: TableRef::Name(full_name(source)),
+        as_of: version.map(AsOf::Version),
+        target: Target {
+            table: TableRef::Name(full_name(target)),
+            location: None,
+            mode: CreateMode::CreateOrReplace,
+        },
+        depth,
+        properties: Vec::new(),
+    };
+    process.warehouse.clone_table(&request).await?;
+    adopt(process, target).await;
+    Ok(())
+}
+
+pub(super) async fn relocate(process: &Process, name: Name, direction: Direction) -> Result<()> {
+    process.declare(name, Effect::Move);
+    process.amend(|statement| statement.refusals = vec!["CONCURRENT_MOVE", "CONCURRENT_CANCEL", "CANCELLED"]);
+    let moved = process.warehouse.relocate(&full_name(name), direction).await?;
+    let mut state = process.state();
+    let opened = state.model.tables[state.model.names[name]].locations();
+    let managed = process.lake().catalog.managed_root().contains(&moved.location);
+    if opened.iter().all(|(root, _)| *root != moved.location)
+        || managed != (direction == Direction::ToManaged)
+    {
+        state.check(Err(format!(
+            "{} claims to have put {name} at {}",
+            direction.operation(),
+            moved.location
+        )));
+    }
+    Ok(())
+}
+
+pub(super) async fn cancel(process: &Process, name: Name) -> Result<()> {
+    process.declare(name, Effect::Move);
+    process.amend(|statement| {
+        statement.refusals = vec!["NO_ACTIVE_MOVE", "ALREADY_FENCED", "CONCURRENT_CANCEL"]
+    });
+    let cancelled = process.warehouse.cancel_move(&full_name(name)).await?;
+    let mut state = process.state();
+    state.trace.count(format!("move: {} cancelled", cancelled.direction.operation()));
+    let sealed = state.model.seal(&cancelled.id, false);
+    state.check(sealed);
+    Ok(())
+}

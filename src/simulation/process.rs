@@ -1,0 +1,91 @@
+//! A simulated process: the real core, with its own connections.
+
+use std::sync::{Arc, MutexGuard};
+
+use super::link::Link;
+use super::model::{Effect, Name, Statement};
+use super::store::Bucket;
+use super::verdict::Outcome;
+use super::world::{State, World};
+use crate::error::Result;
+use crate::storage::Location;
+use crate::table::Lake;
+use crate::warehouse::Warehouse;
+
+/// A table in the warehouse's bucket is copied by the server, and one in the other is streamed.
+pub(super) const BUCKETS: [&str; 2] = ["s3://lake", "s3://sales"];
+
+pub(super) struct Process {
+    pub link: Arc<Link>,
+    pub warehouse: Warehouse,
+}
+
+impl Process {
+    /// Processes on one host see at once that another has died.
+    pub async fn start(world: &Arc<World>, name: &str, host: i64) -> Self {
+        let link = Link::new(world, name);
+        let mut builder = Warehouse::builder().location(BUCKETS[0]);
+        builder = builder.catalog(world.folder.join("catalog.db").to_str().unwrap());
+        builder.clock = world.clone();
+        for bucket in BUCKETS {
+            let store = Bucket { link: link.clone(), root: Location::parse(bucket).unwrap() };
+            builder = builder.object_store(bucket, Arc::new(store));
+        }
+        let mut lake = builder.open_lake().await.unwrap();
+        lake.lease_folder = world.folder.join(format!("host-{host}"));
+        lake.catalog.inject(link.clone());
+        Self { link, warehouse: Warehouse { lake: Arc::new(lake) } }
+    }
+
+    pub fn lake(&self) -> &Lake {
+        &self.warehouse.lake
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.link.world.state()
+    }
+
+    /// Runs one statement to its end or to a crash, which drops it where it stands, and judges the outcome.
+    pub async fn run(&self, operation: &str, statement: impl Future<Output = Result<()>>) -> Outcome {
+        let id = {
+            let mut state = self.state();
+            let began = state.now;
+            state.log(format!("{} {operation}", self.link.name));
+            state.model.statements.push(Statement { began, ..Statement::default() });
+            state.model.statements.len() - 1
+        };
+        let killed = self.link.begin(id);
+        let outcome = tokio::select! {
+            biased;
+            _ = killed => Outcome::Crashed,
+            result = Box::pin(statement) => result.map_or_else(Outcome::Failed, |()| Outcome::Done),
+        };
+        let mut state = self.state();
+        let end = if let Outcome::Failed(error) = &outcome { &error.to_string() } else { outcome.label() };
+        state.log(format!("{} {operation}: {end}", self.link.name));
+        state.trace.count(format!("{operation}: {}", outcome.label()));
+        let verdict = state.model.judge(id, &outcome);
+        state.check(verdict.map_err(|violation| format!("{operation}: {violation}")));
+        outcome
+    }
+
+    /// Runs a statement that has no reason to fail.
+    pub async fn must(&self, operation: &str, statement: impl Future<Output = Result<()>>) {
+        match self.run(operation, statement).await {
+            Outcome::Done => {}
+            other => self.state().check(Err(format!("{operation} did not complete: {other:?}"))),
+        }
+    }
+
+    /// Tells the model what the running statement means to do.
+    pub fn declare(&self, name: Name, effect: Effect) {
+        let table = self.state().model.names.get(name).copied();
+        self.state().log(format!("{}   on {name}", self.link.name));
+        self.amend(|statement| (statement.table, statement.effect) = (table, effect));
+    }
+
+    pub fn amend(&self, change: impl FnOnce(&mut Statement)) {
+        let id = self.link.statement();
+        change(&mut self.state().model.statements[id]);
+    }
+}

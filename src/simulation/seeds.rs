@@ -1,0 +1,120 @@
+//! The tests that run many seeds.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Mutex;
+
+use super::scenario::simulate;
+use super::store::Sabotage;
+
+/// Picks the seeds: `7`, or `0..10000`.
+const VARIABLE: &str = "LAKESHIFT_SEEDS";
+const USUAL_SEEDS: Range<u64> = 0..300;
+
+/// A run of the usual length that lacks one of these has stopped testing what it should.
+const EXPECTED: &[&str] = &[
+    "append: DELTA_COMMIT_OUTCOME_UNKNOWN",
+    "append: crashed",
+    "cancel move: ALREADY_FENCED",
+    "clone back: done",
+    "commit: CANCEL MOVE",
+    "deep clone: crashed",
+    "deep clone: done",
+    "engine append: DELTA_UNSUPPORTED_FEATURES_FOR_READ",
+    "engine append: done",
+    "engine: cleaned the log",
+    "engine: vacuumed files",
+    "move: SET MANAGED cancelled",
+    "move: UNSET MANAGED cancelled",
+    "move: a reader met a fence",
+    "move: a write began before the fence and ended after it",
+    "move: file copied after the fence",
+    "rerun: done",
+    "set managed: CANCELLED",
+    "set managed: CONCURRENT_MOVE",
+    "set managed: crashed",
+    "shallow clone: done",
+    "unset managed: crashed",
+    "unset managed: done",
+];
+
+fn chosen_seeds() -> Range<u64> {
+    let Ok(text) = std::env::var(VARIABLE) else { return USUAL_SEEDS };
+    let number =
+        |text: &str| text.parse::<u64>().unwrap_or_else(|_| panic!("{VARIABLE} is like 7 or 0..100"));
+    match text.split_once("..") {
+        Some((start, end)) => number(start)..number(end),
+        None => number(&text)..number(&text) + 1,
+    }
+}
+
+#[test]
+fn every_seed_keeps_every_promise() {
+    let seeds = chosen_seeds();
+    let (waiting, totals) = (Mutex::new(seeds.clone()), Mutex::new(BTreeMap::<String, u64>::new()));
+    let failures = Mutex::new(BTreeMap::new());
+    let work = || {
+        while let Some(seed) = { waiting.lock().unwrap().next() } {
+            let trace = simulate(seed, None);
+            for (event, count) in &trace.counts {
+                *totals.lock().unwrap().entry(event.clone()).or_default() += count;
+            }
+            if trace.violation.is_some() {
+                failures.lock().unwrap().insert(seed, trace);
+            }
+        }
+    };
+    std::thread::scope(|scope| {
+        for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
+            scope.spawn(work);
+        }
+    });
+    let (totals, failures, count) =
+        (totals.into_inner().unwrap(), failures.into_inner().unwrap(), seeds.count());
+    totals.iter().for_each(|(event, count)| println!("{count:>8}  {event}"));
+    if let Some((seed, trace)) = failures.first_key_value() {
+        let list: Vec<_> = failures
+            .iter()
+            .map(|(seed, trace)| format!("seed {seed}: {}", trace.violation.as_ref().unwrap()))
+            .collect();
+        panic!(
+            "{}\n{}\nReplay the first, with every call: {VARIABLE}={seed} cargo test --lib every_seed",
+            trace.render(count == 1),
+            list.join("\n")
+        );
+    }
+    let missing: Vec<_> = EXPECTED.iter().filter(|event| !totals.contains_key(**event)).collect();
+    assert!(count < USUAL_SEEDS.count() || missing.is_empty(), "these never happened: {missing:?}");
+}
+
+#[test]
+fn a_seed_replays_call_for_call() {
+    let mut traces = Vec::new();
+    for seed in 0..10 {
+        let [first, second] = [(); 2].map(|()| simulate(seed, None).render(true));
+        assert_eq!(first.lines().zip(second.lines()).find(|(a, b)| a != b), None, "seed {seed}");
+        assert_eq!(first.len(), second.len(), "seed {seed}");
+        assert!(!traces.contains(&first), "seed {seed} repeats another");
+        traces.push(first);
+    }
+}
+
+/// The violation in the first seed that fails with the sabotage. That seed passes without it.
+fn first_catch(sabotage: Sabotage) -> String {
+    let mut catches = USUAL_SEEDS.filter_map(|seed| Some((seed, simulate(seed, Some(sabotage)).violation?)));
+    let (seed, violation) = catches.next().expect("no seed noticed the sabotage");
+    assert_eq!(simulate(seed, None).violation, None);
+    violation
+}
+
+#[test]
+fn a_fence_written_without_put_if_absent_is_caught() {
+    let violation = first_catch(Sabotage::UnconditionalFence);
+    assert!(violation.starts_with("the history forked"), "{violation}");
+}
+
+#[test]
+fn a_skipped_tail_copy_is_caught() {
+    let violation = first_catch(Sabotage::SkippedTail);
+    assert!(violation.contains("DELTA_FILE_NOT_FOUND"), "{violation}");
+}

@@ -1,0 +1,118 @@
+//! Whether a statement ended in a way that it may.
+
+use super::model::{Contents, Effect, History, Kind, Model, Statement, StatementId};
+use crate::error::{Error, ErrorClass};
+
+#[derive(Clone, Debug)]
+pub(super) enum Outcome {
+    Done,
+    Failed(Error),
+    Crashed,
+}
+
+impl Outcome {
+    pub fn label(&self) -> &'static str {
+        match self {
+            Self::Done => "done",
+            Self::Failed(error) => error.subclass().unwrap_or(error.class().name()),
+            Self::Crashed => "crashed",
+        }
+    }
+}
+
+impl Statement {
+    /// A statement that was refused must have no commit, now or later. A new table's is harmless without its name.
+    pub fn check_commit(&self) -> Result<(), String> {
+        match (&self.outcome, self.commit.filter(|_| self.table.is_some())) {
+            (Some(Outcome::Failed(error)), Some((_, version)))
+                if error.class() != ErrorClass::CommitOutcomeUnknown =>
+            {
+                Err(format!("version {version} belongs to a statement that was refused with {error}"))
+            }
+            (_, Some((table, _))) if Some(table) != self.table => {
+                Err("a commit went to another table".into())
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Model {
+    pub fn judge(&mut self, id: StatementId, outcome: &Outcome) -> Result<(), String> {
+        self.statements[id].outcome = Some(outcome.clone());
+        let statement = &self.statements[id];
+        match outcome {
+            Outcome::Done if statement.commit.is_none() && !self.had_nothing_to_do(statement) => {
+                Err("a statement succeeded, and its commit is nowhere".into())
+            }
+            Outcome::Failed(error)
+                if !statement.refusals.contains(&outcome.label()) && !self.explains(statement, error) =>
+            {
+                Err(format!("nothing explains the error {error}"))
+            }
+            _ => statement.check_commit(),
+        }
+    }
+
+    fn had_nothing_to_do(&self, statement: &Statement) -> bool {
+        let current = |table: usize| -> Vec<&Contents> {
+            let history = &self.tables[table];
+            history.versions[history.floor(statement.began) as usize..]
+                .iter()
+                .map(|new| &new.contents)
+                .collect()
+        };
+        let before = statement.table.map(current).unwrap_or_default();
+        match &statement.effect {
+            Effect::Nothing | Effect::Move => true,
+            Effect::Change(change) => before.into_iter().any(|before| {
+                let mut after = before.clone();
+                change(&mut after);
+                after == *before
+            }),
+            Effect::CopyOf { source } => {
+                let wanted = match statement.version {
+                    Some(version) => vec![&self.tables[*source].versions[version as usize].contents],
+                    None => current(*source),
+                };
+                before.iter().any(|before| wanted.contains(before))
+            }
+        }
+    }
+
+    /// Whether an error has a cause other than a move: an injected fault, a rival's commit or another engine's
+    /// clean-up.
+    fn explains(&self, statement: &Statement, error: &Error) -> bool {
+        let table = statement.table.map(|table| &self.tables[table]);
+        let source = match statement.effect {
+            Effect::CopyOf { source } => Some(&self.tables[source]),
+            _ => None,
+        };
+        let rival = |kind: Kind| {
+            let versions = table.iter().flat_map(|table| &table.versions);
+            versions.into_iter().any(|new| new.landed >= statement.began && new.kind == kind)
+        };
+        let cleaned_meanwhile = table.iter().chain(&source).any(|table| table.cleaned_at >= statement.began);
+        let given_up =
+            |table: &History| statement.version.is_some_and(|version| version < table.retained_from);
+        match error.class() {
+            ErrorClass::Storage | ErrorClass::Catalog | ErrorClass::CommitOutcomeUnknown => {
+                statement.met_error
+            }
+            ErrorClass::ConcurrentAppend | ErrorClass::ConcurrentDelete => {
+                table.is_none() || rival(Kind::Files) || rival(Kind::Definition)
+            }
+            ErrorClass::MetadataChanged | ErrorClass::ProtocolChanged => {
+                table.is_none() || rival(Kind::Definition)
+            }
+            ErrorClass::TableNotFound | ErrorClass::TableAlreadyExists => table.is_none(),
+            ErrorClass::TruncatedLog => source.or(table).is_some_and(given_up),
+            ErrorClass::FileNotFound if error.message().contains("_delta_log") => cleaned_meanwhile,
+            ErrorClass::FileNotFound => self.names_vacuumed_file(error.message()),
+            _ => {
+                error.subclass() == Some("TRUNCATED_HISTORY")
+                    && table.is_some_and(|table| table.cleaned_at > 0)
+            }
+        }
+    }
+}
