@@ -14,8 +14,9 @@ use crate::storage::{Spool, missing};
 /// Whether the destination takes commits. Once true, this stays true.
 pub(crate) async fn is_open(lake: &Lake, fence: &Fence) -> Result<bool> {
     let destination = lake.log(&fence.destination);
-    if lake.storage.head(&destination.commit_file(fence.opens_with)).await?.is_some() {
-        return Ok(true);
+    if let Some(info) = destination.commit_info(fence.opens_with).await? {
+        // A stray commit past the old fence has the version of the one that lifts it, and lifts nothing.
+        return Ok(info.move_id().is_some());
     }
     // That commit may have been cleaned up since, which takes a later checkpoint.
     Ok(!destination.list_from(fence.opens_with).await?.checkpoints.is_empty())

@@ -304,12 +304,18 @@ impl<'a> Mirror<'a> {
         recorded: &Times,
         inventory: &Inventory,
     ) -> Result<()> {
+        // A copy gets a new file time. Without its record it would push the times of all later versions forward, and
+        // a rerun cannot make up for that once the original has been cleaned up. So the record comes first.
+        let original = |(version, file): &(Version, FileInfo)| {
+            (*version, *recorded.get(version).unwrap_or(&file.modified))
+        };
+        let originals: &Times = &commits.iter().map(original).collect();
+        self.destination.record_times(&source.definition.metadata.id, originals).await?;
         let this = &*self;
         let copy = |(version, file): (Version, FileInfo)| async move {
             let content =
                 source.log.storage.spool(&file.location).await?.ok_or_else(|| missing(&file.location))?;
-            let time =
-                in_commit_timestamp(&content).or(recorded.get(&version).copied()).unwrap_or(file.modified);
+            let time = in_commit_timestamp(&content).unwrap_or(originals[&version]);
             if this.lift.is_none_or(|lift| version >= lift) {
                 this.place(version, &content, time, inventory).await?;
             }
@@ -319,7 +325,7 @@ impl<'a> Mirror<'a> {
             futures::stream::iter(commits).map(copy).buffer_unordered(CONCURRENCY).try_collect().await?;
         self.last_time =
             times.values().fold(self.last_time, |last, time| (*time).max(last.saturating_add(1)));
-        self.destination.record_times(&source.definition.metadata.id, &times).await
+        Ok(())
     }
 
     async fn place(

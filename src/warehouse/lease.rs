@@ -37,6 +37,11 @@ impl Owner {
         Lease { token: self.token.clone(), expires_at: lake.now() + duration }
     }
 
+    /// From now on its lease ends only by release or expiry, even if it dies.
+    pub fn hide_death(&self) {
+        _ = std::fs::remove_file(&self.path);
+    }
+
     /// For an owner whose token the catalog no longer holds. Any other leaves its file as proof of its death.
     pub fn retire(self) {
         _ = std::fs::remove_file(&self.path);

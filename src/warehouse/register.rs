@@ -29,11 +29,30 @@ pub(super) async fn register(
     snapshot.definition.check(Access::Read, root)?;
     check_matches(spec, &snapshot.definition, root)?;
     let entry = new_entry(lake, name, lake.catalog.classify(root).await?, root);
+    if entry.kind == TableKind::Managed {
+        refuse_unopened_copy(&snapshot).await?;
+    }
     // It may be another engine's shallow clone of one of our tables.
     Holds::of_history(&snapshot).await?.take(lake, root).await?;
     let conversion =
         if entry.kind == TableKind::Managed { last_conversion(&snapshot, &entry).await? } else { None };
     lake.catalog.publish(&entry, conversion.as_ref()).await
+}
+
+/// The copy that a move never opened looks like a table, but lacks whatever was committed to the real one since.
+///
+/// A move records the time of each commit before it copies it, and opens its destination with two more.
+async fn refuse_unopened_copy(snapshot: &Snapshot) -> Result<()> {
+    let copied = snapshot.log.recorded_times(&snapshot.definition.metadata.id).await?;
+    if copied.last_key_value().is_some_and(|(last, _)| snapshot.version <= last.saturating_add(1)) {
+        bail!(
+            TableMoved,
+            "{} is the unfinished copy of a table that was being moved. Register the location that it came from, or \
+             if that is lost, DEEP CLONE this one.",
+            snapshot.root()
+        );
+    }
+    Ok(())
 }
 
 /// What the statement says must be true of the table, since registering changes nothing in it.

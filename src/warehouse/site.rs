@@ -147,6 +147,13 @@ impl NewSite {
         };
         let info = if table.snapshot.version == 0 { self.log.commit_info(0).await? } else { None };
         let ours = info.is_some_and(|info| info.text(RESERVATION_KEY) == Some(&reservation.id));
+        // A rival may have made the table, and named it, since this statement looked.
+        if !ours && let Some(named) = self.target.existing(lake).await? {
+            return Ok(match self.target.mode {
+                CreateMode::IfNotExists => Site::Taken,
+                _ => Site::Existing(named.into()),
+            });
+        }
         if !ours && self.target.mode != CreateMode::CreateOrReplace {
             bail!(
                 NonEmptyLocation,

@@ -12,8 +12,8 @@ use crate::error::{Error, ErrorClass, Result};
 use crate::storage::{Digest, Location};
 use crate::table::{Lake, Mirror, Table, handover};
 
-/// A delete cannot be made conditional, and the next rollback reuses the names that this cancel deletes. So unless
-/// the canceller's death is certain, nobody takes over until a delete that it had sent is long overdue.
+/// A delete cannot be made conditional, and the next rollback reuses the names that this cancel deletes. So while a
+/// delete may be on its way, nobody takes over until it is long overdue.
 const CANCEL_LEASE: Millis = HOUR;
 
 const DELETES_PER_RENEWAL: usize = 1000;
@@ -54,11 +54,15 @@ pub(super) async fn cancel(lake: &Lake, name: &TableName, active: &Move) -> Resu
             Some(Phase::Done { .. }) => Err(too_late(name)),
             _ => Err(refusal(
                 "CONCURRENT_CANCEL",
-                format!("Another process is cancelling the move of {name}. Follow it with SHOW MOVES."),
+                format!(
+                    "Another process is cancelling the move of {name}. Follow it with SHOW MOVES. If that process has \
+                     stopped, try again an hour after it did."
+                ),
             )),
         };
     };
     earlier.iter().for_each(|lease| lease::bury(lake, lease));
+    let mut deleting = false;
     let cancelled = async {
         if !rule_out_fence(lake, &record).await? {
             if let Some(fenced) = own_fence(lake, &record).await?
@@ -70,7 +74,15 @@ pub(super) async fn cancel(lake: &Lake, name: &TableName, active: &Move) -> Resu
         }
         match record.direction {
             Direction::ToManaged => lake.storage.delete_folder(&record.destination).await,
-            Direction::ToExternal => delete_rollback_copies(lake, name, &record, &owner).await,
+            Direction::ToExternal => {
+                let copies = rollback_copies(lake, &record).await?;
+                // An object store may still carry out a delete whose sender has died or has seen an error.
+                deleting = !copies.is_empty() && !record.destination.is_local();
+                if deleting {
+                    owner.hide_death();
+                }
+                delete_under_lease(lake, name, &record, &owner, &copies).await
+            }
         }
     };
     let cancelled = cancelled.await;
@@ -79,7 +91,7 @@ pub(super) async fn cancel(lake: &Lake, name: &TableName, active: &Move) -> Resu
         if cancelled.is_ok() {
             moved.phase = Phase::Cancelled { at: lake.now() };
         }
-        moved.lease = None;
+        moved.lease.take_if(|_| cancelled.is_ok() || !deleting);
         ours
     };
     lake.catalog.change_move(&record.id, end).await?;
@@ -116,14 +128,13 @@ pub(super) async fn own_fence(lake: &Lake, record: &Move) -> Result<Option<Snaps
     Ok(latest.fence()?.is_some_and(|fence| fence.move_id == record.id).then_some(latest))
 }
 
-/// Takes the old location back to how the conversion left it: without the later commits, and the files that only
-/// those name.
-async fn delete_rollback_copies(lake: &Lake, name: &TableName, record: &Move, owner: &Owner) -> Result<()> {
+/// What a rollback has added to the old location: the commits after the fence, and the files that only those name.
+async fn rollback_copies(lake: &Lake, record: &Move) -> Result<Vec<Location>> {
     let old = lake.log(&record.destination);
     // A location that something else has changed is left for its owner to look into.
-    let Some(fenced) = Snapshot::latest(&old).await? else { return Ok(()) };
+    let Some(fenced) = Snapshot::latest(&old).await? else { return Ok(Vec::new()) };
     if fenced.fence()?.is_none_or(|fence| fence.destination != record.source) {
-        return Ok(());
+        return Ok(Vec::new());
     }
     let (listing, managed) = (old.list().await?, Snapshot::require(&lake.log(&record.source)).await?);
     let names = |action: &Action, root: &Location| -> Result<Vec<String>> {
@@ -150,14 +161,25 @@ async fn delete_rollback_copies(lake: &Lake, name: &TableName, record: &Move, ow
             copies.push(copy);
         }
     }
-    let visit = |action: &Action| {
+    let visit = |_, action: &Action| {
         let names = names(action, managed.root())?;
         copies.extend(
             names.iter().filter(|name| seen.insert(Digest::of(*name))).map(|name| old.root.child(name)),
         );
         Ok(())
     };
-    managed.visit_history(&managed.log.list().await?, visit).await?;
+    // What earlier commits name was there before, even if the old log has forgotten it, and a clone may read it.
+    let later = managed.log.list_from(fenced.version + 1).await?.commits.into_keys().collect();
+    managed.visit_commits(later, visit).await.map(|()| copies)
+}
+
+async fn delete_under_lease(
+    lake: &Lake,
+    name: &TableName,
+    record: &Move,
+    owner: &Owner,
+    copies: &[Location],
+) -> Result<()> {
     for batch in copies.chunks(DELETES_PER_RENEWAL) {
         let renew = |moved: &mut Move| {
             moved

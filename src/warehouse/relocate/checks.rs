@@ -4,7 +4,7 @@ use super::{Original, ROLLBACK_WINDOW};
 use crate::catalog::{Move, Phase, TableName};
 use crate::clock::{self, DAY, Millis};
 use crate::delta::properties::UNIFORM;
-use crate::delta::{Access, Definition, Direction, Snapshot};
+use crate::delta::{Access, Definition, Direction, Log, Snapshot, Version};
 use crate::error::{Error, Result};
 use crate::storage::Location;
 use crate::table::Lake;
@@ -23,7 +23,9 @@ pub(super) fn check_table(name: &TableName, definition: &Definition, direction: 
 
 pub(super) async fn check_stores(lake: &Lake, roots: [&Location; 2], direction: Direction) -> Result<()> {
     for root in roots {
-        if !lake.storage.honours_create(&lake.log(root).own_file("probes")).await? {
+        let probes = lake.log(root).own_file("probes");
+        // A rival that sweeps up temporary files can take the first probe away.
+        if !lake.storage.honours_create(&probes).await? && !lake.storage.honours_create(&probes).await? {
             let message = format!(
                 "The store at {} ignores conditional puts, so a fence could not keep other writers out. \
                  Use a store that honours them, or stop the writers and use DEEP CLONE.",
@@ -75,8 +77,10 @@ pub(super) async fn check_rollback(
         Some(_) => return changed("something has overwritten the fence there, or committed past it"),
         None => return changed("its log is gone"),
     };
-    // The mirror compares each commit that both have. This finds one that only the old location has.
-    if listing.commits.keys().next_back() > Some(&managed.clone().advance().await?.version) {
+    // The mirror compares the commits that it places. The one that lifts the fence is not among them.
+    if listing.commits.contains_key(&(fence + 1))
+        || listing.commits.keys().next_back() > Some(&managed.clone().advance().await?.version)
+    {
         return changed("something has committed there since the conversion");
     }
     let managed_log = managed.log.list_from(fence + 1).await?;
@@ -89,6 +93,17 @@ pub(super) async fn check_rollback(
     }
     let definition = fenced.at(fence).await?.definition;
     Ok((conversion.source.clone(), Original { fence, definition }))
+}
+
+/// The last look before a rollback's fence: the version that will lift the old fence is still free.
+pub(super) async fn check_lift_is_free(old: &Log, lift: Version) -> Result<()> {
+    let file = old.commit_file(lift);
+    if old.storage.head(&file).await?.is_some() {
+        let message =
+            format!("Something has committed {file}, past the fence. Look into it before you go on.");
+        return Err(Direction::ToExternal.failure("DESTINATION_CHANGED", message));
+    }
+    Ok(())
 }
 
 pub(super) fn busy(name: &TableName, active: &Move, direction: Direction) -> Error {

@@ -93,12 +93,7 @@ impl Warehouse {
                 Ok(Some(relocation)) => return relocation.run().await,
                 Ok(None) => {}
                 // A rival may have moved the table under the checks.
-                Err(_)
-                    if lake
-                        .catalog
-                        .moves_of(&entry)
-                        .await
-                        .is_ok_and(|now| phases(&now) != phases(&moves)) => {}
+                Err(_) if is_overtaken(lake, &entry, &moves, &snapshot).await.unwrap_or(false) => {}
                 Err(error) => return Err(error),
             }
         }
@@ -107,8 +102,11 @@ impl Warehouse {
     }
 }
 
-fn phases(moves: &[Move]) -> Vec<&'static str> {
-    moves.iter().map(|moved| moved.phase.name()).collect()
+/// Whether a move has gone on since `moves` and `snapshot` were read. The log shows a fence before the catalog does.
+async fn is_overtaken(lake: &Lake, entry: &TableEntry, moves: &[Move], snapshot: &Snapshot) -> Result<bool> {
+    let phases = |moves: &[Move]| moves.iter().map(|moved| moved.phase.name()).collect::<Vec<_>>();
+    Ok(snapshot.clone().advance().await?.fence()?.is_some()
+        || phases(&lake.catalog.moves_of(entry).await?) != phases(moves))
 }
 
 impl<'a> Relocation<'a> {
@@ -198,8 +196,11 @@ impl<'a> Relocation<'a> {
             Ok(fenced) => self.finish(&fenced, &mut copied).await,
             Err(error) => self.recover(error, &mut copied).await,
         };
-        let Self { lake, record, owner, .. } = self;
-        let release = |moved: &mut Move| moved.lease.take_if(|lease| lease.token == owner.token).is_some();
+        let Self { lake, record, owner, meter, .. } = self;
+        let release = |moved: &mut Move| {
+            moved.progress = meter.progress();
+            moved.lease.take_if(|lease| lease.token == owner.token).is_some()
+        };
         if finished.is_ok() || lake.catalog.change_move(&record.id, release).await.is_ok() {
             owner.retire();
         }
@@ -261,6 +262,9 @@ impl<'a> Relocation<'a> {
             protocol_after,
             timestamps_after,
         };
+        if self.original.is_some() {
+            checks::check_lift_is_free(&mirror.destination, fence.opens_with).await?;
+        }
         // A cancel has to know which version a stalled owner might still write.
         if !self.renew(Some(Phase::Fencing { fence: version })).await? {
             return Err(self.lost_lease());
