@@ -22,10 +22,8 @@ pub(super) const RETENTION: Millis = DAY;
 /// Opens the table where it is now, or like a job that nobody has told, where it once was.
 async fn begin(process: &Process, name: Name, effect: Effect) -> Result<Snapshot> {
     process.declare(name, effect);
-    process.amend(|statement| {
-        statement.is_foreign = true;
-        statement.refusals = vec!["DELTA_UNSUPPORTED_FEATURES_FOR_READ"];
-    });
+    process.amend(|statement| statement.is_foreign = true);
+    process.allow(&["DELTA_UNSUPPORTED_FEATURES_FOR_READ"]);
     let root = {
         let mut state = process.state();
         let history = &state.model.tables[state.model.names[name]];

@@ -6,10 +6,11 @@ use std::sync::{Arc, Mutex};
 
 use tokio::sync::oneshot;
 
-use super::model::StatementId;
+use super::model::{Effect, StatementId};
 use super::world::{State, World, sleep};
 use crate::catalog::Faults;
 use crate::clock::{Clock, Millis, SECOND};
+use crate::delta::Version;
 use crate::error::{Result, error};
 
 /// A statement that makes more calls than this is going round in circles.
@@ -22,12 +23,14 @@ pub(super) enum Call {
     Write,
     /// A write that a race turns on: a commit or a delete.
     Decisive,
+    /// The most decisive of all.
+    Fence,
     /// The reply to a catalog's transaction, which has committed.
     Reply,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Fault {
+pub(super) enum Fault {
     /// The request is slow.
     Delay,
     /// The whole process stands still, heartbeat and all, with the request not yet sent or not yet answered.
@@ -43,10 +46,34 @@ enum Fault {
     CrashAfter,
 }
 
-const FAULTS: [Fault; 11] = {
+const FAULTS: [Fault; 12] = {
     use Fault::*;
-    [Delay, Delay, Freeze, Freeze, Freeze, Refusal, LostReply, Timeout, Outage, CrashBefore, CrashAfter]
+    [
+        Delay,
+        Delay,
+        Freeze,
+        Freeze,
+        Freeze,
+        Freeze,
+        Refusal,
+        LostReply,
+        Timeout,
+        Outage,
+        CrashBefore,
+        CrashAfter,
+    ]
 };
+
+/// The call at which a script wants a fault. A slow one then takes a minute.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Cue {
+    /// Counted from 0.
+    Number(usize),
+    /// The first whose line in the trace has this text.
+    Text(&'static str),
+    /// The first put of a commit with this version.
+    Commit(Version),
+}
 
 #[derive(Debug)]
 pub(super) struct Link {
@@ -63,7 +90,7 @@ struct Sender {
     /// Gone once the process has died.
     kill: Option<oneshot::Sender<()>>,
     calls: usize,
-    crash_at: Option<usize>,
+    planned: Option<(Cue, Fault)>,
     frozen_until: Millis,
     cut_off_until: Millis,
 }
@@ -92,7 +119,7 @@ impl Link {
     pub fn begin(&self, statement: StatementId) -> oneshot::Receiver<()> {
         let (kill, killed) = oneshot::channel();
         let mut sender = self.sender.lock().unwrap();
-        *sender = Sender { statement, kill: Some(kill), crash_at: sender.crash_at, ..Sender::default() };
+        *sender = Sender { statement, kill: Some(kill), planned: sender.planned, ..Sender::default() };
         killed
     }
 
@@ -100,9 +127,9 @@ impl Link {
         self.sender.lock().unwrap().statement
     }
 
-    /// Kills the process as its next statement makes this call, counted from 0.
-    pub fn crash_at(&self, call: Option<usize>) {
-        self.sender.lock().unwrap().crash_at = call;
+    /// Plans one fault for the next statement, or none.
+    pub fn plan(&self, fault: Option<(Cue, Fault)>) {
+        self.sender.lock().unwrap().planned = fault;
     }
 
     /// Lets the simulation itself look through this process, with no delay and no fault.
@@ -140,7 +167,7 @@ impl Link {
         let result = match call {
             Call::Read | Call::Reply if answered => request.await,
             Call::Read | Call::Reply => None,
-            Call::Write | Call::Decisive => {
+            Call::Write | Call::Decisive | Call::Fence => {
                 let landing = tokio::spawn(request);
                 if answered { landing.await.unwrap() } else { None }
             }
@@ -174,28 +201,48 @@ impl Link {
             * match call {
                 Call::Read => 1.0,
                 Call::Write | Call::Reply => 3.0,
-                Call::Decisive => 15.0,
+                Call::Decisive => 10.0,
+                Call::Fence => 30.0,
             };
-        let fault = if sender.crash_at == Some(sender.calls) || state.trace.violation.is_some() {
+        let number = sender.calls;
+        let planned = sender.planned.take_if(|(cue, _)| match *cue {
+            Cue::Number(wanted) => wanted == number,
+            Cue::Text(text) => what.contains(text),
+            Cue::Commit(version) => what.contains(" put ") && what.ends_with(&format!("/{version:020}.json")),
+        });
+        let fault = if state.trace.violation.is_some() {
             Some(Fault::CrashBefore)
+        } else if let Some((_, fault)) = planned {
+            Some(fault)
         } else if state.now < sender.cut_off_until {
             Some(Fault::Refusal)
+        } else if state.chance(rate) {
+            Some(state.pick(&FAULTS))
         } else {
-            state.chance(rate).then(|| state.pick(&FAULTS))
+            (call == Call::Fence && rate > 0.0 && state.chance(0.6)).then_some(Fault::Delay)
         };
         sender.calls += 1;
         let (quick, reply) = (state.between(1..12), state.between(1..12));
         let mut fate = Fate { statement: sender.statement, fault, arrival: Some(quick), reply };
         let Some(fault) = fault else { return Some(fate) };
+        if matches!(state.model.statements[sender.statement].effect, Effect::Move) {
+            self.world.alarm.notify_waiters();
+        }
 
         // Long enough for a rival's commit, for a rival's whole move, or for a lease to run out.
-        let range = state.pick(&[20..300, 300..3 * SECOND, 31 * SECOND..90 * SECOND]);
-        let slow = state.between(range);
+        let range = match call {
+            Call::Fence if state.chance(0.5) => 100..500,
+            _ => state.pick(&[100..500, 500..3 * SECOND, 31 * SECOND..35 * SECOND, 35 * SECOND..70 * SECOND]),
+        };
+        let slow = if planned.is_some() { 60 * SECOND } else { state.between(range) };
         match fault {
             Fault::Refusal | Fault::CrashBefore => fate.arrival = None,
             Fault::LostReply => fate.reply += quick,
             Fault::Delay | Fault::Timeout | Fault::CrashAfter => fate.arrival = Some(slow),
-            Fault::Freeze | Fault::Outage => fate.arrival = Some(state.pick(&[quick, slow])),
+            Fault::Freeze | Fault::Outage if planned.is_none() => {
+                fate.arrival = Some(state.pick(&[quick, slow]))
+            }
+            Fault::Freeze | Fault::Outage => {}
         }
         match fault {
             Fault::Delay => {}

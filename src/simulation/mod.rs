@@ -9,6 +9,8 @@
 //! - `model` sees each commit land, and applies what its statement declared. It never reads a file action.
 //! - `verdict` judges how each statement ended, and `audit` compares what the core reads with the model.
 //!
+//! The tests are in `seeds` (random runs), `crashes` (a crash at every call) and `stories` (one race each).
+//!
 //! To add a statement, write a function like `operations::overwrite` and give it a row in `scenario::OPERATIONS`.
 
 mod audit;
@@ -21,6 +23,7 @@ mod process;
 mod scenario;
 mod seeds;
 mod store;
+mod stories;
 mod trace;
 mod verdict;
 mod world;

@@ -8,7 +8,7 @@ use futures::StreamExt;
 use super::audit;
 use super::model::{Contents, Effect, Name};
 use super::process::Process;
-use crate::catalog::{SchemaName, TableName};
+use crate::catalog::{SchemaName, TableKind, TableName};
 use crate::delta::schema::{DataType, StructField, struct_of};
 use crate::delta::{Access, Direction, Version};
 use crate::error::Result;
@@ -41,6 +41,11 @@ pub(super) async fn open(process: &Process, name: Name) -> Result<Table> {
     let resolved = state.model.resolve(name, table.snapshot.root());
     state.check(resolved.map(drop));
     Ok(table)
+}
+
+/// What the catalog says, found out without a simulated call.
+pub(super) async fn kind(process: &Process, name: Name) -> TableKind {
+    process.link.unobserved(Table::entry(process.lake(), &full_name(name))).await.unwrap().kind
 }
 
 /// Makes an external table, or registers the one that is there.
@@ -152,7 +157,7 @@ pub(super) async fn clone(
 
 pub(super) async fn relocate(process: &Process, name: Name, direction: Direction) -> Result<()> {
     process.declare(name, Effect::Move);
-    process.amend(|statement| statement.refusals = vec!["CONCURRENT_MOVE", "CONCURRENT_CANCEL", "CANCELLED"]);
+    process.allow(&["CONCURRENT_MOVE", "CONCURRENT_CANCEL", "CANCELLED"]);
     let moved = process.warehouse.relocate(&full_name(name), direction).await?;
     let mut state = process.state();
     let opened = state.model.tables[state.model.names[name]].locations();
@@ -171,9 +176,7 @@ pub(super) async fn relocate(process: &Process, name: Name, direction: Direction
 
 pub(super) async fn cancel(process: &Process, name: Name) -> Result<()> {
     process.declare(name, Effect::Move);
-    process.amend(|statement| {
-        statement.refusals = vec!["NO_ACTIVE_MOVE", "ALREADY_FENCED", "CONCURRENT_CANCEL"]
-    });
+    process.allow(&["NO_ACTIVE_MOVE", "ALREADY_FENCED", "CONCURRENT_CANCEL"]);
     let cancelled = process.warehouse.cancel_move(&full_name(name)).await?;
     let mut state = process.state();
     state.trace.count(format!("move: {} cancelled", cancelled.direction.operation()));

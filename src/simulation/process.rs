@@ -23,9 +23,13 @@ pub(super) struct Process {
 impl Process {
     /// Processes on one host see at once that another has died.
     pub async fn start(world: &Arc<World>, name: &str, host: i64) -> Self {
+        Self::with_catalog(world, name, host, "catalog.db").await
+    }
+
+    pub async fn with_catalog(world: &Arc<World>, name: &str, host: i64, catalog: &str) -> Self {
         let link = Link::new(world, name);
         let mut builder = Warehouse::builder().location(BUCKETS[0]);
-        builder = builder.catalog(world.folder.join("catalog.db").to_str().unwrap());
+        builder = builder.catalog(world.folder.join(catalog).to_str().unwrap());
         builder.clock = world.clone();
         for bucket in BUCKETS {
             let store = Bucket { link: link.clone(), root: Location::parse(bucket).unwrap() };
@@ -60,6 +64,7 @@ impl Process {
             _ = killed => Outcome::Crashed,
             result = Box::pin(statement) => result.map_or_else(Outcome::Failed, |()| Outcome::Done),
         };
+        self.link.plan(None);
         let mut state = self.state();
         let end = if let Outcome::Failed(error) = &outcome { &error.to_string() } else { outcome.label() };
         state.log(format!("{} {operation}: {end}", self.link.name));
@@ -87,5 +92,10 @@ impl Process {
     pub fn amend(&self, change: impl FnOnce(&mut Statement)) {
         let id = self.link.statement();
         change(&mut self.state().model.statements[id]);
+    }
+
+    /// Lets the running statement end with errors of these classes or subclasses.
+    pub fn allow(&self, refusals: &[&'static str]) {
+        self.amend(|statement| statement.refusals.extend(refusals));
     }
 }

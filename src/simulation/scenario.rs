@@ -1,6 +1,7 @@
 //! Turns a seed into a run: a table with a past, days of concurrent statements under faults, and a calm end.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::future::LocalBoxFuture;
 use futures::stream::FuturesUnordered;
@@ -8,7 +9,7 @@ use futures::{FutureExt, StreamExt};
 
 use super::audit::audit;
 use super::engine;
-use super::model::Name;
+use super::model::{Effect, Name};
 use super::operations::{self as ours, full_name};
 use super::process::{BUCKETS, Process};
 use super::store::Sabotage;
@@ -28,9 +29,9 @@ use crate::warehouse::clone::Depth;
 pub(super) const MAIN: Name = "t";
 const CLONES: [Name; 2] = ["x", "y"];
 
-const PROCESSES: usize = 4;
+const PROCESSES: usize = 5;
 const DAYS: usize = 2;
-const STATEMENTS_A_DAY: usize = 4;
+const STATEMENTS_A_DAY: usize = 3;
 
 type Operation = (&'static str, usize, for<'a> fn(&'a Process) -> LocalBoxFuture<'a, Result<()>>);
 
@@ -42,16 +43,16 @@ const OPERATIONS: &[Operation] = &[
     ("read", 4, |p| ours::read(p, any_table(p), None).boxed_local()),
     ("time travel", 1, |p| ours::read(p, MAIN, Some(any_version(p, MAIN))).boxed_local()),
     ("history", 1, |p| ours::history(p, MAIN).boxed_local()),
-    ("deep clone", 2, |p| ours::clone(p, any_source(p), any_clone(p), Depth::Deep).boxed_local()),
+    ("deep clone", 1, |p| ours::clone(p, any_source(p), any_clone(p), Depth::Deep).boxed_local()),
     ("shallow clone", 1, |p| ours::clone(p, any_source(p), any_clone(p), Depth::Shallow).boxed_local()),
-    ("clone back", 2, |p| ours::clone(p, any_source(p), MAIN, any_depth(p)).boxed_local()),
-    ("set managed", 5, |p| ours::relocate(p, MAIN, Direction::ToManaged).boxed_local()),
-    ("unset managed", 5, |p| ours::relocate(p, MAIN, Direction::ToExternal).boxed_local()),
-    ("cancel move", 4, |p| ours::cancel(p, MAIN).boxed_local()),
+    ("clone back", 1, |p| ours::clone(p, any_source(p), MAIN, any_depth(p)).boxed_local()),
+    ("set managed", 1, |p| ours::relocate(p, MAIN, Direction::ToManaged).boxed_local()),
+    ("unset managed", 1, |p| ours::relocate(p, MAIN, Direction::ToExternal).boxed_local()),
+    ("cancel move", 2, |p| ours::cancel(p, MAIN).boxed_local()),
     ("engine append", 5, |p| engine::append(p, MAIN).boxed_local()),
     ("engine compact", 1, |p| engine::compact(p, MAIN).boxed_local()),
     ("engine vacuum", 2, |p| engine::vacuum(p, MAIN).boxed_local()),
-    ("engine clean log", 2, |p| engine::clean_log(p, MAIN).boxed_local()),
+    ("engine clean log", 1, |p| engine::clean_log(p, MAIN).boxed_local()),
 ];
 
 /// Statements that bring back a file which their table had removed. Delta lets another engine's `VACUUM` delete it
@@ -86,25 +87,32 @@ fn any_source(process: &Process) -> (Name, Option<Version>) {
 
 pub(super) fn simulate(seed: u64, sabotage: Option<Sabotage>) -> Trace {
     World::run(seed, async |world| {
-        let first = found_table(world).await;
-        let mut processes = vec![first];
+        let (bucket, interval, stamped) = {
+            let mut state = world.state();
+            (state.pick(&BUCKETS), state.pick(&[5, 100, 100, 100]), state.chance(0.25))
+        };
+        let mut processes = vec![found_table_like(world, bucket, interval, stamped).await];
         while processes.len() < PROCESSES {
             let host = world.state().between(0..2);
             processes.push(Process::start(world, &format!("p{}", processes.len()), host).await);
         }
         let menu = menu(world);
-        let fault_rate = world.state().pick(&[0.0, 0.003, 0.006, 0.012]);
+        let fault_rate = world.state().pick(&[0.001, 0.004, 0.008, 0.012]);
         world.state().sabotage = sabotage;
         for _ in 0..DAYS {
             // What was left half done overnight meets another engine's clean-up.
             sleep(2 * engine::RETENTION).await;
             world.state().fault_rate = fault_rate;
-            processes
-                .iter()
-                .map(|process| work(process, &menu))
-                .collect::<FuturesUnordered<_>>()
-                .count()
-                .await;
+            let day: FuturesUnordered<_> = [
+                keep_moving(&processes[0], &menu, false).boxed_local(),
+                keep_moving(&processes[1], &menu, true).boxed_local(),
+                race_fences(&processes[2]).boxed_local(),
+                work(&processes[3], &menu).boxed_local(),
+                work(&processes[4], &menu).boxed_local(),
+            ]
+            .into_iter()
+            .collect();
+            day.count().await;
             world.state().fault_rate = 0.0;
             audit(&processes[0], false).await;
         }
@@ -115,13 +123,13 @@ pub(super) fn simulate(seed: u64, sabotage: Option<Sabotage>) -> Trace {
     })
 }
 
-/// Makes the main table, with a few versions, and returns the process that did.
+/// Makes the main table, with versions 0 to 3, and returns the process that did. Its commits have only file times.
 pub(super) async fn found_table(world: &Arc<World>) -> Process {
+    found_table_like(world, BUCKETS[1], 7, false).await
+}
+
+async fn found_table_like(world: &Arc<World>, bucket: &str, interval: u64, stamped: bool) -> Process {
     let process = Process::start(world, "p0", 0).await;
-    let (bucket, interval, stamped) = {
-        let mut state = world.state();
-        (state.pick(&BUCKETS), state.pick(&[4, 10, 100]), state.chance(0.25))
-    };
     let mut properties = vec![("delta.checkpointInterval".to_owned(), interval.to_string())];
     properties.extend(stamped.then(|| (TIMESTAMPS.to_owned(), "true".to_owned())));
     let location = Location::parse(bucket).unwrap().child(MAIN);
@@ -137,24 +145,71 @@ fn menu(world: &World) -> Vec<&'static Operation> {
     let mut state = world.state();
     let left_out = if state.chance(0.5) { &REVIVING[..] } else { &["engine vacuum"] };
     let mut menu = Vec::new();
-    for operation @ (name, weight, _) in OPERATIONS.iter().filter(|(name, _, _)| !left_out.contains(name)) {
-        let factor = if name.ends_with("managed") { 1 } else { state.pick(&[0, 1, 1, 2]) };
-        menu.extend(std::iter::repeat_n(operation, weight * factor));
+    for operation @ (_, weight, _) in OPERATIONS.iter().filter(|(name, _, _)| !left_out.contains(name)) {
+        menu.extend(std::iter::repeat_n(operation, weight * state.pick(&[0, 0, 1, 1, 3])));
     }
+    menu.push(&OPERATIONS[0]);
     menu
+}
+
+/// Waits a while, or until a move meets a fault. Then it acts at once, or when that move's lease has run out.
+async fn pause(process: &Process) {
+    let (pause, reaction) = {
+        let mut state = process.state();
+        let pause = state.pick(&[1..100, 1..SECOND, 1..3 * SECOND]);
+        let reaction = state.pick(&[1..200, 1..200, 30 * SECOND..32 * SECOND]);
+        (state.between(pause), state.between(reaction))
+    };
+    tokio::select! {
+        biased;
+        () = process.link.world.alarm.notified() => sleep(reaction).await,
+        () = sleep(pause) => {}
+    }
+}
+
+async fn run_any(process: &Process, menu: &[&'static Operation]) {
+    let (name, _, start) = process.state().pick(menu);
+    process.run(name, async { start(process).await }).await;
 }
 
 async fn work(process: &Process, menu: &[&'static Operation]) {
     for _ in 0..STATEMENTS_A_DAY {
-        let pause = {
-            let mut state = process.state();
-            let longest = state.pick(&[50, 300, 300, SECOND]);
-            // Now and then a process outwaits a rival's lease.
-            if state.chance(0.06) { 32 * SECOND } else { state.between(1..longest) }
+        pause(process).await;
+        run_any(process, menu).await;
+    }
+}
+
+/// Moves the table to wherever it is not. After a failure it tries again, cancels or leaves it for the next day.
+async fn keep_moving(process: &Process, menu: &[&'static Operation], is_rival: bool) {
+    if is_rival {
+        pause(process).await;
+    } else if process.state().chance(0.2) {
+        process.run("engine clean log", engine::clean_log(process, MAIN)).await;
+    }
+    for _ in 0..STATEMENTS_A_DAY {
+        let (name, direction) = match ours::kind(process, MAIN).await {
+            TableKind::External => ("set managed", Direction::ToManaged),
+            TableKind::Managed => ("unset managed", Direction::ToExternal),
         };
-        sleep(pause).await;
-        let (name, _, start) = process.state().pick(menu);
-        process.run(name, async { start(process).await }).await;
+        let outcome = process.run(name, ours::relocate(process, MAIN, direction)).await;
+        let sequel = process.state().between(0..4);
+        match (outcome, sequel) {
+            (Outcome::Done, 0 | 1) => run_any(process, menu).await,
+            (Outcome::Done, _) | (_, 0) => return,
+            (_, 1) => _ = process.run("cancel move", ours::cancel(process, MAIN)).await,
+            (_, 2) => sleep(31 * SECOND).await,
+            _ => pause(process).await,
+        }
+    }
+}
+
+/// On some days, a busy writer takes one version after another from under a move.
+async fn race_fences(process: &Process) {
+    let appends = process.state().pick(&[0, 0, 1, 4]);
+    for _ in 0..appends {
+        if tokio::time::timeout(Duration::from_secs(100), process.link.world.alarm.notified()).await.is_ok() {
+            process.run("engine append", engine::append(process, MAIN)).await;
+        }
     }
 }
 
@@ -168,14 +223,17 @@ async fn rerun(process: &Process) {
     let last = process.link.unobserved(lake.catalog.moves_of(&entry)).await.unwrap().pop();
     if let Some(unfinished) = last.filter(|last| last.phase.is_active()) {
         match process.run("rerun", ours::relocate(process, MAIN, unfinished.direction)).await {
-            Outcome::Done => {
-                let entry = process.link.unobserved(Table::entry(lake, &entry.name)).await.unwrap();
-                assert_eq!(entry.kind, TableKind::from(unfinished.direction));
+            Outcome::Done => assert_eq!(ours::kind(process, MAIN).await, unfinished.direction.into()),
+            outcome if outcome.label() == "TRUNCATED_HISTORY" => {
+                _ = process.run("cancel move", ours::cancel(process, MAIN)).await
             }
-            outcome if outcome.label() == "TRUNCATED_HISTORY" => {}
             outcome => process.state().check(Err(format!("a rerun did not complete: {outcome:?}"))),
         }
     }
     process.must("last append", ours::append(process, MAIN)).await;
-    process.must("last clone", ours::clone(process, (MAIN, None), any_clone(process), Depth::Deep)).await;
+    let cloned =
+        process.state().model.statements.iter().any(|past| matches!(past.effect, Effect::CopyOf { .. }));
+    if cloned {
+        process.must("last clone", ours::clone(process, (MAIN, None), any_clone(process), Depth::Deep)).await;
+    }
 }

@@ -59,7 +59,8 @@ fn every_seed_keeps_every_promise() {
             for (event, count) in &trace.counts {
                 *totals.lock().unwrap().entry(event.clone()).or_default() += count;
             }
-            if trace.violation.is_some() {
+            if let Some(violation) = &trace.violation {
+                eprintln!("seed {seed}: {violation}");
                 failures.lock().unwrap().insert(seed, trace);
             }
         }
@@ -73,14 +74,10 @@ fn every_seed_keeps_every_promise() {
         (totals.into_inner().unwrap(), failures.into_inner().unwrap(), seeds.count());
     totals.iter().for_each(|(event, count)| println!("{count:>8}  {event}"));
     if let Some((seed, trace)) = failures.first_key_value() {
-        let list: Vec<_> = failures
-            .iter()
-            .map(|(seed, trace)| format!("seed {seed}: {}", trace.violation.as_ref().unwrap()))
-            .collect();
         panic!(
-            "{}\n{}\nReplay the first, with every call: {VARIABLE}={seed} cargo test --lib every_seed",
+            "{}\nThat is seed {seed}. All that failed: {:?}\nReplay it, with every call: {VARIABLE}={seed} cargo test --lib every_seed",
             trace.render(count == 1),
-            list.join("\n")
+            failures.keys()
         );
     }
     let missing: Vec<_> = EXPECTED.iter().filter(|event| !totals.contains_key(**event)).collect();

@@ -92,11 +92,15 @@ impl State {
             let landed = self.model.land(sender, &root, version, &bytes, self.now, &mut self.trace);
             self.check(landed);
         }
-        let rank = self.files.get(&location).map(|file| file.rank);
-        let file =
-            File { bytes, modified: self.now, rank: rank.unwrap_or_else(|| self.between(0..i64::MAX)) };
-        self.files.insert(location, file);
+        self.plant(location, bytes);
         Ok(())
+    }
+
+    /// Stores a file without telling the model.
+    pub fn plant(&mut self, location: Location, bytes: impl Into<Bytes>) {
+        let rank =
+            self.files.get(&location).map(|file| file.rank).unwrap_or_else(|| self.between(0..i64::MAX));
+        self.files.insert(location, File { bytes: bytes.into(), modified: self.now, rank });
     }
 
     /// The files below `folder` that sort after `offset` and come after `cursor`, perhaps not all of them.
@@ -147,11 +151,14 @@ impl fmt::Display for Bucket {
 #[async_trait::async_trait]
 impl ObjectStore for Bucket {
     async fn put_opts(&self, path: &Path, payload: PutPayload, options: PutOptions) -> Result<PutResult> {
-        let file = self.locate(path);
-        let call = if commit_version(&file).is_some() { Call::Decisive } else { Call::Write };
+        let (file, bytes) = (self.locate(path), Bytes::from(payload));
+        let call = match commit_version(&file) {
+            Some(_) if is_fence(&bytes) => Call::Fence,
+            Some(_) => Call::Decisive,
+            None => Call::Write,
+        };
         let what = format!("put {file}");
-        self.call(call, what, move |state, sender| state.write(sender, file, payload.into(), &options.mode))
-            .await?;
+        self.call(call, what, move |state, sender| state.write(sender, file, bytes, &options.mode)).await?;
         Ok(PutResult { e_tag: None, version: None })
     }
 

@@ -21,15 +21,15 @@ impl Outcome {
 }
 
 impl Statement {
-    /// A statement that was refused must have no commit, now or later. A new table's is harmless without its name.
+    /// A statement that was refused must have no commit, now or later. Version 0 waits for a name.
     pub fn check_commit(&self) -> Result<(), String> {
-        match (&self.outcome, self.commit.filter(|_| self.table.is_some())) {
+        match (&self.outcome, self.commit.filter(|(_, version)| *version > 0)) {
             (Some(Outcome::Failed(error)), Some((_, version)))
                 if error.class() != ErrorClass::CommitOutcomeUnknown =>
             {
                 Err(format!("version {version} belongs to a statement that was refused with {error}"))
             }
-            (_, Some((table, _))) if Some(table) != self.table => {
+            (_, Some((table, _))) if self.table.is_some_and(|own| own != table) => {
                 Err("a commit went to another table".into())
             }
             _ => Ok(()),

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
+use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::model::Model;
@@ -25,6 +26,8 @@ pub(super) struct World {
     started: Instant,
     /// Holds the catalog, and each host's lease files.
     pub folder: PathBuf,
+    /// Rings when a move is at its most delicate, so that idle processes spend their statements there.
+    pub alarm: Notify,
     state: Mutex<State>,
 }
 
@@ -59,7 +62,12 @@ impl World {
             trace: Trace::default(),
         };
         let started = runtime.block_on(async { Instant::now() });
-        let world = Arc::new(Self { started, folder: folder.path().into(), state: state.into() });
+        let world = Arc::new(Self {
+            started,
+            folder: folder.path().into(),
+            alarm: Notify::new(),
+            state: state.into(),
+        });
         let ended = catch_unwind(AssertUnwindSafe(|| runtime.block_on(Box::pin(story(&world)))));
         let mut state = world.state.lock().unwrap_or_else(PoisonError::into_inner);
         if let Err(panic) = ended {

@@ -1,0 +1,188 @@
+//! Scripted runs, for races too rare to leave to the seeds and for stories that take days or a new catalog.
+
+use std::sync::Arc;
+
+use super::audit::audit;
+use super::engine;
+use super::link::{Cue, Fault};
+use super::operations as ours;
+use super::process::Process;
+use super::scenario::{MAIN, found_table};
+use super::world::{World, sleep};
+use crate::catalog::TableKind;
+use crate::clock::{DAY, HOUR, SECOND};
+use crate::delta::Direction::{self, ToExternal, ToManaged};
+use crate::error::Result;
+use crate::storage::Location;
+use crate::warehouse::clone::Depth;
+
+pub(super) fn tell(story: impl AsyncFnOnce(&Arc<World>)) {
+    let trace = World::run(1, story);
+    assert!(trace.violation.is_none(), "{}", trace.render(false));
+}
+
+pub(super) async fn convert_and_write(process: &Process) {
+    process.must("set managed", ours::relocate(process, MAIN, ToManaged)).await;
+    process.must("append", ours::append(process, MAIN)).await;
+    process.must("append", ours::append(process, MAIN)).await;
+}
+
+/// Runs a statement that must end as `label` says.
+async fn expect(process: &Process, label: &'static str, statement: impl Future<Output = Result<()>>) {
+    let statement = async {
+        process.allow(&[label]);
+        statement.await
+    };
+    assert_eq!(process.run("statement", statement).await.label(), label);
+}
+
+/// Kills a move at a call, and lets whatever it had sent before land.
+async fn kill_move(process: &Process, direction: Direction, call: Cue) {
+    process.link.plan(Some((call, Fault::CrashBefore)));
+    expect(process, "crashed", ours::relocate(process, MAIN, direction)).await;
+    sleep(SECOND).await;
+}
+
+fn first_location(process: &Process) -> Location {
+    process.state().model.tables[0].locations().remove(0).0
+}
+
+#[test]
+fn a_rollback_is_possible_for_fourteen_days_and_no_longer() {
+    for (wait, label, after) in [
+        (14 * DAY - HOUR, "done", TableKind::External),
+        (14 * DAY + SECOND, "TIME_WINDOW_EXCEEDED", TableKind::Managed),
+    ] {
+        tell(async |world| {
+            let process = &found_table(world).await;
+            convert_and_write(process).await;
+            sleep(wait).await;
+            expect(process, label, ours::relocate(process, MAIN, ToExternal)).await;
+            assert_eq!(ours::kind(process, MAIN).await, after);
+            audit(process, true).await;
+        });
+    }
+}
+
+#[test]
+fn commits_that_an_interrupted_conversion_copied_keep_their_times_after_a_log_clean_up() {
+    tell(async |world| {
+        let process = &found_table(world).await;
+        sleep(2 * DAY).await;
+        kill_move(process, ToManaged, Cue::Text("commit-times/0")).await;
+        process.must("engine clean log", engine::clean_log(process, MAIN)).await;
+        assert_eq!(process.state().model.tables[0].retained_from, 3);
+        process.must("rerun", ours::relocate(process, MAIN, ToManaged)).await;
+        audit(process, true).await;
+    });
+}
+
+#[test]
+fn a_late_delete_of_a_cancelled_rollback_cannot_hit_the_next_rollback() {
+    for (fault, label) in [(Fault::CrashAfter, "crashed"), (Fault::Timeout, "STORAGE_ERROR")] {
+        tell(async |world| {
+            let process = &found_table(world).await;
+            convert_and_write(process).await;
+            kill_move(process, ToExternal, Cue::Commit(8)).await;
+            process.link.plan(Some((Cue::Text("delete"), fault)));
+            expect(process, label, ours::cancel(process, MAIN)).await;
+            expect(process, "CONCURRENT_MOVE", ours::relocate(process, MAIN, ToExternal)).await;
+            expect(process, "CONCURRENT_CANCEL", ours::cancel(process, MAIN)).await;
+            process.must("append", ours::append(process, MAIN)).await;
+            sleep(HOUR).await;
+            process.must("rerun", ours::relocate(process, MAIN, ToExternal)).await;
+            audit(process, true).await;
+        });
+    }
+}
+
+#[test]
+fn a_replace_that_finds_its_new_table_made_by_a_rival_replaces_that_table() {
+    tell(async |world| {
+        let (slow, rival) = (&found_table(world).await, &Process::start(world, "p1", 0).await);
+        slow.link.plan(Some((Cue::Text("catalog reply"), Fault::Freeze)));
+        let overtake = async {
+            sleep(10 * SECOND).await;
+            rival.must("clone", ours::clone(rival, (MAIN, None), "x", Depth::Deep)).await;
+            rival.must("append", ours::append(rival, "x")).await;
+        };
+        futures::join!(slow.must("clone", ours::clone(slow, (MAIN, None), "x", Depth::Deep)), overtake);
+        assert_eq!(slow.state().model.tables[1].versions.len(), 3);
+        audit(slow, true).await;
+    });
+}
+
+/// The model would object to a commit past a fence, so this one bypasses it.
+fn plant_commit_past_the_fence(process: &Process) {
+    let file = process.lake().log(&first_location(process)).commit_file(5);
+    process.state().plant(file, "{\"commitInfo\":{}}\n");
+}
+
+#[test]
+fn a_commit_past_the_old_fence_stops_a_rollback_before_its_own_fence() {
+    for during_the_copy in [false, true] {
+        tell(async |world| {
+            let process = &found_table(world).await;
+            convert_and_write(process).await;
+            process.link.plan(Some((Cue::Text("commit-times/0"), Fault::Freeze)));
+            let stray = async {
+                sleep(if during_the_copy { 10 * SECOND } else { 0 }).await;
+                plant_commit_past_the_fence(process);
+            };
+            futures::join!(
+                expect(process, "DESTINATION_CHANGED", ours::relocate(process, MAIN, ToExternal)),
+                stray
+            );
+            process.must("append", ours::append(process, MAIN)).await;
+            assert_eq!(ours::kind(process, MAIN).await, TableKind::Managed);
+        });
+    }
+}
+
+#[test]
+fn a_commit_past_the_old_fence_does_not_pass_for_the_one_that_lifts_it() {
+    tell(async |world| {
+        let process = &found_table(world).await;
+        convert_and_write(process).await;
+        kill_move(process, ToExternal, Cue::Commit(9)).await;
+        plant_commit_past_the_fence(process);
+        process.must("read", ours::read(process, MAIN, None)).await;
+        expect(process, "DESTINATION_CHANGED", ours::relocate(process, MAIN, ToExternal)).await;
+        let stray = process.lake().log(&first_location(process)).commit_file(5);
+        process.state().files.remove(&stray);
+        process.must("rerun", ours::relocate(process, MAIN, ToExternal)).await;
+        audit(process, true).await;
+    });
+}
+
+#[test]
+fn a_converted_table_can_be_registered_in_a_new_catalog_and_rolled_back() {
+    tell(async |world| {
+        convert_and_write(&found_table(world).await).await;
+        let process = &Process::with_catalog(world, "p1", 0, "new.db").await;
+        expect(process, "DELTA_TABLE_MOVED", ours::create(process, MAIN, first_location(process), None))
+            .await;
+        let managed = process.state().model.tables[0].open_location().unwrap();
+        process.must("register", ours::create(process, MAIN, managed, None)).await;
+        assert_eq!(ours::kind(process, MAIN).await, TableKind::Managed);
+        process.must("unset managed", ours::relocate(process, MAIN, ToExternal)).await;
+        audit(process, true).await;
+    });
+}
+
+#[test]
+fn after_the_catalog_is_lost_mid_move_the_old_location_is_registered_and_never_the_copy() {
+    for (call, kind) in [(Cue::Commit(4), TableKind::External), (Cue::Commit(5), TableKind::Managed)] {
+        tell(async |world| {
+            let lost = &found_table(world).await;
+            kill_move(lost, ToManaged, call).await;
+            let copy = lost.link.unobserved(lost.lake().catalog.moves()).await.unwrap().remove(0).destination;
+            let process = &Process::with_catalog(world, "p1", 0, "new.db").await;
+            expect(process, "DELTA_TABLE_MOVED", ours::create(process, MAIN, copy, None)).await;
+            process.must("register", ours::create(process, MAIN, first_location(process), None)).await;
+            assert_eq!(ours::kind(process, MAIN).await, kind);
+            process.must("append", ours::append(process, MAIN)).await;
+            audit(process, true).await;
+        });
+    }
+}
