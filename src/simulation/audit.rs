@@ -1,6 +1,6 @@
 //! Compares what the core reads with the model.
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 
 use arrow::array::AsArray;
 use arrow::datatypes::Int64Type;
@@ -27,14 +27,14 @@ impl Rows {
             files.extend(adds);
         }
         for add in &files {
-            if !self.0.contains_key(&add.key()) {
+            if let Entry::Vacant(unread) = self.0.entry(add.key()) {
                 let file = DataFile::open(&snapshot.log, add, schema.mapping).await?;
                 let groups = (0..file.parquet.metadata().num_row_groups()).collect();
                 let outputs = [Output::Column(schema.columns[0].clone())];
                 let batches: Vec<_> = file.read(&outputs, groups, 1024)?.try_collect().await?;
                 let ids =
                     batches.iter().flat_map(|batch| batch.column(0).as_primitive::<Int64Type>().values());
-                self.0.insert(add.key(), ids.copied().collect());
+                unread.insert(ids.copied().collect());
             }
             rows.extend(&self.0[&add.key()]);
         }

@@ -6,7 +6,7 @@
 //! - `operations` holds our statements and `engine` those of another engine. Each declares what it means to do to
 //!   the rows, and then calls the core.
 //! - `link` gives every storage or catalog call its delay and its fault, and `store` carries it out.
-//! - `model` sees each commit land, and applies what its statement declared. It never reads a file action.
+//! - `model` sees each commit land, and applies what its statement declared.
 //! - `verdict` judges how each statement ended, and `audit` compares what the core reads with the model.
 //!
 //! The tests are in `seeds` (random runs), `crashes` (a crash at every call) and `stories` (one race each).

@@ -70,6 +70,8 @@ pub(super) struct Committed {
     pub contents: Contents,
     pub kind: Kind,
     pub landed: Millis,
+    /// Whether it takes a file out, as even a move does to respell an absolute path.
+    pub removes: bool,
     /// The time that history gives it. For a move's own commits, that is whatever it is first seen to be.
     pub time: Option<Millis>,
 }
@@ -187,6 +189,7 @@ impl Model {
                     trace.count(format!("commit: {operation}"));
                 }
                 let table = self.extend(sender, root, version, &info, kind, now)?;
+                self.tables[table].versions[version as usize].removes = text.contains("\n{\"remove\"");
                 self.originals.insert(id.into(), (table, version));
                 table
             }
@@ -242,7 +245,7 @@ impl Model {
             statement.check_commit()?;
         }
         let time = (kind != Kind::Move).then(|| info.in_commit_timestamp().unwrap_or(now));
-        self.tables[table].versions.push(Committed { contents, kind, landed: now, time });
+        self.tables[table].versions.push(Committed { contents, kind, landed: now, removes: false, time });
         Ok(table)
     }
 

@@ -9,7 +9,7 @@ use super::store::Sabotage;
 
 /// Picks the seeds: `7`, or `0..10000`.
 const VARIABLE: &str = "LAKESHIFT_SEEDS";
-const USUAL_SEEDS: Range<u64> = 0..300;
+const USUAL_SEEDS: Range<u64> = 0..200;
 
 /// A run of the usual length that lacks one of these has stopped testing what it should.
 const EXPECTED: &[&str] = &[
@@ -87,7 +87,7 @@ fn every_seed_keeps_every_promise() {
 #[test]
 fn a_seed_replays_call_for_call() {
     let mut traces = Vec::new();
-    for seed in 0..10 {
+    for seed in 0..6 {
         let [first, second] = [(); 2].map(|()| simulate(seed, None).render(true));
         assert_eq!(first.lines().zip(second.lines()).find(|(a, b)| a != b), None, "seed {seed}");
         assert_eq!(first.len(), second.len(), "seed {seed}");

@@ -66,15 +66,20 @@ fn a_rollback_is_possible_for_fourteen_days_and_no_longer() {
 
 #[test]
 fn commits_that_an_interrupted_conversion_copied_keep_their_times_after_a_log_clean_up() {
-    tell(async |world| {
-        let process = &found_table(world).await;
-        sleep(2 * DAY).await;
-        kill_move(process, ToManaged, Cue::Text("commit-times/0")).await;
-        process.must("engine clean log", engine::clean_log(process, MAIN)).await;
-        assert_eq!(process.state().model.tables[0].retained_from, 3);
-        process.must("rerun", ours::relocate(process, MAIN, ToManaged)).await;
-        audit(process, true).await;
-    });
+    // Commits are copied in no order.
+    for last_copied in 0..=3 {
+        tell(async |world| {
+            let process = &found_table(world).await;
+            sleep(2 * DAY).await;
+            process.link.plan(Some((Cue::Commit(last_copied), Fault::CrashAfter)));
+            expect(process, "crashed", ours::relocate(process, MAIN, ToManaged)).await;
+            sleep(HOUR).await;
+            process.must("engine clean log", engine::clean_log(process, MAIN)).await;
+            assert_eq!(process.state().model.tables[0].retained_from, 3);
+            process.must("rerun", ours::relocate(process, MAIN, ToManaged)).await;
+            audit(process, true).await;
+        });
+    }
 }
 
 #[test]

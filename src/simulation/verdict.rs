@@ -88,9 +88,8 @@ impl Model {
             Effect::CopyOf { source } => Some(&self.tables[source]),
             _ => None,
         };
-        let rival = |kind: Kind| {
-            let versions = table.iter().flat_map(|table| &table.versions);
-            versions.into_iter().any(|new| new.landed >= statement.began && new.kind == kind)
+        let rivals = || {
+            table.into_iter().flat_map(|table| &table.versions).filter(|new| new.landed >= statement.began)
         };
         let cleaned_meanwhile = table.iter().chain(&source).any(|table| table.cleaned_at >= statement.began);
         let given_up =
@@ -99,11 +98,10 @@ impl Model {
             ErrorClass::Storage | ErrorClass::Catalog | ErrorClass::CommitOutcomeUnknown => {
                 statement.met_error
             }
-            ErrorClass::ConcurrentAppend | ErrorClass::ConcurrentDelete => {
-                table.is_none() || rival(Kind::Files) || rival(Kind::Definition)
-            }
+            ErrorClass::ConcurrentAppend => table.is_none() || rivals().any(|new| new.kind != Kind::Move),
+            ErrorClass::ConcurrentDelete => table.is_none() || rivals().any(|new| new.removes),
             ErrorClass::MetadataChanged | ErrorClass::ProtocolChanged => {
-                table.is_none() || rival(Kind::Definition)
+                table.is_none() || rivals().any(|new| new.kind == Kind::Definition)
             }
             ErrorClass::TableNotFound | ErrorClass::TableAlreadyExists => table.is_none(),
             ErrorClass::TruncatedLog => source.or(table).is_some_and(given_up),
