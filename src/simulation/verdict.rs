@@ -88,8 +88,9 @@ impl Model {
             Effect::CopyOf { source } => Some(&self.tables[source]),
             _ => None,
         };
+        // A rollback's last commit lands before anyone can see it, so its time of landing would not do.
         let rivals = || {
-            table.into_iter().flat_map(|table| &table.versions).filter(|new| new.landed >= statement.began)
+            table.into_iter().flat_map(|table| &table.versions[table.floor(statement.began) as usize + 1..])
         };
         let cleaned_meanwhile = table.iter().chain(&source).any(|table| table.cleaned_at >= statement.began);
         let given_up =

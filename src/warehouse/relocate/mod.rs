@@ -293,7 +293,16 @@ impl<'a> Relocation<'a> {
 
     /// After an error, the fence may be there all the same: its reply was lost, or an earlier owner wrote it.
     async fn recover(&self, error: Error, copied: &mut Tally) -> Result<Version> {
-        let Ok(Some(record)) = self.lake.catalog.find_move(&self.record.id).await else { return Err(error) };
+        // `error` may only be the sign of a rival's fence or cancel, so it cannot stand alone if that is unknown.
+        let unsure = |cause: Error| {
+            let earlier = if cause.message() == error.message() { "" } else { error.message() };
+            cause.note(
+                format!("Run the statement again to go on from wherever the move is. {earlier}").trim_end(),
+            )
+        };
+        let Some(record) = self.lake.catalog.find_move(&self.record.id).await.map_err(unsure)? else {
+            return Err(error);
+        };
         if let Phase::Done { fence, .. } = record.phase {
             return Ok(fence);
         }
@@ -303,8 +312,8 @@ impl<'a> Relocation<'a> {
                 cancel::sweep_after(self.lake, &record).await;
                 Err(self.failure("CANCELLED", "CANCEL MOVE abandoned it"))
             }
-            _ => Err(error.note(format_args!(
-                "{} has lost nothing. Run the statement again to go on, or ALTER TABLE … CANCEL MOVE to remove the copies.",
+            Err(cause) => Err(unsure(cause)),
+Ok(None) => Err(error.note(format_args!( "{} has lost nothing. Run the statement again to go on, or ALTER TABLE … CANCEL MOVE to remove the copies.",
                 self.name
             ))),
         }
