@@ -1,7 +1,8 @@
 //! Runs each script in `sql-tests/` against a warehouse of its own.
 //!
 //! An argument keeps only the scripts whose names contain it. With `control substitution on`, `${SCRATCH}` is an
-//! empty folder. A named `connection` is another session on the same warehouse.
+//! empty folder, and `${WAREHOUSE}` the warehouse. A named `connection` is another session on the same warehouse. Each starts as `admin`, who made the
+//! warehouse, and the line `CONNECT AS name`, which only this runner knows, starts it anew as another principal.
 
 use std::error::Error;
 use std::path::Path;
@@ -14,7 +15,18 @@ use lakeshift::datafusion::prelude::SessionContext;
 use lakeshift::{SessionExt, Warehouse};
 use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Runner};
 
-struct Session(SessionContext);
+struct Session {
+    context: SessionContext,
+    folder: String,
+}
+
+impl Session {
+    async fn connect(folder: String, user: &str) -> lakeshift::Result<Self> {
+        let context = SessionContext::new();
+        context.install_lakeshift(Warehouse::builder().location(&folder).user(user).open().await?).await?;
+        Ok(Self { context, folder })
+    }
+}
 
 #[async_trait]
 impl AsyncDB for Session {
@@ -22,7 +34,11 @@ impl AsyncDB for Session {
     type ColumnType = DefaultColumnType;
 
     async fn run(&mut self, sql: &str) -> lakeshift::Result<DBOutput<DefaultColumnType>> {
-        let frame = self.0.lakeshift_sql(sql).await?;
+        if let Some(user) = sql.strip_prefix("CONNECT AS ") {
+            *self = Self::connect(self.folder.clone(), user).await?;
+            return Ok(DBOutput::StatementComplete(0));
+        }
+        let frame = self.context.lakeshift_sql(sql).await?;
         let types = vec![DefaultColumnType::Any; frame.schema().fields().len()];
         let rows = frame.collect().await?.iter().map(cells).collect::<lakeshift::Result<Vec<_>>>()?.concat();
         Ok(if types.is_empty() { DBOutput::StatementComplete(0) } else { DBOutput::Rows { types, rows } })
@@ -46,11 +62,9 @@ fn cells(batch: &RecordBatch) -> lakeshift::Result<Vec<Vec<String>>> {
 
 async fn run(script: &Path) -> Result<(), Box<dyn Error>> {
     let (folder, scratch) = (tempfile::tempdir()?, tempfile::tempdir()?);
-    let warehouse = Warehouse::open(&folder).await?;
-    let mut runner = Runner::new(|| async {
-        let context = SessionContext::new();
-        context.install_lakeshift(warehouse.clone()).await.map(|()| Session(context))
-    });
+    let warehouse = folder.path().canonicalize()?.display().to_string();
+    let mut runner = Runner::new(|| Session::connect(warehouse.clone(), "admin"));
+    runner.set_var("WAREHOUSE".into(), warehouse.clone());
     runner.set_var("SCRATCH".into(), scratch.path().canonicalize()?.display().to_string());
     runner.run_file_async(script).await.map_err(|error| error.display(false).to_string().into())
 }

@@ -31,3 +31,45 @@ pub(crate) fn display(time: Millis) -> String {
         None => format!("{time} ms after 1970"),
     }
 }
+
+const UNITS: [(&str, Millis); 6] = [
+    ("week", 7 * DAY),
+    ("day", DAY),
+    ("hour", HOUR),
+    ("minute", 60 * SECOND),
+    ("second", SECOND),
+    ("millisecond", 1),
+];
+
+/// Reads a span as Spark writes one, such as `interval 1 week 12 hours`.
+pub(crate) fn parse_span(text: &str) -> Option<Millis> {
+    let text = text.trim().to_ascii_lowercase();
+    let words: Vec<_> = text.strip_prefix("interval").unwrap_or(&text).split_whitespace().collect();
+    let spans = words.chunks(2).map(|pair| {
+        let (_, unit) = UNITS
+            .iter()
+            .find(|(name, _)| Some(*name) == pair.get(1).map(|unit| unit.trim_end_matches('s')))?;
+        unit.checked_mul(pair[0].parse::<u32>().ok()?.into())
+    });
+    spans.reduce(|sum, span| sum?.checked_add(span?))?
+}
+
+pub(crate) fn display_span(span: Millis) -> String {
+    let (name, unit) = UNITS[1..].iter().find(|(_, unit)| span % unit == 0).copied().unwrap_or(UNITS[5]);
+    format!("{} {name}s", span / unit)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn intervals_are_read_as_spark_writes_them() {
+        assert_eq!(parse_span("interval 1 week"), Some(7 * DAY));
+        assert_eq!(parse_span("2 Days 3 HOURS"), Some(2 * DAY + 3 * HOUR));
+        for bad in ["", "interval", "7", "-1 days", "1 month", "days 1"] {
+            assert_eq!(parse_span(bad), None, "{bad}");
+        }
+        assert_eq!(display_span(2 * DAY + 3 * HOUR), "51 hours");
+    }
+}

@@ -49,6 +49,14 @@ classes! {
     SchemaNotFound = "SCHEMA_NOT_FOUND", "42704";
     /// `CREATE SCHEMA` over an existing schema.
     SchemaAlreadyExists = "SCHEMA_ALREADY_EXISTS", "42P06";
+    /// `CREATE CATALOG` over an existing catalog.
+    CatalogAlreadyExists = "CATALOG_ALREADY_EXISTS", "42P04";
+    /// `DROP` of a catalog or a schema that holds something, without `CASCADE`.
+    NotEmpty = "SCHEMA_NOT_EMPTY", "2BP01";
+    /// The principal lacks a privilege, or is not the owner.
+    PermissionDenied = "INSUFFICIENT_PERMISSIONS", "42501";
+    /// A view that reads itself, directly or through others.
+    RecursiveView = "RECURSIVE_VIEW", "42K0H";
     /// No table of that name.
     TableNotFound = "TABLE_OR_VIEW_NOT_FOUND", "42P01";
     /// `CREATE` over an existing table.

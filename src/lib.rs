@@ -51,4 +51,6 @@ pub use self::copy::Progress;
 pub use self::error::{Error, ErrorClass, Result};
 pub use self::session::SessionExt;
 pub use self::sql::Script;
-pub use self::warehouse::{Warehouse, WarehouseBuilder};
+pub use self::warehouse::{
+    MaintenanceAction, MaintenanceOperation, MaintenanceOutcome, Warehouse, WarehouseBuilder,
+};

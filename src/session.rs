@@ -12,19 +12,19 @@ use crate::catalog::SchemaName;
 use crate::error::{Result, bail, error};
 use crate::exec::CommandPlanner;
 use crate::plan::{self, CommandNode, Scope};
-use crate::provider::WarehouseCatalog;
+use crate::provider::Catalogs;
 use crate::warehouse::Warehouse;
 
 /// What a session's configuration carries once lakeshift is installed.
 struct Installed {
     scope: Arc<Scope>,
-    catalog: WarehouseCatalog,
+    catalogs: Catalogs,
 }
 
 /// Adds lakeshift's statements to a [`SessionContext`], whose own `sql` method cannot take new ones.
 #[async_trait]
 pub trait SessionExt: sealed::Sealed {
-    /// Connects the session to a warehouse, whose tables appear in the catalog `main`.
+    /// Connects the session to a warehouse, whose catalogs, such as `main`, appear beside its own.
     ///
     /// The session keeps its tables, functions, rules and query planner. Set those up first: a query planner that
     /// is set later replaces lakeshift's.
@@ -51,9 +51,8 @@ impl SessionExt for SessionContext {
                 "The session has a catalog named main already. Install lakeshift once, or rename that catalog."
             );
         }
-        let catalog = WarehouseCatalog::new(warehouse.clone(), &current_schema.catalog);
-        catalog.refresh().await?;
-        self.register_catalog(&current_schema.catalog, Arc::new(catalog.clone()));
+        let catalogs = Catalogs::new(warehouse.clone());
+        catalogs.refresh(self).await?;
         let scope = Arc::new(Scope {
             warehouse,
             current_schema: current_schema.into(),
@@ -63,7 +62,7 @@ impl SessionExt for SessionContext {
         let mut state = state.write();
         let planner = Arc::new(CommandPlanner { host: state.query_planner().clone() });
         *state = plan::rebuild(&state, |builder| builder.with_query_planner(planner));
-        state.config_mut().set_extension(Arc::new(Installed { scope, catalog }));
+        state.config_mut().set_extension(Arc::new(Installed { scope, catalogs }));
         Ok(())
     }
 
@@ -79,7 +78,7 @@ impl SessionExt for SessionContext {
         let batches = frame.collect().await?;
         // The statement has taken effect, so a stale list of names must not make it look failed.
         if command.is_some_and(|name| !["Insert", "Delete", "Update", "Merge"].contains(&name))
-            && let Err(error) = installed(self)?.catalog.refresh().await
+            && let Err(error) = installed(self)?.catalogs.refresh(self).await
         {
             tracing::warn!("the list of tables is out of date: {error}");
         }

@@ -7,11 +7,12 @@ use std::time::Duration;
 use sqlx::any::{AnyArguments, AnyRow};
 use sqlx::{Any, AnyConnection, Connection as _, Executor, Row as _};
 
+use super::{SchemaName, TableName};
 use crate::error::{Error, Result, bail, error};
 use crate::storage::Location;
 
 /// Applied in order, each once. A released one never changes.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/1_tables_and_moves.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("migrations/1_catalog.sql")];
 
 const MOST_IDLE: usize = 4;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
@@ -78,6 +79,13 @@ impl Database {
         };
         database.migrate().await?;
         Ok(database)
+    }
+
+    pub fn file(&self) -> Option<&Location> {
+        match &self.address {
+            Address::Sqlite(file) => Some(file),
+            Address::Postgres(_) => None,
+        }
     }
 
     /// For single queries. It never waits for a writer.
@@ -250,6 +258,11 @@ impl Row {
 
     pub fn optional_text(&self, column: &str) -> Result<Option<String>> {
         self.0.try_get(column).map_err(damaged)
+    }
+
+    pub fn table_name(&self) -> Result<TableName> {
+        Ok(SchemaName::new(&self.text("catalog_name")?, &self.text("schema_name")?)
+            .table(&self.text("table_name")?))
     }
 
     pub fn number(&self, column: &str) -> Result<i64> {

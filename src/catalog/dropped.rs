@@ -1,19 +1,25 @@
 //! Dropped tables. A drop deletes no file, so the row is all that `UNDROP` needs.
 
 use super::database::Session;
-use super::{Catalog, TableEntry, TableKind, TableName};
-use crate::clock::{self, DAY, Millis};
-use crate::error::{Result, bail};
+use super::{Catalog, TableEntry, TableKind, TableName, Window};
+use crate::clock::{self, Millis};
+use crate::error::{ErrorClass, Result, bail, error};
 use crate::storage::Location;
-
-/// How long a dropped table can be brought back.
-pub(crate) const UNDROP_WINDOW: Millis = 7 * DAY;
 
 impl Catalog {
     pub async fn drop_table(&self, table: &TableEntry, now: Millis) -> Result<()> {
         let mut session = self.database.write().await?;
-        if self.moves_of_in(&mut session, &table.id).await?.last().is_some_and(|last| last.phase.is_active())
-        {
+        self.drop_table_in(&mut session, table, now).await?;
+        session.commit().await
+    }
+
+    pub(super) async fn drop_table_in(
+        &self,
+        session: &mut Session<'_>,
+        table: &TableEntry,
+        now: Millis,
+    ) -> Result<()> {
+        if self.moves_of_in(session, &table.id).await?.last().is_some_and(|last| last.phase.is_active()) {
             bail!(
                 TableBusy,
                 "{} is being moved. Let the move finish, or end it with CANCEL MOVE.",
@@ -21,32 +27,33 @@ impl Catalog {
             );
         }
         // Each drop of a name gets a later time, so that the last one is known within a millisecond too.
-        let after = self.dropped_in(&mut session, &table.name).await?.map_or(now, |(_, at)| at + 1);
+        let after = self.dropped_in(session, &table.name).await?.map_or(now, |(_, at)| at + 1);
         let update = sqlx::query("UPDATE tables SET dropped_at = $2 WHERE id = $1 AND dropped_at IS NULL");
-        if session.execute(update.bind(&table.id).bind(now.max(after))).await? == 0 {
-            return Err(table.name.not_found());
+        match session.execute(update.bind(&table.id).bind(now.max(after))).await? {
+            0 => Err(table.name.not_found()),
+            _ => Ok(()),
         }
-        session.commit().await
     }
 
     /// Brings back the table that was dropped last under this name.
     pub async fn undrop_table(&self, name: &TableName, now: Millis) -> Result<()> {
         let mut session = self.database.write().await?;
-        self.schema_in(&mut session, &name.schema).await?;
-        if self.table_in(&mut session, name).await?.is_some() {
-            bail!(
+        self.check_name_is_free(&mut session, name).await.map_err(|error| match error.class() {
+            ErrorClass::TableAlreadyExists => error!(
                 TableAlreadyExists,
-                "The table {name} exists. Rename it, to bring back a dropped one of that name."
-            );
-        }
+                "{name} exists. Rename it, to bring back a dropped table of that name."
+            ),
+            _ => error,
+        })?;
         let Some((table, at)) = self.dropped_in(&mut session, name).await? else {
             bail!(TableNotFound, "There is no dropped table {name}. Check the name and the schema.");
         };
-        if now > at + UNDROP_WINDOW {
-            let (at, days) = (clock::display(at), UNDROP_WINDOW / DAY);
+        let window = self.window_in(&mut session, Window::Undrop).await?;
+        if now > at.saturating_add(window) || self.is_abandoned(&mut session, &table.id).await? {
+            let (at, window) = (clock::display(at), clock::display_span(window));
             bail!(
                 TableNotFound,
-                "{name} was dropped at {at}, and a table can be brought back for {days} days."
+                "{name} was dropped at {at}, which is too long ago. A table can be brought back for {window}."
             );
         }
         if table.kind == TableKind::External {

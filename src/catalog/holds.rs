@@ -1,9 +1,9 @@
 //! Who reads files outside their own roots, who is about to, and who is deleting files.
 
-use std::collections::BTreeMap;
+use std::collections::{HashMap, HashSet};
 
 use super::database::Session;
-use super::{Catalog, Lease, TableName, UNDROP_WINDOW};
+use super::{Catalog, Lease, TableName, Window};
 use crate::clock::Millis;
 use crate::delta::Version;
 use crate::error::Result;
@@ -47,6 +47,13 @@ impl Catalog {
         session.commit().await
     }
 
+    /// A dropped external table that is written by its path is in use again, so its holds no longer end with the drop.
+    pub async fn reclaim(&self, location: &Location) -> Result<()> {
+        let mut session = self.database.write().await?;
+        self.forget_dropped_at(&mut session, location).await?;
+        session.commit().await
+    }
+
     /// Ends a table's holds on the files that it removed until `cutoff`.
     pub async fn give_up_history(&self, holder: &Location, cutoff: Millis) -> Result<()> {
         let update =
@@ -70,14 +77,16 @@ impl Catalog {
             .map(drop)
     }
 
-    pub async fn pin(&self, pin: &Pin, folders: &[Location]) -> Result<()> {
+    /// Says whether upkeep has begun to empty any of the folders, whatever the logs there say.
+    pub async fn pin(&self, pin: &Pin, folders: &[Location]) -> Result<bool> {
         let mut session = self.database.write().await?;
         for folder in folders {
             let insert = sqlx::query("INSERT INTO pins VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING");
             let insert = insert.bind(&pin.id).bind(self.encode(folder)).bind(self.encode(&pin.root));
             session.execute(insert.bind(pin.version.cast_signed()).bind(pin.expires_at)).await?;
         }
-        session.commit().await
+        let abandoned = self.any_abandoned(&mut session, folders).await?;
+        session.commit().await.map(|()| abandoned)
     }
 
     pub async fn unpin(&self, pin: &Pin) -> Result<()> {
@@ -97,14 +106,15 @@ impl Catalog {
         let insert = sqlx::query("INSERT INTO deleters VALUES ($1, $2, $3)").bind(&lease.token);
         session.execute(insert.bind(self.encode(root)).bind(lease.expires_at)).await?;
         let mut pins = Vec::new();
-        for row in session.all(sqlx::query("SELECT * FROM pins ORDER BY root, version")).await? {
+        for row in session.all(sqlx::query("SELECT * FROM pins ORDER BY expires_at")).await? {
             if self.decode(&row, "folder")?.may_overlap(root) {
                 let (version, expires_at) =
                     (row.number("version")?.cast_unsigned(), row.number("expires_at")?);
                 pins.push(Pin { id: row.text("id")?, root: self.decode(&row, "root")?, version, expires_at });
             }
         }
-        pins.dedup_by(|a, b| (&a.root, a.version) == (&b.root, b.version));
+        let mut seen = HashSet::new();
+        pins.retain(|pin| seen.insert((pin.root.clone(), pin.version)));
         let holders = self.holders_in(&mut session, root, now).await?;
         session.commit().await.map(|()| Readers { holders, pins })
     }
@@ -143,25 +153,25 @@ impl Catalog {
         now: Millis,
     ) -> Result<Vec<Holder>> {
         let select = sqlx::query("SELECT * FROM holds LEFT JOIN tables ON tables.location = holds.holder");
-        let mut holders = BTreeMap::new();
+        let undrop_window = self.window_in(session, Window::Undrop).await?;
+        // In the order of the rows, since that of random folder names would differ in a replay of the simulation.
+        let (mut holders, mut places) = (Vec::new(), HashMap::new());
         for row in session.all(select).await? {
             let (holder, dropped_at) = (self.decode(&row, "holder")?, row.optional_number("dropped_at")?);
-            let gone = dropped_at.is_some_and(|at| now > at + UNDROP_WINDOW);
+            let gone = dropped_at.is_some_and(|at| now > at.saturating_add(undrop_window));
             if holder == *root || gone || !self.decode(&row, "folder")?.may_overlap(root) {
                 continue;
             }
             let name =
                 row.optional_text("id")?.map(|_| self.table_entry(&row)).transpose()?.map(|entry| entry.name);
             let new = Holder { root: holder.clone(), name, dropped: dropped_at.is_some(), vacuumed_until: 0 };
-            let holder: &mut Holder = holders.entry(holder).or_insert(new);
+            let place = *places.entry(holder).or_insert_with(|| {
+                holders.push(new);
+                holders.len() - 1
+            });
+            let holder: &mut Holder = &mut holders[place];
             holder.vacuumed_until = holder.vacuumed_until.max(row.number("vacuumed_until")?);
         }
-        Ok(holders.into_values().collect())
-    }
-
-    async fn change(&self, query: super::database::Query<'_>) -> Result<u64> {
-        let mut session = self.database.write().await?;
-        let changed = session.execute(query).await?;
-        session.commit().await.map(|()| changed)
+        Ok(holders)
     }
 }

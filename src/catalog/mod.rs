@@ -1,27 +1,41 @@
-//! Names, locations, moves and holds, in SQLite or PostgreSQL.
+//! Names, locations, moves, holds, views and grants, in SQLite or PostgreSQL.
 //!
 //! Each method is one query or one transaction, so each is atomic among all processes. `conformance` checks
 //! the same contract on both databases.
 
+mod catalogs;
 #[cfg(test)]
 mod conformance;
 mod database;
+mod directory;
 mod dropped;
 mod holds;
+mod maintenance;
 mod moves;
 mod name;
+mod rights;
 mod schemas;
+mod securables;
 mod tables;
+mod views;
+mod windows;
 
+pub(crate) use self::catalogs::{CatalogEntry, catalog_not_found};
 pub(crate) use self::database::Address;
 use self::database::{Database, Row};
-pub(crate) use self::dropped::UNDROP_WINDOW;
+pub(crate) use self::directory::Directory;
 pub(crate) use self::holds::{Holder, Pin, Readers};
+pub(crate) use self::maintenance::MaintenanceRecord;
 pub(crate) use self::moves::{Lease, Move, Phase};
-pub(crate) use self::name::{SchemaName, TableName, quote};
+pub(crate) use self::name::{SchemaName, TableName};
+pub(crate) use self::rights::{Right, same_principal};
 pub(crate) use self::schemas::SchemaEntry;
+pub(crate) use self::securables::{EVERYONE, Grant, Privilege, Securable};
 pub(crate) use self::tables::{Reservation, TableEntry, TableKind};
+pub(crate) use self::views::ViewEntry;
+pub(crate) use self::windows::Window;
 use crate::clock::Millis;
+pub(crate) use crate::delta::schema::quote;
 use crate::error::{Result, bail};
 use crate::storage::{Location, LogPath};
 
@@ -30,6 +44,8 @@ pub(crate) struct Catalog {
     database: Database,
     /// The warehouse's folder.
     root: Location,
+    /// Whoever made the warehouse.
+    administrator: String,
 }
 
 /// Lets a test delay or fail a call, before it starts and after it has committed.
@@ -49,17 +65,23 @@ impl Catalog {
         let inside =
             matches!((&address, &root), (Address::Sqlite(file), Some(root)) if file.parent() == *root);
         let database = Database::open(address).await?;
-        let stored = || sqlx::query("SELECT value FROM settings WHERE name = 'warehouse'");
+        let stored = || {
+            sqlx::query(
+                "SELECT value, (SELECT value FROM settings WHERE name = 'administrator') AS administrator \
+             FROM settings WHERE name = 'warehouse'",
+            )
+        };
         let mut known = database.read().await?.one(stored()).await?;
         if let (None, Some(root)) = (&known, &root) {
             let mut session = database.write().await?;
             if session.one(stored()).await?.is_none() {
-                let SchemaName { catalog, schema } = SchemaName::default();
-                session
-                    .execute(sqlx::query("INSERT INTO settings VALUES ('warehouse', $1)").bind(root.url()))
-                    .await?;
-                let insert = sqlx::query("INSERT INTO schemas VALUES ($1, $2, NULL, NULL, $3, $4)");
-                session.execute(insert.bind(catalog).bind(schema).bind(user).bind(now)).await?;
+                let insert =
+                    sqlx::query("INSERT INTO settings VALUES ('warehouse', $1), ('administrator', $2)");
+                session.execute(insert.bind(root.url()).bind(user)).await?;
+                let (name, owner) = (SchemaName::default().catalog, user.to_owned());
+                let main =
+                    CatalogEntry { name, managed_location: None, comment: None, owner, created_at: now };
+                catalogs::insert_catalog(&mut session, &main, None).await?;
             }
             known = session.one(stored()).await?;
             session.commit().await?;
@@ -70,7 +92,8 @@ impl Catalog {
                 "This catalog is new, so it needs a warehouse: the place for managed tables."
             );
         };
-        let known = Location::from_url(&known.text("value")?)?;
+        let (administrator, known) =
+            (known.text("administrator")?, Location::from_url(&known.text("value")?)?);
         match root {
             Some(root) if !inside && root != known => {
                 bail!(
@@ -78,7 +101,7 @@ impl Catalog {
                     "This catalog belongs to the warehouse {known}, not {root}. Leave the warehouse out."
                 )
             }
-            root => Ok(Self { database, root: root.unwrap_or(known) }),
+            root => Ok(Self { database, root: root.unwrap_or(known), administrator }),
         }
     }
 
@@ -91,7 +114,25 @@ impl Catalog {
         &self.root
     }
 
-    /// Where managed tables go unless their schema has a place of its own.
+    pub fn administrator(&self) -> &str {
+        &self.administrator
+    }
+
+    /// Where the processes of one machine show that they are alive, if the warehouse is local.
+    pub fn lease_folder(&self) -> Location {
+        self.root.child("leases")
+    }
+
+    /// What no table and no export may overwrite or hold.
+    pub fn own_files(&self) -> Vec<Location> {
+        let files = self.database.file().into_iter().flat_map(|file| {
+            ["", "-wal", "-shm", "-journal"]
+                .map(|ending| file.parent().child(&format!("{}{ending}", file.name())))
+        });
+        files.chain([self.lease_folder()]).collect()
+    }
+
+    /// Where managed tables go unless their schema or their catalog has a place of its own.
     pub fn managed_root(&self) -> Location {
         self.root.child("managed")
     }
@@ -101,6 +142,17 @@ impl Catalog {
         location
             .below(&self.root)
             .map_or_else(|| location.url(), |name| LogPath::relative(name).as_str().to_owned())
+    }
+
+    /// One statement, as a transaction. Returns the number of rows changed.
+    async fn change(&self, query: database::Query<'_>) -> Result<u64> {
+        let mut session = self.database.write().await?;
+        let changed = session.execute(query).await?;
+        session.commit().await.map(|()| changed)
+    }
+
+    fn decode_optional(&self, row: &Row, column: &str) -> Result<Option<Location>> {
+        row.optional_text(column)?.map(|_| self.decode(row, column)).transpose()
     }
 
     fn decode(&self, row: &Row, column: &str) -> Result<Location> {

@@ -5,7 +5,7 @@ use super::{Catalog, TableEntry, TableKind};
 use crate::clock::Millis;
 use crate::copy::Progress;
 use crate::delta::{Direction, Version};
-use crate::error::Result;
+use crate::error::{ErrorClass, Result};
 use crate::storage::Location;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -113,7 +113,20 @@ impl Catalog {
     pub async fn start_move(&self, new: &Move, after: Option<&Move>) -> Result<bool> {
         let mut session = self.database.write().await?;
         let table = self.table_by_id_in(&mut session, &new.table_id).await?;
-        let last = self.moves_of_in(&mut session, &new.table_id).await?.pop();
+        let mut moves = self.moves_of_in(&mut session, &new.table_id).await?;
+        // A window that was made longer does not bring back a location that upkeep has begun to empty.
+        if let Some(left) = moves
+            .iter()
+            .rfind(|moved| moved.source == new.destination && matches!(moved.phase, Phase::Done { .. }))
+            && self.is_abandoned(&mut session, &left.id).await?
+        {
+            let message = format!(
+                "{} was emptied when its rollback window ended. Use DEEP CLONE with a LOCATION.",
+                left.source
+            );
+            return Err(ErrorClass::UnsetManagedFailed.error(message).because("TIME_WINDOW_EXCEEDED"));
+        }
+        let last = moves.pop();
         let unchanged = last.as_ref().map(|last| &last.id) == after.map(|after| &after.id)
             && last.is_none_or(|last| !last.phase.is_active())
             && table.is_some_and(|table| table.location == new.source);
@@ -145,6 +158,11 @@ impl Catalog {
                     .bind(self.encode(&changed.destination));
                 session.execute(switch.bind(&changed.table_id)).await?;
                 self.transfer_holds(&mut session, &changed.source, &changed.destination).await?;
+                if changed.direction == Direction::ToManaged
+                    && let Some(table) = self.table_by_id_in(&mut session, &changed.table_id).await?
+                {
+                    self.enable_optimization_by_default(&mut session, &table).await?;
+                }
             }
         }
         session.commit().await.map(|()| changed)

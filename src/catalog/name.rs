@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use crate::error::{Result, bail};
+use crate::delta::schema::quote;
+use crate::error::{Error, Result, bail, error};
 
 const LONGEST_NAME: usize = 255;
 
@@ -21,6 +22,10 @@ pub(crate) struct TableName {
 impl SchemaName {
     pub fn new(catalog: &str, schema: &str) -> Self {
         Self { catalog: catalog.to_lowercase(), schema: schema.to_lowercase() }
+    }
+
+    pub fn not_found(&self) -> Error {
+        error!(SchemaNotFound, "There is no schema {self}. SHOW SCHEMAS lists them.")
     }
 
     pub fn table(&self, table: &str) -> TableName {
@@ -46,13 +51,6 @@ pub(super) fn check_new(name: &str) -> Result<()> {
         );
     }
     Ok(())
-}
-
-/// An identifier as SQL reads it back.
-pub(crate) fn quote(name: &str) -> String {
-    let plain =
-        name.chars().all(|c| c.is_alphanumeric() || c == '_') && name.starts_with(|c: char| !c.is_numeric());
-    if plain { name.to_owned() } else { format!("`{}`", name.replace('`', "``")) }
 }
 
 impl fmt::Display for SchemaName {

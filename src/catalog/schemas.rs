@@ -1,9 +1,9 @@
 //! Schemas, and where their managed tables go.
 
 use super::database::{Row, Session};
-use super::{Catalog, SchemaName, name};
+use super::{Catalog, SchemaName, Securable, catalog_not_found, name};
 use crate::clock::Millis;
-use crate::error::{Result, bail, error};
+use crate::error::{Result, bail};
 use crate::storage::Location;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -24,14 +24,14 @@ impl Catalog {
         }
         let mut session = self.database.write().await?;
         let schemas = self.schemas_in(&mut session).await?;
-        if !schemas.iter().any(|schema| schema.name.catalog == name.catalog) {
-            bail!(SchemaNotFound, "There is no catalog {}. The warehouse's catalog is main.", name.catalog);
+        if self.catalogs_in(&mut session).await?.iter().all(|catalog| catalog.name != name.catalog) {
+            return Err(catalog_not_found(&name.catalog));
         }
         if schemas.iter().any(|schema| schema.name == *name) {
             bail!(SchemaAlreadyExists, "The schema {name} exists already. Add IF NOT EXISTS to allow that.");
         }
         if let Some(location) = managed_location {
-            self.check_no_table_near(&mut session, location).await?;
+            self.check_managed_root(&mut session, location).await?;
         }
         let insert = sqlx::query("INSERT INTO schemas VALUES ($1, $2, $3, $4, $5, $6)")
             .bind(&name.catalog)
@@ -39,6 +39,57 @@ impl Catalog {
         let location = managed_location.as_ref().map(|location| self.encode(location));
         session.execute(insert.bind(location).bind(comment.clone()).bind(owner).bind(*created_at)).await?;
         session.commit().await
+    }
+
+    pub async fn drop_schema(&self, name: &SchemaName, cascade: bool, now: Millis) -> Result<()> {
+        if *name == SchemaName::default() {
+            bail!(InvalidArgument, "Every session starts in the schema {name}, so it cannot be dropped.");
+        }
+        let mut session = self.database.write().await?;
+        self.drop_schema_in(&mut session, name, cascade, now).await?;
+        session.commit().await
+    }
+
+    /// Its tables can be brought back into a new schema of the same name.
+    pub(super) async fn drop_schema_in(
+        &self,
+        session: &mut Session<'_>,
+        name: &SchemaName,
+        cascade: bool,
+        now: Millis,
+    ) -> Result<()> {
+        self.schema_in(session, name).await?;
+        let select = sqlx::query(
+            "SELECT * FROM tables WHERE catalog_name = $1 AND schema_name = $2 AND dropped_at IS NULL",
+        );
+        let tables = self.select_tables(session, select.bind(&name.catalog).bind(&name.schema)).await?;
+        let views: Vec<_> =
+            self.views_in(session).await?.into_iter().filter(|view| view.name.schema == *name).collect();
+        let first = tables.iter().map(|table| &table.name).chain(views.iter().map(|view| &view.name)).min();
+        if let Some(first) = first.filter(|_| !cascade) {
+            bail!(NotEmpty, "The schema {name} holds {first}. Drop what is in it first, or add CASCADE.");
+        }
+        for table in &tables {
+            self.drop_table_in(session, table, now).await?;
+        }
+        for view in &views {
+            self.drop_view_in(session, view).await?;
+        }
+        let delete = sqlx::query("DELETE FROM schemas WHERE catalog_name = $1 AND schema_name = $2");
+        session.execute(delete.bind(&name.catalog).bind(&name.schema)).await?;
+        self.forget_securable(session, &Securable::Schema(name.clone())).await
+    }
+
+    /// Several schemas may share a managed location, but it may neither lie in a table nor hold an external one.
+    pub(super) async fn check_managed_root(
+        &self,
+        session: &mut Session<'_>,
+        location: &Location,
+    ) -> Result<()> {
+        match self.managed_roots(session).await?.contains(location) {
+            true => Ok(()),
+            false => self.check_no_table_near(session, location).await,
+        }
     }
 
     /// In the order of their names.
@@ -57,14 +108,10 @@ impl Catalog {
     ) -> Result<SchemaEntry> {
         let select = sqlx::query("SELECT * FROM schemas WHERE catalog_name = $1 AND schema_name = $2");
         let row = session.one(select.bind(&name.catalog).bind(&name.schema)).await?;
-        self.schema_entry(
-            &row.ok_or_else(|| {
-                error!(SchemaNotFound, "There is no schema {name}. SHOW SCHEMAS lists them.")
-            })?,
-        )
+        self.schema_entry(&row.ok_or_else(|| name.not_found())?)
     }
 
-    async fn schemas_in(&self, session: &mut Session<'_>) -> Result<Vec<SchemaEntry>> {
+    pub(super) async fn schemas_in(&self, session: &mut Session<'_>) -> Result<Vec<SchemaEntry>> {
         let rows = session.all(sqlx::query("SELECT * FROM schemas")).await?;
         let mut schemas = rows.iter().map(|row| self.schema_entry(row)).collect::<Result<Vec<_>>>()?;
         schemas.sort_by(|a, b| a.name.cmp(&b.name));
@@ -75,15 +122,15 @@ impl Catalog {
     pub(super) async fn managed_roots(&self, session: &mut Session<'_>) -> Result<Vec<Location>> {
         let schemas =
             self.schemas_in(session).await?.into_iter().filter_map(|schema| schema.managed_location);
-        Ok(schemas.chain([self.managed_root()]).collect())
+        let catalogs =
+            self.catalogs_in(session).await?.into_iter().filter_map(|catalog| catalog.managed_location);
+        Ok(schemas.chain(catalogs).chain([self.managed_root()]).collect())
     }
 
     fn schema_entry(&self, row: &Row) -> Result<SchemaEntry> {
-        let managed_location =
-            row.optional_text("managed_location")?.map(|_| self.decode(row, "managed_location"));
         Ok(SchemaEntry {
             name: SchemaName::new(&row.text("catalog_name")?, &row.text("schema_name")?),
-            managed_location: managed_location.transpose()?,
+            managed_location: self.decode_optional(row, "managed_location")?,
             comment: row.optional_text("comment")?,
             owner: row.text("owner")?,
             created_at: row.number("created_at")?,

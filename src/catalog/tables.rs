@@ -3,7 +3,7 @@
 use uuid::Uuid;
 
 use super::database::{Query, Row, Session, damaged};
-use super::{Catalog, Move, Phase, SchemaName, TableName, name};
+use super::{Catalog, Move, Phase, TableName, name};
 use crate::clock::Millis;
 use crate::error::{Error, Result, bail, error};
 use crate::storage::Location;
@@ -111,10 +111,7 @@ impl Catalog {
         let TableEntry { id, name, kind, location, owner, created_at } = entry;
         name::check_new(&name.table)?;
         let mut session = self.database.write().await?;
-        self.schema_in(&mut session, &name.schema).await?;
-        if self.table_in(&mut session, name).await?.is_some() {
-            return Err(name.already_exists());
-        }
+        self.check_name_is_free(&mut session, name).await?;
         self.check_no_table_near(&mut session, location).await?;
         self.forget_dropped_at(&mut session, location).await?;
         let insert = sqlx::query("INSERT INTO tables VALUES ($1, $2, $3, $4, $5, $6, $7, $8, NULL)").bind(id);
@@ -134,10 +131,12 @@ impl Catalog {
     pub async fn rename(&self, table: &TableEntry, to: &TableName) -> Result<()> {
         name::check_new(&to.table)?;
         let mut session = self.database.write().await?;
-        self.schema_in(&mut session, &to.schema).await?;
-        if self.table_in(&mut session, to).await?.is_some() {
-            bail!(TableAlreadyExists, "The table {to} exists already. Choose another name.");
-        }
+        self.check_name_is_free(&mut session, to).await.map_err(|error| match error.class() {
+            crate::ErrorClass::TableAlreadyExists => {
+                error!(TableAlreadyExists, "{to} exists already. Choose another name.")
+            }
+            _ => error,
+        })?;
         let update = sqlx::query(
             "UPDATE tables SET catalog_name = $2, schema_name = $3, table_name = $4 WHERE id = $1 AND dropped_at IS NULL",
         );
@@ -157,6 +156,12 @@ impl Catalog {
             bail!(
                 LocationOverlap,
                 "{location} is or holds {root}, where managed tables are kept. Choose another location."
+            );
+        }
+        if let Some(file) = self.own_files().iter().find(|file| file.overlaps(location)) {
+            bail!(
+                LocationOverlap,
+                "{location} overlaps {file}, which the catalog needs. Choose another location."
             );
         }
         Ok(if roots.iter().any(|root| root.contains(location)) {
@@ -213,10 +218,11 @@ impl Catalog {
     }
 
     async fn new_managed_location_in(&self, session: &mut Session<'_>, name: &TableName) -> Result<Location> {
-        let root = self
-            .schema_in(session, &name.schema)
-            .await?
-            .managed_location
+        let of_schema = self.schema_in(session, &name.schema).await?.managed_location;
+        let catalog =
+            self.catalogs_in(session).await?.into_iter().find(|catalog| catalog.name == name.schema.catalog);
+        let root = of_schema
+            .or(catalog.and_then(|catalog| catalog.managed_location))
             .unwrap_or_else(|| self.managed_root());
         // The name in the folder is only for people who have lost the catalog.
         let label = |part: &str| {
@@ -245,7 +251,11 @@ impl Catalog {
         Ok(self.select_tables(session, select).await?.pop())
     }
 
-    async fn select_tables(&self, session: &mut Session<'_>, select: Query<'_>) -> Result<Vec<TableEntry>> {
+    pub(super) async fn select_tables(
+        &self,
+        session: &mut Session<'_>,
+        select: Query<'_>,
+    ) -> Result<Vec<TableEntry>> {
         session.all(select).await?.iter().map(|row| self.table_entry(row)).collect()
     }
 
@@ -254,8 +264,7 @@ impl Catalog {
         let kinds = [TableKind::Managed, TableKind::External];
         Ok(TableEntry {
             id: row.text("id")?,
-            name: SchemaName::new(&row.text("catalog_name")?, &row.text("schema_name")?)
-                .table(&row.text("table_name")?),
+            name: row.table_name()?,
             kind: kinds.into_iter().find(|known| known.as_str() == kind).ok_or_else(|| damaged(&kind))?,
             location: self.decode(row, "location")?,
             owner: row.text("owner")?,

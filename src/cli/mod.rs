@@ -2,6 +2,7 @@
 
 mod input;
 mod json;
+mod maintain;
 mod output;
 mod progress;
 mod shell;
@@ -11,7 +12,7 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, FromArgMatches, Parser};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use lakeshift::datafusion::prelude::SessionContext;
 use lakeshift::{Script, SessionExt, Warehouse};
 use tokio::runtime::Runtime;
@@ -35,15 +36,19 @@ const STACK: usize = 256 << 20;
 #[command(version)]
 struct Flags {
     /// The folder or URL for managed tables, made on first use [default: ./lakeshift-warehouse]
-    #[arg(long, value_name = "DIR", env = "LAKESHIFT_WAREHOUSE")]
+    #[arg(long, value_name = "DIR", env = "LAKESHIFT_WAREHOUSE", global = true)]
     warehouse: Option<String>,
 
     /// A postgres:// URL or an SQLite file [default: catalog.db in the warehouse]
-    #[arg(long, value_name = "URL", env = "LAKESHIFT_CATALOG", hide_env_values = true)]
+    #[arg(long, value_name = "URL", env = "LAKESHIFT_CATALOG", hide_env_values = true, global = true)]
     catalog: Option<String>,
 
+    /// The principal that statements run as. It is believed, not checked [default: $USER]
+    #[arg(long, value_name = "NAME", env = "LAKESHIFT_USER", global = true)]
+    user: Option<String>,
+
     /// How results are printed
-    #[arg(long, value_enum, ignore_case = true, default_value_t = Format::Table)]
+    #[arg(long, value_enum, ignore_case = true, default_value_t = Format::Table, global = true)]
     format: Format,
 
     /// Run these statements. May be repeated
@@ -53,6 +58,15 @@ struct Flags {
     /// Run the statements in this file. May be repeated, and runs in order with -c
     #[arg(short, long, value_name = "FILE")]
     file: Vec<PathBuf>,
+
+    #[command(subcommand)]
+    task: Option<Task>,
+}
+
+#[derive(Subcommand)]
+enum Task {
+    /// Compact, checkpoint and vacuum managed tables, and empty the locations that tables have left
+    Maintain(maintain::Flags),
 }
 
 enum Failure {
@@ -112,7 +126,14 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn run(flags: Flags, scripts: Vec<String>) -> Result<(), Failure> {
+fn run(mut flags: Flags, scripts: Vec<String>) -> Result<(), Failure> {
+    match flags.task.take() {
+        Some(_) if !scripts.is_empty() => {
+            return Err(Failure::Message("-c and -f do not go with a command. Run them separately.".into()));
+        }
+        Some(Task::Maintain(options)) => return maintain::run(&Runner::new(flags)?, options),
+        None => {}
+    }
     let runner = Runner::new(flags)?;
     if scripts.is_empty() && io::stdin().is_terminal() {
         return shell::run(&runner);
@@ -134,7 +155,7 @@ struct Runner {
 }
 
 impl Runner {
-    fn new(Flags { warehouse, catalog, format, .. }: Flags) -> Result<Self, Failure> {
+    fn new(Flags { warehouse, catalog, user, format, .. }: Flags) -> Result<Self, Failure> {
         let runtime =
             tokio::runtime::Builder::new_multi_thread().thread_stack_size(STACK / 4).enable_all().build();
         let runtime = runtime.map_err(|error| Failure::Message(format!("Cannot start: {error}.")))?;
@@ -145,6 +166,9 @@ impl Runner {
         }
         if let Some(catalog) = &catalog {
             builder = builder.catalog(catalog);
+        }
+        if let Some(user) = &user {
+            builder = builder.user(user);
         }
         let (warehouse, context) = (runtime.block_on(builder.open())?, SessionContext::new());
         runtime.block_on(context.install_lakeshift(warehouse.clone()))?;

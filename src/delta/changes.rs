@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, FieldRef};
 
 use super::action::{Cdc, Remove};
-use super::reshape::{Matching, reshape};
+
 use super::schema::ColumnMapping;
 use super::{Action, Add, CommitInfo, Definition, DeletionVector, Snapshot, Version};
 use crate::clock::Millis;
@@ -152,11 +152,10 @@ impl Snapshot {
     fn check_compatible(&self, earlier: &Definition, changed_at: Version) -> Result<()> {
         let (old, new) = (earlier.schema()?, self.definition.schema()?);
         let survives = |column: &super::schema::Column| {
-            let nothing = arrow::array::new_empty_array(column.physical.data_type());
             new.columns.iter().any(|other| {
                 other.physical.name() == column.physical.name()
                     && other.is_partition == column.is_partition
-                    && reshape(&nothing, other.physical.data_type(), Matching::Name).is_ok()
+                    && holds_all_of(other.physical.data_type(), column.physical.data_type())
             })
         };
         if old.columns.iter().all(survives)
@@ -170,6 +169,35 @@ impl Snapshot {
             self.root(),
             self.version
         )))
+    }
+}
+
+/// Whether every value of the type `old` is the same value in `new`, as after a new field or a widening.
+fn holds_all_of(new: &DataType, old: &DataType) -> bool {
+    use DataType::{
+        Date32, Decimal128, Float32, Float64, Int8, Int16, Int32, Int64, List, Map, Null, Struct, Timestamp,
+    };
+
+    // The most digits before and after the point.
+    let digits = |number: &DataType| match number {
+        Int8 => Some((3, 0)),
+        Int16 => Some((5, 0)),
+        Int32 => Some((10, 0)),
+        Int64 => Some((19, 0)),
+        Decimal128(precision, scale) => Some((i16::from(*precision) - i16::from(*scale), *scale)),
+        _ => None,
+    };
+    match (new, old) {
+        (Struct(new), Struct(old)) => old.iter().all(|old| {
+            new.find(old.name()).is_some_and(|(_, new)| holds_all_of(new.data_type(), old.data_type()))
+        }),
+        (List(new), List(old)) | (Map(new, _), Map(old, _)) => holds_all_of(new.data_type(), old.data_type()),
+        (_, Null) | (Float64, Int8 | Int16 | Int32 | Float32) | (Timestamp(_, None), Date32) => true,
+        _ if new.is_integer() && !old.is_integer() => false,
+        _ => {
+            new == old
+                || digits(new).zip(digits(old)).is_some_and(|(new, old)| new.0 >= old.0 && new.1 >= old.1)
+        }
     }
 }
 

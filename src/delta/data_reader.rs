@@ -18,7 +18,7 @@ use super::reshape::{Matching, reshape};
 use super::schema::{Column, ColumnMapping};
 use super::stats::partition_values;
 use super::{Add, Log};
-use crate::error::{Result, bail};
+use crate::error::{Error, ErrorClass, Result, bail};
 use crate::storage::Location;
 
 const BATCH_SIZE: usize = 8192;
@@ -88,8 +88,14 @@ impl DataFile {
                 None => Ok(RoaringTreemap::new()),
             }
         };
-        let (parquet, deleted) =
-            futures::try_join!(ParquetFile::open(&log.storage, &location, add.size), deleted)?;
+        let opened = futures::try_join!(ParquetFile::open(&log.storage, &location, add.size), deleted);
+        let (parquet, deleted) = opened.map_err(|error| match error.class() {
+            _ if add.path.is_absolute() => explain_broken_clone(error, &log.root),
+            ErrorClass::FileNotFound => {
+                error.note("If this is an old version, VACUUM has removed it. Read a newer one.")
+            }
+            _ => error,
+        })?;
         if deleted.max().is_some_and(|last| last as i64 >= parquet.metadata().file_metadata().num_rows()) {
             bail!(DamagedFile, "The deletion vector of {location} names rows that the file does not have.");
         }
@@ -222,6 +228,17 @@ impl DataFile {
             RowSelection::from_consecutive_ranges(selected.into_iter(), (start - skipped) as usize),
             positions.into_iter().flatten(),
         )
+    }
+}
+
+/// Adds the likely cause and the remedy, if a file is missing that the table at `clone` reads elsewhere.
+pub(crate) fn explain_broken_clone(error: Error, clone: &Location) -> Error {
+    match error.class() {
+        ErrorClass::FileNotFound => error.note(format_args!(
+            "The table at {clone} is a shallow clone, and reads its source's files. Another engine's VACUUM knows \
+             nothing of clones. Restore the file, or clone the source again with CREATE OR REPLACE TABLE … CLONE."
+        )),
+        _ => error,
     }
 }
 

@@ -32,7 +32,7 @@ pub(crate) mod stats;
 
 pub(crate) use self::action::{Action, Add, Cdc, CommitInfo, Domain, Format, Metadata, StringMap, Txn};
 pub(crate) use self::commit::{Commit, Parent};
-pub(crate) use self::data_reader::{DataFile, Output};
+pub(crate) use self::data_reader::{DataFile, Output, explain_broken_clone};
 pub(crate) use self::data_writer::{DataWriter, empty_as_null};
 pub(crate) use self::definition::{Definition, Rows};
 pub(crate) use self::deletion_vector::{DeletionVector, VectorFile, VectorLengths};

@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::clock::{DAY, HOUR, Millis, SECOND};
+use crate::clock::{DAY, Millis, display_span, parse_span};
 use crate::error::{Result, bail};
 
 pub(crate) const APPEND_ONLY: &str = "delta.appendOnly";
@@ -144,7 +144,7 @@ impl Properties {
 
     /// A retention that cannot be read is an error, since a default could delete what the owner meant to keep.
     fn interval(&self, key: &str, default: Millis) -> Result<Millis> {
-        match self.text(key).map(|text| (text, parse_interval(text))) {
+        match self.text(key).map(|text| (text, parse_span(text))) {
             None => Ok(default),
             Some((_, Some(span))) => Ok(span),
             Some((text, None)) => {
@@ -231,9 +231,9 @@ pub(crate) fn validate(key: &str, value: &str) -> Result<String> {
             format!("a whole number from {least} to {most}"),
         ),
         // The kernel takes only this spelling, and would fall back to its default for another.
-        Kind::Interval => {
-            parse_interval(trimmed).map(spell_interval).ok_or("an interval such as '7 days'".to_owned())
-        }
+        Kind::Interval => parse_span(trimmed)
+            .map(|span| format!("interval {}", display_span(span)))
+            .ok_or("an interval such as '7 days'".to_owned()),
         Kind::Text if *key == "delta.targetFileSize" => {
             valid_if(parse_size(trimmed).is_some(), "a size such as '128mb'".to_owned())
         }
@@ -251,32 +251,6 @@ pub(crate) fn validate(key: &str, value: &str) -> Result<String> {
     }
 }
 
-const UNITS: [(&str, Millis); 6] = [
-    ("week", 7 * DAY),
-    ("day", DAY),
-    ("hour", HOUR),
-    ("minute", 60 * SECOND),
-    ("second", SECOND),
-    ("millisecond", 1),
-];
-
-fn parse_interval(text: &str) -> Option<Millis> {
-    let text = text.trim().to_ascii_lowercase();
-    let words: Vec<_> = text.strip_prefix("interval").unwrap_or(&text).split_whitespace().collect();
-    let spans = words.chunks(2).map(|pair| {
-        let (_, unit) = UNITS
-            .iter()
-            .find(|(name, _)| Some(*name) == pair.get(1).map(|unit| unit.trim_end_matches('s')))?;
-        unit.checked_mul(pair[0].parse::<u32>().ok()?.into())
-    });
-    spans.reduce(|sum, span| sum?.checked_add(span?))?
-}
-
-fn spell_interval(span: Millis) -> String {
-    let (name, unit) = UNITS[1..].iter().find(|(_, unit)| span % unit == 0).copied().unwrap_or(UNITS[5]);
-    format!("interval {} {name}s", span / unit)
-}
-
 fn parse_size(text: &str) -> Option<u64> {
     let text = text.trim().to_ascii_lowercase();
     let text = text.trim_end_matches('b');
@@ -288,16 +262,6 @@ fn parse_size(text: &str) -> Option<u64> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn intervals_are_read_as_spark_writes_them() {
-        assert_eq!(parse_interval("interval 1 week"), Some(7 * DAY));
-        assert_eq!(parse_interval("2 Days 3 HOURS"), Some(2 * DAY + 3 * HOUR));
-        for bad in ["", "interval", "7", "-1 days", "1 month", "days 1"] {
-            assert_eq!(parse_interval(bad), None, "{bad}");
-        }
-        assert_eq!(spell_interval(2 * DAY + 3 * HOUR), "interval 51 hours");
-    }
 
     #[test]
     fn sizes_take_a_unit_or_none() {

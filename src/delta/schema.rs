@@ -145,6 +145,13 @@ pub(crate) fn same_name(a: &str, b: &str) -> bool {
     a == b || a.to_lowercase() == b.to_lowercase()
 }
 
+/// An identifier as SQL reads it back.
+pub(crate) fn quote(name: &str) -> String {
+    let plain =
+        name.chars().all(|c| c.is_alphanumeric() || c == '_') && name.starts_with(|c: char| !c.is_numeric());
+    if plain { name.to_owned() } else { format!("`{}`", name.replace('`', "``")) }
+}
+
 pub(crate) fn from_json(text: &str) -> Result<StructType> {
     let text = if text.is_empty() { r#"{"type":"struct","fields":[]}"# } else { text };
     serde_json::from_str(text)
@@ -342,7 +349,7 @@ pub(crate) fn type_name(data_type: &DataType) -> String {
         DataType::Struct(fields) => {
             let fields: Vec<_> = fields
                 .fields()
-                .map(|field| format!("{}:{}", field.name, type_name(&field.data_type)))
+                .map(|field| format!("{}:{}", quote(&field.name), type_name(&field.data_type)))
                 .collect();
             format!("struct<{}>", fields.join(","))
         }

@@ -232,6 +232,11 @@ impl Snapshot {
         self.definition.properties()
     }
 
+    /// How many commits a reader replays on top of the checkpoint, or from the start.
+    pub fn commits_since_checkpoint(&self) -> u64 {
+        self.commits.len() as u64
+    }
+
     /// The live files.
     pub fn files(&self) -> FileReplay {
         FileReplay::new(self, Wanted::LiveFiles)

@@ -10,6 +10,7 @@ use crate::catalog::{TableKind, TableName};
 use crate::delta::Direction;
 use crate::error::Result;
 use crate::sql::{AlterAction, AlterTable};
+use crate::storage::Location;
 use crate::table::Table;
 use crate::warehouse::alter::Alteration;
 use crate::warehouse::relocate::Moved;
@@ -39,12 +40,8 @@ impl Planner<'_> {
                     .plan(None)
             }
             AlterAction::Rename(to) => {
-                let (from, mut to) = (self.table_name(&name).await?, to);
-                // As in Spark, a name without a schema stays in the table's own.
-                if to.0.len() == 1 {
-                    to.0.splice(..0, [from.schema.catalog.clone(), from.schema.schema.clone()]);
-                }
-                let (to, lake) = (self.table_name(&to).await?, warehouse.lake);
+                let (from, lake) = (self.table_name(&name).await?, warehouse.lake);
+                let (_, to) = self.renaming(&name, &to).await?;
                 Command::new("RenameTable", format!("{from} to {to}"), &[], async move {
                     lake.catalog.rename(&Table::entry(&lake, &from).await?, &to).await.map(|()| Vec::new())
                 })
@@ -82,9 +79,19 @@ impl Planner<'_> {
         ];
         let (warehouse, details) = (self.warehouse(), name.to_string());
         let work = async move {
+            let source = Table::entry(&warehouse.lake, &name).await?.location;
             let Moved { changed, location, version, copied } = warehouse.relocate(&name, direction).await?;
             let kind = TableKind::from(direction).as_str();
-            let message = if changed {
+            let message = if changed && source.origin() != location.origin() {
+                let store = |at: &Location| {
+                    if at.is_local() { "the local disk".to_owned() } else { at.origin().to_owned() }
+                };
+                format!(
+                    "The table is now {kind}. It left {} for {}, and transfer between stores, buckets or regions may cost money.",
+                    store(&source),
+                    store(&location)
+                )
+            } else if changed {
                 format!("The table is now {kind}.")
             } else {
                 format!("The table is already {kind}; nothing changed.")

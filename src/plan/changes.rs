@@ -31,7 +31,9 @@ impl Planner<'_> {
                 "table_changes takes a table, a first version or time, and at most a last one."
             );
         }
-        let table = self.open(&self.delta_ref(&sql::parse_name(name)?).await?).await?;
+        let name = sql::parse_name(name)?;
+        self.may_read(&name).await?;
+        let table = self.open(&self.delta_ref(&name).await?).await?;
         let to = match to.first() {
             Some(to) => Some(self.version_or_time(to.clone()).await?),
             None => None,

@@ -92,11 +92,15 @@ impl Planner<'_> {
         mode: CreateMode,
         ambiguous: ErrorClass,
     ) -> Result<Target> {
-        if let Resolved::Host(_, _) = self.resolve(name).await? {
-            bail!(
+        match self.resolve(name).await? {
+            Resolved::Host(_, _) => bail!(
                 TableAlreadyExists,
                 "This session has a table {name} of its own, which would hide the new one. Give the full name."
-            );
+            ),
+            Resolved::View(view) => {
+                bail!(TableAlreadyExists, "{} is a view. Drop it first, or choose another name.", view.name)
+            }
+            _ => {}
         }
         let (table, location) =
             (self.delta_ref(name).await?, location.as_deref().map(Location::parse).transpose()?);
@@ -110,10 +114,13 @@ impl Planner<'_> {
         }
     }
 
+    /// Only after analysis do the branches of a `UNION` or a `CASE` have their common type.
+    pub(super) fn analyzed(&self, query: LogicalPlan) -> Result<LogicalPlan> {
+        Ok(self.host.analyzer().execute_and_check(query, self.host.config_options(), |_, _| {})?)
+    }
+
     fn columns_of(&self, query: &LogicalPlan) -> Result<StructType> {
-        // Only after analysis do the branches of a UNION or a CASE have their common type.
-        let analyzed =
-            self.host.analyzer().execute_and_check(query.clone(), self.host.config_options(), |_, _| {})?;
+        let analyzed = self.analyzed(query.clone())?;
         let fields =
             analyzed.schema().fields().iter().map(|field| match schema::from_arrow(field.data_type()) {
                 Some(data_type) => Ok(StructField::nullable(field.name(), data_type)),

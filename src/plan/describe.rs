@@ -1,93 +1,205 @@
-//! `DESCRIBE`, `DESCRIBE HISTORY` and `DESCRIBE DETAIL`.
+//! `DESCRIBE` of a table or a view, and the `SHOW` statements that are about one.
+
+use std::fmt::Display;
 
 use arrow::datatypes::DataType::{self, Boolean, Int32, Int64, Utf8};
-use arrow::datatypes::Field;
+use arrow::datatypes::{Field, FieldRef};
 use datafusion::logical_expr::LogicalPlan;
 use serde_json::{Map, Value, json};
 
 use super::names::Resolved;
 use super::node::{Rows, time_type};
-use super::{Command, Planner};
-use crate::catalog::TableKind;
+use super::{Command, Planner, definition};
+use crate::catalog::{TableKind, ViewEntry};
 use crate::clock;
+use crate::delta::properties::{FEATURE_PREFIX, MIN_READER_VERSION, MIN_WRITER_VERSION, stored_key};
 use crate::delta::schema::{self, Column, field_text};
-use crate::delta::{Access, HistoryEntry};
+use crate::delta::{Access, Definition, HistoryEntry};
 use crate::error::Result;
 use crate::sql::{Describe, Subject};
 use crate::table::Table;
 use crate::warehouse::describe::{self, Detail};
 
-const COLUMNS: &[(&str, DataType)] = &[("col_name", Utf8), ("data_type", Utf8), ("comment", Utf8)];
+/// Absent facts are left out.
+type Facts = Vec<(&'static str, Option<String>)>;
 
-impl Planner<'_> {
-    pub(super) async fn describe(&mut self, Describe { name, subject }: Describe) -> Result<LogicalPlan> {
-        if let (Resolved::Host(_, provider), Subject::Columns { .. }) = (self.resolve(&name).await?, subject)
-        {
-            let type_name = |data_type| {
-                schema::from_arrow(data_type)
-                    .as_ref()
-                    .map_or_else(|| data_type.to_string(), schema::type_name)
-            };
-            let fields = provider.schema().fields().clone();
-            let rows = fields
-                .iter()
-                .map(|field| json!([field.name(), type_name(field.data_type()), null]))
-                .collect();
-            return Command::new("DescribeTable", &name, COLUMNS, async { Ok(rows) }).plan(None);
-        }
-        let table = self.open(&self.delta_ref(&name).await?).await?;
-        table.check(Access::Read)?;
-        let details = table.to_string();
-        match subject {
-            Subject::Columns { extended } => {
-                Command::new("DescribeTable", details, COLUMNS, async move { columns(&table, extended) })
+#[derive(Default)]
+pub(super) struct ColumnFacts {
+    pub name: String,
+    pub data_type: String,
+    pub nullable: bool,
+    pub comment: Option<String>,
+    pub default: Option<String>,
+    pub generated: Option<String>,
+    pub partition_index: Option<usize>,
+}
+
+impl ColumnFacts {
+    pub fn of_table(definition: &Definition) -> Result<Vec<Self>> {
+        let schema = definition.schema()?;
+        let facts = |(index, Column { field, .. }): (usize, &Column)| {
+            let text = |key| field_text(field, key).map(str::to_owned);
+            Self {
+                name: field.name.clone(),
+                data_type: text(schema::CHAR_TYPE).unwrap_or_else(|| schema::type_name(&field.data_type)),
+                nullable: field.nullable,
+                comment: text(schema::COMMENT),
+                default: text(schema::DEFAULT),
+                generated: text(schema::GENERATED),
+                partition_index: schema.partitions.iter().position(|partition| *partition == index),
             }
-            Subject::History { limit } => history(table, limit.map_or(usize::MAX, |limit| limit as usize)),
-            Subject::Detail => detail(table),
-        }
-        .plan(None)
+        };
+        Ok(schema.columns.iter().enumerate().map(facts).collect())
+    }
+
+    fn of_result(name: &str, data_type: &DataType) -> Self {
+        let data_type =
+            schema::from_arrow(data_type).as_ref().map_or_else(|| data_type.to_string(), schema::type_name);
+        Self { name: name.to_owned(), data_type, nullable: true, ..Self::default() }
     }
 }
 
-fn columns(table: &Table, extended: bool) -> Result<Rows> {
-    let definition = &table.snapshot.definition;
-    let schema = definition.schema()?;
-    let row = |Column { field, .. }: &Column| {
-        let data_type = field_text(field, schema::CHAR_TYPE)
-            .map_or_else(|| schema::type_name(&field.data_type), str::to_owned);
-        json!([field.name, data_type, field_text(field, schema::COMMENT)])
+impl Planner<'_> {
+    pub(super) async fn describe(&mut self, Describe { name, subject }: Describe) -> Result<LogicalPlan> {
+        let about_columns = matches!(subject, Subject::Columns { .. } | Subject::ColumnNames);
+        let (columns, facts) = match self.resolve(&name).await? {
+            Resolved::Host(_, provider) if about_columns => {
+                let schema = provider.schema();
+                (
+                    schema
+                        .fields()
+                        .iter()
+                        .map(|field| ColumnFacts::of_result(field.name(), field.data_type()))
+                        .collect(),
+                    Vec::new(),
+                )
+            }
+            Resolved::System(table) if about_columns => (
+                table
+                    .columns()
+                    .iter()
+                    .map(|(name, data_type)| ColumnFacts::of_result(name, data_type))
+                    .collect(),
+                Vec::new(),
+            ),
+            Resolved::View(view) if about_columns => (self.view_columns(&view).await?, view_facts(&view)),
+            Resolved::View(view) if matches!(subject, Subject::Definition) => {
+                return create_statement(&view.name, definition::of_view(&view));
+            }
+            _ => {
+                let table = self.open(&self.delta_ref(&name).await?).await?;
+                table.check(Access::Read)?;
+                let facts = match subject {
+                    Subject::Columns { extended: true } => self.table_facts(&table).await?,
+                    Subject::Columns { extended: false } | Subject::ColumnNames => Vec::new(),
+                    Subject::History { limit } => {
+                        return history(table, limit.map_or(usize::MAX, |limit| limit as usize)).plan(None);
+                    }
+                    Subject::Detail => return detail(table).plan(None),
+                    Subject::Definition => return create_statement(&table, definition::of_table(&table)?),
+                    Subject::Properties { key } => return properties(&table, key).plan(None),
+                };
+                (ColumnFacts::of_table(&table.snapshot.definition)?, facts)
+            }
+        };
+        let Subject::Columns { extended } = subject else {
+            let rows = columns.iter().map(|column| json!([column.name])).collect();
+            return Command::new("ShowColumns", name, &[("col_name", Utf8)], async { Ok(rows) }).plan(None);
+        };
+        let rows = description(&columns, if extended { facts } else { Vec::new() });
+        let heading = ["col_name", "data_type", "comment"].map(|name| (name, Utf8));
+        Command::new("DescribeTable", name, &heading, async { Ok(rows) }).plan(None)
+    }
+
+    pub(super) async fn view_columns(&mut self, view: &ViewEntry) -> Result<Vec<ColumnFacts>> {
+        let rows = self.scan_view(view).await?;
+        let facts = |(index, field): (usize, &FieldRef)| ColumnFacts {
+            comment: view.columns.get(index).and_then(|(_, comment)| comment.clone()),
+            ..ColumnFacts::of_result(field.name(), field.data_type())
+        };
+        Ok(self.analyzed(rows)?.schema().fields().iter().enumerate().map(facts).collect())
+    }
+
+    async fn table_facts(&self, table: &Table) -> Result<Facts> {
+        let (entry, definition) = (table.entry.as_ref(), &table.snapshot.definition);
+        let kind = entry.map_or(TableKind::External, |entry| entry.kind);
+        let properties: Vec<_> =
+            definition.properties().iter().map(|(key, value)| format!("{key}={value}")).collect();
+        let optimization = match entry {
+            Some(entry) if kind == TableKind::Managed => {
+                self.directory().await?.describe_optimization(&entry.into())
+            }
+            _ => "DISABLE".to_owned(),
+        };
+        Ok(vec![
+            ("Catalog", entry.map(|entry| entry.name.schema.catalog.clone())),
+            ("Database", entry.map(|entry| entry.name.schema.schema.clone())),
+            ("Table", Some(entry.map_or_else(|| table.to_string(), |entry| entry.name.table.clone()))),
+            ("Created Time", entry.map(|entry| clock::display(entry.created_at))),
+            ("Type", Some(kind.as_str().to_owned())),
+            ("Comment", definition.metadata.description.clone()),
+            ("Location", Some(table.snapshot.root().to_string())),
+            ("Provider", Some("delta".to_owned())),
+            ("Owner", entry.map(|entry| entry.owner.clone())),
+            ("Is_managed_location", Some((kind == TableKind::Managed).to_string())),
+            ("Predictive Optimization", Some(optimization)),
+            ("Table Properties", Some(format!("[{}]", properties.join(",")))),
+        ])
+    }
+}
+
+fn view_facts(view: &ViewEntry) -> Facts {
+    vec![
+        ("Catalog", Some(view.name.schema.catalog.clone())),
+        ("Database", Some(view.name.schema.schema.clone())),
+        ("Table", Some(view.name.table.clone())),
+        ("Created Time", Some(clock::display(view.created_at))),
+        ("Type", Some("VIEW".to_owned())),
+        ("Comment", view.comment.clone()),
+        ("View Text", Some(view.query.clone())),
+        ("View Catalog and Namespace", Some(view.context.to_string())),
+        ("Owner", Some(view.owner.clone())),
+    ]
+}
+
+fn description(columns: &[ColumnFacts], facts: Facts) -> Rows {
+    let row = |column: &ColumnFacts| json!([column.name, column.data_type, column.comment]);
+    let mut rows: Rows = columns.iter().map(row).collect();
+    let mut partitions: Vec<_> = columns.iter().filter(|column| column.partition_index.is_some()).collect();
+    partitions.sort_by_key(|column| column.partition_index);
+    if !partitions.is_empty() {
+        rows.extend([
+            json!(["# Partition Information", "", ""]),
+            json!(["# col_name", "data_type", "comment"]),
+        ]);
+        rows.extend(partitions.into_iter().map(row));
+    }
+    if !facts.is_empty() {
+        rows.extend([json!(["", "", ""]), json!(["# Detailed Table Information", "", ""])]);
+        rows.extend(facts.into_iter().filter_map(|(name, value)| Some(json!([name, value?, ""]))));
+    }
+    rows
+}
+
+fn create_statement(name: &dyn Display, text: String) -> Result<LogicalPlan> {
+    Command::new("ShowCreateTable", name, &[("createtab_stmt", Utf8)], async move { Ok(vec![json!([text])]) })
+        .plan(None)
+}
+
+/// As in Spark, the protocol shows as properties too.
+fn properties(table: &Table, key: Option<String>) -> Command {
+    let Definition { protocol, metadata, .. } = &table.snapshot.definition;
+    let mut all = metadata.configuration.clone();
+    all.set(MIN_READER_VERSION, protocol.min_reader_version);
+    all.set(MIN_WRITER_VERSION, protocol.min_writer_version);
+    for feature in protocol.writer_features.iter().flatten() {
+        all.set(&format!("{FEATURE_PREFIX}{feature}"), "supported");
+    }
+    let rows = match key {
+        Some(key) => vec![json!([key, all.text(&stored_key(&key))])],
+        None => all.iter().map(|(key, value)| json!([key, value])).collect(),
     };
-    let mut rows: Rows = schema.columns.iter().map(row).collect();
-    let heading = |title: &str| [json!([title, "", ""]), json!(["# col_name", "data_type", "comment"])];
-    if !schema.partitions.is_empty() {
-        rows.extend(heading("# Partition Information"));
-        rows.extend(schema.partitions.iter().map(|index| row(&schema.columns[*index])));
-    }
-    if !extended {
-        return Ok(rows);
-    }
-    let entry = table.entry.as_ref();
-    let kind = entry.map_or(TableKind::External, |entry| entry.kind);
-    let properties: Vec<_> =
-        definition.properties().iter().map(|(key, value)| format!("{key}={value}")).collect();
-    let facts = [
-        ("Catalog", entry.map(|entry| entry.name.schema.catalog.clone())),
-        ("Database", entry.map(|entry| entry.name.schema.schema.clone())),
-        ("Table", Some(entry.map_or_else(|| table.to_string(), |entry| entry.name.table.clone()))),
-        ("Created Time", entry.map(|entry| clock::display(entry.created_at))),
-        ("Type", Some(kind.as_str().to_owned())),
-        ("Comment", definition.metadata.description.clone()),
-        ("Location", Some(table.snapshot.root().to_string())),
-        ("Provider", Some("delta".to_owned())),
-        ("Owner", entry.map(|entry| entry.owner.clone())),
-        ("Is_managed_location", Some((kind == TableKind::Managed).to_string())),
-        // lakeshift runs no upkeep by itself.
-        ("Predictive Optimization", Some("DISABLE".to_owned())),
-        ("Table Properties", Some(format!("[{}]", properties.join(",")))),
-    ];
-    rows.extend([json!(["", "", ""]), json!(["# Detailed Table Information", "", ""])]);
-    rows.extend(facts.into_iter().filter_map(|(name, value)| Some(json!([name, value?, ""]))));
-    Ok(rows)
+    Command::new("ShowTableProperties", table, &[("key", Utf8), ("value", Utf8)], async { Ok(rows) })
 }
 
 fn history(table: Table, limit: usize) -> Command {

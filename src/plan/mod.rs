@@ -1,24 +1,30 @@
 //! Statements to logical plans. Planning resolves names and reads logs, and changes nothing.
 
+mod access;
 mod alter;
 mod change;
 mod changes;
 mod clone;
 mod create;
+mod definition;
 mod describe;
 mod finder;
+mod govern;
+mod information;
 mod insert;
 mod names;
+mod namespaces;
 mod node;
 mod query;
 mod rows;
-mod schemas;
+mod show;
 mod spark;
 mod subquery;
 mod upkeep;
+mod views;
 
 use std::collections::HashMap;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use datafusion::execution::FunctionRegistry;
@@ -26,10 +32,11 @@ use datafusion::execution::session_state::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use tokio::sync::OnceCell;
 
 pub(crate) use self::node::{Command, CommandNode};
 use self::query::Relations;
-use crate::catalog::SchemaName;
+use crate::catalog::{Directory, SchemaName, ViewEntry};
 use crate::error::{Result, bail};
 use crate::sql::{self, Parsed, Spellings, Statement};
 use crate::table::{Table, TableRef};
@@ -60,37 +67,72 @@ struct Planner<'a> {
     queried: Vec<Table>,
     relations: Arc<Relations>,
     state: OnceLock<SessionState>,
+    /// The views whose queries are being planned, outermost first. `text` is the last one's.
+    within: Vec<ViewEntry>,
+    shared: Arc<Shared>,
+}
+
+/// What the planner of a statement shares with those of the views that it reads.
+#[derive(Default)]
+struct Shared {
+    directory: OnceCell<Arc<Directory>>,
+    view_uses: AtomicUsize,
+    /// Numbers the results that are held in memory as tables.
+    materialized: AtomicUsize,
+    /// Set while views are planned for their columns alone.
+    only_columns: AtomicBool,
 }
 
 pub(crate) async fn plan(host: &SessionState, scope: &Arc<Scope>, text: &str) -> Result<LogicalPlan> {
-    let Parsed { statement, spellings, relations: embedded } = sql::parse(text)?;
-    let (tables, queried, relations, state) = Default::default();
-    let mut planner =
-        Planner { host, scope, text, spellings, embedded: Vec::new(), tables, queried, relations, state };
-    for statement in embedded {
-        let plan = planner.statement(statement).await?;
-        planner.embedded.push(query::materialize(&plan, planner.embedded.len()).await?);
-    }
-    planner.statement(statement).await
+    Planner::new(host, scope, text).text_to_plan().await
 }
 
-impl Planner<'_> {
+impl<'a> Planner<'a> {
+    fn new(host: &'a SessionState, scope: &'a Arc<Scope>, text: &'a str) -> Self {
+        let (spellings, embedded, tables, queried, relations, state, within, shared) = Default::default();
+        Self { host, scope, text, spellings, embedded, tables, queried, relations, state, within, shared }
+    }
+
+    async fn text_to_plan(&mut self) -> Result<LogicalPlan> {
+        let Parsed { statement, spellings, relations } = sql::parse(self.text)?;
+        self.spellings = spellings;
+        for statement in relations {
+            let plan = self.statement(statement).await?;
+            let Some(CommandNode { command, .. }) = CommandNode::of(&plan) else {
+                bail!(Internal, "A statement inside a query was planned as something else.");
+            };
+            self.embedded.push(self.materialize(command, command.name().to_lowercase().into()).await?);
+        }
+        self.statement(statement).await
+    }
+
     fn statement(&mut self, statement: Statement) -> BoxFuture<'_, Result<LogicalPlan>> {
+        async move {
+            self.authorize(&statement).boxed().await?;
+            self.authorized(statement).await
+        }
+        .boxed()
+    }
+
+    fn authorized(&mut self, statement: Statement) -> BoxFuture<'_, Result<LogicalPlan>> {
         match statement {
             Statement::AlterTable(alter) => self.alter_table(alter).boxed(),
             Statement::Change(change) => self.change_rows(*change).boxed(),
             Statement::CreateLike(like) => self.create_like(like).boxed(),
             Statement::Clone(clone) => self.clone_table(*clone).boxed(),
-            Statement::CreateSchema(create) => async { self.create_schema(create) }.boxed(),
+
             Statement::CreateTable(create) => self.create_table(*create).boxed(),
             Statement::Describe(describe) => self.describe(describe).boxed(),
             Statement::Explain { analyze, verbose, statement } => {
                 self.explain(analyze, verbose, *statement).boxed()
             }
+            Statement::Govern(object, action) => self.govern(object, action).boxed(),
             Statement::Insert(insert) => self.insert(insert).boxed(),
-            Statement::Show(show) => async { self.show(show) }.boxed(),
+            Statement::Namespace(target, action) => self.namespace_statement(target, action).boxed(),
+            Statement::SetWindows(windows) => async { self.set_windows(windows) }.boxed(),
+            Statement::Show(show) => self.show(show).boxed(),
             Statement::Upkeep(upkeep) => self.upkeep(*upkeep).boxed(),
-            Statement::Use(target) => async { self.use_schema(target) }.boxed(),
+            Statement::View(name, action) => self.view_statement(name, action).boxed(),
             Statement::Query(query) => self.query_or_copy(*query).boxed(),
             Statement::DataFusion(statement) => {
                 async { Ok(self.host.statement_to_plan(*statement).await?) }.boxed()
@@ -119,10 +161,24 @@ impl Planner<'_> {
         self.scope.warehouse.clone()
     }
 
+    /// Whose rights count: the user's, or inside a view its owner's.
+    fn principal(&self) -> &str {
+        self.within.last().map_or(self.scope.warehouse.user(), |view| &view.owner)
+    }
+
+    /// It is read once for a statement, and only if that needs it.
+    async fn directory(&self) -> Result<Arc<Directory>> {
+        let read = || async { self.scope.warehouse.lake.catalog.directory().await.map(Arc::new) };
+        self.shared.directory.get_or_try_init(read).await.cloned()
+    }
+
     /// The host's state with Spark's rules added. It is only for planning SQL, and costs too much to make for nothing.
     fn state(&self) -> &SessionState {
         self.state.get_or_init(|| {
-            rebuild(self.host, |builder| spark::add_rules(builder, &self.relations, &self.spellings))
+            let mut state =
+                rebuild(self.host, |builder| spark::add_rules(builder, &self.relations, &self.spellings));
+            spark::add_session_functions(&mut state, self.scope.warehouse.user(), &self.current_schema());
+            state
         })
     }
 }

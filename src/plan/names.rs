@@ -6,14 +6,18 @@ use datafusion::catalog::TableProvider;
 use datafusion::common::TableReference;
 
 use super::Planner;
-use crate::catalog::{SchemaName, TableName};
+use super::information::SystemTable;
+use crate::catalog::{SchemaName, Securable, TableName, ViewEntry};
 use crate::error::{Result, bail};
-use crate::sql::Name;
+use crate::provider::WarehouseCatalog;
+use crate::sql::{Name, Namespace, Object};
 use crate::storage::Location;
 use crate::table::{Table, TableRef};
 
 pub(super) enum Resolved {
     Delta(TableRef),
+    View(Box<ViewEntry>),
+    System(SystemTable),
     /// A table or view of the app's own session. Like a temporary view in Spark, it hides ours of the same name.
     Host(TableReference, Arc<dyn TableProvider>),
     /// Files that are named like ``parquet.`path` ``.
@@ -22,7 +26,10 @@ pub(super) enum Resolved {
 
 impl Planner<'_> {
     pub(super) fn current_schema(&self) -> SchemaName {
-        self.scope.current_schema.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        match self.within.last() {
+            Some(view) => view.context.clone(),
+            None => self.scope.current_schema.lock().unwrap_or_else(PoisonError::into_inner).clone(),
+        }
     }
 
     pub(super) fn schema_name(&self, name: &Name) -> Result<SchemaName> {
@@ -30,6 +37,58 @@ impl Planner<'_> {
             [schema] => Ok(SchemaName::new(&self.current_schema().catalog, schema)),
             [catalog, schema] => Ok(SchemaName::new(catalog, schema)),
             _ => bail!(Syntax, "{name} has too many parts. A schema is named as schema or catalog.schema."),
+        }
+    }
+
+    pub(super) fn schema_or_current(&self, name: Option<&Name>) -> Result<SchemaName> {
+        name.map_or_else(|| Ok(self.current_schema()), |name| self.schema_name(name))
+    }
+
+    /// It need not exist.
+    pub(super) async fn namespace(&self, namespace: &Namespace) -> Result<Securable> {
+        match namespace {
+            Namespace::Catalog(name) => Ok(Securable::Catalog(name.clone())),
+            Namespace::Schema(name) => self.schema_name(name).map(Securable::Schema),
+            Namespace::Either(name) => {
+                let (schema, directory) = (self.schema_name(name)?, self.directory().await?);
+                let is_catalog = name.0.len() == 1
+                    && directory.schema(&schema).is_err()
+                    && directory.catalog(&schema.schema).is_ok();
+                Ok(if is_catalog { Securable::Catalog(schema.schema) } else { Securable::Schema(schema) })
+            }
+        }
+    }
+
+    /// It has to exist.
+    pub(super) async fn securable(&self, object: &Object) -> Result<Securable> {
+        let directory = self.directory().await?;
+        match object {
+            Object::Namespace(namespace) => {
+                let securable = self.namespace(namespace).await?;
+                directory.check_exists(&securable).map(|()| securable)
+            }
+            Object::Table(name) => {
+                let name = self.table_or_view_name(name).await?;
+                directory.schema(&name.schema)?;
+                directory.find(&name).ok_or_else(|| name.not_found())
+            }
+        }
+    }
+
+    /// The old and the new full name. As in Spark, a new name without a schema stays in the old one's.
+    pub(super) async fn renaming(&self, from: &Name, to: &Name) -> Result<(TableName, TableName)> {
+        let from = self.table_or_view_name(from).await?;
+        let to = match &to.0[..] {
+            [table] => from.schema.table(table),
+            _ => self.table_or_view_name(to).await?,
+        };
+        Ok((from, to))
+    }
+
+    async fn table_or_view_name(&self, name: &Name) -> Result<TableName> {
+        match self.resolve(name).await? {
+            Resolved::View(view) => Ok(view.name),
+            _ => self.table_name(name).await,
         }
     }
 
@@ -51,7 +110,11 @@ impl Planner<'_> {
             (None, [format, path]) if path.contains(['/', '.']) || format.eq_ignore_ascii_case("parquet") => {
                 Resolved::OtherFormat(format.clone())
             }
-            (None, _) => Resolved::Delta(TableRef::Name(ours)),
+            (None, _) if let Some(table) = SystemTable::named(&ours) => Resolved::System(table),
+            (None, _) => match self.scope.warehouse.lake.catalog.view(&ours).await? {
+                Some(view) => Resolved::View(view.into()),
+                None => Resolved::Delta(TableRef::Name(ours)),
+            },
         })
     }
 
@@ -59,6 +122,14 @@ impl Planner<'_> {
     pub(super) async fn delta_ref(&self, name: &Name) -> Result<TableRef> {
         match self.resolve(name).await? {
             Resolved::Delta(reference) => Ok(reference),
+            Resolved::View(view) => bail!(
+                Unsupported,
+                "{} is a view, and this statement takes a table. A view has DROP VIEW and ALTER VIEW.",
+                view.name
+            ),
+            Resolved::System(table) => {
+                bail!(Unsupported, "{} is a system table, which can only be queried.", table.name)
+            }
             Resolved::Host(_, _) => {
                 bail!(
                     Unsupported,
@@ -97,6 +168,8 @@ impl Planner<'_> {
     async fn host_table(&self, name: &Name) -> Result<Option<(TableReference, Arc<dyn TableProvider>)>> {
         let defaults = &self.host.config_options().catalog;
         let (catalog, schema, table) = match &name.0[..] {
+            // A view has to mean the same in every session.
+            _ if !self.within.is_empty() => return Ok(None),
             [table] => (&defaults.default_catalog, &defaults.default_schema, table),
             [schema, table] => (&defaults.default_catalog, schema, table),
             [catalog, schema, table] => (catalog, schema, table),
@@ -111,7 +184,8 @@ impl Planner<'_> {
         };
         let catalogs = self.host.catalog_list();
         let catalog = spelled(catalogs.catalog_names(), catalog);
-        let Some(schemas) = catalogs.catalog(&catalog).filter(|_| catalog != SchemaName::default().catalog)
+        let Some(schemas) =
+            catalogs.catalog(&catalog).filter(|found| found.downcast_ref::<WarehouseCatalog>().is_none())
         else {
             return Ok(None);
         };

@@ -14,7 +14,7 @@ use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt};
 use serde_json::Value;
 
-use crate::error::{Result, error};
+use crate::error::{ErrorClass, Result, error};
 use crate::warehouse::RowStream;
 
 /// A statement's result: for each row, a JSON array with one value for each column.
@@ -97,6 +97,14 @@ impl Command {
 impl fmt::Debug for Command {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}", self.name, self.details)
+    }
+}
+
+/// The empty result of a statement whose `IF [NOT] EXISTS`, if it has that `clause`, allows for these errors.
+pub(super) fn allowing(outcome: Result<()>, clause: bool, classes: &[ErrorClass]) -> Result<Rows> {
+    match outcome {
+        Err(error) if !(clause && classes.contains(&error.class())) => Err(error),
+        _ => Ok(Vec::new()),
     }
 }
 

@@ -5,6 +5,7 @@
 
 use std::collections::HashMap;
 use std::ops::ControlFlow;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::{Array, ArrayRef, AsArray};
@@ -23,7 +24,7 @@ use sqlparser::ast::{self, Ident, Query, TableFactor, TableVersion, VisitMut};
 
 use super::finder::{Found, TableFinder};
 use super::names::Resolved;
-use super::{CommandNode, Planner, spark};
+use super::{Command, Planner, spark};
 use crate::delta::Access;
 use crate::delta::reshape::{Matching, reshape};
 use crate::error::{Result, bail, error};
@@ -221,13 +222,16 @@ impl Planner<'_> {
         if let Some(plan) = index.and_then(|index| self.embedded.get(index)) {
             return Ok(plan.clone());
         }
+        self.may_read(&name).await?;
         let (qualifier, provider): (_, Arc<dyn TableProvider>) = match self.resolve(&name).await? {
-            Resolved::Host(_, _) if version.is_some() => {
+            Resolved::Host(_, _) | Resolved::View(_) | Resolved::System(_) if version.is_some() => {
                 bail!(Unsupported, "{name} is no Delta table, so it has no earlier versions.")
             }
             Resolved::Host(reference, provider) => {
                 (TableReference::parse_str(&reference.to_quoted_string().to_lowercase()), provider)
             }
+            Resolved::View(view) => return self.scan_view(&view).await,
+            Resolved::System(table) => return self.scan_system(table).await,
             Resolved::OtherFormat(format) => {
                 bail!(
                     Unsupported,
@@ -250,6 +254,18 @@ impl Planner<'_> {
             }
         };
         Ok(LogicalPlanBuilder::scan(qualifier, provider_as_source(provider), None)?.build()?)
+    }
+
+    /// The result of a command that only reads, as a table.
+    pub(super) async fn materialize(
+        &self,
+        command: &Command,
+        qualifier: TableReference,
+    ) -> Result<LogicalPlan> {
+        let (batch, number) =
+            (command.run(None).await?, self.shared.materialized.fetch_add(1, Ordering::Relaxed));
+        let table = MemTable::try_new(batch.schema(), vec![vec![batch]])?;
+        scan_as(&format!("{} {number}", command.name()), Arc::new(table), qualifier)
     }
 
     pub(super) async fn as_of(&mut self, version: Option<TableVersion>) -> Result<Option<AsOf>> {
@@ -336,20 +352,6 @@ pub(super) fn scan_as(
     Ok(LogicalPlanBuilder::scan(TableReference::bare(identity), provider_as_source(provider), None)?
         .alias(qualifier)?
         .build()?)
-}
-
-/// The result of a command that only reads, as a table.
-pub(super) async fn materialize(plan: &LogicalPlan, index: usize) -> Result<LogicalPlan> {
-    let Some(node) = CommandNode::of(plan) else {
-        bail!(Unsupported, "Only a Delta table can be described inside a query.")
-    };
-    let batch = node.command.run(None).await?;
-    let table = MemTable::try_new(batch.schema(), vec![vec![batch]])?;
-    scan_as(
-        &format!("{} {index}", node.command.name()),
-        Arc::new(table),
-        node.command.name().to_lowercase().into(),
-    )
 }
 
 /// Columns that differ only in case, which a table of the app's may have, stay as they are.

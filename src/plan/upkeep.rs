@@ -13,6 +13,7 @@ use sqlparser::ast::{self, TableVersion};
 
 use super::insert::position;
 use super::names::Resolved;
+use super::node::allowing;
 use super::{Command, Planner};
 use crate::clock::Millis;
 use crate::copy::Tally;
@@ -38,18 +39,11 @@ impl Planner<'_> {
                     let dropped = async {
                         warehouse.drop_table(&Table::entry(&warehouse.lake, &name).await?, force).await
                     };
-                    match dropped.await {
-                        Err(error)
-                            if !(if_exists
-                                && matches!(
-                                    error.class(),
-                                    ErrorClass::TableNotFound | ErrorClass::SchemaNotFound
-                                )) =>
-                        {
-                            Err(error)
-                        }
-                        _ => Ok(Vec::new()),
-                    }
+                    allowing(
+                        dropped.await,
+                        if_exists,
+                        &[ErrorClass::TableNotFound, ErrorClass::SchemaNotFound],
+                    )
                 })
             }
             Upkeep::Optimize { name, predicate, zorder_by } => {

@@ -6,67 +6,101 @@ use std::sync::{Arc, PoisonError, RwLock};
 use async_trait::async_trait;
 use datafusion::catalog::{CatalogProvider, SchemaProvider, TableProvider};
 use datafusion::datasource::TableType;
+use datafusion::execution::context::SessionContext;
 
 use super::DeltaTable;
-use crate::catalog::SchemaName;
+use crate::catalog::{Privilege, Right, SchemaName, Securable};
 use crate::delta::Access;
-use crate::error::Result;
+use crate::error::{Result, bail};
 use crate::table::{Table, TableRef};
 use crate::warehouse::Warehouse;
-
-/// Table names by schema.
-type Names = BTreeMap<String, Vec<String>>;
 
 /// A table is looked up anew for each query. Only the lists of names are remembered, because DataFusion asks for
 /// those without waiting.
 #[derive(Clone, Debug)]
-pub(crate) struct WarehouseCatalog {
+pub(crate) struct Catalogs {
     warehouse: Warehouse,
-    name: String,
-    names: Arc<RwLock<Names>>,
+    names: Arc<RwLock<BTreeMap<SchemaName, Vec<String>>>>,
 }
 
-impl WarehouseCatalog {
-    pub fn new(warehouse: Warehouse, name: &str) -> Self {
-        Self { warehouse, name: name.to_owned(), names: Arc::default() }
+impl Catalogs {
+    pub fn new(warehouse: Warehouse) -> Self {
+        Self { warehouse, names: Arc::default() }
     }
 
-    pub async fn refresh(&self) -> Result<()> {
-        let catalog = &self.warehouse.lake.catalog;
-        let mut names: Names =
-            catalog.schemas().await?.into_iter().map(|schema| (schema.name.schema, Vec::new())).collect();
-        for table in catalog.tables().await? {
-            names.entry(table.name.schema.schema).or_default().push(table.name.table);
+    /// Reads the names again, and registers each catalog whose name the session has not taken for one of its own.
+    pub async fn refresh(&self, context: &SessionContext) -> Result<()> {
+        let (directory, user) = (self.warehouse.lake.catalog.directory().await?, self.warehouse.user());
+        let schemas = directory.schemas.iter().map(|schema| &schema.name);
+        let schemas = schemas.filter(|name| directory.shows(user, &Securable::Schema((*name).clone())));
+        let mut names: BTreeMap<_, Vec<_>> = schemas.map(|name| (name.clone(), Vec::new())).collect();
+        for table in directory.tables.iter().filter(|table| directory.shows(user, &(*table).into())) {
+            names.entry(table.name.schema.clone()).or_default().push(table.name.table.clone());
         }
         *self.names.write().unwrap_or_else(PoisonError::into_inner) = names;
+        for name in directory.catalogs.iter().map(|catalog| catalog.name.clone()) {
+            let wanted = name == SchemaName::default().catalog
+                || directory.shows(user, &Securable::Catalog(name.clone()));
+            if wanted && context.catalog(&name).is_none() {
+                context
+                    .register_catalog(name.clone(), Arc::new(WarehouseCatalog { all: self.clone(), name }));
+            }
+        }
         Ok(())
     }
 
-    fn names(&self) -> std::sync::RwLockReadGuard<'_, Names> {
+    fn names(&self) -> std::sync::RwLockReadGuard<'_, BTreeMap<SchemaName, Vec<String>>> {
         self.names.read().unwrap_or_else(PoisonError::into_inner)
     }
+
+    /// DataFusion's own planner comes this way, so the check of `plan::access` is made here too.
+    async fn open(&self, schema: &SchemaName, table: &str) -> Result<Option<DeltaTable>> {
+        let (lake, name) = (&self.warehouse.lake, schema.table(table));
+        let directory = lake.catalog.directory().await?;
+        let Some(securable) = directory.find(&name) else { return Ok(None) };
+        directory.require(&lake.user, Right::Privilege(Privilege::Select), &securable)?;
+        if matches!(securable, Securable::Table { is_view: true, .. }) {
+            bail!(
+                Unsupported,
+                "{name} is a view, whose query only lakeshift can plan. Read it with lakeshift_sql."
+            );
+        }
+        DeltaTable::new(Table::open(lake, &TableRef::Name(name)).await?.as_of(None, Access::Read).await?)
+            .map(Some)
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct WarehouseCatalog {
+    all: Catalogs,
+    name: String,
 }
 
 impl CatalogProvider for WarehouseCatalog {
     fn schema_names(&self) -> Vec<String> {
-        self.names().keys().cloned().collect()
+        self.all
+            .names()
+            .keys()
+            .filter(|name| name.catalog == self.name)
+            .map(|name| name.schema.clone())
+            .collect()
     }
 
     fn schema(&self, name: &str) -> Option<Arc<dyn SchemaProvider>> {
-        Some(Arc::new(WarehouseSchema { catalog: self.clone(), name: SchemaName::new(&self.name, name) }))
+        Some(Arc::new(WarehouseSchema { all: self.all.clone(), name: SchemaName::new(&self.name, name) }))
     }
 }
 
 #[derive(Debug)]
 struct WarehouseSchema {
-    catalog: WarehouseCatalog,
+    all: Catalogs,
     name: SchemaName,
 }
 
 #[async_trait]
 impl SchemaProvider for WarehouseSchema {
     fn table_names(&self) -> Vec<String> {
-        self.catalog.names().get(&self.name.schema).cloned().unwrap_or_default()
+        self.all.names().get(&self.name).cloned().unwrap_or_default()
     }
 
     fn table_exist(&self, name: &str) -> bool {
@@ -78,10 +112,6 @@ impl SchemaProvider for WarehouseSchema {
     }
 
     async fn table(&self, name: &str) -> datafusion::error::Result<Option<Arc<dyn TableProvider>>> {
-        let reference = TableRef::Name(self.name.table(name));
-        let Some(table) = Table::find(&self.catalog.warehouse.lake, &reference).await? else {
-            return Ok(None);
-        };
-        Ok(Some(Arc::new(DeltaTable::new(table.as_of(None, Access::Read).await?)?)))
+        Ok(self.all.open(&self.name, name).await?.map(|table| Arc::new(table) as _))
     }
 }

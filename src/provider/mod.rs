@@ -8,7 +8,7 @@ mod table;
 
 use datafusion::error::DataFusionError;
 
-pub(crate) use self::catalog::WarehouseCatalog;
+pub(crate) use self::catalog::{Catalogs, WarehouseCatalog};
 pub(crate) use self::pruning::Pruner;
 pub(crate) use self::sort::sort_by_last_column;
 pub(crate) use self::table::DeltaTable;

@@ -28,7 +28,7 @@ use futures::{StreamExt, TryStreamExt};
 
 use super::pruning::Pruner;
 use crate::delta::{Add, DataFile, DeletionVector, Log, Output, Snapshot, Version};
-use crate::error::{Error, ErrorClass, Result};
+use crate::error::Result;
 
 /// Below this much work, a file is not split and a table is read in one piece, in the order of its writes.
 const SMALLEST_SHARE: u64 = 16 << 20;
@@ -157,8 +157,7 @@ impl Reader {
             return Ok(futures::stream::empty().boxed());
         }
         let table = &self.pruner.schema;
-        let mut file =
-            DataFile::open(&self.log, add, table.mapping).await.map_err(|error| self.explain(error, add))?;
+        let mut file = DataFile::open(&self.log, add, table.mapping).await?;
         if let Some(vector) = within {
             file = file.only(&vector.read(&self.log.storage, &self.log.root).await?);
         }
@@ -179,18 +178,6 @@ impl Reader {
             Ok(RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?)
         };
         Ok(batches.map(named).boxed())
-    }
-
-    fn explain(&self, error: Error, add: &Add) -> Error {
-        match error.class() {
-            ErrorClass::FileNotFound if add.path.is_absolute() => error.note(format_args!(
-                "The table at {} is a shallow clone, and that file is its source's. Another engine's VACUUM knows nothing \
-                 of clones. Restore the file, or clone the source again with CREATE OR REPLACE TABLE … CLONE.",
-                self.log.root
-            )),
-            ErrorClass::FileNotFound => error.note("If this is an old version, VACUUM has removed it. Read a newer one."),
-            _ => error,
-        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use sqlparser::tokenizer::Token;
 
-use super::{Name, Parser, Statement};
+use super::{Name, Object, Parser, Statement};
 use crate::delta::Direction;
 use crate::delta::evolution::{NewColumn, Place};
 use crate::error::{Result, bail};
@@ -28,6 +28,9 @@ impl Parser<'_> {
             return Ok(None);
         }
         let name = self.name()?;
+        if let Some(action) = self.owner_or_optimization()? {
+            return Ok(Some(Statement::Govern(Object::Table(name), action)));
+        }
         let action = if self.eat("SET MANAGED") {
             // A table with UniForm on is refused, so one that moves has no UniForm history to truncate.
             self.eat("TRUNCATE UNIFORM HISTORY");

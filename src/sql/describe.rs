@@ -1,4 +1,4 @@
-//! `DESCRIBE`.
+//! `DESCRIBE` of a table or a view.
 
 use super::{Name, Parser, Statement};
 use crate::error::{Result, bail};
@@ -9,11 +9,23 @@ pub(crate) struct Describe {
     pub subject: Subject,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug)]
 pub(crate) enum Subject {
-    Columns { extended: bool },
-    History { limit: Option<u64> },
+    Columns {
+        extended: bool,
+    },
+    History {
+        limit: Option<u64>,
+    },
     Detail,
+    /// `SHOW COLUMNS`
+    ColumnNames,
+    /// `SHOW CREATE TABLE`
+    Definition,
+    /// `SHOW TBLPROPERTIES`
+    Properties {
+        key: Option<String>,
+    },
 }
 
 impl Parser<'_> {
@@ -21,11 +33,11 @@ impl Parser<'_> {
         if !self.eat("DESCRIBE") && !self.eat("DESC") {
             return Ok(None);
         }
-        if let Some(other) = ["SCHEMA", "DATABASE", "CATALOG", "FUNCTION", "QUERY"]
-            .into_iter()
-            .find(|word| self.eat_before_name(word))
-        {
-            bail!(Unsupported, "lakeshift does not support DESCRIBE {other}. It describes tables only.");
+        if let Some(other) = ["FUNCTION", "QUERY"].into_iter().find(|word| self.eat_before_name(word)) {
+            bail!(
+                Unsupported,
+                "lakeshift does not support DESCRIBE {other}. It describes catalogs, schemas, tables and views."
+            );
         }
         let (name, subject) = if self.eat_before_name("HISTORY") {
             (

@@ -5,13 +5,16 @@ mod change;
 mod create;
 mod describe;
 mod dialect;
+mod govern;
 mod insert;
+mod namespaces;
 mod parser;
-mod schemas;
 mod script;
+mod show;
 mod tokens;
 mod types;
 mod upkeep;
+mod views;
 
 use std::fmt;
 use std::sync::Arc;
@@ -26,18 +29,36 @@ pub(crate) use self::alter::{AlterAction, AlterTable};
 pub(crate) use self::change::{Assignments, ChangeRows, Clause, When};
 pub(crate) use self::create::{CloneTable, CreateLike, CreateTable};
 pub(crate) use self::describe::{Describe, Subject};
+pub(crate) use self::govern::{Govern, Object};
 pub(crate) use self::insert::Insert;
+pub(crate) use self::namespaces::{Namespace, NamespaceAction};
 use self::parser::Parser;
-pub(crate) use self::schemas::{CreateSchema, Show, Use};
 pub use self::script::Script;
+pub(crate) use self::show::Show;
 pub(crate) use self::tokens::Spellings;
 pub(crate) use self::types::delta_type;
 pub(crate) use self::upkeep::Upkeep;
-use crate::catalog::quote;
+pub(crate) use self::views::ViewAction;
+use crate::catalog::{Window, quote};
+use crate::clock::Millis;
 use crate::error::{Result, bail};
 
 /// What `(DESCRIBE …)` in a query is replaced by, with its index in [`Parsed::relations`] appended.
 pub(crate) const RELATION_PREFIX: &str = "lakeshift relation ";
+
+/// What `(SHOW …)` in a query can go on with.
+const SHOWN: [&str; 10] = [
+    "catalogs",
+    "columns",
+    "create",
+    "databases",
+    "grants",
+    "moves",
+    "schemas",
+    "tables",
+    "tblproperties",
+    "views",
+];
 
 /// A name of one or more parts, as it was spelled.
 #[derive(Clone, Debug)]
@@ -62,7 +83,6 @@ pub(crate) enum Statement {
     Change(Box<ChangeRows>),
     Clone(Box<CloneTable>),
     CreateLike(CreateLike),
-    CreateSchema(CreateSchema),
     CreateTable(Box<CreateTable>),
     Describe(Describe),
     Explain {
@@ -70,10 +90,13 @@ pub(crate) enum Statement {
         verbose: bool,
         statement: Box<Statement>,
     },
+    Govern(Object, Govern),
     Insert(Insert),
+    Namespace(Namespace, NamespaceAction),
+    SetWindows(Vec<(Window, Millis)>),
     Show(Show),
     Upkeep(Box<Upkeep>),
-    Use(Use),
+    View(Name, ViewAction),
     /// A query, or `COPY`.
     Query(Box<DataFusionStatement>),
     /// A statement for DataFusion's own settings and tables, with its words as they were typed.
@@ -127,13 +150,14 @@ impl Parser<'_> {
             Self::alter,
             Self::change,
             Self::comment,
-            Self::create_schema,
             Self::create_table,
+            Self::namespace_statement,
             Self::describe,
+            Self::govern,
             Self::insert,
             Self::show,
             Self::upkeep,
-            Self::use_schema,
+            Self::view,
         ];
         for parse in ours {
             if let Some(statement) = parse(self)? {
@@ -151,7 +175,7 @@ impl Parser<'_> {
             return Ok(Statement::DataFusion(parse_for_datafusion(text)?.into()));
         }
         let known = "ALTER ANALYZE BEGIN CACHE COMMENT COMMIT CONVERT CREATE DEALLOCATE DROP EXECUTE FSCK GENERATE \
-                     GRANT MSCK PREPARE REFRESH REORG REVOKE ROLLBACK SHOW START UNDROP";
+                     DENY MSCK PREPARE REFRESH REORG ROLLBACK SHOW START UNDROP";
         if known.split_whitespace().any(|word| self.at(word)) {
             let words =
                 (0..4).map(|ahead| self.peek(ahead)).take_while(|token| matches!(token, Token::Word(_)));
@@ -181,16 +205,22 @@ fn extract_relations(
     while let Some(token) = tokens.next() {
         let after_parenthesis = kept.last().is_some_and(|last| last.token == Token::LParen);
         let starts = (is(Some(&token), &["describe", "desc"])
-            && is(tokens.peek(), &["history", "detail", "extended", "formatted", "table"]))
-            || (is(Some(&token), &["show"])
-                && is(tokens.peek(), &["moves", "tables", "schemas", "databases"]));
+            && is(
+                tokens.peek(),
+                &["history", "detail", "extended", "formatted", "table", "schema", "database", "catalog"],
+            ))
+            || (is(Some(&token), &["show"]) && is(tokens.peek(), &SHOWN));
         if !(after_parenthesis && starts) {
             kept.push(token);
             continue;
         }
         let span = token.span;
-        let inner = std::iter::once(token)
-            .chain(std::iter::from_fn(|| tokens.next_if(|next| next.token != Token::RParen)));
+        let mut depth = 0;
+        let mut is_inside = |next: &TokenWithSpan| {
+            depth += i32::from(next.token == Token::LParen) - i32::from(next.token == Token::RParen);
+            depth >= 0
+        };
+        let inner = std::iter::once(token).chain(std::iter::from_fn(|| tokens.next_if(&mut is_inside)));
         let name = Token::make_word(&format!("{RELATION_PREFIX}{}", extract(inner.collect())?), Some('`'));
         let subquery = [Token::make_keyword("SELECT"), Token::Mul, Token::make_keyword("FROM"), name];
         kept.extend(subquery.map(|token| TokenWithSpan { token, span }));
@@ -211,6 +241,11 @@ pub(crate) fn select(expressions: Vec<Expr>, table: Option<TableFactor>) -> Resu
             select.projection = expressions.into_iter().enumerate().map(item).collect();
         }
     })
+}
+
+/// A string as SQL reads it back.
+pub(crate) fn literal(text: &str) -> String {
+    format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'"))
 }
 
 pub(crate) fn table_named(name: ObjectName) -> TableFactor {

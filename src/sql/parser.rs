@@ -189,6 +189,15 @@ impl<'a> Parser<'a> {
         Ok(self.sql().parse_query()?)
     }
 
+    /// The query that ends the statement, as it was typed.
+    pub fn last_query_text(&mut self) -> Result<String> {
+        let start = self.sql().peek_token_ref().span.start;
+        self.query()?;
+        let next = self.sql().peek_token();
+        let end = if next.token == Token::EOF { self.text.len() } else { self.offset(next.span.start) };
+        Ok(self.text.get(self.offset(start)..end).unwrap_or_default().trim_end().to_owned())
+    }
+
     pub fn parenthesized<T>(&mut self, inside: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.sql().expect_token(&Token::LParen)?;
         let value = inside(self)?;
@@ -209,13 +218,17 @@ impl<'a> Parser<'a> {
         self.parenthesized(|parser| parser.separated(item))
     }
 
+    pub fn property_key(&mut self) -> Result<String> {
+        match self.peek(0) {
+            Token::SingleQuotedString(_) => self.string(),
+            _ => Ok(self.name()?.0.join(".")),
+        }
+    }
+
     /// `(key [=] value, …)`. With `keys_only`, a value may be left out.
     pub fn properties(&mut self, keys_only: bool) -> Result<Vec<(String, String)>> {
         let entries = self.list(|parser| {
-            let key = match parser.peek(0) {
-                Token::SingleQuotedString(_) => parser.string()?,
-                _ => parser.name()?.0.join("."),
-            };
+            let key = parser.property_key()?;
             if !parser.eat_token(&Token::Eq) && keys_only {
                 return Ok((key, String::new()));
             }

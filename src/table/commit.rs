@@ -1,8 +1,8 @@
 //! Commits to a table that others are writing, and that may move meanwhile.
 
 use super::conflict::{self, Reads};
-use super::{Lake, ROLLBACK_WINDOW, Table};
-use crate::catalog::Phase;
+use super::{Lake, Table};
+use crate::catalog::{Phase, Window};
 use crate::copy::{self, Job, Meter, OnFault};
 use crate::delta::{Commit, Direction, Snapshot, checkpoint, properties};
 use crate::error::{Result, bail};
@@ -82,7 +82,7 @@ impl Table {
 }
 
 /// Deletes the expired part of a log, but nothing that a move or a rollback may still copy.
-async fn clean_log(lake: &Lake, snapshot: &Snapshot) -> Result<()> {
+pub(crate) async fn clean_log(lake: &Lake, snapshot: &Snapshot) -> Result<()> {
     let Some(retention) = snapshot.properties().log_retention()? else { return Ok(()) };
     let (listing, now) = (snapshot.log.list().await?, lake.now());
     let mut needed = snapshot.version;
@@ -94,7 +94,7 @@ async fn clean_log(lake: &Lake, snapshot: &Snapshot) -> Result<()> {
             Phase::Done { fence, at }
                 if moved.direction == Direction::ToManaged
                     && moved.destination == *snapshot.root()
-                    && now <= at + ROLLBACK_WINDOW =>
+                    && now <= at.saturating_add(lake.catalog.window(Window::Rollback).await?) =>
             {
                 needed = needed.min(fence);
             }

@@ -1,6 +1,6 @@
 //! Decides whether a commit is still right after the commits that got in before it.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 
 use futures::{StreamExt, TryStreamExt};
 
@@ -101,19 +101,20 @@ pub(super) async fn check(
 
 /// A `VACUUM` that began before this commit knows nothing of it, and takes any of its files that is old enough.
 async fn check_not_vacuumed(read: &Snapshot, commit: &Commit, cutoff: Millis) -> Result<()> {
-    let (mut added, mut live) = (BTreeSet::new(), HashSet::new());
+    let (mut added, mut live) = (Vec::new(), HashSet::new());
     for action in commit.files.iter() {
         let action = action?;
         for (path, _) in action.files()? {
             let file = read.root().resolve(&path)?;
             match action {
                 Action::Remove(_) => _ = live.insert(Digest::of(&file)),
-                _ if read.root().contains(&file) => _ = added.insert(file),
+                _ if read.root().contains(&file) => added.push(file),
                 _ => {}
             }
         }
     }
-    added.retain(|file| !live.contains(&Digest::of(file)));
+    // This drops repeats too.
+    added.retain(|file| live.insert(Digest::of(file)));
     let head = |file| async move { read.log.storage.head(&file).await };
     let mut found = futures::stream::iter(added).map(head).buffered(CONCURRENCY);
     while let Some(file) = found.try_next().await? {

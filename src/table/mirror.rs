@@ -11,7 +11,8 @@ use super::{Holds, Lake};
 use crate::clock::Millis;
 use crate::copy::{self, Copied, CopyPlan, Inventory, Job, Meter, OnFault, Tally};
 use crate::delta::{
-    Action, Direction, Listing, Log, LogFileKind, Snapshot, Times, Version, checkpoint, is_data_name, respell,
+    Action, Direction, Listing, Log, LogFileKind, Snapshot, Times, VectorLengths, Version, checkpoint,
+    is_data_name, respell,
 };
 use crate::error::{Error, ErrorClass, Result, bail};
 use crate::storage::{CONCURRENCY, Digest, FileInfo, Location, Spool, missing};
@@ -139,9 +140,12 @@ impl<'a> Mirror<'a> {
 
         let (mut plan, mut holds) = (CopyPlan::default(), Holds::default());
         // Live files go first, because an add always has the size that a remove may lack.
-        let mut live = source.files();
+        let (mut live, mut vectors) = (source.files(), VectorLengths::default());
         while let Some(actions) = live.next_actions().await? {
             for action in &actions {
+                if let (Action::Add(add), Stage::BeforeFence) = (action, stage) {
+                    vectors.note(add, source.root())?;
+                }
                 self.note_spelling(source, action)?;
                 self.jobs(source, action, stage)?
                     .iter()
@@ -153,6 +157,7 @@ impl<'a> Mirror<'a> {
             self.jobs(source, action, stage)?.iter().try_for_each(|job| plan.add(job, &inventory).map(drop))
         };
         source.visit_history(&listing, visit).await?;
+        vectors.check(storage).await?;
         holds.take(self.lake, source.root()).await?;
         let copied = plan.run(storage, self.meter, OnFault::Report).await?;
         self.accept(source, copied, stage).await?;

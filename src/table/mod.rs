@@ -10,6 +10,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub(crate) use self::commit::clean_log;
 pub(crate) use self::conflict::{FileFilter, Reads, VACUUM_CUTOFF};
 pub(crate) use self::holds::Holds;
 pub(crate) use self::mirror::{Mirror, ORIGIN_FILE, Stage};
@@ -20,8 +21,6 @@ use crate::delta::{Access, Commit, Log, Snapshot, Version};
 use crate::error::{ErrorClass, Result, bail};
 use crate::storage::{Location, Storage};
 
-/// How long a conversion can be rolled back.
-pub(crate) const ROLLBACK_WINDOW: Millis = 14 * crate::clock::DAY;
 /// Each step follows one move that ended since the step before, so this is never reached in earnest.
 const MOST_FENCES: usize = 64;
 

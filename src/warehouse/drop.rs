@@ -1,8 +1,8 @@
-//! `DROP TABLE`. It takes the name away and deletes no file.
+//! `DROP` of tables, schemas and catalogs. It takes names away and deletes no file.
 
 use super::Warehouse;
 use super::retention::{RealPaths, logs_of};
-use crate::catalog::{Holder, Phase, TableEntry};
+use crate::catalog::{Holder, Phase, SchemaName, TableEntry};
 use crate::error::{Result, bail};
 use crate::storage::Location;
 use crate::table::Lake;
@@ -11,20 +11,53 @@ impl Warehouse {
     pub(crate) async fn drop_table(&self, table: &TableEntry, force: bool) -> Result<()> {
         let lake = &*self.lake;
         if !force {
-            let clones = clones_reading(lake, table)
-                .await
-                .map_err(|error| error.note("DROP TABLE … FORCE skips this check."))?;
-            if !clones.is_empty() {
-                bail!(
-                    HasClones,
-                    "These shallow clones read files of {}: {}. Drop them first, or add FORCE, which leaves them their files.",
-                    table.name,
-                    clones.join(", ")
-                );
-            }
+            refuse_if_cloned(lake, std::slice::from_ref(table), "add FORCE").await?;
         }
         lake.catalog.drop_table(table, lake.now()).await
     }
+
+    /// Drops one schema of `catalog`, or the catalog itself.
+    pub(crate) async fn drop_namespace(
+        &self,
+        catalog: &str,
+        schema: Option<&str>,
+        cascade: bool,
+    ) -> Result<()> {
+        let lake = &*self.lake;
+        if cascade {
+            let mut tables = lake.catalog.tables().await?;
+            tables.retain(|table| {
+                table.name.schema.catalog == catalog
+                    && schema.is_none_or(|schema| table.name.schema.schema == schema)
+            });
+            refuse_if_cloned(lake, &tables, "drop the table with FORCE").await?;
+        }
+        match schema {
+            Some(schema) => {
+                lake.catalog.drop_schema(&SchemaName::new(catalog, schema), cascade, lake.now()).await
+            }
+            None => lake.catalog.drop_catalog(catalog, cascade, lake.now()).await,
+        }
+    }
+}
+
+/// Clones that are dropped together with their sources do not count.
+async fn refuse_if_cloned(lake: &Lake, tables: &[TableEntry], way_out: &str) -> Result<()> {
+    for table in tables {
+        let clones = clones_reading(lake, table).await;
+        let mut clones =
+            clones.map_err(|error| error.note(format_args!("To skip this check, {way_out}.")))?;
+        clones.retain(|clone| tables.iter().all(|dropped| dropped.name.to_string() != *clone));
+        if !clones.is_empty() {
+            bail!(
+                HasClones,
+                "These shallow clones read files of {}: {}. Drop them first, or {way_out}, which leaves them their files.",
+                table.name,
+                clones.join(", ")
+            );
+        }
+    }
+    Ok(())
 }
 
 /// The names of the tables whose newest versions read files where `table` is, or has been.

@@ -8,6 +8,7 @@ pub(crate) mod describe;
 mod drop;
 pub(crate) mod insert;
 mod lease;
+mod maintain;
 pub(crate) mod optimize;
 mod register;
 pub(crate) mod relocate;
@@ -22,7 +23,8 @@ use arrow::array::RecordBatch;
 use futures::stream::BoxStream;
 use object_store::ObjectStore;
 
-use crate::catalog::{Address, Catalog};
+pub use self::maintain::{MaintenanceAction, MaintenanceOperation, MaintenanceOutcome};
+use crate::catalog::{Address, Catalog, EVERYONE, same_principal};
 use crate::clock::{Clock, SystemClock};
 use crate::copy::{Observer, Progress};
 use crate::error::{Result, bail};
@@ -53,6 +55,7 @@ impl Warehouse {
         WarehouseBuilder {
             root: None,
             catalog: None,
+            user: None,
             observer: None,
             stores: Vec::new(),
             clock: Arc::new(SystemClock),
@@ -62,6 +65,16 @@ impl Warehouse {
     /// The folder or URL of the warehouse.
     pub fn location(&self) -> String {
         self.lake.catalog.root().to_string()
+    }
+
+    /// The principal that statements run as.
+    pub fn user(&self) -> &str {
+        &self.lake.user
+    }
+
+    /// Whether that principal made the warehouse, and so may do anything in it.
+    pub fn is_administrator(&self) -> bool {
+        same_principal(self.user(), self.lake.catalog.administrator())
     }
 
     /// For a plain file: inside a table it could replace a commit or a data file, and `VACUUM` would delete it.
@@ -75,6 +88,9 @@ impl Warehouse {
         let Lake { catalog, storage, .. } = &*self.lake;
         if catalog.managed_root().contains(file) {
             return inside(&catalog.managed_root());
+        }
+        if catalog.own_files().iter().any(|own| own.contains(file)) {
+            bail!(LocationOverlap, "{file} belongs to the catalog. Choose another place.");
         }
         let mut folder = file.clone();
         while !folder.key().is_empty() {
@@ -90,11 +106,23 @@ impl Warehouse {
     }
 }
 
+pub(crate) fn check_principal(name: &str) -> Result<()> {
+    if name.is_empty() || name.trim() != name || name.chars().count() > 255 || name.contains(char::is_control)
+    {
+        bail!(
+            InvalidArgument,
+            "{name:?} is no principal's name. One has 1 to 255 characters, no control character and no space at either end."
+        );
+    }
+    Ok(())
+}
+
 /// The options of a [`Warehouse`]. A mistake in one is reported by [`open`](Self::open).
 #[must_use]
 pub struct WarehouseBuilder {
     root: Option<Result<Location>>,
     catalog: Option<Result<Address>>,
+    user: Option<String>,
     observer: Option<Observer>,
     stores: Vec<(String, Arc<dyn ObjectStore>)>,
     pub(crate) clock: Arc<dyn Clock>,
@@ -110,6 +138,14 @@ impl WarehouseBuilder {
     /// A `postgres://` URL or the path of an SQLite file. The default is `catalog.db` in a local warehouse.
     pub fn catalog(self, catalog: &str) -> Self {
         Self { catalog: Some(Address::parse(catalog)), ..self }
+    }
+
+    /// The principal that statements run as, and that shows in a table's history. The default is the name in the
+    /// `USER` variable. Whoever first opens a warehouse is its administrator.
+    ///
+    /// This is not authentication: lakeshift believes the name that it is given.
+    pub fn user(self, user: &str) -> Self {
+        Self { user: Some(user.to_owned()), ..self }
     }
 
     /// Has `observer` called as clones and moves copy files. It is called often and from any thread, and the copy
@@ -130,7 +166,17 @@ impl WarehouseBuilder {
     }
 
     pub(crate) async fn open_lake(self) -> Result<Lake> {
-        let Self { root, catalog, observer, stores, clock } = self;
+        let Self { root, catalog, user, observer, stores, clock } = self;
+        let from_system = || {
+            ["USER", "LOGNAME", "USERNAME"]
+                .iter()
+                .find_map(|name| std::env::var(name).ok().filter(|user| !user.is_empty()))
+        };
+        let user = user.or_else(from_system).unwrap_or_else(|| "unknown".into());
+        check_principal(&user)?;
+        if same_principal(&user, EVERYONE) {
+            bail!(InvalidArgument, "{EVERYONE:?} stands for everybody. Give the name of one user.");
+        }
         let storage = Storage::default();
         for (bucket, store) in stores {
             match Location::parse(&bucket)? {
@@ -160,12 +206,8 @@ impl WarehouseBuilder {
             std::fs::create_dir_all(folder)
                 .map_err(|error| failure("make the folder", &file.parent(), error))?;
         }
-        let user = ["USER", "LOGNAME", "USERNAME"]
-            .iter()
-            .find_map(|name| std::env::var(name).ok().filter(|user| !user.is_empty()));
-        let user = user.unwrap_or_else(|| "unknown".into());
         let catalog = Catalog::open(address, root, &user, clock.now()).await?;
-        let lease_folder = catalog.root().child("leases").local_path().unwrap_or_else(std::env::temp_dir);
+        let lease_folder = catalog.lease_folder().local_path().unwrap_or_else(std::env::temp_dir);
         Ok(Lake { storage: Arc::new(storage), catalog, clock, user, observer, lease_folder })
     }
 }

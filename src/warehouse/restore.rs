@@ -45,7 +45,7 @@ impl Warehouse {
             live.extend(adds.iter().map(|add| (add.key(), details(add))));
         }
         let (mut metrics, mut needed, mut holds) =
-            (RestoreMetrics::default(), Files::new(), Holds::default());
+            (RestoreMetrics::default(), Files::default(), Holds::default());
         let mut files = old.files();
         while let Some(adds) = files.next().await? {
             for add in adds {
@@ -83,7 +83,7 @@ impl Warehouse {
         }
 
         let folders = [holds.folders()?, vec![current.root().clone()]].concat();
-        let commit = async {
+        let commit = async |_| {
             holds.take(lake, current.root()).await?;
             retention::check_present(lake, &folders, needed).await?;
             table.commit(lake, commit, &Reads::Everything).await

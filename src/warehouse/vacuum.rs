@@ -50,7 +50,7 @@ impl Warehouse {
             if *before.snapshot.root() != root {
                 bail!(TableBusy, "{table} moved while VACUUM ran. Nothing was deleted; run it again.");
             }
-            Ok(before.snapshot)
+            Ok(Some(before.snapshot))
         };
         let deleted = retention::delete(lake, candidates, announce).await?;
 

@@ -4,20 +4,30 @@
 
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a panic is how a test fails")]
 
+mod change_conflicts;
+mod changes;
 mod cli;
 mod clone_rules;
 mod conflicts;
 mod damage;
 mod embedding;
+mod feature_support;
 mod fixture;
 mod history;
+mod log_cleanup;
 mod moves;
 mod paths;
+mod privileges;
 mod processes;
 mod progress;
+mod random_changes;
 mod recovery;
 mod refusals;
 mod replace;
+mod restore;
 mod servers;
 mod statistics;
 mod table_features;
+mod upkeep;
+mod vacuum;
+mod writer_duties;

@@ -80,6 +80,9 @@ pub(super) fn spell_out(
                 _ => format!("{name}(_0, _1)"),
             }
         }
+        // Spark takes the characters first.
+        ("ltrim", [_, _]) => "TRIM(LEADING _0 FROM _1)".to_owned(),
+        ("rtrim", [_, _]) => "TRIM(TRAILING _0 FROM _1)".to_owned(),
         ("date_format", _) => {
             return Err("date_format takes a time, and its pattern as a string in quotes.".into());
         }

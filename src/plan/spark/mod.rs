@@ -3,6 +3,7 @@
 //! It matters beyond habit: a table's constraints and generated columns were written for Spark.
 
 mod functions;
+mod lists;
 pub(super) mod typed;
 
 use std::ops::ControlFlow;
@@ -13,6 +14,7 @@ use arrow::datatypes::{DataType, Field, FieldRef, Float64Type};
 use arrow::error::ArrowError;
 use datafusion::common::{Column, DFSchema, ScalarValue, TableReference};
 use datafusion::error::Result;
+use datafusion::execution::FunctionRegistry;
 use datafusion::execution::session_state::{SessionState, SessionStateBuilder};
 use datafusion::functions::core::expr_ext::FieldAccessor;
 use datafusion::logical_expr::planner::{
@@ -25,6 +27,7 @@ use sqlparser::ast::{self, BinaryOperator, ExactNumberInfo, Value, VisitorMut};
 
 pub(super) use self::functions::doubtful_function;
 use super::query::Relations;
+use crate::catalog::SchemaName;
 use crate::delta::schema::{same_name, to_arrow};
 use crate::sql::{Spellings, delta_type};
 
@@ -42,6 +45,31 @@ pub(super) fn add_rules(
     builder.relation_planners().get_or_insert_default().insert(0, relations.clone());
     let host = builder.type_planner().take();
     builder.with_type_planner(Arc::new(Types { host, spellings: spellings.clone() }))
+}
+
+/// `current_user()` and its kin, unless the app has functions of those names.
+pub(super) fn add_session_functions(state: &mut SessionState, user: &str, schema: &SchemaName) {
+    let SchemaName { catalog, schema } = schema;
+    for (name, value) in [
+        ("current_user", user),
+        ("current_catalog", catalog),
+        ("current_schema", schema),
+        ("current_database", schema),
+    ] {
+        let value = ColumnarValue::Scalar(value.into());
+        if !state.scalar_functions().contains_key(name) {
+            _ = state.register_udf(
+                create_udf(
+                    name,
+                    Vec::new(),
+                    DataType::Utf8,
+                    Volatility::Stable,
+                    Arc::new(move |_| Ok(value.clone())),
+                )
+                .into(),
+            );
+        }
+    }
 }
 
 #[derive(Debug)]

@@ -16,10 +16,11 @@ use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
     Between, BinaryExpr, Cast, ColumnarValue, Expr, ExprSchemable, LogicalPlan, Operator, ScalarFunctionArgs,
-    ScalarUDF, ScalarUDFImpl, Signature, Volatility, binary_expr, cast, lit, when,
+    ScalarUDF, ScalarUDFImpl, Signature, TryCast, Volatility, binary_expr, cast, lit, try_cast, when,
 };
 
-use super::DIVIDE;
+use super::{DIVIDE, lists};
+use crate::plan::subquery;
 
 const MICROSECONDS: f64 = 1e6;
 
@@ -28,17 +29,22 @@ pub(in crate::plan) fn in_plan(
     plan: LogicalPlan,
     is_done: impl Fn(&LogicalPlan) -> bool,
 ) -> Result<LogicalPlan> {
-    let rewritten = plan.transform_down_with_subqueries(|node| {
-        if is_done(&node) {
-            return Ok(Transformed::new(node, false, TreeNodeRecursion::Jump));
-        }
-        let (columns, names) = (merge_schema(&node.inputs()), NamePreserver::new(&node));
-        node.map_expressions(|expression| {
-            let name = names.save(&expression);
-            Ok(rewrite(expression, &columns)?.update_data(|expression| name.restore(expression)))
+    let everywhere = |plan: LogicalPlan, rule: fn(LogicalPlan) -> Result<Transformed<LogicalPlan>>| {
+        plan.transform_down_with_subqueries(|node| match is_done(&node) {
+            true => Ok(Transformed::new(node, false, TreeNodeRecursion::Jump)),
+            false => rule(node),
         })
-    });
-    Ok(rewritten?.data)
+    };
+    // The second pass copies expressions into subqueries, where the first would meet them again.
+    Ok(everywhere(everywhere(plan, in_node)?.data, subquery::in_node)?.data)
+}
+
+fn in_node(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    let (columns, names) = (merge_schema(&node.inputs()), NamePreserver::new(&node));
+    node.map_expressions(|expression| {
+        let name = names.save(&expression);
+        Ok(rewrite(expression, &columns)?.update_data(|expression| name.restore(expression)))
+    })
 }
 
 pub(in crate::plan) fn in_expression(expression: Expr, columns: &DFSchema) -> Result<Expr> {
@@ -68,6 +74,16 @@ fn rule(part: &Expr, columns: &DFSchema) -> Option<Expr> {
             Operator::Divide if type_of(part)? == DataType::Float64 => {
                 Some(DIVIDE.call([left, right].map(|side| cast(*side.clone(), DataType::Float64)).into()))
             }
+            Operator::And | Operator::Or => lists::shield(part, columns),
+            Operator::StringConcat => {
+                let texts = [left, right].map(|side| convert(side, &type_of(side)?, &DataType::Utf8));
+                let [a, b] = texts.iter().any(Option::is_some).then_some(texts)?;
+                Some(binary_expr(
+                    a.unwrap_or_else(|| *left.clone()),
+                    *op,
+                    b.unwrap_or_else(|| *right.clone()),
+                ))
+            }
             Operator::Eq
             | Operator::NotEq
             | Operator::Lt
@@ -87,6 +103,12 @@ fn rule(part: &Expr, columns: &DFSchema) -> Option<Expr> {
             )))
         }
         Expr::Cast(Cast { expr, field }) => convert(expr, &type_of(expr)?, field.data_type()),
+        Expr::TryCast(TryCast { expr, field }) => {
+            let from = type_of(expr).filter(|from| !from.is_numeric())?;
+            let Expr::Cast(exact) = convert(expr, &from, field.data_type())? else { return None };
+            Some(try_cast(*exact.expr, field.data_type().clone()))
+        }
+        Expr::InList(_) => lists::shield(part, columns),
         Expr::ScalarFunction(ScalarFunction { func, args }) => {
             Some(cast(call(func, args, columns)?, type_of(part)?))
         }
@@ -132,7 +154,11 @@ fn call(function: &Arc<ScalarUDF>, arguments: &[Expr], columns: &DFSchema) -> Op
             parts.into_iter().reduce(|a, b| binary_expr(a, Operator::StringConcat, b))?
         }
         [value] if is(builtin::math::log()) => ln(value.clone()),
-        [_, _, _] if is(builtin::regex::regexp_replace()) => with(&[arguments, &[lit("g")]]),
+        [text, pattern, new] if is(builtin::regex::regexp_replace()) => {
+            // Java ends a group's number at the first other character. Rust would take `$1_a` for a name.
+            let braced = regexp_replace(new.clone(), lit(r"\$([0-9])"), lit("$${${1}}"), Some(lit("g")));
+            with(&[&[text.clone(), pattern.clone(), braced, lit("g")]])
+        }
         [text, count] if is(builtin::unicode::left()) || is(builtin::unicode::right()) => with(&[&[
             text.clone(),
             when(whole(count).lt(lit(0_i64)), lit(0_i64)).otherwise(whole(count)).ok()?,

@@ -14,8 +14,11 @@ use super::{Warehouse, retention};
 use crate::copy::{CopyPlan, Inventory, OnFault, Tally};
 use crate::delta::properties::{APPEND_ONLY, PROTECTED_BEFORE, ROW_ID_COLUMN, ROW_VERSION_COLUMN};
 use crate::delta::schema::ColumnMapping;
-use crate::delta::{Access, Action, Add, Commit, DataFile, Definition, Log, Rows, Snapshot, VectorLengths};
-use crate::error::{Result, bail};
+use crate::delta::{
+    Access, Action, Add, Commit, DataFile, Definition, Log, Rows, Snapshot, VectorLengths,
+    explain_broken_clone,
+};
+use crate::error::{Error, Result, bail};
 use crate::storage::Location;
 use crate::table::{AsOf, Holds, Lake, Reads, Table, TableRef};
 
@@ -110,10 +113,11 @@ async fn borrowing<T>(
     folders: &[Location],
     commit: impl Future<Output = Result<T>>,
 ) -> Result<T> {
-    let commit = async {
-        if !folders.is_empty() {
-            retention::check_present(lake, folders, retention::removed_since(source).await?).await?;
-        }
+    if folders.is_empty() {
+        return commit.await;
+    }
+    let commit = async |pinned: retention::Pinned| {
+        retention::check_present(lake, folders, pinned.in_doubt(source).await?).await?;
         commit.await
     };
     retention::pinned(lake, source, folders, commit).await
@@ -154,6 +158,7 @@ struct Draft<'a> {
     holds: Holds,
     /// Whether the source reads files of the target itself.
     reads_target: bool,
+    source_is_shallow: bool,
 }
 
 impl<'a> Draft<'a> {
@@ -204,6 +209,7 @@ impl<'a> Draft<'a> {
             inventory,
             holds,
             reads_target: false,
+            source_is_shallow: false,
         }
     }
 
@@ -222,6 +228,7 @@ impl<'a> Draft<'a> {
         while let Some(adds) = files.next().await? {
             for mut add in adds {
                 self.metrics.source.count(add.size);
+                self.source_is_shallow |= add.path.is_absolute();
                 if self.tracks_rows && add.num_records().is_none() {
                     self.count_rows(&mut add).await?;
                 }
@@ -241,7 +248,7 @@ impl<'a> Draft<'a> {
                 }
             }
         }
-        vectors.check(&self.lake.storage).await?;
+        vectors.check(&self.lake.storage).await.map_err(|error| self.explain(error))?;
         if let Some(current) = self.current {
             let mut files = current.files();
             while let Some(adds) = files.next().await? {
@@ -265,6 +272,10 @@ impl<'a> Draft<'a> {
         Ok(self)
     }
 
+    fn explain(&self, error: Error) -> Error {
+        if self.source_is_shallow { explain_broken_clone(error, self.source.root()) } else { error }
+    }
+
     /// Row ids are handed out by count, which an old writer may not have recorded.
     async fn count_rows(&self, add: &mut Add) -> Result<()> {
         let rows = DataFile::open(&self.source.log, add, ColumnMapping::None).await?.row_count();
@@ -277,7 +288,7 @@ impl<'a> Draft<'a> {
         let copies =
             std::mem::take(&mut self.copies).run(&self.lake.storage, &self.lake.meter(), OnFault::Fail).await;
         copies.map_err(|error| {
-            error.note("Nothing was committed, and a rerun keeps the copies made so far.")
+            self.explain(error).note("Nothing was committed, and a rerun keeps the copies made so far.")
         })?;
         let mut borrowed = self.holds.folders()?;
         borrowed.extend(self.reads_target.then(|| target.root.clone()));

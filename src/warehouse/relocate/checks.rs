@@ -1,8 +1,8 @@
 //! What stops a move before it has changed anything.
 
-use super::{Original, ROLLBACK_WINDOW};
-use crate::catalog::{Move, Phase, TableName};
-use crate::clock::{self, DAY, Millis};
+use super::Original;
+use crate::catalog::{Move, Phase, TableName, Window};
+use crate::clock::{self, Millis};
 use crate::delta::properties::UNIFORM;
 use crate::delta::{Access, Definition, Direction, Log, Snapshot, Version};
 use crate::error::{Error, Result};
@@ -61,11 +61,12 @@ pub(super) async fn check_rollback(
             "was created as a managed table, so it has no location to go back to".into(),
         );
     };
-    if started_at > at + ROLLBACK_WINDOW {
-        let (converted, days) = (clock::display(at), ROLLBACK_WINDOW / DAY);
+    let window = lake.catalog.window(Window::Rollback).await?;
+    if started_at > at.saturating_add(window) {
+        let (converted, window) = (clock::display(at), clock::display_span(window));
         return refuse(
             "TIME_WINDOW_EXCEEDED",
-            format!("was converted at {converted}, and a rollback is possible for {days} days"),
+            format!("was converted at {converted}, and a rollback is possible for {window}"),
         );
     }
     let old = lake.log(&conversion.source);

@@ -16,15 +16,12 @@ pub(crate) use self::status::MoveStatus;
 use super::Warehouse;
 use super::lease::{self, Owner};
 use crate::catalog::{Move, Phase, TableEntry, TableKind, TableName};
-use crate::clock::{DAY, Millis, SECOND};
+use crate::clock::{Millis, SECOND};
 use crate::copy::{Meter, Progress, Tally};
 use crate::delta::{Definition, Direction, Fence, Snapshot, Version};
 use crate::error::{Error, Result};
 use crate::storage::Location;
 use crate::table::{Lake, Mirror, Stage, Table, handover};
-
-/// How long a conversion can be rolled back.
-pub(crate) const ROLLBACK_WINDOW: Millis = 14 * DAY;
 
 const LEASE: Millis = 30 * SECOND;
 const HEARTBEAT: Duration = Duration::from_secs(1);
@@ -141,6 +138,8 @@ impl<'a> Relocation<'a> {
                 let started_at = active.map_or(lake.now(), |active| active.started_at);
                 let (location, original) =
                     checks::check_rollback(lake, name, moves, snapshot, started_at).await?;
+                // A VACUUM from before the conversion could delete a file that the rollback finds in place.
+                super::retention::await_deleters(lake, std::slice::from_ref(&location)).await?;
                 (location, Some(original))
             }
         };

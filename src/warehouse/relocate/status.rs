@@ -1,8 +1,8 @@
 //! The facts behind `SHOW MOVES`.
 
 use super::super::{Warehouse, lease};
-use super::ROLLBACK_WINDOW;
-use crate::catalog::{Move, Phase, TableName};
+
+use crate::catalog::{Move, Phase, TableName, Window};
 use crate::clock::Millis;
 use crate::delta::Direction;
 use crate::error::Result;
@@ -22,11 +22,12 @@ impl Warehouse {
     pub(crate) async fn moves(&self) -> Result<Vec<MoveStatus>> {
         let lake = &*self.lake;
         let (moves, tables) = (lake.catalog.moves().await?, lake.catalog.tables().await?);
+        let window = lake.catalog.window(Window::Rollback).await?;
         let status = |record: Move| {
             let table = tables.iter().find(|table| table.id == record.table_id)?;
             let rollback_deadline = match (record.direction, record.phase) {
                 (Direction::ToManaged, Phase::Done { at, .. }) if table.location == record.destination => {
-                    Some(at + ROLLBACK_WINDOW)
+                    Some(at.saturating_add(window))
                 }
                 _ => None,
             };

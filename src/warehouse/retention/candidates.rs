@@ -24,6 +24,23 @@ impl RealPaths {
         }
         Ok(self.0[&folder].child(file.name()))
     }
+
+    /// The file, and if that is itself a link, each file on the way to its bytes.
+    pub fn chain(&mut self, file: Location) -> Result<Vec<Location>> {
+        let mut chain = vec![self.of(file)?];
+        while let Some(link) = chain.last().and_then(Location::local_path)
+            && let Ok(target) = std::fs::read_link(&link)
+            && let target = link.with_file_name(target)
+            && let (Some(folder), Some(name)) = (target.parent(), target.file_name())
+        {
+            let next = Location::from_path(folder)?.child(&name.to_string_lossy());
+            if chain.contains(&next) {
+                break;
+            }
+            chain.push(next);
+        }
+        Ok(chain)
+    }
 }
 
 pub(crate) struct Candidates {
@@ -138,11 +155,12 @@ impl Candidates {
 
     fn spare(&mut self, table: &Snapshot, action: &Action) -> Result<()> {
         for (path, _) in action.files()? {
-            let file = self.real_paths.of(table.root().resolve(&path)?)?;
-            self.files.remove(&Digest::of(file.key()));
-            if !REACHABLE.contains(&file.origin().split(':').next().unwrap_or_default()) && path.has_scheme()
-            {
-                self.spared_names.insert(Digest::of(file.name()));
+            for file in self.real_paths.chain(table.root().resolve(&path)?)? {
+                self.files.remove(&Digest::of(file.key()));
+                let scheme = file.origin().split(':').next().unwrap_or_default();
+                if !REACHABLE.contains(&scheme) && path.has_scheme() {
+                    self.spared_names.insert(Digest::of(file.name()));
+                }
             }
         }
         Ok(())

@@ -8,7 +8,7 @@
 
 mod candidates;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
@@ -31,24 +31,37 @@ const DELETES_PER_RENEWAL: usize = 1000;
 const POLL: Duration = Duration::from_millis(100);
 const MOST_POLLS: u32 = 100;
 
-/// Files by their locations, each with its size if the log has it.
-pub(super) type Files = BTreeMap<Location, Option<u64>>;
+/// Files in the order of the log, each once, and with its size if the log has it.
+#[derive(Default)]
+pub(super) struct Files {
+    list: Vec<(Location, Option<u64>)>,
+    seen: HashSet<Digest>,
+}
+
+impl Files {
+    pub fn insert(&mut self, file: Location, size: Option<u64>) {
+        if self.seen.insert(Digest::of(&file)) {
+            self.list.push((file, size));
+        }
+    }
+}
+
+pub(super) struct Pinned {
+    /// Whether upkeep has begun to empty one of the folders. A log there then says nothing about its files.
+    abandoned: bool,
+}
 
 /// Runs `commit` while the files that `source` reads in `folders` are safe from every deleter that starts meanwhile.
 pub(super) async fn pinned<T>(
     lake: &Lake,
     source: &Snapshot,
     folders: &[Location],
-    commit: impl Future<Output = Result<T>>,
+    commit: impl AsyncFnOnce(Pinned) -> Result<T>,
 ) -> Result<T> {
-    if folders.is_empty() {
-        return commit.await;
-    }
     let id = uuid::Uuid::new_v4().to_string();
     let pin =
         Pin { id, root: source.root().clone(), version: source.version, expires_at: lake.now() + PIN_LIFE };
-    lake.catalog.pin(&pin, folders).await?;
-    let result = commit.await;
+    let result = commit(Pinned { abandoned: lake.catalog.pin(&pin, folders).await? }).await;
     if !result.as_ref().is_err_and(|error| error.class() == ErrorClass::CommitOutcomeUnknown) {
         // It expires by itself.
         _ = lake.catalog.unpin(&pin).await;
@@ -56,38 +69,42 @@ pub(super) async fn pinned<T>(
     result
 }
 
-/// The files of `source` that a later version has removed. Only those can have been deleted.
-pub(super) async fn removed_since(source: &Snapshot) -> Result<Files> {
-    let (mut removed, mut files) = (HashSet::new(), Files::new());
-    let later = source.log.list_from(source.version + 1).await?;
-    let Some(last) = later.commits.keys().chain(later.checkpoints.keys()).max() else { return Ok(files) };
-    let visit = |_, action: &Action| {
-        if let Action::Remove(remove) = action {
-            removed.insert(Digest::of(&remove.path.identity()));
-        }
-        Ok(())
-    };
-    // A rollback leaves a gap behind the fence until its last step.
-    let versions = (source.version + 1..=*last).filter(|version| {
-        later.commits.contains_key(version) || later.checkpoints.range(version..).next().is_some()
-    });
-    source.visit_commits(versions.collect(), visit).await?;
-    let mut live = source.files();
-    while !removed.is_empty()
-        && let Some(adds) = live.next().await?
-    {
-        for add in adds.into_iter().filter(|add| removed.contains(&Digest::of(&add.path.identity()))) {
-            for (path, size) in Action::Add(add).files()? {
-                files.insert(source.root().resolve(&path)?, size);
+impl Pinned {
+    /// The files of `source` that can have been deleted: as a rule, those that a later version has removed.
+    pub async fn in_doubt(self, source: &Snapshot) -> Result<Files> {
+        let (mut removed, mut files) = (HashSet::new(), Files::default());
+        let later = source.log.list_from(source.version + 1).await?;
+        // A rollback leaves a gap behind the fence until its last step. A gap below a checkpoint is a clean-up.
+        let last_checkpoint = later.checkpoints.keys().next_back().copied().unwrap_or(0);
+        let cleaned =
+            (source.version + 1..=last_checkpoint).any(|version| !later.commits.contains_key(&version));
+        let all = self.abandoned || cleaned;
+        let visit = |_, action: &Action| {
+            if let Action::Remove(remove) = action {
+                removed.insert(Digest::of(&remove.path.identity()));
+            }
+            Ok(())
+        };
+        source.visit_commits(later.commits.into_keys().filter(|_| !all).collect(), visit).await?;
+        let mut live = source.files();
+        while (all || !removed.is_empty())
+            && let Some(adds) = live.next().await?
+        {
+            for add in
+                adds.into_iter().filter(|add| all || removed.contains(&Digest::of(&add.path.identity())))
+            {
+                for (path, size) in Action::Add(add).files()? {
+                    files.insert(source.root().resolve(&path)?, size);
+                }
             }
         }
+        Ok(files)
     }
-    Ok(files)
 }
 
 /// Makes sure that pinned files which a deleter may have chosen before the pin are there, and stay.
 pub(super) async fn check_present(lake: &Lake, folders: &[Location], files: Files) -> Result<()> {
-    if files.is_empty() {
+    if files.list.is_empty() {
         return Ok(());
     }
     await_deleters(lake, folders).await?;
@@ -101,7 +118,7 @@ pub(super) async fn check_present(lake: &Lake, folders: &[Location], files: File
         };
         Err(fault.error().note("That version needs it, and VACUUM may have deleted it. Nothing was changed; choose a later version."))
     };
-    futures::stream::iter(files).map(check).buffered(CONCURRENCY).try_collect().await
+    futures::stream::iter(files.list).map(check).buffered(CONCURRENCY).try_collect().await
 }
 
 /// Waits a little for those who are deleting in `folders`.
@@ -127,18 +144,21 @@ pub(super) async fn await_deleters(lake: &Lake, folders: &[Location]) -> Result<
 
 /// Deletes those of `candidates` that nothing has come to need since they were chosen.
 ///
-/// `announce` runs once other statements can see the deleter. It may spare more.
+/// `announce` runs once other statements can see the deleter, and gives the newest version of the table that lives
+/// at the root, if one does.
 pub(super) async fn delete(
     lake: &Lake,
     mut candidates: Candidates,
-    announce: impl Future<Output = Result<Snapshot>>,
+    announce: impl Future<Output = Result<Option<Snapshot>>>,
 ) -> Result<Tally> {
     let (owner, root) = (Owner::new(lake), candidates.root().clone());
     let mut in_flight = false;
     let deleting = async {
         let readers =
             lake.catalog.start_deleting(&root, &owner.lease(lake, DELETER_LEASE), lake.now()).await?;
-        candidates.spare_new(&announce.await?).await?;
+        if let Some(table) = announce.await? {
+            candidates.spare_new(&table).await?;
+        }
         candidates.spare_readers(lake, &readers).await?;
         let mut deleted = Tally::default();
         for batch in candidates.into_files().chunks(DELETES_PER_RENEWAL) {
@@ -148,7 +168,11 @@ pub(super) async fn delete(
                     "The clean-up of {root} stalled for so long that others went ahead. Run it again."
                 );
             }
+            // An object store may still carry out a delete whose sender has died.
             in_flight = !root.is_local();
+            if in_flight {
+                owner.hide_death();
+            }
             lake.storage.delete(batch.iter().map(|file| file.location.clone()).collect()).await?;
             in_flight = false;
             batch.iter().for_each(|file| deleted.count(file.size));

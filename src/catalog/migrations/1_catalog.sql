@@ -6,6 +6,14 @@ CREATE TABLE settings (
     value TEXT NOT NULL
 );
 
+CREATE TABLE catalogs (
+    catalog_name TEXT PRIMARY KEY,
+    managed_location TEXT,
+    comment TEXT,
+    owner TEXT NOT NULL,
+    created_at BIGINT NOT NULL
+);
+
 CREATE TABLE schemas (
     catalog_name TEXT NOT NULL,
     schema_name TEXT NOT NULL,
@@ -84,4 +92,59 @@ CREATE TABLE deleters (
     lease_token TEXT PRIMARY KEY,
     root TEXT NOT NULL,
     lease_expires_at BIGINT NOT NULL
+);
+
+-- `query` is SQL, whose short names are meant in the schema `context_catalog`.`context_schema`.
+-- `columns` is a JSON list of names with comments, which is empty if the query names its own.
+CREATE TABLE views (
+    id TEXT PRIMARY KEY,
+    catalog_name TEXT NOT NULL,
+    schema_name TEXT NOT NULL,
+    table_name TEXT NOT NULL,
+    query TEXT NOT NULL,
+    context_catalog TEXT NOT NULL,
+    context_schema TEXT NOT NULL,
+    columns TEXT NOT NULL,
+    comment TEXT,
+    owner TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    UNIQUE (catalog_name, schema_name, table_name)
+);
+
+-- A securable is `catalog:name`, `schema:catalog.name`, or `table:id` for a table or a view.
+CREATE TABLE grants (
+    securable TEXT NOT NULL,
+    principal TEXT NOT NULL,
+    privilege TEXT NOT NULL,
+    PRIMARY KEY (securable, principal, privilege)
+);
+
+-- ENABLE or DISABLE. A securable without a row inherits.
+CREATE TABLE predictive_optimization (
+    securable TEXT PRIMARY KEY,
+    setting TEXT NOT NULL
+);
+
+-- The location that the move `id` left, or that of the dropped table `id`, is being emptied or has been.
+CREATE TABLE cleanups (
+    id TEXT PRIMARY KEY,
+    root TEXT NOT NULL,
+    finished_at BIGINT
+);
+
+CREATE TABLE maintenance (
+    id TEXT PRIMARY KEY,
+    catalog_name TEXT NOT NULL,
+    schema_name TEXT NOT NULL,
+    table_name TEXT NOT NULL,
+    table_id TEXT NOT NULL,
+    operation TEXT NOT NULL,
+    location TEXT NOT NULL,
+    reason TEXT NOT NULL,
+    status TEXT NOT NULL,
+    message TEXT,
+    files BIGINT NOT NULL,
+    bytes BIGINT NOT NULL,
+    started_at BIGINT NOT NULL,
+    ended_at BIGINT NOT NULL
 );

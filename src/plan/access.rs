@@ -1,0 +1,257 @@
+//! The one check of rights. Each statement passes [`Planner::authorize`], and each table in a query
+//! [`Planner::may_read`]. The match has no catch-all, so a new statement cannot go unchecked.
+
+use datafusion::datasource::listing::ListingTableUrl;
+use datafusion::sql::parser::Statement as DataFusionStatement;
+
+use super::Planner;
+use super::information::SystemTable;
+use super::names::Resolved;
+use crate::catalog::Privilege::{CreateSchema, CreateTable, Modify, Select, UseCatalog, UseSchema};
+use crate::catalog::Right::{Ownership, Privilege};
+use crate::catalog::{Right, Securable, TableName, same_principal};
+use crate::delta::Snapshot;
+use crate::error::{Result, bail};
+use crate::sql::{AlterAction, Govern, Name, NamespaceAction, Show, Statement, Upkeep, ViewAction};
+use crate::storage::Location;
+use crate::table::{Holds, TableRef};
+use crate::warehouse::alter::Alteration;
+use crate::warehouse::site::CreateMode;
+
+const READ: Right = Privilege(Select);
+const WRITE: Right = Privilege(Modify);
+
+impl Planner<'_> {
+    pub(super) async fn authorize(&self, statement: &Statement) -> Result<()> {
+        if self.is_administrator() {
+            return Ok(());
+        }
+        match statement {
+            Statement::AlterTable(alter) => match &alter.action {
+                AlterAction::Move(_)
+                | AlterAction::CancelMove
+                | AlterAction::Define(Alteration::DropFeature(_)) => {
+                    self.need(&[Ownership], &alter.name).await
+                }
+                AlterAction::Rename(to) => self.may_rename(&alter.name, to).await,
+                // A refusal quotes the row that fails.
+                AlterAction::Define(Alteration::AddConstraint { .. }) => {
+                    self.need(&[WRITE, READ], &alter.name).await
+                }
+                AlterAction::Define(_) => self.need(&[WRITE], &alter.name).await,
+            },
+            Statement::Change(change) if change.operation == "TRUNCATE" => {
+                self.need(&[WRITE], &change.name).await
+            }
+            Statement::Change(change) => self.need(&[WRITE, READ], &change.name).await,
+            Statement::Clone(clone) => {
+                self.need(&[READ], &clone.source.name).await?;
+                self.may_create(&clone.name, clone.mode, clone.location.as_deref(), WRITE).await
+            }
+            Statement::CreateLike(like) => {
+                self.need(&[READ], &like.source).await?;
+                self.may_create(&like.name, like.mode, like.location.as_deref(), WRITE).await
+            }
+            Statement::CreateTable(create) => {
+                self.may_create(&create.name, create.mode, create.location.as_deref(), WRITE).await
+            }
+            Statement::Describe(describe) => self.need(&[READ], &describe.name).await,
+            Statement::Govern(object, action) => {
+                let on = self.securable(object).await?;
+                match action {
+                    Govern::ShowGrants { .. } => self.may_use(&on).await,
+                    // A view runs with its owner's rights, which nobody may lend out for another.
+                    Govern::SetOwner(_) if matches!(on, Securable::Table { is_view: true, .. }) => {
+                        self.refuse("give a view to another owner")
+                    }
+                    Govern::Grant { .. }
+                    | Govern::Revoke { .. }
+                    | Govern::SetOptimization(_)
+                    | Govern::SetOwner(_) => self.need_on(Ownership, &on).await,
+                }
+            }
+            Statement::Insert(insert) => self.need(&[WRITE], &insert.name).await,
+            Statement::Namespace(target, action) => match (action, self.namespace(target).await?) {
+                (NamespaceAction::Create { managed_location, .. }, Securable::Schema(name)) => {
+                    self.need_on(Privilege(CreateSchema), &Securable::Catalog(name.catalog)).await?;
+                    self.need_free(managed_location.as_deref()).await.map(drop)
+                }
+                (NamespaceAction::Create { .. }, _) => self.refuse("create a catalog"),
+                (NamespaceAction::Drop { .. }, on) => self.need_on(Ownership, &on).await,
+                (NamespaceAction::Describe { .. } | NamespaceAction::Use, on) => self.may_use(&on).await,
+            },
+            Statement::SetWindows(_) => self.refuse("alter the metastore"),
+            Statement::Show(Show::Catalogs { .. } | Show::Moves) => Ok(()),
+            Statement::Show(Show::Schemas { catalog, .. }) => {
+                self.may_use(&Securable::Catalog(catalog.clone().unwrap_or(self.current_schema().catalog)))
+                    .await
+            }
+            Statement::Show(Show::Tables { schema, .. }) => match self.schema_or_current(schema.as_ref())? {
+                schema if SystemTable::names_in(&schema).next().is_some() => Ok(()),
+                schema => self.may_use(&Securable::Schema(schema)).await,
+            },
+            Statement::Upkeep(upkeep) => match &**upkeep {
+                Upkeep::Drop { name, .. } => self.need(&[Ownership], name).await,
+                Upkeep::Optimize { name, .. }
+                | Upkeep::Restore { name, .. }
+                | Upkeep::Vacuum { name, .. } => self.need(&[WRITE], name).await,
+                Upkeep::SetRetentionCheck(_) => Ok(()),
+                Upkeep::Undrop(name) => self.may_undrop(&self.table_name(name).await?).await,
+            },
+            Statement::View(name, action) => match action {
+                ViewAction::Create { mode, .. } => self.may_create(name, *mode, None, Ownership).await,
+                ViewAction::Drop { .. } | ViewAction::Redefine { .. } => self.need(&[Ownership], name).await,
+                ViewAction::Rename(to) => self.may_rename(name, to).await,
+            },
+            // The statement inside is planned, and so checked, as if it stood alone.
+            Statement::Explain { .. } => Ok(()),
+            Statement::Query(statement) | Statement::DataFusion(statement) => {
+                self.may_use_files(statement).await
+            }
+        }
+    }
+
+    pub(super) async fn may_read(&self, name: &Name) -> Result<()> {
+        if self.is_administrator() { Ok(()) } else { self.need(&[READ], name).await }
+    }
+
+    fn is_administrator(&self) -> bool {
+        same_principal(self.principal(), self.scope.warehouse.lake.catalog.administrator())
+    }
+
+    fn refuse(&self, what: &str) -> Result<()> {
+        let administrator = self.scope.warehouse.lake.catalog.administrator();
+        bail!(
+            PermissionDenied,
+            "Only the administrator may {what}. That is {administrator}, not {}.",
+            self.principal()
+        )
+    }
+
+    async fn need(&self, rights: &[Right], name: &Name) -> Result<()> {
+        let name = match self.resolve(name).await? {
+            Resolved::Delta(TableRef::Name(name)) => name,
+            Resolved::View(view) => view.name,
+            Resolved::Delta(TableRef::Path(root)) => {
+                let directory = self.directory().await?;
+                rights
+                    .iter()
+                    .try_for_each(|right| directory.require_at(self.principal(), Some(*right), &root))?;
+                return self.may_follow_log(&root).await;
+            }
+            // The app answers for its own tables, and a system table shows each principal its own part.
+            Resolved::Host(_, _) | Resolved::System(_) | Resolved::OtherFormat(_) => return Ok(()),
+        };
+        let directory = self.directory().await?;
+        match directory.find(&name) {
+            Some(on) => rights.iter().try_for_each(|right| directory.require(self.principal(), *right, &on)),
+            // The statement will say that there is no such table, which is only for those who may look.
+            None => self.may_use(&Securable::Schema(name.schema)).await,
+        }
+    }
+
+    /// What does not exist is left for the statement to report.
+    async fn need_on(&self, right: Right, on: &Securable) -> Result<()> {
+        let directory = self.directory().await?;
+        match on {
+            _ if directory.owner(on).is_some() => directory.require(self.principal(), right, on),
+            Securable::Schema(name) if directory.catalog(&name.catalog).is_ok() => directory.require(
+                self.principal(),
+                Privilege(UseCatalog),
+                &Securable::Catalog(name.catalog.clone()),
+            ),
+            _ => Ok(()),
+        }
+    }
+
+    async fn may_use(&self, on: &Securable) -> Result<()> {
+        match on {
+            Securable::Catalog(_) => self.need_on(Privilege(UseCatalog), on).await,
+            Securable::Schema(name) | Securable::Table { name: TableName { schema: name, .. }, .. } => {
+                self.need_on(Privilege(UseSchema), &Securable::Schema(name.clone())).await
+            }
+        }
+    }
+
+    /// `to_replace` is the right that it takes to replace what has the name already.
+    async fn may_create(
+        &self,
+        name: &Name,
+        mode: CreateMode,
+        location: Option<&str>,
+        to_replace: Right,
+    ) -> Result<()> {
+        let full_name = match self.resolve(name).await? {
+            Resolved::Delta(TableRef::Name(name)) => name,
+            Resolved::View(view) => view.name,
+            _ => return self.need(&[to_replace], name).await,
+        };
+        let exists = self.directory().await?.find(&full_name).is_some();
+        if exists && matches!(mode, CreateMode::Replace | CreateMode::CreateOrReplace) {
+            return self.need(&[to_replace], name).await;
+        }
+        self.need_on(Privilege(CreateTable), &Securable::Schema(full_name.schema)).await?;
+        match self.need_free(location.filter(|_| !exists)).await? {
+            Some(root) => self.may_follow_log(&root).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn may_rename(&self, from: &Name, to: &Name) -> Result<()> {
+        self.need(&[Ownership], from).await?;
+        let (_, to) = self.renaming(from, to).await?;
+        self.need_on(Privilege(CreateTable), &Securable::Schema(to.schema)).await
+    }
+
+    /// Owning the schema is not enough, since it may be a new one under an old name.
+    async fn may_undrop(&self, name: &TableName) -> Result<()> {
+        self.need_on(Privilege(CreateTable), &Securable::Schema(name.schema.clone())).await?;
+        match self.directory().await?.dropped.iter().rfind(|(table, _)| table.name == *name) {
+            Some((table, _)) if !same_principal(&table.owner, self.principal()) => {
+                bail!(
+                    PermissionDenied,
+                    "Only the owner of {name} may bring it back. That is {}, not {}.",
+                    table.owner,
+                    self.principal()
+                )
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn need_free(&self, location: Option<&str>) -> Result<Option<Location>> {
+        let Some(location) = location.map(Location::parse).transpose()? else { return Ok(None) };
+        self.directory().await?.require_at(self.principal(), None, &location).map(|()| Some(location))
+    }
+
+    /// A table that the catalog does not know may be a shallow clone of one that it does.
+    async fn may_follow_log(&self, root: &Location) -> Result<()> {
+        let (directory, lake) = (self.directory().await?, &self.scope.warehouse.lake);
+        if directory.tables.iter().any(|table| table.location == *root) {
+            return Ok(());
+        }
+        let Some(snapshot) = Snapshot::latest(&lake.log(root)).await? else { return Ok(()) };
+        let folders = Holds::of_history(&snapshot).await?.folders()?;
+        folders.iter().try_for_each(|folder| directory.require_at(self.principal(), Some(READ), folder))
+    }
+
+    /// Plain files, which DataFusion reads and writes with no regard for a log.
+    async fn may_use_files(&self, statement: &DataFusionStatement) -> Result<()> {
+        match statement {
+            DataFusionStatement::CopyTo(copy) => self.need_free(Some(&copy.target)).await.map(drop),
+            DataFusionStatement::CreateExternalTable(create) => {
+                let directory = self.directory().await?;
+                create.locations.iter().try_for_each(|text| {
+                    // Read as DataFusion will read it, so that a wildcard counts as all of its folder.
+                    let location = Location::from_url(ListingTableUrl::parse(text)?.as_str())?;
+                    let real =
+                        location.local_path().map_or(Ok(location), |path| Location::from_path(&path))?;
+                    directory.require_at(self.principal(), Some(Ownership), &real)
+                })
+            }
+            DataFusionStatement::Statement(_)
+            | DataFusionStatement::Explain(_)
+            | DataFusionStatement::Reset(_) => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! `CREATE VIEW`, `ALTER VIEW` and `DROP VIEW`.
+
+use sqlparser::tokenizer::Token;
+
+use super::{Name, Object, Parser, Statement};
+use crate::error::{Result, bail};
+use crate::warehouse::site::CreateMode;
+
+/// A query is kept as it was typed, since a tree does not always print that way.
+#[derive(Debug)]
+pub(crate) enum ViewAction {
+    Create {
+        mode: CreateMode,
+        columns: Vec<(String, Option<String>)>,
+        comment: Option<String>,
+        query: String,
+    },
+    Drop {
+        if_exists: bool,
+    },
+    Redefine {
+        query: String,
+    },
+    Rename(Name),
+}
+
+impl Parser<'_> {
+    pub(super) fn view(&mut self) -> Result<Option<Statement>> {
+        if self.eat("DROP VIEW") {
+            let if_exists = self.eat("IF EXISTS");
+            return Ok(Some(Statement::View(self.name()?, ViewAction::Drop { if_exists })));
+        }
+        if self.eat("ALTER VIEW") {
+            let name = self.name()?;
+            return Ok(Some(if let Some(action) = self.owner_or_optimization()? {
+                Statement::Govern(Object::Table(name), action)
+            } else if self.eat("RENAME TO") {
+                Statement::View(name, ViewAction::Rename(self.name()?))
+            } else if self.eat("AS") {
+                Statement::View(name, ViewAction::Redefine { query: self.last_query_text()? })
+            } else {
+                bail!(
+                    Unsupported,
+                    "ALTER VIEW takes AS, RENAME TO or OWNER TO. Use CREATE OR REPLACE VIEW for the rest."
+                );
+            }));
+        }
+        let mode = if self.eat("CREATE VIEW IF NOT EXISTS") {
+            CreateMode::IfNotExists
+        } else if self.eat("CREATE VIEW") {
+            CreateMode::Create
+        } else if self.eat("CREATE OR REPLACE VIEW") {
+            CreateMode::CreateOrReplace
+        } else {
+            return Ok(None);
+        };
+        if self.at("IF NOT EXISTS") {
+            bail!(Syntax, "REPLACE and IF NOT EXISTS contradict each other. Use one of them.");
+        }
+        let name = self.name()?;
+        let column = |parser: &mut Self| Ok((parser.identifier()?, parser.comment_clause()?));
+        let columns =
+            (*self.peek(0) == Token::LParen).then(|| self.list(column)).transpose()?.unwrap_or_default();
+        let comment = self.comment_clause()?;
+        self.refuse(&["TBLPROPERTIES", "WITH SCHEMA", "WITH METRICS"], "CREATE VIEW")?;
+        self.expect("AS")?;
+        Ok(Some(Statement::View(
+            name,
+            ViewAction::Create { mode, columns, comment, query: self.last_query_text()? },
+        )))
+    }
+
+    fn comment_clause(&mut self) -> Result<Option<String>> {
+        self.eat("COMMENT").then(|| self.string()).transpose()
+    }
+}

@@ -1,0 +1,213 @@
+//! Upkeep: what a catalog does for its managed tables, so that their owners need not.
+//!
+//! `tables` compacts, checkpoints and vacuums, and `leftovers` empties the locations that tables have left. Each step
+//! is a statement that is safe beside any other, so two runs at once need no lock.
+
+mod leftovers;
+mod tables;
+#[cfg(test)]
+mod tests;
+
+use super::Warehouse;
+use crate::catalog::{MaintenanceRecord, TableName};
+use crate::copy::Tally;
+use crate::error::{Error, Result, bail};
+use crate::storage::Location;
+
+/// One thing that upkeep did, or would do.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct MaintenanceAction {
+    /// The table's full name.
+    pub table: String,
+    /// What was done.
+    pub operation: MaintenanceOperation,
+    /// Where it was done.
+    pub location: String,
+    /// Why it was worth doing.
+    pub reason: String,
+    /// The files that were replaced or deleted.
+    pub files: u64,
+    /// The size of those files.
+    pub bytes: u64,
+    /// How it ended.
+    pub outcome: MaintenanceOutcome,
+}
+
+/// A kind of upkeep.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum MaintenanceOperation {
+    /// Small files become large ones.
+    Compaction,
+    /// A checkpoint spares readers many commits, and the log's expired part goes.
+    Checkpoint,
+    /// Files that no retained version reads are deleted.
+    Vacuum,
+    /// The data files go from a location that a table has moved away from.
+    EmptyOldLocation,
+    /// The files of a dropped managed table go.
+    PurgeDroppedTable,
+}
+
+/// How an action ended.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum MaintenanceOutcome {
+    /// It was a dry run.
+    Planned,
+    /// It took effect.
+    Done,
+    /// It gave way to another statement. The next run looks again.
+    Skipped(Error),
+    /// It needs looking into. The other actions went on.
+    Failed(Error),
+}
+
+impl MaintenanceOperation {
+    /// As the system table spells it, such as `COMPACTION`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Compaction => "COMPACTION",
+            Self::Checkpoint => "CHECKPOINT",
+            Self::Vacuum => "VACUUM",
+            Self::EmptyOldLocation => "EMPTY OLD LOCATION",
+            Self::PurgeDroppedTable => "PURGE DROPPED TABLE",
+        }
+    }
+}
+
+impl MaintenanceOutcome {
+    /// As the system table spells it, such as `SUCCESSFUL`.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Planned => "PLANNED",
+            Self::Done => "SUCCESSFUL",
+            Self::Skipped(_) => "SKIPPED",
+            Self::Failed(_) => "FAILED",
+        }
+    }
+
+    /// Why the action did not take effect.
+    pub fn error(&self) -> Option<&Error> {
+        match self {
+            Self::Skipped(error) | Self::Failed(error) => Some(error),
+            Self::Planned | Self::Done => None,
+        }
+    }
+}
+
+impl Warehouse {
+    /// Does one round of upkeep, as the administrator, and returns its actions.
+    ///
+    /// It compacts, checkpoints and vacuums the managed tables that have predictive optimization on, where that pays.
+    /// It also empties old locations and deletes dropped tables whose windows have ended, less what a clone reads.
+    pub async fn maintain(&self) -> Result<Vec<MaintenanceAction>> {
+        Round { warehouse: self, dry_run: false, actions: Vec::new() }.run().await
+    }
+
+    /// The actions that [`maintain`](Self::maintain) would take now. It changes nothing.
+    pub async fn plan_maintenance(&self) -> Result<Vec<MaintenanceAction>> {
+        Round { warehouse: self, dry_run: true, actions: Vec::new() }.run().await
+    }
+}
+
+struct Round<'a> {
+    warehouse: &'a Warehouse,
+    dry_run: bool,
+    actions: Vec<MaintenanceAction>,
+}
+
+/// What an action is about.
+struct Subject<'a> {
+    name: &'a TableName,
+    id: &'a str,
+    location: &'a Location,
+}
+
+/// Why an action is due, and what it took or would take.
+type Finding = Option<(String, Tally)>;
+
+impl Round<'_> {
+    async fn run(mut self) -> Result<Vec<MaintenanceAction>> {
+        let catalog = &self.warehouse.lake.catalog;
+        if !self.warehouse.is_administrator() {
+            let (user, administrator) = (self.warehouse.user(), catalog.administrator());
+            bail!(
+                PermissionDenied,
+                "Upkeep works on every table, so it runs as the administrator, {administrator}, and not as {user}."
+            );
+        }
+        let directory = catalog.directory().await?;
+        self.keep_tables(&directory).await?;
+        self.empty_old_locations(&directory).await?;
+        self.purge_dropped_tables(&directory).await?;
+        Ok(self.actions)
+    }
+
+    /// Runs one action, and records it unless there was nothing to do. Its failure stops no other.
+    async fn attempt(
+        &mut self,
+        operation: MaintenanceOperation,
+        subject: &Subject<'_>,
+        action: impl Future<Output = Result<Finding>>,
+    ) -> Result<()> {
+        let lake = &*self.warehouse.lake;
+        let started_at = lake.now();
+        let ((reason, files), outcome) = match action.await {
+            Ok(None) => return Ok(()),
+            Ok(Some(finding)) => {
+                (finding, if self.dry_run { MaintenanceOutcome::Planned } else { MaintenanceOutcome::Done })
+            }
+            Err(error) if error.class().is_contention() => {
+                (Default::default(), MaintenanceOutcome::Skipped(error))
+            }
+            Err(error) => (Default::default(), MaintenanceOutcome::Failed(error)),
+        };
+        let record = MaintenanceRecord {
+            table: subject.name.clone(),
+            table_id: subject.id.to_owned(),
+            operation: operation.name().to_owned(),
+            location: subject.location.to_string(),
+            reason,
+            status: outcome.name().to_owned(),
+            message: outcome.error().map(ToString::to_string),
+            files,
+            started_at,
+            ended_at: lake.now(),
+        };
+        if !self.dry_run {
+            lake.catalog.record_maintenance(&record).await?;
+        }
+        let MaintenanceRecord { table, location, reason, files: Tally { files, bytes }, .. } = record;
+        self.actions.push(MaintenanceAction {
+            table: table.to_string(),
+            operation,
+            location,
+            reason,
+            files,
+            bytes,
+            outcome,
+        });
+        Ok(())
+    }
+}
+
+impl crate::ErrorClass {
+    fn is_contention(self) -> bool {
+        matches!(
+            self,
+            Self::ConcurrentAppend
+                | Self::ConcurrentDelete
+                | Self::MetadataChanged
+                | Self::ProtocolChanged
+                | Self::TableBusy
+        )
+    }
+}
+
+fn tally(files: &[crate::storage::FileInfo]) -> Tally {
+    let mut tally = Tally::default();
+    files.iter().for_each(|file| tally.count(file.size));
+    tally
+}

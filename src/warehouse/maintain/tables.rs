@@ -1,0 +1,137 @@
+//! Compacts, checkpoints and vacuums a managed table, each only when its statistics show that it pays.
+
+use std::collections::HashMap;
+
+use super::{Finding, MaintenanceOperation, Round, Subject, tally};
+use crate::catalog::{Directory, TableEntry, TableKind};
+use crate::clock::display_span;
+use crate::copy::Tally;
+use crate::delta::{Access, Add, StringMap, checkpoint};
+use crate::error::Result;
+use crate::table::{Table, clean_log};
+use crate::warehouse::Warehouse;
+use crate::warehouse::optimize::Optimize;
+use crate::warehouse::vacuum::Retain;
+
+/// A compaction has to save a reader at least this many files.
+const FEWEST_SAVED_FILES: u64 = 10;
+/// A file is worth rewriting for itself once one row in this many is deleted.
+const ROWS_PER_DELETED_ROW: u64 = 5;
+
+impl Round<'_> {
+    pub(super) async fn keep_tables(&mut self, directory: &Directory) -> Result<()> {
+        let (warehouse, dry_run) = (self.warehouse, self.dry_run);
+        for entry in &directory.tables {
+            if entry.kind != TableKind::Managed
+                || !directory.optimization(&entry.into()).is_some_and(|(enabled, _)| enabled)
+            {
+                continue;
+            }
+            let subject = Subject { name: &entry.name, id: &entry.id, location: &entry.location };
+            for operation in [
+                MaintenanceOperation::Compaction,
+                MaintenanceOperation::Checkpoint,
+                MaintenanceOperation::Vacuum,
+            ] {
+                let action = async {
+                    let Some(table) = at_rest(warehouse, entry).await? else { return Ok(None) };
+                    match operation {
+                        MaintenanceOperation::Compaction => compact(warehouse, table, dry_run).await,
+                        MaintenanceOperation::Checkpoint => write_checkpoint(warehouse, table, dry_run).await,
+                        _ => vacuum(warehouse, table, dry_run).await,
+                    }
+                };
+                self.attempt(operation, &subject, action).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The table as it is now, unless it is moving, has moved or was dropped. A round can be long.
+async fn at_rest(warehouse: &Warehouse, entry: &TableEntry) -> Result<Option<Table>> {
+    let lake = &*warehouse.lake;
+    let moving = lake.catalog.moves_of(entry).await?.last().is_some_and(|last| last.phase.is_active());
+    match lake.catalog.table_by_id(&entry.id).await?.filter(|now| !moving && now.location == entry.location) {
+        Some(entry) => Table::read(lake, entry).await.map(Some),
+        None => Ok(None),
+    }
+}
+
+async fn compact(warehouse: &Warehouse, table: Table, dry_run: bool) -> Result<Finding> {
+    // A table whose rows we cannot write still gets the rest.
+    if table.check(Access::WriteRows).is_err() {
+        return Ok(None);
+    }
+    // Well below the target, so that the result of one compaction is not taken up by the next.
+    let small = table.snapshot.properties().target_file_size() / 4;
+    let is_sparse = |add: &Add| {
+        let deleted = add.deletion_vector.as_ref().map_or(0, |vector| vector.cardinality);
+        deleted > 0
+            && add.num_records().is_some_and(|rows| deleted.saturating_mul(ROWS_PER_DELETED_ROW) >= rows)
+    };
+    // A shallow clone was made to share its source's files, and a compaction would copy them.
+    let wanted = move |add: &Add| {
+        (add.size < small || is_sparse(add)) && add.clustering_provider.is_none() && !add.path.is_absolute()
+    };
+
+    let (mut partitions, mut sparse, mut live) =
+        (HashMap::<StringMap, (Tally, bool)>::new(), 0, table.snapshot.files());
+    while let Some(adds) = live.next().await? {
+        for add in adds.iter().filter(|add| wanted(add)) {
+            let (files, has_vector) = partitions.entry(add.partition_values.clone()).or_default();
+            files.count(add.size);
+            *has_vector |= add.deletion_vector.is_some();
+            sparse += u64::from(is_sparse(add));
+        }
+    }
+    let (mut before, mut after) = (Tally::default(), 0);
+    for (files, _) in partitions.into_values().filter(|(files, has_vector)| files.files > 1 || *has_vector) {
+        before += files;
+        after += files.bytes.div_ceil(small.max(1) * 4);
+    }
+    let reason = match before.files.saturating_sub(after) {
+        FEWEST_SAVED_FILES.. => format!("{} small files fit into about {after}.", before.files),
+        _ if sparse > 0 => {
+            format!("In {sparse} of the files, at least one row in {ROWS_PER_DELETED_ROW} is deleted.")
+        }
+        _ => return Ok(None),
+    };
+    if !dry_run {
+        let filter =
+            Some(("small or sparse files".to_owned(), Box::new(move |add: &Add| Ok(wanted(add))) as _));
+        before = warehouse.optimize(table, Optimize { filter, zorder: None }).await?.removed;
+    }
+    Ok(Some((reason, before)))
+}
+
+/// Our own commits write checkpoints as they go. This makes up for a writer that does not.
+async fn write_checkpoint(warehouse: &Warehouse, table: Table, dry_run: bool) -> Result<Finding> {
+    let (lake, snapshot) = (&*warehouse.lake, &table.snapshot);
+    let (commits, interval) =
+        (snapshot.commits_since_checkpoint(), snapshot.properties().checkpoint_interval());
+    if commits <= interval {
+        return Ok(None);
+    }
+    table.check(Access::Commit)?;
+    if !dry_run {
+        checkpoint::write(snapshot, lake.now()).await?;
+        clean_log(lake, snapshot).await?;
+    }
+    Ok(Some((
+        format!("Each reader replays {commits} commits, and the checkpoint interval is {interval}."),
+        Tally::default(),
+    )))
+}
+
+async fn vacuum(warehouse: &Warehouse, table: Table, dry_run: bool) -> Result<Finding> {
+    let (retain, retention) =
+        (Retain { span: None, checked: true }, table.snapshot.properties().file_retention()?);
+    let files = match dry_run {
+        true => tally(&warehouse.vacuum_dry_run(&table, retain).await?),
+        false => warehouse.vacuum(table, retain).await?,
+    };
+    let reason =
+        format!("No version of the last {} and no clone reads these files.", display_span(retention));
+    Ok((files.files > 0).then_some((reason, files)))
+}
