@@ -71,6 +71,7 @@ impl Catalog {
     }
 
     /// In the order of their names.
+    #[cfg(test)]
     pub async fn catalogs(&self) -> Result<Vec<CatalogEntry>> {
         self.catalogs_in(&mut self.database.read().await?).await
     }

@@ -93,6 +93,7 @@ impl Catalog {
     }
 
     /// In the order of their names.
+    #[cfg(test)]
     pub async fn schemas(&self) -> Result<Vec<SchemaEntry>> {
         self.schemas_in(&mut self.database.read().await?).await
     }

@@ -238,6 +238,7 @@ impl Planner<'_> {
     /// Plain files, which DataFusion reads and writes with no regard for a log.
     async fn may_use_files(&self, statement: &DataFusionStatement) -> Result<()> {
         match statement {
+            DataFusionStatement::Explain(explain) => Box::pin(self.may_use_files(&explain.statement)).await,
             DataFusionStatement::CopyTo(copy) => self.need_free(Some(&copy.target)).await.map(drop),
             DataFusionStatement::CreateExternalTable(create) => {
                 let directory = self.directory().await?;
@@ -249,9 +250,7 @@ impl Planner<'_> {
                     directory.require_at(self.principal(), Some(Ownership), &real)
                 })
             }
-            DataFusionStatement::Statement(_)
-            | DataFusionStatement::Explain(_)
-            | DataFusionStatement::Reset(_) => Ok(()),
+            DataFusionStatement::Statement(_) | DataFusionStatement::Reset(_) => Ok(()),
         }
     }
 }

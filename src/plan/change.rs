@@ -6,10 +6,12 @@
 use std::sync::Arc;
 
 use arrow::datatypes::DataType::{self, Int64};
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, ScalarValue, TableReference};
 use datafusion::functions::core::expr_ext::FieldAccessor;
 use datafusion::functions::core::expr_fn::named_struct;
 use datafusion::logical_expr::expr::Case;
+use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{Expr, ExprSchemable, JoinType, LogicalPlan, LogicalPlanBuilder, ident, lit};
 use serde_json::json;
 use sqlparser::ast;
@@ -138,8 +140,18 @@ impl Planner<'_> {
             (false, true) => JoinType::Right,
             (true, true) => JoinType::Full,
         };
+        let mut target = LogicalPlanBuilder::from(target.clone());
+        // Such a join keeps every row of the target, so the optimizer finds no filter that could skip a file.
+        if has(When::NotMatchedBySource) {
+            let mut wanted = plain_part(on.as_ref(), target.schema());
+            for clause in clauses.iter().filter(|clause| clause.when == When::NotMatchedBySource) {
+                let condition = self.predicate_over(target.plan(), clause.condition.clone()).await?;
+                wanted = wanted.or(plain_part(condition.as_ref(), target.schema()));
+            }
+            target = target.filter(wanted)?;
+        }
         let on = on.map(|on| subquery::as_value(on, pairs.schema())).transpose()?;
-        Ok(marked.join_on(target.clone(), kind, on)?.build()?)
+        Ok(marked.join_on(target.build()?, kind, on)?.build()?)
     }
 
     async fn predicate_over(
@@ -335,6 +347,19 @@ impl Sides<'_> {
         }
         Ok(assignments)
     }
+}
+
+/// What `condition` demands of `columns` by comparisons alone. Anything else could fail on a row that it is not for.
+fn plain_part(condition: Option<&Expr>, columns: &DFSchema) -> Expr {
+    let is_risky = |part: &Expr| match part {
+        Expr::Column(column) => !columns.has_column(column),
+        Expr::BinaryExpr(binary) if binary.op.is_logic_operator() || binary.op.negate().is_some() => false,
+        Expr::Between(_) | Expr::InList(_) | Expr::IsNotNull(_) | Expr::IsNull(_) | Expr::Not(_) => false,
+        _ => part.any_column_refs() || part.is_volatile() || subquery::subquery_of(part).is_some(),
+    };
+    let parts = condition.into_iter().flat_map(split_conjunction);
+    let plain = parts.filter(|part| matches!(part.exists(|part| Ok(is_risky(part))), Ok(false)));
+    plain.cloned().fold(lit(true), Expr::and)
 }
 
 fn is_generated(column: &Column) -> bool {

@@ -78,7 +78,7 @@ fn rewrite(expression: Expr, outer: &DFSchema, exists_too: bool) -> Result<Expr>
 /// A subquery may read the outer table under the same name, and the join would then compare a column with itself.
 fn renamed(subquery: Subquery) -> Result<Subquery> {
     let item = Expr::from(subquery.subquery.schema().qualified_field(0)).alias("Item");
-    let plan = LogicalPlanBuilder::from(subquery.subquery).project([item])?.alias("Subquery")?.build()?;
+    let plan = LogicalPlanBuilder::from(subquery.subquery).project([item])?.build()?;
     Ok(Subquery { subquery: plan.into(), ..subquery })
 }
 
@@ -107,7 +107,7 @@ fn counted(subquery: &Subquery, what: Expr, filter: Option<Expr>) -> Result<Expr
     Ok(scalar_subquery(rows.aggregate(Vec::<Expr>::new(), [count(what)])?.build()?.into()))
 }
 
-fn subquery_of(part: &Expr) -> Option<&Subquery> {
+pub(super) fn subquery_of(part: &Expr) -> Option<&Subquery> {
     match part {
         Expr::Exists(Exists { subquery, .. })
         | Expr::InSubquery(InSubquery { subquery, .. })

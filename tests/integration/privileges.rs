@@ -25,7 +25,7 @@ const ON_TABLES: &[(&str, &[&str])] = &[
     ("SELECT * FROM (DESCRIBE HISTORY c.s.t)", &[SELECT]),
     ("SELECT * FROM c.s.v", &["SELECT ON VIEW c.s.v"]),
     (
-        "SELECT * FROM c.s.u TIMESTAMP AS OF (SELECT max(timestamp) FROM (DESCRIBE HISTORY c.s.t))",
+        "SELECT * FROM c.s.t TIMESTAMP AS OF (SELECT max(timestamp) FROM (DESCRIBE HISTORY c.s.t), c.s.u)",
         &[SELECT, "SELECT ON c.s.u"],
     ),
     ("EXPLAIN SELECT * FROM c.s.t", &[SELECT]),
