@@ -20,6 +20,11 @@ macro_rules! classes {
                 match self { $(Self::$variant => $name,)* }
             }
 
+            #[cfg(feature = "cluster")]
+            pub(crate) fn named(name: &str) -> Option<Self> {
+                match name { $($name => Some(Self::$variant),)* _ => None }
+            }
+
             /// The five-character SQLSTATE code.
             pub fn sqlstate(self) -> &'static str {
                 match self { $(Self::$variant => $state,)* }
@@ -133,6 +138,8 @@ classes! {
     Storage = "STORAGE_ERROR", "58030";
     /// The catalog's database failed.
     Catalog = "CATALOG_ERROR", "58000";
+    /// The cluster cannot be reached or cannot work, or its executors see other storage than the client.
+    Cluster = "CLUSTER_ERROR", "58000";
     /// A fault in lakeshift itself.
     Internal = "INTERNAL_ERROR", "XX000";
 }

@@ -25,11 +25,13 @@
 //! 3. `plan` resolves its names and wraps the work in a logical node, and `exec` gives that a physical operator.
 //!    Queries read tables through `provider`. Nothing below here knows DataFusion.
 //! 4. `warehouse::clone` has `table` find the source in `catalog`, and `delta` replay its log.
-//! 5. `copy` copies the files and makes them durable.
+//! 5. `copy` copies the files and makes them durable, here or through `cluster` on other machines.
 //! 6. `delta` writes the one commit through `storage`, and `catalog` gives the new table its name.
 
 mod catalog;
 mod clock;
+#[cfg(feature = "cluster")]
+pub mod cluster;
 mod copy;
 mod delta;
 mod error;

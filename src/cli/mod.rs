@@ -1,5 +1,7 @@
 //! Flags, and running statements from them, from files and from standard input.
 
+#[cfg(feature = "cluster")]
+mod cluster;
 mod input;
 mod json;
 mod maintain;
@@ -47,6 +49,11 @@ struct Flags {
     #[arg(long, value_name = "NAME", env = "LAKESHIFT_USER", global = true)]
     user: Option<String>,
 
+    /// The scheduler whose executors copy the files of large deep clones and moves
+    #[cfg(feature = "cluster")]
+    #[arg(long, value_name = "URL", env = "LAKESHIFT_CLUSTER")]
+    cluster: Option<String>,
+
     /// How results are printed
     #[arg(long, value_enum, ignore_case = true, default_value_t = Format::Table, global = true)]
     format: Format,
@@ -67,6 +74,12 @@ struct Flags {
 enum Task {
     /// Compact, checkpoint and vacuum managed tables, and empty the locations that tables have left
     Maintain(maintain::Flags),
+    /// Run the scheduler of a cluster that copies files
+    #[cfg(feature = "cluster")]
+    Scheduler(cluster::SchedulerFlags),
+    /// Copy files for a scheduler, with the credentials in this environment
+    #[cfg(feature = "cluster")]
+    Executor(cluster::ExecutorFlags),
 }
 
 enum Failure {
@@ -132,6 +145,10 @@ fn run(mut flags: Flags, scripts: Vec<String>) -> Result<(), Failure> {
             return Err(Failure::Message("-c and -f do not go with a command. Run them separately.".into()));
         }
         Some(Task::Maintain(options)) => return maintain::run(&Runner::new(flags)?, options),
+        #[cfg(feature = "cluster")]
+        Some(Task::Scheduler(options)) => return options.run(),
+        #[cfg(feature = "cluster")]
+        Some(Task::Executor(options)) => return options.run(),
         None => {}
     }
     let runner = Runner::new(flags)?;
@@ -155,7 +172,8 @@ struct Runner {
 }
 
 impl Runner {
-    fn new(Flags { warehouse, catalog, user, format, .. }: Flags) -> Result<Self, Failure> {
+    fn new(flags: Flags) -> Result<Self, Failure> {
+        let Flags { warehouse, catalog, user, format, .. } = flags;
         let runtime =
             tokio::runtime::Builder::new_multi_thread().thread_stack_size(STACK / 4).enable_all().build();
         let runtime = runtime.map_err(|error| Failure::Message(format!("Cannot start: {error}.")))?;
@@ -163,6 +181,10 @@ impl Runner {
         let mut builder = Warehouse::builder().on_progress(progress.observer());
         if let Some(location) = warehouse.as_deref().or(catalog.is_none().then_some(DEFAULT_WAREHOUSE)) {
             builder = builder.location(location);
+        }
+        #[cfg(feature = "cluster")]
+        if let Some(url) = &flags.cluster {
+            builder = builder.cluster(url);
         }
         if let Some(catalog) = &catalog {
             builder = builder.catalog(catalog);

@@ -8,6 +8,7 @@ mod progress;
 mod remote;
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
@@ -68,6 +69,23 @@ impl Inventory {
     }
 }
 
+/// Other machines that can take over a copy.
+#[async_trait::async_trait]
+pub(crate) trait Delegate: std::fmt::Debug + Send + Sync {
+    /// Whether a copy of this size is worth handing over.
+    fn takes(&self, copy: Tally) -> bool;
+
+    /// When this returns, every copy is durable and `storage` shows it. `total` is the tally of `jobs`.
+    async fn copy(
+        &self,
+        storage: &Storage,
+        jobs: &SpooledList<Job>,
+        total: Tally,
+        meter: &Meter,
+        on_fault: OnFault,
+    ) -> Result<Copied>;
+}
+
 /// What to copy. Each destination is copied once, however often it is asked for.
 #[derive(Debug, Default)]
 pub(crate) struct CopyPlan {
@@ -76,6 +94,7 @@ pub(crate) struct CopyPlan {
     wanted: Tally,
     in_place: Tally,
     between_disks: bool,
+    delegate: Option<Arc<dyn Delegate>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -99,7 +118,7 @@ impl std::ops::AddAssign for Tally {
 }
 
 /// A source that cannot be copied. Whether that matters is for the caller to say.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Fault {
     Missing(Location),
     WrongSize { file: Location, expected: u64, found: u64 },
@@ -163,6 +182,10 @@ impl CopyPlan {
         self.jobs.push(job).map(|()| true)
     }
 
+    pub fn offered_to(self, delegate: Option<Arc<dyn Delegate>>) -> Self {
+        Self { delegate, ..self }
+    }
+
     /// When this returns, every copy is durable.
     pub async fn run(self, storage: &Storage, meter: &Meter, on_fault: OnFault) -> Result<Copied> {
         if self.wanted.files == 0 {
@@ -170,6 +193,13 @@ impl CopyPlan {
         }
         meter.expect(self.wanted.files, self.wanted.bytes);
         meter.advance(self.in_place.files, self.in_place.bytes);
+        let left = Tally {
+            files: self.wanted.files - self.in_place.files,
+            bytes: self.wanted.bytes - self.in_place.bytes,
+        };
+        if let Some(delegate) = self.delegate.filter(|delegate| delegate.takes(left)) {
+            return delegate.copy(storage, &self.jobs, left, meter, on_fault).await;
+        }
         if self.between_disks {
             disk::copy(self.jobs.iter(), meter, on_fault).await
         } else {

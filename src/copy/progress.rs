@@ -55,7 +55,7 @@ impl Meter {
         });
     }
 
-    pub(super) fn advance(&self, files: u64, bytes: u64) {
+    pub fn advance(&self, files: u64, bytes: u64) {
         self.update(|progress| {
             progress.files_done += files;
             progress.bytes_done += bytes;

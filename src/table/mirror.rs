@@ -159,7 +159,9 @@ impl<'a> Mirror<'a> {
         source.visit_history(&listing, visit).await?;
         vectors.check(storage).await?;
         holds.take(self.lake, source.root()).await?;
-        let copied = plan.run(storage, self.meter, OnFault::Report).await?;
+        // Writers wait for what follows the fence, so that must not depend on a cluster.
+        let cluster = self.lake.cluster.clone().filter(|_| stage == Stage::BeforeFence);
+        let copied = plan.offered_to(cluster).run(storage, self.meter, OnFault::Report).await?;
         self.accept(source, copied, stage).await?;
 
         let recorded = source.log.recorded_times(&source.definition.metadata.id).await?;

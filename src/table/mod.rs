@@ -16,7 +16,7 @@ pub(crate) use self::holds::Holds;
 pub(crate) use self::mirror::{Mirror, ORIGIN_FILE, Stage};
 use crate::catalog::{Catalog, TableEntry, TableName, quote};
 use crate::clock::{Clock, Millis};
-use crate::copy::{Meter, Observer};
+use crate::copy::{Delegate, Meter, Observer};
 use crate::delta::{Access, Commit, Log, Snapshot, Version};
 use crate::error::{ErrorClass, Result, bail};
 use crate::storage::{Location, Storage};
@@ -32,6 +32,8 @@ pub(crate) struct Lake {
     pub clock: Arc<dyn Clock>,
     pub user: String,
     pub observer: Option<Observer>,
+    /// Takes the bulk copies of clones and moves.
+    pub cluster: Option<Arc<dyn Delegate>>,
     /// Where this machine's processes show that they are alive.
     pub lease_folder: PathBuf,
 }

@@ -26,7 +26,7 @@ use object_store::ObjectStore;
 pub use self::maintain::{MaintenanceAction, MaintenanceOperation, MaintenanceOutcome};
 use crate::catalog::{Address, Catalog, EVERYONE, same_principal};
 use crate::clock::{Clock, SystemClock};
-use crate::copy::{Observer, Progress};
+use crate::copy::{Delegate, Observer, Progress};
 use crate::error::{Result, bail};
 use crate::storage::{Location, Storage, failure};
 use crate::table::Lake;
@@ -57,6 +57,7 @@ impl Warehouse {
             catalog: None,
             user: None,
             observer: None,
+            cluster: None,
             stores: Vec::new(),
             clock: Arc::new(SystemClock),
         }
@@ -124,6 +125,7 @@ pub struct WarehouseBuilder {
     catalog: Option<Result<Address>>,
     user: Option<String>,
     observer: Option<Observer>,
+    pub(crate) cluster: Option<Result<Arc<dyn Delegate>>>,
     stores: Vec<(String, Arc<dyn ObjectStore>)>,
     pub(crate) clock: Arc<dyn Clock>,
 }
@@ -166,7 +168,8 @@ impl WarehouseBuilder {
     }
 
     pub(crate) async fn open_lake(self) -> Result<Lake> {
-        let Self { root, catalog, user, observer, stores, clock } = self;
+        let Self { root, catalog, user, observer, cluster, stores, clock } = self;
+        let cluster = cluster.transpose()?;
         let from_system = || {
             ["USER", "LOGNAME", "USERNAME"]
                 .iter()
@@ -208,6 +211,6 @@ impl WarehouseBuilder {
         }
         let catalog = Catalog::open(address, root, &user, clock.now()).await?;
         let lease_folder = catalog.lease_folder().local_path().unwrap_or_else(std::env::temp_dir);
-        Ok(Lake { storage: Arc::new(storage), catalog, clock, user, observer, lease_folder })
+        Ok(Lake { storage: Arc::new(storage), catalog, clock, user, observer, cluster, lease_folder })
     }
 }

@@ -8,6 +8,8 @@ mod change_conflicts;
 mod changes;
 mod cli;
 mod clone_rules;
+#[cfg(feature = "cluster")]
+mod cluster;
 mod conflicts;
 mod damage;
 mod embedding;

@@ -3,7 +3,7 @@
 #[cfg(target_os = "linux")]
 mod system;
 #[path = "../../src/storage/test_servers.rs"]
-mod test_servers;
+pub mod test_servers;
 
 use std::process::{Command, Output, Stdio};
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};

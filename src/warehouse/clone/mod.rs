@@ -285,8 +285,8 @@ impl<'a> Draft<'a> {
 
     /// Makes sure of every copy before the commit names it, and returns the folders of the files that were not copied.
     async fn copy_and_hold(&mut self, target: &Log) -> Result<Vec<Location>> {
-        let copies =
-            std::mem::take(&mut self.copies).run(&self.lake.storage, &self.lake.meter(), OnFault::Fail).await;
+        let plan = std::mem::take(&mut self.copies).offered_to(self.lake.cluster.clone());
+        let copies = plan.run(&self.lake.storage, &self.lake.meter(), OnFault::Fail).await;
         copies.map_err(|error| {
             self.explain(error).note("Nothing was committed, and a rerun keeps the copies made so far.")
         })?;

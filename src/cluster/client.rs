@@ -1,0 +1,90 @@
+//! The client's side of a copy: cut it up, keep the cluster fed, and check the result.
+//!
+//! Each task is a Ballista job of its own. Ballista tells only of whole jobs, and a lost executor makes it redo
+//! that executor's finished share of every job that is still running.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::{StreamExt, TryStreamExt};
+
+use super::address::Address;
+use super::operator::Codec;
+use super::session::Session;
+use super::task::{Report, Task};
+use super::{checks, split};
+use crate::WarehouseBuilder;
+use crate::copy::{Copied, Delegate, Job, Meter, OnFault, Tally};
+use crate::error::Result;
+use crate::storage::{SpooledList, Storage};
+
+impl WarehouseBuilder {
+    /// Has the executors of the [`Scheduler`](super::Scheduler) at `url`, such as `http://host:50050`, copy the data
+    /// files of large deep clones and moves. No other statement needs the cluster to be up.
+    ///
+    /// Executors reach storage through their own environment, not through [`object_store`](Self::object_store).
+    pub fn cluster(mut self, url: &str) -> Self {
+        let cluster = Address::parse(url).map(|scheduler| Cluster { scheduler, codec: Codec::default() });
+        self.cluster = Some(cluster.map(|cluster| Arc::new(cluster) as _));
+        self
+    }
+}
+
+#[derive(Debug)]
+struct Cluster {
+    scheduler: Address,
+    codec: Codec,
+}
+
+impl Cluster {
+    async fn run(&self, session: &Session, storage: &Storage, task: Task) -> Result<(Tally, Copied)> {
+        let (executor, report) = session.run(self.codec.plan(&task)?).await?;
+        let copied = Report::read(&report)
+            .map_err(|error| error.note(format_args!("That was on the executor at {executor}.")))?;
+        checks::check_task(storage, &task.jobs, &copied.faults).await?;
+        Ok((task.tally(), copied))
+    }
+}
+
+#[async_trait]
+impl Delegate for Cluster {
+    fn takes(&self, copy: Tally) -> bool {
+        split::is_worth_it(copy)
+    }
+
+    async fn copy(
+        &self,
+        storage: &Storage,
+        jobs: &SpooledList<Job>,
+        total: Tally,
+        meter: &Meter,
+        on_fault: OnFault,
+    ) -> Result<Copied> {
+        let session = Session::open(&self.scheduler).await?;
+        let copy = async {
+            let mut reports = futures::stream::iter(split::tasks(jobs.iter(), total))
+                .map_ok(|task| self.run(&session, storage, task))
+                .try_buffer_unordered(split::TASKS_IN_FLIGHT)
+                .boxed();
+            let mut all = Copied::default();
+            while let Some((planned, copied)) = reports.try_next().await? {
+                if let (Some(fault), OnFault::Fail) = (copied.faults.first(), on_fault) {
+                    return Err(fault.error());
+                }
+                meter.advance(planned.files, planned.bytes);
+                all.tally += copied.tally;
+                all.faults.extend(copied.faults);
+            }
+            Ok(all)
+        };
+        let copied = tokio::select! {
+            biased;
+            lost = session.keep_alive() => Err(lost),
+            copied = copy => copied,
+        };
+        session.close().await;
+        let copied = copied?;
+        checks::check_all(storage, jobs, &copied.faults).await?;
+        Ok(copied)
+    }
+}
