@@ -65,7 +65,7 @@ impl Catalog {
         session.commit().await
     }
 
-    /// An external table that gets a new name, or new holds, is in use again and no longer counts as dropped.
+    /// An external table that gets a new name, or new holds by its path, no longer counts as dropped.
     pub(super) async fn forget_dropped_at(
         &self,
         session: &mut Session<'_>,

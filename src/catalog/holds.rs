@@ -39,7 +39,6 @@ pub(crate) struct Readers {
 impl Catalog {
     pub async fn hold(&self, holder: &Location, folders: &[Location]) -> Result<()> {
         let mut session = self.database.write().await?;
-        self.forget_dropped_at(&mut session, holder).await?;
         for folder in folders {
             let insert = sqlx::query("INSERT INTO holds VALUES ($1, $2, 0) ON CONFLICT DO NOTHING");
             session.execute(insert.bind(self.encode(holder)).bind(self.encode(folder))).await?;
@@ -77,7 +76,8 @@ impl Catalog {
             .map(drop)
     }
 
-    /// Says whether upkeep has begun to empty any of the folders, whatever the logs there say.
+    /// Says whether files may be gone whatever the logs say: upkeep has begun to empty one of the folders, or the pinned
+    /// table was dropped and has lost its holds.
     pub async fn pin(&self, pin: &Pin, folders: &[Location]) -> Result<bool> {
         let mut session = self.database.write().await?;
         for folder in folders {
@@ -85,7 +85,8 @@ impl Catalog {
             let insert = insert.bind(&pin.id).bind(self.encode(folder)).bind(self.encode(&pin.root));
             session.execute(insert.bind(pin.version.cast_signed()).bind(pin.expires_at)).await?;
         }
-        let abandoned = self.any_abandoned(&mut session, folders).await?;
+        let abandoned =
+            self.any_abandoned(&mut session, &[folders, std::slice::from_ref(&pin.root)].concat()).await?;
         session.commit().await.map(|()| abandoned)
     }
 
@@ -115,6 +116,8 @@ impl Catalog {
         }
         let mut seen = HashSet::new();
         pins.retain(|pin| seen.insert((pin.root.clone(), pin.version)));
+        // The holders that are left out here must stay gone, whatever the clock or the window of a later `UNDROP`.
+        self.abandon_expired_holders(&mut session, now).await?;
         let holders = self.holders_in(&mut session, root, now).await?;
         session.commit().await.map(|()| Readers { holders, pins })
     }

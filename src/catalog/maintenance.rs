@@ -1,7 +1,7 @@
 //! What upkeep has begun to empty, and the record of what it did.
 
 use super::database::Session;
-use super::{Catalog, Move, Securable, TableEntry, TableKind, TableName};
+use super::{Catalog, Move, Securable, TableEntry, TableKind, TableName, Window};
 use crate::clock::Millis;
 use crate::copy::Tally;
 use crate::error::Result;
@@ -47,6 +47,16 @@ impl Catalog {
             .execute(sqlx::query("DELETE FROM holds WHERE holder = $1").bind(self.encode(&table.location)))
             .await?;
         session.commit().await.map(|()| true)
+    }
+
+    /// Rules out `UNDROP` for each table with holds whose window has ended.
+    pub(super) async fn abandon_expired_holders(&self, session: &mut Session<'_>, now: Millis) -> Result<()> {
+        let insert = sqlx::query(
+            "INSERT INTO cleanups (id, root) SELECT id, location FROM tables \
+             WHERE dropped_at < $1 AND location IN (SELECT holder FROM holds) ON CONFLICT DO NOTHING",
+        );
+        let window = self.window_in(session, Window::Undrop).await?;
+        session.execute(insert.bind(now.saturating_sub(window))).await.map(drop)
     }
 
     /// Deletes the record of an abandoned table, whose files are gone or were never ours.

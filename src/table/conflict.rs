@@ -94,7 +94,13 @@ pub(super) async fn check(
     };
     newest.visit_commits((read.version + 1..=newest.version).collect(), visit).await?;
     if let Some(cutoff) = vacuumed {
-        check_not_vacuumed(read, commit, cutoff).await?;
+        // A name that the table has had before may have been chosen by the time of another copy: one that a second
+        // VACUUM has deleted since, or one at the location that the table has moved to.
+        let reuses_names = match commit.info.text("operation") {
+            Some("RESTORE") => newest.root() != read.root(),
+            operation => operation == Some("CLONE"),
+        };
+        check_not_vacuumed(read, commit, if reuses_names { Millis::MAX } else { cutoff }).await?;
     }
     commit.definition.as_mut().map_or(Ok(()), |ours| rebase(ours, &read.definition, &newest.definition))
 }

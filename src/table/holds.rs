@@ -54,6 +54,11 @@ impl Holds {
         self.0.iter().map(real).collect()
     }
 
+    /// For a statement that did not find `holder` by a name, so that the catalog may have it as dropped.
+    pub async fn reclaim(&self, lake: &Lake, holder: &Location) -> Result<()> {
+        if self.0.is_empty() { Ok(()) } else { lake.catalog.reclaim(holder).await }
+    }
+
     /// Records the holds. This comes before the commit that needs them.
     pub async fn take(&mut self, lake: &Lake, holder: &Location) -> Result<()> {
         let folders = std::mem::take(self).folders()?;

@@ -33,7 +33,9 @@ pub(super) async fn register(
         refuse_unopened_copy(&snapshot).await?;
     }
     // It may be another engine's shallow clone of one of our tables.
-    Holds::of_history(&snapshot).await?.take(lake, root).await?;
+    let mut holds = Holds::of_history(&snapshot).await?;
+    holds.reclaim(lake, root).await?;
+    holds.take(lake, root).await?;
     let conversion =
         if entry.kind == TableKind::Managed { last_conversion(&snapshot, &entry).await? } else { None };
     lake.catalog.publish(&entry, conversion.as_ref()).await

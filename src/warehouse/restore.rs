@@ -82,6 +82,9 @@ impl Warehouse {
             commit.metric(key, value);
         }
 
+        if table.entry.is_none() {
+            holds.reclaim(lake, current.root()).await?;
+        }
         let folders = [holds.folders()?, vec![current.root().clone()]].concat();
         let commit = async |_| {
             holds.take(lake, current.root()).await?;

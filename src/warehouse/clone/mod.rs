@@ -73,6 +73,9 @@ async fn clone(lake: &Lake, request: &CloneRequest) -> Result<Option<CloneMetric
                 site.claim(Some(&source.definition.metadata.id)).await?;
             }
             let mut draft = Draft::new(lake, request, &source, definition, None).add_files(&site.log).await?;
+            if target.explicit_location().is_some() {
+                draft.holds.reclaim(lake, &site.log.root).await?;
+            }
             let borrowed = draft.copy_and_hold(&site.log).await?;
             borrowing(lake, &source, &borrowed, site.commit(lake, &mut draft.commit)).await?;
             site.publish(lake).await?;
@@ -93,6 +96,9 @@ async fn clone(lake: &Lake, request: &CloneRequest) -> Result<Option<CloneMetric
     // A replica of an append-only table has to follow its source's compactions.
     if draft.metrics.removed.files > 0 && !source.properties().is_true(APPEND_ONLY) {
         table.check_may_remove_rows()?;
+    }
+    if table.entry.is_none() {
+        draft.holds.reclaim(lake, current.root()).await?;
     }
     let borrowed = draft.copy_and_hold(&current.log).await?;
     let Draft { commit, metrics, mut inventory, .. } = draft;

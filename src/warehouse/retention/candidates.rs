@@ -133,9 +133,12 @@ impl Candidates {
         for pin in pins {
             let log = lake.log(&pin.root);
             let listing = log.list().await?;
-            if !listing.is_empty() {
-                self.spare_live(&Snapshot::load(&log, &listing, pin.version).await?).await?;
+            if listing.is_empty() {
+                // The pinned table has been purged, so any file may be one that the statement is about to name.
+                self.files.clear();
+                return Ok(());
             }
+            self.spare_live(&Snapshot::load(&log, &listing, pin.version).await?).await?;
         }
         for holder in holders {
             for table in logs_of(lake, holder).await? {

@@ -18,6 +18,7 @@ use super::lease::{self, Owner};
 use crate::catalog::Pin;
 use crate::clock::{self, DAY, HOUR, Millis};
 use crate::copy::{Fault, Tally};
+use crate::delta::features::TABLE_MOVED;
 use crate::delta::{Action, Snapshot};
 use crate::error::{ErrorClass, Result, bail};
 use crate::storage::{CONCURRENCY, Digest, Location};
@@ -47,7 +48,7 @@ impl Files {
 }
 
 pub(super) struct Pinned {
-    /// Whether upkeep has begun to empty one of the folders. A log there then says nothing about its files.
+    /// Whether one of the folders, or the source itself, has been given up. Its log then says nothing about its files.
     abandoned: bool,
 }
 
@@ -78,14 +79,18 @@ impl Pinned {
         let last_checkpoint = later.checkpoints.keys().next_back().copied().unwrap_or(0);
         let cleaned =
             (source.version + 1..=last_checkpoint).any(|version| !later.commits.contains_key(&version));
-        let all = self.abandoned || cleaned;
+        let mut all = self.abandoned || cleaned;
+        let versions = later.commits.into_keys().filter(|_| !all).collect();
         let visit = |_, action: &Action| {
-            if let Action::Remove(remove) = action {
-                removed.insert(Digest::of(&remove.path.identity()));
+            match action {
+                Action::Remove(remove) => _ = removed.insert(Digest::of(&remove.path.identity())),
+                // What a table removes after a move is in another log.
+                Action::Protocol(protocol) => all |= protocol.has(TABLE_MOVED),
+                _ => {}
             }
             Ok(())
         };
-        source.visit_commits(later.commits.into_keys().filter(|_| !all).collect(), visit).await?;
+        source.visit_commits(versions, visit).await?;
         let mut live = source.files();
         while (all || !removed.is_empty())
             && let Some(adds) = live.next().await?
