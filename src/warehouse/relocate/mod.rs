@@ -131,11 +131,12 @@ impl<'a> Relocation<'a> {
             }
         }
         checks::check_table(name, &snapshot.definition, direction)?;
+        // A rerun is held to the rollback window by this time, so it is the one that the first run was held to.
+        let started_at = active.map_or(lake.now(), |active| active.started_at);
         let (destination, original) = match (direction, active) {
             (Direction::ToManaged, Some(active)) => (active.destination.clone(), None),
             (Direction::ToManaged, None) => (lake.catalog.new_managed_location(name).await?, None),
             (Direction::ToExternal, _) => {
-                let started_at = active.map_or(lake.now(), |active| active.started_at);
                 let (location, original) =
                     checks::check_rollback(lake, name, moves, snapshot, started_at).await?;
                 // A VACUUM from before the conversion could delete a file that the rollback finds in place.
@@ -168,7 +169,7 @@ impl<'a> Relocation<'a> {
                     phase: Phase::Copying,
                     lease,
                     progress: Progress::default(),
-                    started_at: lake.now(),
+                    started_at,
                 };
                 lake.catalog.start_move(&new, moves.last()).await?.then_some(new)
             }
