@@ -26,8 +26,11 @@ macro_rules! on_both_databases {
     )*};
 }
 
+mod cleanups;
 mod connections;
+mod holds;
 mod moves;
+mod securables;
 
 on_both_databases! {
     schemas_read_back_as_they_were_made,

@@ -17,9 +17,9 @@ on_both_databases! {
     both_ends_of_a_move_are_reserved,
 }
 
-const DONE: Phase = Phase::Done { fence: 7, at: 1 << 42 };
+pub(super) const DONE: Phase = Phase::Done { fence: 7, at: 1 << 42 };
 
-fn conversion(table: &TableEntry) -> Move {
+pub(super) fn conversion(table: &TableEntry) -> Move {
     Move {
         id: uuid::Uuid::new_v4().to_string(),
         table_id: table.id.clone(),
@@ -33,14 +33,14 @@ fn conversion(table: &TableEntry) -> Move {
     }
 }
 
-async fn start(catalog: &Catalog) -> (TableEntry, Move) {
+pub(super) async fn start(catalog: &Catalog) -> (TableEntry, Move) {
     let table = publish(catalog, "t", "t").await;
     let moved = conversion(&table);
     assert!(catalog.start_move(&moved, None).await.unwrap());
     (table, moved)
 }
 
-async fn enter(catalog: &Catalog, moved: &Move, phase: Phase) -> Option<Move> {
+pub(super) async fn enter(catalog: &Catalog, moved: &Move, phase: Phase) -> Option<Move> {
     let change = |moved: &mut Move| {
         moved.phase = phase;
         true
