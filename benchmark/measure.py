@@ -1,0 +1,82 @@
+"""Timing of whole commands, and of single statements in a running shell."""
+
+import json
+import os
+import statistics
+import subprocess
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+Command = Sequence[str | Path]
+
+
+@dataclass(frozen=True)
+class Sample:
+    seconds: float
+    megabytes: float | None = None
+
+    def __str__(self) -> str:
+        time = f"{self.seconds:.2f} s" if self.seconds >= 0.5 else f"{self.seconds * 1000:.3g} ms"
+        return time if self.megabytes is None else f"{time}, {self.megabytes:.0f} MB"
+
+
+def timed(*commands: Command) -> Sample:
+    """Runs commands one after another. Linux counts this process's memory as a floor of each one's peak."""
+    start, peak = time.perf_counter(), 0
+    for command in commands:
+        process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode != 0:
+            raise subprocess.CalledProcessError(process.returncode, command)
+        peak = max(peak, usage.ru_maxrss)
+    return Sample(time.perf_counter() - start, peak * 1024 / 1e6)
+
+
+def alternate(runs: int, contenders: Mapping[str, Callable[[], Sample]]) -> dict[str, Sample]:
+    """Each contender's median time and highest peak. Who goes first rotates, so that drift favours nobody."""
+    names = list(contenders)
+    samples: dict[str, list[Sample]] = {name: [] for name in names}
+    for run in range(runs):
+        first = run % len(names)
+        for name in names[first:] + names[:first]:
+            samples[name].append(contenders[name]())
+    return {name: summary(taken) for name, taken in samples.items()}
+
+
+def summary(samples: Sequence[Sample]) -> Sample:
+    peaks = [sample.megabytes for sample in samples if sample.megabytes is not None]
+    return Sample(statistics.median(sample.seconds for sample in samples), max(peaks, default=None))
+
+
+class Shell:
+    """A running lakeshift, so that a statement's time holds no start-up."""
+
+    def __init__(self, command: Command) -> None:
+        self.process = subprocess.Popen(
+            [*command, "--format", "json"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        )
+
+    def __enter__(self) -> Self:
+        self.run("SELECT 1")
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.process.communicate()
+
+    def run(self, sql: str) -> list[dict[str, Any]]:
+        assert self.process.stdin and self.process.stdout
+        print(f"{sql};", file=self.process.stdin, flush=True)
+        line = self.process.stdout.readline()
+        if not line:
+            raise RuntimeError(f"lakeshift failed at: {sql}")
+        rows: list[dict[str, Any]] = json.loads(line)
+        return rows
+
+    def timed(self, sql: str) -> Sample:
+        start = time.perf_counter()
+        self.run(sql)
+        return Sample(time.perf_counter() - start)
