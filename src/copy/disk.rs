@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -10,10 +10,10 @@ use futures::StreamExt;
 
 use super::{Copied, Fault, Job, Meter, OnFault};
 use crate::error::{Result, error};
-use crate::storage::local::{Temporary, if_exists, sync_contents, sync_names};
+use crate::storage::local::{Temporary, if_exists, sync_contents};
 use crate::storage::{blocking, failure};
 
-/// A batch shares its barriers, and is the most that a crash makes a worker copy again.
+/// A batch shares its barrier, and is the most that a crash makes a worker copy again.
 const BATCH_FILES: usize = 512;
 const BATCH_BYTES: u64 = 64 << 20;
 
@@ -139,7 +139,5 @@ impl Worker {
 /// Bytes before names: after a power cut, a name must never lead to bytes that did not reach the disk.
 fn publish(staged: Vec<(Temporary, PathBuf)>) -> io::Result<()> {
     sync_contents(&staged.iter().map(|(temporary, _)| temporary.path()).collect::<Vec<_>>())?;
-    let names = staged.into_iter().map(|(temporary, to)| temporary.rename(&to).map(|()| to));
-    let names = names.collect::<io::Result<Vec<_>>>()?;
-    sync_names(&names.iter().map(AsRef::as_ref).collect::<Vec<&Path>>())
+    staged.into_iter().try_for_each(|(temporary, to)| temporary.rename(&to))
 }

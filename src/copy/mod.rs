@@ -6,6 +6,7 @@
 mod disk;
 mod progress;
 mod remote;
+mod sources;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize};
 pub use self::progress::Progress;
 pub(crate) use self::progress::{Meter, Observer};
 use crate::error::{Error, Result, error};
+use crate::storage::local::NewNames;
 use crate::storage::{CONCURRENCY, Digest, Location, SpooledList, Storage, missing};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -95,6 +97,7 @@ pub(crate) struct CopyPlan {
     in_place: Tally,
     between_disks: bool,
     delegate: Option<Arc<dyn Delegate>>,
+    new_names: NewNames,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -171,6 +174,8 @@ impl CopyPlan {
             return Ok(false);
         }
         self.wanted.count(job.size.unwrap_or(0));
+        // An interrupted run may have given a file its name, and not made that durable.
+        self.new_names.note(&job.to);
         // An unfinished copy in Azure leaves an empty blob.
         let unfinished = job.size.is_none() && inventory.size(&job.to) == Some(0);
         if !unfinished && inventory.holds(&job.to, job.size) {
@@ -200,11 +205,12 @@ impl CopyPlan {
         if let Some(delegate) = self.delegate.filter(|delegate| delegate.takes(left)) {
             return delegate.copy(storage, &self.jobs, left, meter, on_fault).await;
         }
-        if self.between_disks {
-            disk::copy(self.jobs.iter(), meter, on_fault).await
+        let copied = if self.between_disks {
+            disk::copy(self.jobs.iter(), meter, on_fault).await?
         } else {
-            remote::copy(storage, self.jobs.iter(), meter, on_fault).await
-        }
+            remote::copy(storage, &self.jobs, meter, on_fault).await?
+        };
+        self.new_names.sync().await.map(|()| copied)
     }
 }
 

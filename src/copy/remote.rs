@@ -8,10 +8,11 @@ use object_store::{ObjectStoreExt, PutPayloadMut, WriteMultipart};
 use tokio::sync::Semaphore;
 
 use super::progress::FileGauge;
+use super::sources::SourceSizes;
 use super::{Copied, Fault, Job, Meter, OnFault};
 use crate::error::{ErrorClass, Result, error};
-use crate::storage::local::{Temporary, sync_names};
-use crate::storage::{ByteStream, CONCURRENCY, Location, Storage, blocking, failure};
+use crate::storage::local::Temporary;
+use crate::storage::{ByteStream, CONCURRENCY, FileInfo, Location, SpooledList, Storage, blocking, failure};
 
 const PART_SIZE: u64 = 8 << 20;
 const MOST_PARTS: u64 = 10_000;
@@ -20,25 +21,38 @@ const PARTS_IN_FLIGHT: usize = 2;
 /// Files above one part are streamed a few at a time, since each holds several parts in memory.
 const LARGE_STREAMS: usize = 6;
 
+/// A copy that the server makes costs this machine only a connection.
+const SERVER_COPIES: usize = 128;
+
 /// On top of the client's own retries, which cannot restart an upload whose source broke off.
 const ATTEMPTS: u32 = 3;
 
+/// What the jobs of one copy share.
+struct Shared<'a> {
+    storage: &'a Storage,
+    sizes: SourceSizes,
+    streams: Semaphore,
+    large_streams: Semaphore,
+}
+
 pub(super) async fn copy(
     storage: &Storage,
-    jobs: impl Iterator<Item = Result<Job>> + Send,
+    jobs: &SpooledList<Job>,
     meter: &Meter,
     on_fault: OnFault,
 ) -> Result<Copied> {
-    let large_streams = &Semaphore::new(LARGE_STREAMS);
-    let mut outcomes = futures::stream::iter(jobs)
+    let (streams, large_streams) = (Semaphore::new(CONCURRENCY), Semaphore::new(LARGE_STREAMS));
+    let shared =
+        &Shared { storage, sizes: SourceSizes::list(storage, jobs.iter()).await?, streams, large_streams };
+    let mut outcomes = futures::stream::iter(jobs.iter())
         .map(|job| async move {
             let job = job?;
             let gauge = meter.file(job.size.unwrap_or(0));
-            let outcome = copy_with_retries(storage, &job, large_streams, &gauge).await?;
+            let outcome = copy_with_retries(shared, &job, &gauge).await?;
             gauge.finish();
             Ok::<_, crate::Error>(outcome)
         })
-        .buffer_unordered(CONCURRENCY);
+        .buffer_unordered(SERVER_COPIES);
     let mut copied = Copied::default();
     while let Some(outcome) = outcomes.try_next().await? {
         copied.record(outcome, on_fault)?;
@@ -46,15 +60,10 @@ pub(super) async fn copy(
     Ok(copied)
 }
 
-async fn copy_with_retries(
-    storage: &Storage,
-    job: &Job,
-    large_streams: &Semaphore,
-    gauge: &FileGauge,
-) -> Result<Result<u64, Fault>> {
+async fn copy_with_retries(shared: &Shared<'_>, job: &Job, gauge: &FileGauge) -> Result<Result<u64, Fault>> {
     let mut attempt = 1;
     loop {
-        match copy_once(storage, job, large_streams, gauge).await {
+        match copy_once(shared, job, gauge).await {
             Err(error) if error.class() == ErrorClass::FileNotFound => {
                 return Ok(Err(Fault::Missing(job.from.clone())));
             }
@@ -67,15 +76,14 @@ async fn copy_with_retries(
     }
 }
 
-async fn copy_once(
-    storage: &Storage,
-    job: &Job,
-    large_streams: &Semaphore,
-    gauge: &FileGauge,
-) -> Result<Result<u64, Fault>> {
+async fn copy_once(shared: &Shared<'_>, job: &Job, gauge: &FileGauge) -> Result<Result<u64, Fault>> {
+    let Shared { storage, sizes, streams, large_streams } = shared;
     let missing = || crate::storage::missing(&job.from);
     if !job.from.is_local() && !job.to.is_local() {
-        let source = storage.head(&job.from).await?.ok_or_else(missing)?;
+        let source = match sizes.of(&job.from) {
+            Some(size) => FileInfo { location: job.from.clone(), size, modified: 0 },
+            None => storage.head(&job.from).await?.ok_or_else(missing)?,
+        };
         if let Err(fault) = job.check_size(source.size) {
             return Ok(Err(fault));
         }
@@ -85,7 +93,7 @@ async fn copy_once(
     }
     let _permit = match job.size {
         Some(size) if size > PART_SIZE => large_streams.acquire().await.ok(),
-        _ => None,
+        _ => streams.acquire().await.ok(),
     };
     let (source, bytes) = storage.open(&job.from).await?.ok_or_else(missing)?;
     if let Err(fault) = job.check_size(source.size) {
@@ -121,8 +129,7 @@ async fn download(mut bytes: ByteStream, path: std::path::PathBuf, to: &Location
     }
     let publish = blocking(move || {
         file.sync_all()?;
-        temporary.rename(&path)?;
-        sync_names(&[&path])
+        temporary.rename(&path)
     });
     publish.await.map_err(failed)
 }

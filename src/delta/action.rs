@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use super::{DeletionVector, Properties, Protocol, Version};
 use crate::clock::Millis;
 use crate::error::Result;
-use crate::storage::{Digest, LogPath};
+use crate::storage::{Digest, LogPath, SpooledList};
 
 pub(crate) type StringMap = BTreeMap<String, Option<String>>;
 
@@ -74,6 +74,17 @@ impl Action {
         };
         let vector = vector.map(DeletionVector::path).transpose()?.flatten();
         Ok(std::iter::once((path.clone(), size)).chain(vector.map(|path| (path, None))).collect())
+    }
+}
+
+impl SpooledList<Action> {
+    /// Takes an add that the caller still needs.
+    pub fn push_add(&mut self, add: &Add) -> Result<()> {
+        #[derive(Serialize)]
+        struct Line<'a> {
+            add: &'a Add,
+        }
+        self.push_alike(&Line { add })
     }
 }
 

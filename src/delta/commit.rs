@@ -153,7 +153,7 @@ impl Commit {
         if definition.tracks_rows() && !is_move {
             self.encode_with_row_ids(version, parent.and_then(|parent| parent.row_id_domain), &mut content)?;
         } else {
-            content.append(self.files.lines())?;
+            content.append(self.files.lines());
         }
         Ok(content)
     }

@@ -10,6 +10,7 @@ use arrow::json::writer::{EncoderOptions, make_encoder};
 use futures::TryStreamExt;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::async_reader::ParquetRecordBatchStream;
+use parquet::file::metadata::RowGroupMetaData;
 
 use super::parquet_file::{ParquetFile, unreadable};
 use super::{Action, Add, StringMap};
@@ -63,8 +64,20 @@ impl ActionReader {
                 _ => false,
             }
         });
-        let mask = ProjectionMask::leaves(builder.parquet_schema(), leaves.map(|(index, _)| index));
-        let batches = builder.with_projection(mask).with_batch_size(4096).build();
+        let leaves: Vec<_> = leaves.map(|(index, _)| index).collect();
+        // The state is a few rows among any number of files.
+        let is_all_null = |group: &RowGroupMetaData, leaf: &usize| {
+            let column = group.column(*leaf);
+            let nulls = column.statistics().and_then(|statistics| statistics.null_count_opt());
+            nulls.is_some_and(|nulls| i64::try_from(nulls) == Ok(column.num_values()))
+        };
+        let groups = builder.metadata().row_groups().iter().enumerate();
+        let groups = groups.filter(|(_, group)| {
+            wanted != Wanted::State || !leaves.iter().all(|leaf| is_all_null(group, leaf))
+        });
+        let groups = groups.map(|(index, _)| index).collect();
+        let mask = ProjectionMask::leaves(builder.parquet_schema(), leaves);
+        let batches = builder.with_projection(mask).with_row_groups(groups).with_batch_size(4096).build();
         let source = Source::Parquet(Box::new(batches.map_err(|error| unreadable(&file.location, error))?));
         Ok(Self { file: file.location.clone(), source })
     }

@@ -218,9 +218,9 @@ impl Snapshot {
     /// The actions of a commit of this table, from memory if this snapshot has it.
     pub async fn read_commit(&self, version: Version, wanted: Wanted) -> Result<ActionReader> {
         let file = self.log.commit_file(version);
-        match self.commits.iter().rev().find(|commit| commit.file.location == file) {
-            Some(commit) => commit.read(&self.log, wanted).await,
-            None => Ok(self.log.read_commit(version, wanted).await?.ok_or_else(|| missing(&file))?.1),
+        match self.commits.binary_search_by(|commit| commit.file.location.cmp(&file)) {
+            Ok(index) => self.commits[index].read(&self.log, wanted).await,
+            Err(_) => Ok(self.log.read_commit(version, wanted).await?.ok_or_else(|| missing(&file))?.1),
         }
     }
 

@@ -1,19 +1,21 @@
 //! Writing and listing on a local disk. `object_store` never syncs, and cannot set a file's time.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
-use std::io::{self, BufRead, ErrorKind};
+use std::io::{self, BufRead, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use super::{FileInfo, Location};
+use super::{FileInfo, Location, blocking, failure};
 use crate::clock::Millis;
+use crate::error::Result;
 
 /// Hidden from every Delta reader, and recognisable as ours when a crash leaves one behind.
 pub(super) const TEMPORARY_PREFIX: &str = ".lakeshift-tmp-";
 
 /// Up to this many files, syncing each is cheaper than syncing a file system that others write to.
 const SYNC_EACH: usize = 16;
+const HAS_BARRIER: bool = cfg!(target_os = "linux");
 
 /// A file under a temporary name, which is removed unless it is renamed.
 pub(crate) struct Temporary(Option<PathBuf>);
@@ -51,6 +53,28 @@ impl Drop for Temporary {
     }
 }
 
+/// The names that any number of copies got on a local disk, to be made durable in one step at the end.
+#[derive(Debug, Default)]
+pub(crate) struct NewNames {
+    /// One file of each folder, until there are too many to sync one by one.
+    by_folder: BTreeMap<Location, Location>,
+}
+
+impl NewNames {
+    pub fn note(&mut self, file: &Location) {
+        if file.is_local() && !(HAS_BARRIER && self.by_folder.len() > SYNC_EACH) {
+            self.by_folder.entry(file.parent()).or_insert_with(|| file.clone());
+        }
+    }
+
+    pub async fn sync(self) -> Result<()> {
+        let Some(first) = self.by_folder.keys().next() else { return Ok(()) };
+        let files: Vec<_> = self.by_folder.values().filter_map(Location::local_path).collect();
+        let synced = blocking(move || sync_names(&files.iter().map(AsRef::as_ref).collect::<Vec<_>>()));
+        synced.await.map_err(|error| failure("sync", first, error))
+    }
+}
+
 /// Writes a whole file under a temporary name and syncs it, so that no crash can expose a part of it.
 pub(super) fn stage(
     path: &Path,
@@ -59,7 +83,12 @@ pub(super) fn stage(
 ) -> io::Result<Temporary> {
     let new_folder = !path.parent().is_some_and(Path::exists);
     let (temporary, mut file) = Temporary::beside(path)?;
-    io::copy(&mut content, &mut file)?;
+    // `io::copy` would pass a log of any size through a buffer of 8 KB.
+    while let chunk @ [_, ..] = content.fill_buf()? {
+        let length = chunk.len();
+        file.write_all(chunk)?;
+        content.consume(length);
+    }
     if let Some(time) = modified.and_then(|time| u64::try_from(time).ok()) {
         file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_millis(time))?;
     }
@@ -83,19 +112,25 @@ pub(crate) fn sync_contents(files: &[&Path]) -> io::Result<()> {
 }
 
 /// Makes the names of these files durable.
-pub(crate) fn sync_names(files: &[&Path]) -> io::Result<()> {
+pub(super) fn sync_names(files: &[&Path]) -> io::Result<()> {
     if sync_file_system(files)? {
         return Ok(());
     }
     sync_folders(files.iter().copied())
 }
 
-/// Any folder on the way to a file may be new, so each is synced. One that we may not open is not ours.
+/// Any folder on the way to a file may be new, so each is synced. One that we may not open is not ours, and one
+/// that is not there was for a source that is missing.
 fn sync_folders<'a>(files: impl IntoIterator<Item = &'a Path>) -> io::Result<()> {
     let folders: BTreeSet<_> = files.into_iter().flat_map(|file| file.ancestors().skip(1)).collect();
     for folder in folders {
         match File::open(folder).and_then(|folder| folder.sync_all()) {
-            Err(error) if !matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::InvalidInput) => {
+            Err(error)
+                if !matches!(
+                    error.kind(),
+                    ErrorKind::PermissionDenied | ErrorKind::InvalidInput | ErrorKind::NotFound
+                ) =>
+            {
                 return Err(error);
             }
             _ => {}
@@ -108,7 +143,9 @@ fn sync_folders<'a>(files: impl IntoIterator<Item = &'a Path>) -> io::Result<()>
 fn sync_file_system(files: &[&Path]) -> io::Result<bool> {
     #[cfg(target_os = "linux")]
     if files.len() > SYNC_EACH {
-        rustix::fs::syncfs(File::open(files[0])?)?;
+        // A copy whose source is missing leaves no file, and maybe no folder.
+        let existing = files[0].ancestors().find(|path| path.exists()).unwrap_or(files[0]);
+        rustix::fs::syncfs(File::open(existing)?)?;
         return Ok(true);
     }
     Ok(false)

@@ -120,7 +120,7 @@ impl Location {
     }
 
     fn walk(&self, path: &str) -> Result<Self> {
-        if path.bytes().any(|byte| byte.is_ascii_control()) {
+        if path.bytes().fold(false, |found, byte| found | byte.is_ascii_control()) {
             bail!(InvalidLocation, "The path {path:?} holds a control character. Choose one without.");
         }
         let mut key = String::with_capacity(self.key.len() + path.len() + 1);
@@ -200,7 +200,10 @@ impl Location {
     }
 
     pub fn url(&self) -> String {
-        format!("{}/{}", self.origin, utf8_percent_encode(&self.key, ESCAPED))
+        let mut url = String::with_capacity(self.origin.len() + 1 + self.key.len());
+        url.extend([&*self.origin, "/"]);
+        url.extend(utf8_percent_encode(&self.key, ESCAPED));
+        url
     }
 
     pub fn is_local(&self) -> bool {

@@ -1,6 +1,6 @@
 //! The bytes of one file, as a stream in bounded memory.
 
-use std::io::{self, Read};
+use std::io::{self, Read, Seek};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -27,7 +27,8 @@ pub(super) fn stream(
 
 async fn next_chunk(mut file: std::fs::File) -> io::Result<Option<(Bytes, std::fs::File)>> {
     blocking(move || {
-        let mut chunk = Vec::new();
+        let left = file.metadata()?.len().saturating_sub(file.stream_position()?);
+        let mut chunk = Vec::with_capacity(left.min(CHUNK) as usize);
         (&mut file).take(CHUNK).read_to_end(&mut chunk)?;
         Ok((!chunk.is_empty()).then(|| (Bytes::from(chunk), file)))
     })

@@ -1,8 +1,10 @@
 //! Bytes that stay in memory while they are few, and go to an unnamed temporary file when they are not.
 
+use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::marker::PhantomData;
+use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::Bytes;
@@ -16,15 +18,26 @@ const IN_MEMORY: usize = 8 << 20;
 /// An append-only buffer of any size.
 #[derive(Debug, Default)]
 pub(crate) struct Spool {
-    /// The first `spilled` bytes.
-    file: Option<Arc<Mutex<File>>>,
-    spilled: u64,
+    /// All but the last bytes, which never change, so that they can be shared.
+    parts: Vec<Part>,
+    /// The file that this spool's own parts are in, and its length.
+    file: Option<(Arc<Mutex<File>>, u64)>,
     tail: Vec<u8>,
+}
+
+#[derive(Clone, Debug)]
+enum Part {
+    Memory(Bytes),
+    Disk(Arc<Mutex<File>>, Range<u64>),
 }
 
 impl Spool {
     pub fn len(&self) -> u64 {
-        self.spilled + self.tail.len() as u64
+        let length = |part: &Part| match part {
+            Part::Memory(bytes) => bytes.len() as u64,
+            Part::Disk(_, range) => range.end - range.start,
+        };
+        self.parts.iter().map(length).sum::<u64>() + self.tail.len() as u64
     }
 
     pub fn push_json_line(&mut self, value: &impl Serialize) -> Result<()> {
@@ -33,14 +46,19 @@ impl Spool {
         self.write_all(b"\n").map_err(spool_error)
     }
 
-    pub fn append(&mut self, other: &Self) -> Result<()> {
-        io::copy(&mut other.reader(), self).map(drop).map_err(spool_error)
+    /// Shares what `other` has on disk, and copies none of that.
+    pub fn append(&mut self, other: &Self) {
+        if !other.parts.is_empty() {
+            self.parts.push(Part::Memory(std::mem::take(&mut self.tail).into()));
+            self.parts.extend(other.parts.iter().cloned());
+        }
+        self.tail.extend_from_slice(&other.tail);
     }
 
     /// Reads what has been written so far.
     pub fn reader(&self) -> impl BufRead + Send + use<> {
-        let file = Spilled { file: self.file.clone(), position: 0 }.take(self.spilled);
-        BufReader::with_capacity(self.spilled.min(1 << 20) as usize + 1, file)
+        let buffer = if self.parts.is_empty() { 1 } else { 1 << 20 };
+        BufReader::with_capacity(buffer, Parts(self.parts.clone().into()))
             .chain(io::Cursor::new(self.tail.clone()))
     }
 
@@ -61,14 +79,15 @@ impl Write for Spool {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.tail.extend_from_slice(bytes);
         if self.tail.len() > IN_MEMORY {
-            let file = match &self.file {
+            let (file, length) = match &mut self.file {
                 Some(file) => file,
-                None => self.file.insert(Arc::new(Mutex::new(tempfile::tempfile()?))),
+                none => none.insert((Arc::new(Mutex::new(tempfile::tempfile()?)), 0)),
             };
-            let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
-            file.seek(SeekFrom::Start(self.spilled))?;
-            file.write_all(&self.tail)?;
-            self.spilled += self.tail.len() as u64;
+            let mut locked = file.lock().unwrap_or_else(PoisonError::into_inner);
+            locked.seek(SeekFrom::Start(*length))?;
+            locked.write_all(&self.tail)?;
+            let start = std::mem::replace(length, *length + self.tail.len() as u64);
+            self.parts.push(Part::Disk(file.clone(), start..*length));
             self.tail.clear();
         }
         Ok(bytes.len())
@@ -79,19 +98,26 @@ impl Write for Spool {
     }
 }
 
-struct Spilled {
-    file: Option<Arc<Mutex<File>>>,
-    position: u64,
-}
+struct Parts(VecDeque<Part>);
 
-impl Read for Spilled {
+impl Read for Parts {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let Some(file) = &self.file else { return Ok(0) };
-        let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
-        file.seek(SeekFrom::Start(self.position))?;
-        let count = file.read(buffer)?;
-        self.position += count as u64;
-        Ok(count)
+        loop {
+            match self.0.front_mut() {
+                None => return Ok(0),
+                Some(Part::Memory(bytes)) if !bytes.is_empty() => {
+                    return bytes.split_to(bytes.len().min(buffer.len())).as_ref().read(buffer);
+                }
+                Some(Part::Disk(file, range)) if !range.is_empty() => {
+                    let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
+                    file.seek(SeekFrom::Start(range.start))?;
+                    let count = (&*file).take(range.end - range.start).read(buffer)?;
+                    range.start += count as u64;
+                    return Ok(count);
+                }
+                Some(_) => _ = self.0.pop_front(),
+            }
+        }
     }
 }
 
@@ -113,8 +139,13 @@ impl<T: Serialize + DeserializeOwned> SpooledList<T> {
         self.lines.push_json_line(item)
     }
 
+    /// Takes something that is written as the same JSON as an item.
+    pub fn push_alike(&mut self, item: &impl Serialize) -> Result<()> {
+        self.lines.push_json_line(item)
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.lines.len() == 0
+        self.lines.parts.is_empty() && self.lines.tail.is_empty()
     }
 
     pub fn lines(&self) -> &Spool {
@@ -149,7 +180,19 @@ mod tests {
         for index in 0..200 {
             list.push(&item(index)).unwrap();
         }
-        assert!(list.lines.spilled > 0 && !list.lines.tail.is_empty());
+        assert!(list.lines.parts.len() > 1 && !list.lines.tail.is_empty());
         assert!(list.iter().map(Result::unwrap).eq((0..200).map(item)));
+    }
+
+    #[test]
+    fn spools_that_share_bytes_go_on_independently() {
+        let bytes = |byte: u8| vec![byte; IN_MEMORY + 1];
+        let (mut first, mut second) = (Spool::default(), Spool::from(b"head".to_vec()));
+        first.write_all(&bytes(1)).and(first.write_all(b"tail")).unwrap();
+        second.append(&first);
+        first.write_all(&bytes(2)).and(second.write_all(&bytes(3))).unwrap();
+        assert!(first.to_bytes().unwrap() == [&bytes(1)[..], b"tail", &bytes(2)].concat());
+        let expected = [&b"head"[..], &bytes(1), b"tail", &bytes(3)].concat();
+        assert!(second.to_bytes().unwrap() == expected && second.len() == expected.len() as u64);
     }
 }

@@ -198,10 +198,14 @@ impl NewSite {
         self.target.name_if_new(lake, None, &self.log.root).await
     }
 
-    /// The commit stands without a checkpoint, so a failure is only logged.
-    pub async fn checkpoint(&self, lake: &Lake) {
+    /// `begun` has the commit's files already. The commit stands without a checkpoint, so a failure is only logged.
+    pub async fn checkpoint(&self, lake: &Lake, begun: Option<checkpoint::Builder>) {
         let written = async {
-            checkpoint::write(&Snapshot::load(&self.log, &self.log.list().await?, 0).await?, lake.now()).await
+            let first = Snapshot::load(&self.log, &self.log.list().await?, 0).await?;
+            match begun {
+                Some(begun) => begun.finish(&first).await,
+                None => checkpoint::write(&first, lake.now()).await,
+            }
         };
         if let Err(error) = written.await {
             tracing::warn!("no checkpoint was written for {}: {error}", self.target.table);

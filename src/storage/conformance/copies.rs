@@ -15,6 +15,7 @@ on_every_store! {
     a_rerun_copies_only_what_is_absent_or_short,
     an_empty_leftover_is_not_a_copy_of_a_file_of_unknown_size,
     a_missing_or_short_source_is_reported_and_not_copied,
+    faults_among_sources_that_are_listed_are_found_too,
 }
 
 impl Site {
@@ -70,6 +71,20 @@ impl Site {
 
 async fn copies_arrive_whole_by_every_route(site: Site) {
     site.relay(&ODD_NAMES.into_iter().zip((0..).step_by(100)).collect::<Vec<_>>()).await;
+}
+
+async fn faults_among_sources_that_are_listed_are_found_too(site: Site) {
+    let names: Vec<_> = (0..40).map(|number| format!("part={number}/file")).collect();
+    for name in &names[1..] {
+        site.put(&site.first.child(name), if *name == names[1] { "sh" } else { "whole" }).await;
+    }
+    let files: Vec<_> = names.iter().map(|name| (name.as_str(), 5)).collect();
+    for target in [&site.second, &site.local.child("copies")] {
+        let Copied { tally, faults } = site.copy(&site.first, target, &files, OnFault::Report).await.unwrap();
+        assert_eq!((tally, faults.len()), (Tally { files: 38, bytes: 190 }, 2));
+        assert!(faults.iter().any(|fault| matches!(fault, Fault::WrongSize { found: 2, .. })), "{faults:?}");
+        assert_eq!(site.names(target, "").await.len(), 38);
+    }
 }
 
 async fn a_file_of_several_parts_arrives_in_order(site: Site) {

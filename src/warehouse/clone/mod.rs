@@ -15,7 +15,7 @@ use crate::copy::{CopyPlan, Inventory, OnFault, Tally};
 use crate::delta::properties::{APPEND_ONLY, PROTECTED_BEFORE, ROW_ID_COLUMN, ROW_VERSION_COLUMN};
 use crate::delta::schema::ColumnMapping;
 use crate::delta::{
-    Access, Action, Add, Commit, DataFile, Definition, Log, Rows, Snapshot, VectorLengths,
+    Access, Action, Add, Commit, DataFile, Definition, Log, Rows, Snapshot, VectorLengths, checkpoint,
     explain_broken_clone,
 };
 use crate::error::{Error, Result, bail};
@@ -79,7 +79,7 @@ async fn clone(lake: &Lake, request: &CloneRequest) -> Result<Option<CloneMetric
             let borrowed = draft.copy_and_hold(&site.log).await?;
             borrowing(lake, &source, &borrowed, site.commit(lake, &mut draft.commit)).await?;
             site.publish(lake).await?;
-            site.checkpoint(lake).await;
+            site.checkpoint(lake, draft.checkpoint).await;
             draft.inventory.sweep(&lake.storage).await;
             return Ok(Some(draft.metrics));
         }
@@ -158,6 +158,8 @@ struct Draft<'a> {
     current: Option<&'a Snapshot>,
     tracks_rows: bool,
     commit: Commit,
+    /// Absent for a `REPLACE`, and where the commit has yet to give the files row ids.
+    checkpoint: Option<checkpoint::Builder>,
     metrics: CloneMetrics,
     copies: CopyPlan,
     inventory: Inventory,
@@ -199,6 +201,8 @@ impl<'a> Draft<'a> {
             }
         }
         let tracks_rows = definition.tracks_rows();
+        let checkpoint =
+            (current.is_none() && !tracks_rows).then(|| checkpoint::Builder::for_first_commit(&definition));
         // A change of metadata stops the target's streams and fails its writers, so none is made for nothing.
         commit.definition = Some(definition)
             .filter(|definition| current.is_none_or(|current| *definition != current.definition));
@@ -210,6 +214,7 @@ impl<'a> Draft<'a> {
             current,
             tracks_rows,
             commit,
+            checkpoint,
             metrics,
             copies,
             inventory,
@@ -232,6 +237,7 @@ impl<'a> Draft<'a> {
             Placement { source: self.source, target: &target.root, depth: self.depth, keeps_names };
         let (mut files, mut vectors) = (self.source.files(), VectorLengths::default());
         while let Some(adds) = files.next().await? {
+            let mut admitted = Vec::with_capacity(adds.len());
             for mut add in adds {
                 self.metrics.source.count(add.size);
                 self.source_is_shallow |= add.path.is_absolute();
@@ -249,9 +255,11 @@ impl<'a> Draft<'a> {
                         self.metrics.copied.count(size);
                     }
                 }
-                if let Some(add) = diff.admit(placed.add) {
-                    self.commit.files.push(&Action::Add(add))?;
-                }
+                admitted.extend(diff.admit(placed.add));
+            }
+            admitted.iter().try_for_each(|add| self.commit.files.push_add(add))?;
+            if let Some(checkpoint) = self.checkpoint.take() {
+                self.checkpoint = Some(checkpoint.push(admitted, Vec::new()).await);
             }
         }
         vectors.check(&self.lake.storage).await.map_err(|error| self.explain(error))?;
