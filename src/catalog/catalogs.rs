@@ -19,6 +19,12 @@ pub(crate) struct CatalogEntry {
 }
 
 pub(crate) fn catalog_not_found(name: &str) -> Error {
+    if name == RESERVED[0] {
+        return error!(
+            SchemaNotFound,
+            "system holds only tables to query, such as system.information_schema.tables."
+        );
+    }
     error!(SchemaNotFound, "There is no catalog {}. SHOW CATALOGS lists them.", super::quote(name))
 }
 

@@ -188,8 +188,12 @@ impl Planner<'_> {
             (When::NotMatchedBySource, _) => (&sides.target, !in_source),
         };
         let applies = match self.predicate_over(visible, condition).await? {
-            // Unlike AND, CASE does not evaluate the condition for the other kinds of row.
-            Some(condition) => case(vec![(kind, subquery::as_value(condition, visible.schema())?)]),
+            // Unlike AND, CASE does not evaluate the condition for the other kinds of row. It gives a number, because
+            // the optimizer turns a boolean CASE into AND.
+            Some(condition) => {
+                let holds = case(vec![(subquery::as_value(condition, visible.schema())?, lit(1))]);
+                case(vec![(kind, holds)]).is_not_null()
+            }
             None => kind,
         };
         let Some(values) = values else {

@@ -380,11 +380,19 @@ fn rename(plan: LogicalPlan, new_name: impl Fn(&Column) -> Option<String>) -> Re
 
 impl Headings {
     fn restore(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        // DataFusion calls `s.b` of the table `t` `t.s[b]`, and Spark calls it `b`.
+        let field = |name: &str| {
+            let (path, field) = name.strip_suffix(']')?.rsplit_once('[')?;
+            (!path.contains([' ', '(']) && !field.contains(['(', ':'])).then(|| field.to_owned())
+        };
+        let short = |name: &String| field(name).unwrap_or_else(|| name.clone()).to_lowercase();
+        let all: Vec<_> = plan.schema().fields().iter().map(|column| short(column.name())).collect();
         rename(plan, |Column { relation, name, .. }| {
             let of_column = relation
                 .as_ref()
                 .and_then(|table| self.of_columns.get(&(table.table().to_owned(), name.clone())));
-            of_column.or(self.of_names.get(name)).cloned()
+            let is_unique = |_: &String| all.iter().filter(|other| **other == short(name)).count() == 1;
+            of_column.or(self.of_names.get(name)).cloned().or_else(|| field(name).filter(is_unique))
         })
     }
 }

@@ -64,10 +64,7 @@ impl Parser<'_> {
         } else {
             return Ok(None);
         };
-        if self.at("IF NOT EXISTS") {
-            bail!(Syntax, "REPLACE and IF NOT EXISTS contradict each other. Use one of them.");
-        }
-        let name = self.name()?;
+        let name = self.name_to_create()?;
         Ok(Some(if self.eat("SHALLOW CLONE") {
             Statement::Clone(self.clone_of(mode, name, Depth::Shallow)?.into())
         } else if self.eat("DEEP CLONE") || self.eat("CLONE") {
@@ -77,6 +74,14 @@ impl Parser<'_> {
         } else {
             Statement::CreateTable(self.table_definition(mode, name)?.into())
         }))
+    }
+
+    /// Only after `REPLACE` can an `IF NOT EXISTS` still be there.
+    pub(super) fn name_to_create(&mut self) -> Result<Name> {
+        if self.at("IF NOT EXISTS") {
+            bail!(Syntax, "REPLACE and IF NOT EXISTS contradict each other. Use one of them.");
+        }
+        self.name()
     }
 
     /// Databricks and DataFusion both have `CREATE EXTERNAL TABLE`. DataFusion's always says `STORED AS`.

@@ -164,9 +164,7 @@ impl Parser<'_> {
                 return Ok(statement);
             }
         }
-        if ["SELECT", "WITH", "VALUES", "COPY"].iter().any(|word| self.at(word))
-            || *self.peek(0) == Token::LParen
-        {
+        if self.at_query() || self.at("COPY") {
             return Ok(Statement::Query(self.datafusion.parse_statement()?.into()));
         }
         let theirs = ["SET", "RESET", "CREATE EXTERNAL TABLE"];

@@ -96,6 +96,10 @@ impl<'a> Parser<'a> {
         }
     }
 
+    pub fn at_query(&self) -> bool {
+        ["SELECT", "WITH", "VALUES"].iter().any(|word| self.at(word)) || *self.peek(0) == Token::LParen
+    }
+
     pub fn at_end(&self) -> bool {
         matches!(self.peek(0), Token::EOF | Token::SemiColon)
     }
@@ -191,6 +195,10 @@ impl<'a> Parser<'a> {
 
     /// The query that ends the statement, as it was typed.
     pub fn last_query_text(&mut self) -> Result<String> {
+        // sqlparser would take an `INSERT` for a query.
+        if !self.at_query() {
+            return self.expected("a query");
+        }
         let start = self.sql().peek_token_ref().span.start;
         self.query()?;
         let next = self.sql().peek_token();

@@ -54,10 +54,7 @@ impl Parser<'_> {
         } else {
             return Ok(None);
         };
-        if self.at("IF NOT EXISTS") {
-            bail!(Syntax, "REPLACE and IF NOT EXISTS contradict each other. Use one of them.");
-        }
-        let name = self.name()?;
+        let name = self.name_to_create()?;
         let column = |parser: &mut Self| Ok((parser.identifier()?, parser.comment_clause()?));
         let columns =
             (*self.peek(0) == Token::LParen).then(|| self.list(column)).transpose()?.unwrap_or_default();
