@@ -182,10 +182,8 @@ impl Condition {
 
 /// SQL's `OR`: true if one is, else unknown if one is.
 fn any(values: impl Iterator<Item = Option<bool>>) -> Option<bool> {
-    values.fold(Some(false), |so_far, value| match (so_far, value) {
-        (Some(true), _) | (_, Some(true)) => Some(true),
-        _ => so_far.and(value),
-    })
+    let values: Vec<_> = values.collect();
+    if values.contains(&Some(true)) { Some(true) } else { (!values.contains(&None)).then_some(false) }
 }
 
 impl Display for Condition {
