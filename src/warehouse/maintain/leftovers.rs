@@ -75,7 +75,9 @@ async fn empty_source(lake: &Lake, moved: &Move, reason: String, dry_run: bool) 
         // Its owner has cleared it out, and nothing says which of the remaining files were the table's.
         None => files.clear(),
         Some(fenced) => {
-            check_fence(lake, moved, &fenced).await?;
+            if let Err(error) = check_fence(lake, moved, &fenced).await {
+                return if has_begun_to_return(lake, moved).await? { Ok(None) } else { Err(error) };
+            }
             if moved.direction == Direction::ToManaged {
                 let named = named_files(&fenced).await?;
                 files.retain(|file| named.contains(&Digest::of(&file.location)));
@@ -90,6 +92,13 @@ async fn empty_source(lake: &Lake, moved: &Move, reason: String, dry_run: bool) 
         lake.catalog.finish_cleanup(moved, lake.now()).await?;
     }
     Ok((deleted.files > 0).then_some((reason, deleted)))
+}
+
+/// A rollback since the round began has lifted the fence itself, and that folder is then the table.
+async fn has_begun_to_return(lake: &Lake, moved: &Move) -> Result<bool> {
+    let moves = lake.catalog.moves().await?;
+    let mut later = moves.iter().skip_while(|other| other.id != moved.id);
+    Ok(later.any(|later| later.destination == moved.source && later.phase.fence().is_some()))
 }
 
 /// A writer that lists and then overwrites may have got past the fence. Its rows would then be here and nowhere else.
