@@ -29,18 +29,23 @@ impl Rows {
         for add in &files {
             if let Entry::Vacant(unread) = self.0.entry(add.key()) {
                 let file = DataFile::open(&snapshot.log, add, schema.mapping).await?;
-                let groups = (0..file.parquet.metadata().num_row_groups()).collect();
-                let outputs = [Output::Column(schema.columns[0].clone())];
-                let batches: Vec<_> = file.read(&outputs, groups, 1024)?.try_collect().await?;
-                let ids =
-                    batches.iter().flat_map(|batch| batch.column(0).as_primitive::<Int64Type>().values());
-                unread.insert(ids.copied().collect());
+                unread.insert(ids(file, &[Output::Column(schema.columns[0].clone())]).await?);
             }
             rows.extend(&self.0[&add.key()]);
         }
         rows.sort_unstable();
         Ok((files, rows))
     }
+}
+
+/// The first of `outputs` in a file's live rows.
+pub(super) async fn ids(file: DataFile, outputs: &[Output]) -> Result<Vec<i64>> {
+    let batches: Vec<_> = file.read_all(outputs)?.try_collect().await?;
+    Ok(batches
+        .iter()
+        .flat_map(|batch| batch.column(0).as_primitive::<Int64Type>().values())
+        .copied()
+        .collect())
 }
 
 /// A reader sees every commit that landed before it began.
@@ -96,6 +101,9 @@ pub(super) async fn check_times(process: &Process, name: Name, snapshot: &Snapsh
 pub(super) async fn audit(process: &Process, every_version: bool) {
     let names: Vec<_> = process.state().model.names.keys().copied().collect();
     for name in names {
+        if process.state().model.table(name).dropped_at.is_some() {
+            continue;
+        }
         process.must("audit", process.link.unobserved(audit_table(process, name, every_version))).await;
     }
 }
@@ -116,8 +124,12 @@ async fn audit_table(process: &Process, name: Name, every_version: bool) -> Resu
         let snapshot = table.as_of(Some(AsOf::Version(version)), Access::Read).await?;
         if let Err(error) = check_contents(process, name, &snapshot, &mut rows).await {
             // Another engine's VACUUM spares what its own table reads now, and knows nothing of shallow clones.
-            let spared = version == newest && error.message().contains(&format!("{}/", snapshot.root()));
-            if spared || !process.state().model.names_vacuumed_file(error.message()) {
+            let (model, message) = (&process.state().model, error.message());
+            let spared = version == newest && message.contains(&format!("{}/", snapshot.root()));
+            let lost = !spared && model.names_any(message, |table| &table.lost);
+            // The ledger has checked that each delete of ours hit only versions that were given up.
+            let given_up = version < newest && model.names_any(message, |table| &table.vacuumed);
+            if !lost && !given_up {
                 return Err(error.note(format_args!("That is in version {version} of {name}.")));
             }
         }

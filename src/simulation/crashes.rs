@@ -19,9 +19,9 @@ use crate::warehouse::clone::Depth;
 /// Kills `statement` at its first call, then in a new world at its second, and so on until it runs to its end.
 /// Each time, `recover` goes on from there. Returns the number of calls.
 fn crash_at_every_call(
-    prepare: impl AsyncFn(&Process),
-    statement: impl AsyncFn(&Process) -> Result<()>,
-    recover: impl AsyncFn(&Process),
+    prepare: impl AsyncFn(&Process) + Sync,
+    statement: impl AsyncFn(&Process) -> Result<()> + Sync,
+    recover: impl AsyncFn(&Process) + Sync,
 ) -> usize {
     let crashes = |call: &usize| {
         let mut crashed = false;
@@ -54,7 +54,7 @@ fn assert_no_file_copied_twice(process: &Process) {
 }
 
 /// A rerun at once, and a rerun after a writer by name has had to deal with what the crash left.
-fn crash_a_move(prepare: impl AsyncFn(&Process), direction: Direction) {
+fn crash_a_move(prepare: impl AsyncFn(&Process) + Sync, direction: Direction) {
     for write_first in [false, true] {
         let calls = crash_at_every_call(
             &prepare,
@@ -64,7 +64,7 @@ fn crash_a_move(prepare: impl AsyncFn(&Process), direction: Direction) {
                     process.must("append", ours::append(process, MAIN)).await;
                 }
                 process.must("rerun", ours::relocate(process, MAIN, direction)).await;
-                assert_eq!(ours::kind(process, MAIN).await, direction.into());
+                assert_eq!(ours::kind(process, MAIN).await, Some(direction.into()));
             },
         );
         assert!(calls > 50, "{calls}");

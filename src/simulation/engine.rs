@@ -7,7 +7,7 @@ use futures::TryStreamExt;
 
 use super::audit::Rows;
 use super::model::{Effect, Name};
-use super::operations::{batch, change};
+use super::operations::{batch, change, full_name};
 use super::process::Process;
 use super::store::is_data;
 use crate::clock::{DAY, Millis};
@@ -24,6 +24,10 @@ async fn begin(process: &Process, name: Name, effect: Effect) -> Result<Snapshot
     process.declare(name, effect);
     process.amend(|statement| statement.is_foreign = true);
     process.allow(&["DELTA_UNSUPPORTED_FEATURES_FOR_READ"]);
+    // Upkeep may be deleting its log.
+    if process.state().model.table(name).dropped_at.is_some() {
+        return Err(full_name(name).not_found());
+    }
     let root = {
         let mut state = process.state();
         let history = &state.model.tables[state.model.names[name]];
@@ -56,11 +60,16 @@ async fn write(process: &Process, snapshot: &Snapshot, rows: Vec<i64>, operation
 }
 
 pub(super) async fn append(process: &Process, name: Name) -> Result<()> {
-    let row = process.state().model.new_row();
+    let (row, began) = (process.state().model.new_row(), process.lake().now());
     let mut snapshot = begin(process, name, change(move |table| table.rows.push(row))).await?;
     let commit = write(process, &snapshot, vec![row], "WRITE").await?;
     while !commit.try_after(&snapshot, process.lake().now()).await? {
         snapshot = load(&snapshot.log).await?;
+        // Nothing protects another engine's uncommitted file from a short retention, so its job has to be stopped.
+        if process.state().model.table(name).ledger.given_up_until >= began {
+            process.allow(&["TABLE_BUSY"]);
+            bail!(TableBusy, "The job was stopped for a VACUUM.");
+        }
     }
     Ok(())
 }

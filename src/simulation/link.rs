@@ -225,7 +225,10 @@ impl Link {
         let (quick, reply) = (state.between(1..12), state.between(1..12));
         let mut fate = Fate { statement: sender.statement, fault, arrival: Some(quick), reply };
         let Some(fault) = fault else { return Some(fate) };
-        if matches!(state.model.statements[sender.statement].effect, Effect::Move) {
+        if matches!(
+            state.model.statements[sender.statement].effect,
+            Effect::Move | Effect::Upkeep | Effect::CopyOf { .. }
+        ) {
             self.world.alarm.notify_waiters();
         }
 

@@ -3,23 +3,28 @@
 //! Everything runs on one thread with tokio's clock paused, so a seed fixes the whole schedule.
 //!
 //! - `scenario` turns a seed into a table, some processes and the statements that they run.
-//! - `operations` holds our statements and `engine` those of another engine. Each declares what it means to do to
-//!   the rows, and then calls the core.
+//! - `operations`, `changes` and `cleanups` hold our statements, and `engine` those of another engine. Each declares
+//!   what it means to do to the rows, and then calls the core.
 //! - `link` gives every storage or catalog call its delay and its fault, and `store` carries it out.
-//! - `model` sees each commit land, and applies what its statement declared.
+//! - `model` sees each commit land, and applies what its statement declared. `ledger` sees each delete land.
 //! - `verdict` judges how each statement ended, and `audit` compares what the core reads with the model.
 //!
-//! The tests are in `seeds` (random runs), `crashes` (a crash at every call) and `stories` (one race each).
+//! The tests are in `seeds` (random runs), `crashes` (a crash at every call), `races` (a stall at every call) and
+//! `stories` (one race each).
 //!
 //! To add a statement, write a function like `operations::overwrite` and give it a row in `scenario::OPERATIONS`.
 
 mod audit;
+mod changes;
+mod cleanups;
 mod crashes;
 mod engine;
+mod ledger;
 mod link;
 mod model;
 mod operations;
 mod process;
+mod races;
 mod scenario;
 mod seeds;
 mod store;

@@ -7,11 +7,12 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde_json::Value;
 
+use super::ledger::Ledger;
 use super::trace::Trace;
 use super::verdict::Outcome;
-use crate::clock::Millis;
+use crate::clock::{DAY, Millis};
 use crate::delta::features::TABLE_MOVED;
-use crate::delta::{CommitInfo, LogFileKind, Version};
+use crate::delta::{CommitInfo, Version};
 use crate::storage::Location;
 
 pub(super) type Name = &'static str;
@@ -33,6 +34,10 @@ pub(super) enum Effect {
     Nothing,
     /// The same, but it moves the table.
     Move,
+    /// It may take the table's name away, or give it back.
+    Naming,
+    /// It may delete files, and make any number of commits that change no row.
+    Upkeep,
     Change(Box<dyn Fn(&mut Contents) + Send>),
     /// The table becomes what `source` is at the statement's version, or else at a current one.
     CopyOf {
@@ -43,6 +48,8 @@ pub(super) enum Effect {
 #[derive(Default)]
 pub(super) struct Statement {
     pub began: Millis,
+    pub ended: Option<Millis>,
+    pub name: Name,
     /// The table that it reads or writes, if it had its name by then.
     pub table: Option<TableId>,
     pub effect: Effect,
@@ -70,7 +77,7 @@ pub(super) struct Committed {
     pub contents: Contents,
     pub kind: Kind,
     pub landed: Millis,
-    /// Whether it takes a file out, as even a move does to respell an absolute path.
+    /// Whether it takes a file out, as even a move does to respell an absolute path, or announces a `VACUUM`.
     pub removes: bool,
     /// The time that history gives it. For a move's own commits, that is whatever it is first seen to be.
     pub time: Option<Millis>,
@@ -92,10 +99,29 @@ pub(super) struct History {
     homes: Vec<(Location, Home)>,
     /// Another engine has cleaned up the log of the versions below this one.
     pub retained_from: Version,
-    /// When it last deleted a file of the log.
+    /// When a file of the log was last deleted.
     pub cleaned_at: Millis,
     /// The names of the data files that another engine has deleted.
-    vacuumed: BTreeSet<String>,
+    pub lost: BTreeSet<String>,
+    /// The same for our own clean-ups.
+    pub vacuumed: BTreeSet<String>,
+    pub ledger: Ledger,
+    pub dropped_at: Option<Millis>,
+}
+
+/// How long things are kept in this run.
+#[derive(Clone, Copy)]
+pub(super) struct Spans {
+    /// Every table's retention of removed files.
+    pub retention: Millis,
+    pub rollback: Millis,
+    pub undrop: Millis,
+}
+
+impl Default for Spans {
+    fn default() -> Self {
+        Self { retention: 7 * DAY, rollback: 14 * DAY, undrop: 7 * DAY }
+    }
 }
 
 #[derive(Default)]
@@ -103,6 +129,9 @@ pub(super) struct Model {
     pub tables: Vec<History>,
     pub names: BTreeMap<Name, TableId>,
     pub statements: Vec<Statement>,
+    pub spans: Spans,
+    /// The files that we have deleted, and that nobody has written since.
+    pub deleted: BTreeSet<Location>,
     /// Where each commit first landed, by its `txnId`.
     originals: HashMap<String, (TableId, Version)>,
     /// For each move whose fate is sealed, whether it was fenced or else cancelled.
@@ -131,6 +160,15 @@ impl History {
         self.locations().into_iter().find_map(|(root, open)| open.then_some(root))
     }
 
+    pub fn roots(&self) -> impl Iterator<Item = &Location> {
+        self.homes.iter().map(|(root, _)| root)
+    }
+
+    /// Whether a file lies where the table is, has been or is going.
+    pub fn has_held(&self, file: &Location) -> bool {
+        self.roots().any(|root| root.contains(file))
+    }
+
     fn home(&mut self, root: &Location) -> &mut Home {
         let index = self.homes.iter().position(|(known, _)| known == root).unwrap_or(self.homes.len());
         if index == self.homes.len() {
@@ -144,6 +182,26 @@ impl Model {
     pub fn new_row(&mut self) -> i64 {
         self.last_row += 1;
         self.last_row
+    }
+
+    pub fn table(&self, name: Name) -> &History {
+        &self.tables[self.names[name]]
+    }
+
+    /// Whether a statement that may give a new table this name is running.
+    pub fn is_being_made(&self, name: Name) -> bool {
+        self.statements
+            .iter()
+            .any(|other| other.name == name && other.table.is_none() && other.ended.is_none())
+    }
+
+    /// Whether a table may have been without its name at any time since `since`.
+    pub fn was_nameless(&self, table: TableId, since: Millis) -> bool {
+        let changed = |other: &Statement| {
+            let names_it = matches!(other.effect, Effect::Naming) && other.table == Some(table);
+            names_it && other.ended.is_none_or(|ended| ended >= since)
+        };
+        self.tables[table].dropped_at.is_some() || self.statements.iter().any(changed)
     }
 
     pub fn table_at(&self, root: &Location) -> Option<TableId> {
@@ -189,8 +247,13 @@ impl Model {
                     trace.count(format!("commit: {operation}"));
                 }
                 let table = self.extend(sender, root, version, &info, kind, now)?;
-                self.tables[table].versions[version as usize].removes = text.contains("\n{\"remove\"");
+                self.tables[table].versions[version as usize].removes =
+                    text.contains("\n{\"remove\"") || operation == "VACUUM START";
                 self.originals.insert(id.into(), (table, version));
+                self.tables[table].ledger.enter(root, &text, self.statements[sender].began);
+                if !self.is_gone(table, now) {
+                    self.check_whole(table)?;
+                }
                 table
             }
         };
@@ -236,7 +299,7 @@ impl Model {
             ));
         }
         let mut contents = versions.last().map(|last| last.contents.clone()).unwrap_or_default();
-        if kind != Kind::Move {
+        if kind != Kind::Move && !matches!(self.statements[sender].effect, Effect::Upkeep) {
             self.apply(&self.statements[sender], info, &mut contents)?;
             let statement = &mut self.statements[sender];
             if statement.commit.replace((table, version)).is_some() {
@@ -251,13 +314,13 @@ impl Model {
 
     fn apply(&self, statement: &Statement, info: &CommitInfo, contents: &mut Contents) -> Result<(), String> {
         match &statement.effect {
-            Effect::Nothing | Effect::Move => {
+            Effect::Nothing | Effect::Move | Effect::Naming | Effect::Upkeep => {
                 return Err("a statement made a commit that it had not declared".into());
             }
             Effect::Change(change) => change(contents),
             Effect::CopyOf { source } => {
-                let claimed =
-                    info.0["operationParameters"]["sourceVersion"].as_str().unwrap().parse().unwrap();
+                let key = if info.text("operation") == Some("RESTORE") { "version" } else { "sourceVersion" };
+                let claimed = info.0["operationParameters"][key].as_str().unwrap().parse().unwrap();
                 let source = &self.tables[*source];
                 let version = statement.version.unwrap_or(source.floor(statement.began).max(claimed));
                 if claimed != version {
@@ -276,25 +339,6 @@ impl Model {
             true => Ok(()),
             false => Err("a move was both cancelled and fenced".into()),
         }
-    }
-
-    /// Notes that another engine has deleted a file, which is its right.
-    pub fn lose(&mut self, file: &Location, now: Millis) {
-        let holds = |table: &&mut History| table.homes.iter().any(|(root, _)| root.contains(file));
-        let table = self.tables.iter_mut().find(holds).unwrap();
-        match LogFileKind::of(file.name()) {
-            Some(_) => table.cleaned_at = now,
-            None => _ = table.vacuumed.insert(file.name().into()),
-        }
-    }
-
-    /// Whether a message names a data file that another engine has deleted from its table, before or after a move.
-    pub fn names_vacuumed_file(&self, message: &str) -> bool {
-        self.tables.iter().any(|table| {
-            let named =
-                |name| table.homes.iter().any(|(root, _)| message.contains(&root.child(name).to_string()));
-            table.vacuumed.iter().map(String::as_str).any(named)
-        })
     }
 
     /// Whether a statement is moving a table that has no open location.

@@ -43,9 +43,10 @@ pub(super) async fn open(process: &Process, name: Name) -> Result<Table> {
     Ok(table)
 }
 
-/// What the catalog says, found out without a simulated call.
-pub(super) async fn kind(process: &Process, name: Name) -> TableKind {
-    process.link.unobserved(Table::entry(process.lake(), &full_name(name))).await.unwrap().kind
+/// What the catalog says, found out without a simulated call. A dropped table has no kind.
+pub(super) async fn kind(process: &Process, name: Name) -> Option<TableKind> {
+    let entry = process.link.unobserved(process.lake().catalog.table(&full_name(name))).await;
+    entry.unwrap().map(|entry| entry.kind)
 }
 
 /// Makes an external table, or registers the one that is there.
@@ -82,19 +83,24 @@ async fn adopt(process: &Process, name: Name) {
 }
 
 pub(super) async fn append(process: &Process, name: Name) -> Result<()> {
-    let row = process.state().model.new_row();
-    process.declare(name, change(move |table| table.rows.push(row)));
-    insert(process, name, InsertMode::Append { blind: true }, row).await
+    let rows = two_rows(process);
+    process.declare(name, change(move |table| table.rows.extend(rows)));
+    insert(process, name, InsertMode::Append { blind: true }, rows).await
 }
 
 pub(super) async fn overwrite(process: &Process, name: Name) -> Result<()> {
-    let row = process.state().model.new_row();
-    process.declare(name, change(move |table| table.rows = vec![row]));
-    insert(process, name, InsertMode::Overwrite { partition: Vec::new(), reads_table: false }, row).await
+    let rows = two_rows(process);
+    process.declare(name, change(move |table| table.rows = rows.into()));
+    insert(process, name, InsertMode::Overwrite { partition: Vec::new(), reads_table: false }, rows).await
 }
 
-async fn insert(process: &Process, name: Name, mode: InsertMode, row: i64) -> Result<()> {
-    let rows = futures::stream::iter([Ok(batch(vec![row]))]).boxed();
+/// So that a change of one row leaves part of a file.
+fn two_rows(process: &Process) -> [i64; 2] {
+    [(); 2].map(|()| process.state().model.new_row())
+}
+
+async fn insert(process: &Process, name: Name, mode: InsertMode, rows: [i64; 2]) -> Result<()> {
+    let rows = futures::stream::iter([Ok(batch(rows.into()))]).boxed();
     let table = open(process, name).await?;
     let root = table.snapshot.root().clone();
     process.warehouse.insert(table, mode, rows).await?;
@@ -128,7 +134,7 @@ pub(super) async fn history(process: &Process, name: Name) -> Result<()> {
     audit::check_times(process, name, &open(process, name).await?.snapshot).await
 }
 
-/// `CREATE OR REPLACE TABLE target CLONE source`.
+/// `CREATE OR REPLACE TABLE target CLONE source`. Once a name has meant a table it is only replaced, never made again.
 pub(super) async fn clone(
     process: &Process,
     (source, version): (Name, Option<Version>),
@@ -139,19 +145,22 @@ pub(super) async fn clone(
     process.state().log(format!("{}   from {source} at {version:?}, {depth:?}", process.link.name));
     process.declare(target, effect);
     process.amend(|statement| statement.version = version);
+    let is_new = !process.state().model.names.contains_key(target);
     let request = CloneRequest {
         source: TableRef::Name(full_name(source)),
         as_of: version.map(AsOf::Version),
         target: Target {
             table: TableRef::Name(full_name(target)),
             location: None,
-            mode: CreateMode::CreateOrReplace,
+            mode: if is_new { CreateMode::CreateOrReplace } else { CreateMode::Replace },
         },
         depth,
         properties: Vec::new(),
     };
     process.warehouse.clone_table(&request).await?;
-    adopt(process, target).await;
+    if is_new {
+        adopt(process, target).await;
+    }
     Ok(())
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, MutexGuard};
 
+use super::cleanups::observe_name;
 use super::link::Link;
 use super::model::{Effect, Name, Statement};
 use super::store::Bucket;
@@ -65,7 +66,15 @@ impl Process {
             result = Box::pin(statement) => result.map_or_else(Outcome::Failed, |()| Outcome::Done),
         };
         self.link.plan(None);
+        let renamed = {
+            let statement = &self.state().model.statements[id];
+            matches!(statement.effect, Effect::Naming).then_some(statement.name)
+        };
+        if let Some(name) = renamed {
+            observe_name(self, name).await;
+        }
         let mut state = self.state();
+        state.model.statements[id].ended = Some(state.now);
         let end = if let Outcome::Failed(error) = &outcome { &error.to_string() } else { outcome.label() };
         state.log(format!("{} {operation}: {end}", self.link.name));
         state.trace.count(format!("{operation}: {}", outcome.label()));
@@ -86,7 +95,7 @@ impl Process {
     pub fn declare(&self, name: Name, effect: Effect) {
         let table = self.state().model.names.get(name).copied();
         self.state().log(format!("{}   on {name}", self.link.name));
-        self.amend(|statement| (statement.table, statement.effect) = (table, effect));
+        self.amend(|statement| (statement.name, statement.table, statement.effect) = (name, table, effect));
     }
 
     pub fn amend(&self, change: impl FnOnce(&mut Statement)) {

@@ -8,7 +8,7 @@ use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 
 use super::audit::audit;
-use super::engine;
+use super::changes::{self, Dml};
 use super::model::{Effect, Name};
 use super::operations::{self as ours, full_name};
 use super::process::{BUCKETS, Process};
@@ -16,8 +16,9 @@ use super::store::Sabotage;
 use super::trace::Trace;
 use super::verdict::Outcome;
 use super::world::{World, sleep};
-use crate::catalog::TableKind;
-use crate::clock::{HOUR, SECOND};
+use super::{cleanups, engine};
+use crate::catalog::{Phase, TableKind};
+use crate::clock::{DAY, HOUR, Millis, SECOND};
 use crate::delta::properties::TIMESTAMPS;
 use crate::delta::{Direction, Version};
 use crate::error::Result;
@@ -27,42 +28,88 @@ use crate::warehouse::clone::Depth;
 
 /// The external table that moves, and that another engine writes.
 pub(super) const MAIN: Name = "t";
-const CLONES: [Name; 2] = ["x", "y"];
+const CLONES: [Name; 3] = ["x", "y", "z"];
 
 const PROCESSES: usize = 5;
 const DAYS: usize = 2;
 const STATEMENTS_A_DAY: usize = 3;
 
-type Operation = (&'static str, usize, for<'a> fn(&'a Process) -> LocalBoxFuture<'a, Result<()>>);
+type Operation = (&'static str, [usize; 2], for<'a> fn(&'a Process) -> LocalBoxFuture<'a, Result<()>>);
 
-/// Each statement's name, its weight, and how to start one.
+/// What a run is mostly about.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Theme {
+    Moves,
+    /// It starts with a chain of shallow clones.
+    CleanUps,
+}
+
+/// Each statement's name, its weight in each [`Theme`], and how to start one.
 const OPERATIONS: &[Operation] = &[
-    ("append", 5, |p| ours::append(p, any_table(p)).boxed_local()),
-    ("overwrite", 2, |p| ours::overwrite(p, any_table(p)).boxed_local()),
-    ("set property", 2, |p| ours::set_property(p, any_table(p)).boxed_local()),
-    ("read", 4, |p| ours::read(p, any_table(p), None).boxed_local()),
-    ("time travel", 1, |p| ours::read(p, MAIN, Some(any_version(p, MAIN))).boxed_local()),
-    ("history", 1, |p| ours::history(p, MAIN).boxed_local()),
-    ("deep clone", 1, |p| ours::clone(p, any_source(p), any_clone(p), Depth::Deep).boxed_local()),
-    ("shallow clone", 1, |p| ours::clone(p, any_source(p), any_clone(p), Depth::Shallow).boxed_local()),
-    ("clone back", 1, |p| ours::clone(p, any_source(p), MAIN, any_depth(p)).boxed_local()),
-    ("set managed", 1, |p| ours::relocate(p, MAIN, Direction::ToManaged).boxed_local()),
-    ("unset managed", 1, |p| ours::relocate(p, MAIN, Direction::ToExternal).boxed_local()),
-    ("cancel move", 2, |p| ours::cancel(p, MAIN).boxed_local()),
-    ("engine append", 5, |p| engine::append(p, MAIN).boxed_local()),
-    ("engine compact", 1, |p| engine::compact(p, MAIN).boxed_local()),
-    ("engine vacuum", 2, |p| engine::vacuum(p, MAIN).boxed_local()),
-    ("engine clean log", 1, |p| engine::clean_log(p, MAIN).boxed_local()),
+    ("append", [5, 2], |p| ours::append(p, any_table(p)).boxed_local()),
+    ("overwrite", [2, 4], |p| ours::overwrite(p, any_table(p)).boxed_local()),
+    ("delete", [1, 2], |p| changes::change_row(p, any_table(p), Dml::Delete).boxed_local()),
+    ("update", [1, 1], |p| changes::change_row(p, any_table(p), Dml::Update).boxed_local()),
+    ("merge", [1, 1], |p| changes::change_row(p, any_table(p), Dml::Merge).boxed_local()),
+    ("truncate", [0, 1], |p| changes::truncate(p, any_table(p)).boxed_local()),
+    ("restore", [1, 4], |p| {
+        let name = any_table(p);
+        changes::restore(p, name, any_version(p, name)).boxed_local()
+    }),
+    ("set property", [2, 0], |p| ours::set_property(p, any_table(p)).boxed_local()),
+    ("read", [4, 1], |p| ours::read(p, any_table(p), None).boxed_local()),
+    ("time travel", [1, 0], |p| ours::read(p, MAIN, Some(any_version(p, MAIN))).boxed_local()),
+    ("history", [1, 0], |p| ours::history(p, MAIN).boxed_local()),
+    ("deep clone", [1, 2], |p| ours::clone(p, any_source(p), any_clone(p), Depth::Deep).boxed_local()),
+    ("shallow clone", [1, 6], |p| ours::clone(p, any_source(p), any_clone(p), Depth::Shallow).boxed_local()),
+    ("clone back", [1, 2], |p| ours::clone(p, any_source(p), MAIN, any_depth(p)).boxed_local()),
+    ("set managed", [1, 0], |p| ours::relocate(p, MAIN, Direction::ToManaged).boxed_local()),
+    ("unset managed", [1, 0], |p| ours::relocate(p, MAIN, Direction::ToExternal).boxed_local()),
+    ("cancel move", [2, 1], |p| ours::cancel(p, MAIN).boxed_local()),
+    ("vacuum", [2, 4], |p| any_vacuum(p).boxed_local()),
+    ("drop", [0, 2], |p| cleanups::drop_table(p, any_victim(p), false).boxed_local()),
+    ("drop force", [0, 1], |p| cleanups::drop_table(p, any_victim(p), true).boxed_local()),
+    ("undrop", [0, 2], |p| cleanups::undrop(p, any_dropped(p)).boxed_local()),
+    ("maintain", [1, 2], |p| cleanups::maintain(p).boxed_local()),
+    ("engine append", [5, 1], |p| engine::append(p, MAIN).boxed_local()),
+    ("engine compact", [1, 1], |p| engine::compact(p, MAIN).boxed_local()),
+    ("engine vacuum", [2, 0], |p| engine::vacuum(p, MAIN).boxed_local()),
+    ("engine clean log", [1, 1], |p| engine::clean_log(p, MAIN).boxed_local()),
 ];
 
 /// Statements that bring back a file which their table had removed. Delta lets another engine's `VACUUM` delete it
 /// at that very moment, so a run has either these or that.
-const REVIVING: [&str; 1] = ["clone back"];
+const REVIVING: [&str; 2] = ["clone back", "restore"];
+
+const NIGHT: Millis = 2 * engine::RETENTION;
+
+/// The names of the tables that are dropped, or of those that are not. With none, the main table's.
+fn names(process: &Process, dropped: bool) -> Vec<Name> {
+    let model = &process.state().model;
+    let names = model.names.keys().copied().filter(|name| model.table(name).dropped_at.is_some() == dropped);
+    Some(names.collect::<Vec<_>>()).filter(|names| !names.is_empty()).unwrap_or(vec![MAIN])
+}
 
 fn any_table(process: &Process) -> Name {
+    let names = names(process, false);
     let mut state = process.state();
-    let names: Vec<_> = state.model.names.keys().copied().collect();
-    if state.chance(0.6) { MAIN } else { state.pick(&names) }
+    if state.chance(0.4) { MAIN } else { state.pick(&names) }
+}
+
+/// It does not favour the main table, without which little else happens.
+fn any_victim(process: &Process) -> Name {
+    let names = names(process, false);
+    process.state().pick(&names)
+}
+
+fn any_dropped(process: &Process) -> Name {
+    let names = names(process, true);
+    process.state().pick(&names)
+}
+
+async fn any_vacuum(process: &Process) -> Result<()> {
+    let span = process.state().pick(&[Some(0), Some(0), Some(0), Some(SECOND), Some(DAY), None]);
+    cleanups::vacuum(process, any_table(process), span).await
 }
 
 fn any_clone(process: &Process) -> Name {
@@ -87,51 +134,91 @@ fn any_source(process: &Process) -> (Name, Option<Version>) {
 
 pub(super) fn simulate(seed: u64, sabotage: Option<Sabotage>) -> Trace {
     World::run(seed, async |world| {
-        let (bucket, interval, stamped) = {
-            let mut state = world.state();
-            (state.pick(&BUCKETS), state.pick(&[5, 100, 100, 100]), state.chance(0.25))
-        };
-        let mut processes = vec![found_table_like(world, bucket, interval, stamped).await];
+        let theme = if seed.is_multiple_of(2) { Theme::Moves } else { Theme::CleanUps };
+        let mut processes = vec![found_any_table(world).await];
+        world.sabotage(sabotage).await;
+        if theme == Theme::CleanUps {
+            found_clones(&processes[0]).await;
+        }
         while processes.len() < PROCESSES {
             let host = world.state().between(0..2);
             processes.push(Process::start(world, &format!("p{}", processes.len()), host).await);
         }
-        let menu = menu(world);
+        let menu = menu(world, theme);
         let fault_rate = world.state().pick(&[0.001, 0.004, 0.008, 0.012]);
-        world.state().sabotage = sabotage;
         for _ in 0..DAYS {
-            // What was left half done overnight meets another engine's clean-up.
-            sleep(2 * engine::RETENTION).await;
+            // What was left half done overnight meets the clean-ups.
+            sleep(NIGHT).await;
             world.state().fault_rate = fault_rate;
-            let day: FuturesUnordered<_> = [
-                keep_moving(&processes[0], &menu, false).boxed_local(),
-                keep_moving(&processes[1], &menu, true).boxed_local(),
-                race_fences(&processes[2]).boxed_local(),
-                work(&processes[3], &menu).boxed_local(),
-                work(&processes[4], &menu).boxed_local(),
-            ]
-            .into_iter()
-            .collect();
+            let [a, b, c, d, e] = &processes[..] else { unreachable!() };
+            let mut day: FuturesUnordered<_> =
+                [d, e].into_iter().map(|process| work(process, &menu).boxed_local()).collect();
+            match theme {
+                Theme::Moves => day.extend([
+                    keep_moving(a, &menu, false).boxed_local(),
+                    keep_moving(b, &menu, true).boxed_local(),
+                    race_fences(c).boxed_local(),
+                ]),
+                Theme::CleanUps => {
+                    let moves = world.state().chance(0.5);
+                    day.push(if moves {
+                        keep_moving(a, &menu, true).boxed_local()
+                    } else {
+                        work(a, &menu).boxed_local()
+                    });
+                    day.extend([keep_cleaning(b).boxed_local(), work(c, &menu).boxed_local()]);
+                }
+            }
             day.count().await;
             world.state().fault_rate = 0.0;
             audit(&processes[0], false).await;
         }
         // Every late request lands, and every lease runs out.
         sleep(2 * HOUR).await;
+        bring_back(&processes[0]).await;
         rerun(&processes[0]).await;
         audit(&processes[0], true).await;
+        if theme == Theme::CleanUps {
+            outlive_sources(&processes[0]).await;
+        }
     })
 }
 
 /// Makes the main table, with versions 0 to 3, and returns the process that did. Its commits have only file times.
 pub(super) async fn found_table(world: &Arc<World>) -> Process {
-    found_table_like(world, BUCKETS[1], 7, false).await
+    found_table_like(world, BUCKETS[1], vec![("delta.checkpointInterval", "7")]).await
 }
 
-async fn found_table_like(world: &Arc<World>, bucket: &str, interval: u64, stamped: bool) -> Process {
+async fn found_any_table(world: &Arc<World>) -> Process {
+    let (bucket, properties, windows) = {
+        let mut state = world.state();
+        let mut properties = vec![("delta.checkpointInterval", state.pick(&["5", "100", "100", "100"]))];
+        properties.extend(state.chance(0.25).then_some((TIMESTAMPS, "true")));
+        properties.extend(state.chance(0.25).then_some(("delta.enableDeletionVectors", "true")));
+        if state.chance(0.5) {
+            properties.push(("delta.deletedFileRetentionDuration", "interval 1 day"));
+            state.model.spans.retention = DAY;
+        }
+        // One ends overnight, one in the middle of the next day's statements, and the others after the run.
+        let windows = [DAY, NIGHT + state.between(0..40 * SECOND), 7 * DAY, 14 * DAY];
+        (state.pick(&BUCKETS), properties, [(); 2].map(|()| state.pick(&windows)))
+    };
+    let process = found_table_like(world, bucket, properties).await;
+    cleanups::set_windows(&process, windows[0], windows[1]).await;
+    process
+}
+
+/// A clone with a file of its own, and a clone of that. The main table has removed their files, or soon may.
+async fn found_clones(process: &Process) {
+    let version = process.state().pick(&[Some(1), None]);
+    process.must("set up", ours::clone(process, (MAIN, version), "x", Depth::Shallow)).await;
+    process.must("set up", ours::append(process, "x")).await;
+    process.must("set up", ours::clone(process, ("x", None), "y", Depth::Shallow)).await;
+}
+
+async fn found_table_like(world: &Arc<World>, bucket: &str, properties: Vec<(&str, &str)>) -> Process {
     let process = Process::start(world, "p0", 0).await;
-    let mut properties = vec![("delta.checkpointInterval".to_owned(), interval.to_string())];
-    properties.extend(stamped.then(|| (TIMESTAMPS.to_owned(), "true".to_owned())));
+    let properties = properties.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
     let location = Location::parse(bucket).unwrap().child(MAIN);
     process.must("set up", ours::create(&process, MAIN, location, Some(properties))).await;
     process.must("set up", ours::append(&process, MAIN)).await;
@@ -141,18 +228,19 @@ async fn found_table_like(world: &Arc<World>, bucket: &str, interval: u64, stamp
 }
 
 /// Each run leaves some statements out and has more of others, so that rare mixes come up.
-fn menu(world: &World) -> Vec<&'static Operation> {
+fn menu(world: &World, theme: Theme) -> Vec<&'static Operation> {
     let mut state = world.state();
-    let left_out = if state.chance(0.5) { &REVIVING[..] } else { &["engine vacuum"] };
+    let left_out =
+        if theme == Theme::Moves && state.chance(0.5) { &REVIVING[..] } else { &["engine vacuum"] };
     let mut menu = Vec::new();
     for operation @ (_, weight, _) in OPERATIONS.iter().filter(|(name, _, _)| !left_out.contains(name)) {
-        menu.extend(std::iter::repeat_n(operation, weight * state.pick(&[0, 0, 1, 1, 3])));
+        menu.extend(std::iter::repeat_n(operation, weight[theme as usize] * state.pick(&[0, 0, 1, 1, 3])));
     }
     menu.push(&OPERATIONS[0]);
     menu
 }
 
-/// Waits a while, or until a move meets a fault. Then it acts at once, or when that move's lease has run out.
+/// Waits a while, or until the alarm rings. Then it acts at once, or when a stalled move's lease has run out.
 async fn pause(process: &Process) {
     let (pause, reaction) = {
         let mut state = process.state();
@@ -188,8 +276,9 @@ async fn keep_moving(process: &Process, menu: &[&'static Operation], is_rival: b
     }
     for _ in 0..STATEMENTS_A_DAY {
         let (name, direction) = match ours::kind(process, MAIN).await {
-            TableKind::External => ("set managed", Direction::ToManaged),
-            TableKind::Managed => ("unset managed", Direction::ToExternal),
+            None => return,
+            Some(TableKind::External) => ("set managed", Direction::ToManaged),
+            Some(TableKind::Managed) => ("unset managed", Direction::ToExternal),
         };
         let outcome = process.run(name, ours::relocate(process, MAIN, direction)).await;
         let sequel = process.state().between(0..4);
@@ -203,6 +292,18 @@ async fn keep_moving(process: &Process, menu: &[&'static Operation], is_rival: b
     }
 }
 
+/// Deletes what it can as soon as it can.
+async fn keep_cleaning(process: &Process) {
+    for _ in 0..STATEMENTS_A_DAY {
+        pause(process).await;
+        let vacuums = process.state().chance(0.75);
+        match vacuums {
+            true => process.run("vacuum", any_vacuum(process)).await,
+            false => process.run("maintain", cleanups::maintain(process)).await,
+        };
+    }
+}
+
 /// On some days, a busy writer takes one version after another from under a move.
 async fn race_fences(process: &Process) {
     let appends = process.state().pick(&[0, 0, 1, 4]);
@@ -213,9 +314,28 @@ async fn race_fences(process: &Process) {
     }
 }
 
+/// Every dropped table comes back, unless its window has ended.
+async fn bring_back(process: &Process) {
+    for name in names(process, true) {
+        process.run("last undrop", cleanups::undrop(process, name)).await;
+    }
+}
+
+/// One table is left when the others have been dropped, every window has ended and upkeep has done its worst.
+async fn outlive_sources(process: &Process) {
+    let survivor = any_victim(process);
+    for name in names(process, false).into_iter().filter(|name| *name != survivor) {
+        process.run("last drop", cleanups::drop_table(process, name, true)).await;
+    }
+    sleep(15 * DAY).await;
+    process.must("last maintain", cleanups::maintain(process)).await;
+    audit(process, false).await;
+}
+
 /// With no more faults, a move that was left unfinished completes, and so do a write and a clone.
 async fn rerun(process: &Process) {
-    if process.state().trace.violation.is_some() {
+    let failed = process.state().trace.violation.is_some();
+    if failed || ours::kind(process, MAIN).await.is_none() {
         return;
     }
     let lake = process.lake();
@@ -223,10 +343,14 @@ async fn rerun(process: &Process) {
     let last = process.link.unobserved(lake.catalog.moves_of(&entry)).await.unwrap().pop();
     if let Some(unfinished) = last.filter(|last| last.phase.is_active()) {
         match process.run("rerun", ours::relocate(process, MAIN, unfinished.direction)).await {
-            Outcome::Done => assert_eq!(ours::kind(process, MAIN).await, unfinished.direction.into()),
+            Outcome::Done => assert_eq!(ours::kind(process, MAIN).await, Some(unfinished.direction.into())),
             outcome if outcome.label() == "TRUNCATED_HISTORY" => {
                 _ = process.run("cancel move", ours::cancel(process, MAIN)).await
             }
+            // It has finished a cancel, so it would be a new rollback.
+            outcome
+                if outcome.label() == "TIME_WINDOW_EXCEEDED"
+                    && matches!(unfinished.phase, Phase::Cancelling { .. }) => {}
             outcome => process.state().check(Err(format!("a rerun did not complete: {outcome:?}"))),
         }
     }
@@ -234,6 +358,8 @@ async fn rerun(process: &Process) {
     let cloned =
         process.state().model.statements.iter().any(|past| matches!(past.effect, Effect::CopyOf { .. }));
     if cloned {
-        process.must("last clone", ours::clone(process, (MAIN, None), any_clone(process), Depth::Deep)).await;
+        let target =
+            Some(any_clone(process)).filter(|name| !names(process, true).contains(name)).unwrap_or("last");
+        process.must("last clone", ours::clone(process, (MAIN, None), target, Depth::Deep)).await;
     }
 }

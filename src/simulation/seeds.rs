@@ -20,22 +20,36 @@ const EXPECTED: &[&str] = &[
     "commit: CANCEL MOVE",
     "deep clone: crashed",
     "deep clone: done",
+    "delete: done",
+    "drop: CANNOT_DROP_TABLE_WITH_SHALLOW_CLONES",
+    "drop: done",
+    "drop: forced under a clone",
     "engine append: DELTA_UNSUPPORTED_FEATURES_FOR_READ",
     "engine append: done",
     "engine: cleaned the log",
     "engine: vacuumed files",
+    "merge: done",
     "move: SET MANAGED cancelled",
     "move: UNSET MANAGED cancelled",
     "move: a reader met a fence",
     "move: a write began before the fence and ended after it",
     "move: file copied after the fence",
     "rerun: done",
+    "restore: DELTA_FILE_NOT_FOUND",
+    "restore: done",
     "set managed: CANCELLED",
     "set managed: CONCURRENT_MOVE",
     "set managed: crashed",
     "shallow clone: done",
+    "truncate: done",
+    "undrop: done",
     "unset managed: crashed",
     "unset managed: done",
+    "update: done",
+    "upkeep: EMPTY OLD LOCATION SUCCESSFUL",
+    "upkeep: PURGE DROPPED TABLE SUCCESSFUL",
+    "vacuum: crashed",
+    "vacuum: deleted files",
 ];
 
 fn chosen_seeds() -> Range<u64> {
@@ -114,4 +128,10 @@ fn a_fence_written_without_put_if_absent_is_caught() {
 fn a_skipped_tail_copy_is_caught() {
     let violation = first_catch(Sabotage::SkippedTail);
     assert!(violation.contains("DELTA_FILE_NOT_FOUND"), "{violation}");
+}
+
+#[test]
+fn a_vacuum_that_ignores_holds_is_caught() {
+    let violation = first_catch(Sabotage::IgnoredHolds);
+    assert!(violation.starts_with("a file was deleted that"), "{violation}");
 }

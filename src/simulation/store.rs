@@ -23,17 +23,19 @@ use crate::storage::Location;
 pub(super) struct File {
     bytes: Bytes,
     modified: Millis,
-    /// Its place in a listing. That stands in for the order of random names, which would differ in a replay.
-    rank: i64,
 }
 
-/// Has the store act as if the core had a fault, to show that the simulation would find it.
+/// Has the store or the catalog act as if the core had a fault, to show that the simulation would find it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Sabotage {
     /// A fence replaces a commit that took its version first.
     UnconditionalFence,
     /// A move copies no data file after its fence.
     SkippedTail,
+    /// The catalog forgets each hold, pin or deleter as soon as it is recorded.
+    IgnoredHolds,
+    IgnoredPins,
+    IgnoredDeleters,
 }
 
 #[derive(Clone, Debug)]
@@ -98,19 +100,21 @@ impl State {
 
     /// Stores a file without telling the model.
     pub fn plant(&mut self, location: Location, bytes: impl Into<Bytes>) {
-        let rank =
-            self.files.get(&location).map(|file| file.rank).unwrap_or_else(|| self.between(0..i64::MAX));
-        self.files.insert(location, File { bytes: bytes.into(), modified: self.now, rank });
+        if !self.ranks.contains_key(&location) {
+            let rank = self.between(0..i64::MAX);
+            self.ranks.insert(location.clone(), rank);
+        }
+        self.model.deleted.remove(&location);
+        self.files.insert(location, File { bytes: bytes.into(), modified: self.now });
     }
 
     /// The files below `folder` that sort after `offset` and come after `cursor`, perhaps not all of them.
     fn page(&mut self, folder: &Location, offset: &Location, cursor: Option<Cursor>) -> Page {
         let (start, end) = (folder.child(""), folder.child("\u{10ffff}"));
-        let place =
-            |location: &Location, file: &File| (in_log(location).then(|| location.clone()), file.rank);
+        let place = |location: &Location| (in_log(location).then(|| location.clone()), self.ranks[location]);
         let files = self.files.range(start..end).filter(|(location, _)| *location > offset);
         let mut files: Vec<_> = files
-            .map(|(location, file)| (Some(place(location, file)), meta(location, file)))
+            .map(|(location, file)| (Some(place(location)), meta(location, file)))
             .filter(|(place, _)| *place > cursor)
             .collect();
         files.sort_by(|a, b| a.0.cmp(&b.0));
@@ -190,15 +194,24 @@ impl ObjectStore for Bucket {
             let (bucket, file) = (bucket.clone(), bucket.locate(&path));
             async move {
                 let delete = bucket.call(Call::Decisive, format!("delete {file}"), move |state, sender| {
-                    if state.files.remove(&file).is_some() && state.model.statements[sender].is_foreign {
-                        state.model.lose(&file, state.now);
+                    if state.files.remove(&file).is_some() {
+                        let lost = state.model.lose(sender, &file, state.now);
+                        state.check(lost);
                     }
                     Ok(path)
                 });
                 delete.await
             }
         };
-        paths.and_then(delete).boxed()
+        let bucket = self.clone();
+        let in_order = async move {
+            let mut paths: Vec<_> = paths.try_collect().await?;
+            let state = bucket.link.world.state();
+            let rank = |file: Location| state.ranks.get(&file).copied().filter(|_| !in_log(&file));
+            paths.sort_by_key(|path| rank(bucket.locate(path)));
+            Ok::<_, Error>(stream::iter(paths).map(Ok))
+        };
+        stream::once(in_order).try_flatten().and_then(delete).boxed()
     }
 
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {

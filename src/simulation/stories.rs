@@ -16,7 +16,7 @@ use crate::error::Result;
 use crate::storage::Location;
 use crate::warehouse::clone::Depth;
 
-pub(super) fn tell(story: impl AsyncFnOnce(&Arc<World>)) {
+pub(super) fn tell(story: impl AsyncFnOnce(&Arc<World>) + Send) {
     let trace = World::run(1, story);
     assert!(trace.violation.is_none(), "{}", trace.render(false));
 }
@@ -58,10 +58,28 @@ fn a_rollback_is_possible_for_fourteen_days_and_no_longer() {
             convert_and_write(process).await;
             sleep(wait).await;
             expect(process, label, ours::relocate(process, MAIN, ToExternal)).await;
-            assert_eq!(ours::kind(process, MAIN).await, after);
+            assert_eq!(ours::kind(process, MAIN).await, Some(after));
             audit(process, true).await;
         });
     }
+}
+
+#[test]
+fn a_rollback_that_began_within_its_window_can_be_rerun_after_it() {
+    tell(async |world| {
+        let process = &found_table(world).await;
+        convert_and_write(process).await;
+        sleep(14 * DAY - 30 * SECOND).await;
+        process.link.plan(Some((Cue::Text("probes"), Fault::Freeze)));
+        let crash_later = async {
+            sleep(10 * SECOND).await;
+            process.link.plan(Some((Cue::Commit(8), Fault::CrashBefore)));
+        };
+        futures::join!(expect(process, "crashed", ours::relocate(process, MAIN, ToExternal)), crash_later);
+        sleep(DAY).await;
+        process.must("rerun", ours::relocate(process, MAIN, ToExternal)).await;
+        audit(process, true).await;
+    });
 }
 
 #[test]
@@ -139,7 +157,7 @@ fn a_commit_past_the_old_fence_stops_a_rollback_before_its_own_fence() {
                 stray
             );
             process.must("append", ours::append(process, MAIN)).await;
-            assert_eq!(ours::kind(process, MAIN).await, TableKind::Managed);
+            assert_eq!(ours::kind(process, MAIN).await, Some(TableKind::Managed));
         });
     }
 }
@@ -169,7 +187,7 @@ fn a_converted_table_can_be_registered_in_a_new_catalog_and_rolled_back() {
             .await;
         let managed = process.state().model.tables[0].open_location().unwrap();
         process.must("register", ours::create(process, MAIN, managed, None)).await;
-        assert_eq!(ours::kind(process, MAIN).await, TableKind::Managed);
+        assert_eq!(ours::kind(process, MAIN).await, Some(TableKind::Managed));
         process.must("unset managed", ours::relocate(process, MAIN, ToExternal)).await;
         audit(process, true).await;
     });
@@ -185,7 +203,7 @@ fn after_the_catalog_is_lost_mid_move_the_old_location_is_registered_and_never_t
             let process = &Process::with_catalog(world, "p1", 0, "new.db").await;
             expect(process, "DELTA_TABLE_MOVED", ours::create(process, MAIN, copy, None)).await;
             process.must("register", ours::create(process, MAIN, first_location(process), None)).await;
-            assert_eq!(ours::kind(process, MAIN).await, kind);
+            assert_eq!(ours::kind(process, MAIN).await, Some(kind));
             process.must("append", ours::append(process, MAIN)).await;
             audit(process, true).await;
         });

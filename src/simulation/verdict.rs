@@ -1,6 +1,7 @@
 //! Whether a statement ended in a way that it may.
 
 use super::model::{Contents, Effect, History, Kind, Model, Statement, StatementId};
+use crate::clock::HOUR;
 use crate::error::{Error, ErrorClass};
 
 #[derive(Clone, Debug)]
@@ -46,12 +47,23 @@ impl Model {
                 Err("a statement succeeded, and its commit is nowhere".into())
             }
             Outcome::Failed(error)
-                if !statement.refusals.contains(&outcome.label()) && !self.explains(statement, error) =>
+                if !statement.refusals.contains(&outcome.label()) && !self.explains(id, error) =>
             {
                 Err(format!("nothing explains the error {error}"))
             }
             _ => statement.check_commit(),
         }
+    }
+
+    /// Whether another clean-up was running, or was cut off so lately that its lease may have counted.
+    fn met_deleter(&self, id: StatementId) -> bool {
+        let counts = |other: &Statement| {
+            let cut_off = other.met_error || matches!(other.outcome, Some(Outcome::Crashed));
+            let lease = if cut_off { HOUR } else { 0 };
+            matches!(other.effect, Effect::Upkeep)
+                && other.ended.is_none_or(|ended| ended + lease >= self.statements[id].began)
+        };
+        self.statements.iter().enumerate().any(|(index, other)| index != id && counts(other))
     }
 
     fn had_nothing_to_do(&self, statement: &Statement) -> bool {
@@ -64,7 +76,7 @@ impl Model {
         };
         let before = statement.table.map(current).unwrap_or_default();
         match &statement.effect {
-            Effect::Nothing | Effect::Move => true,
+            Effect::Nothing | Effect::Move | Effect::Naming | Effect::Upkeep => true,
             Effect::Change(change) => before.into_iter().any(|before| {
                 let mut after = before.clone();
                 change(&mut after);
@@ -80,9 +92,9 @@ impl Model {
         }
     }
 
-    /// Whether an error has a cause other than a move: an injected fault, a rival's commit or another engine's
-    /// clean-up.
-    fn explains(&self, statement: &Statement, error: &Error) -> bool {
+    /// Whether an error has a cause other than a move: an injected fault, a rival's commit, a drop or a clean-up.
+    pub fn explains(&self, id: StatementId, error: &Error) -> bool {
+        let statement = &self.statements[id];
         let table = statement.table.map(|table| &self.tables[table]);
         let source = match statement.effect {
             Effect::CopyOf { source } => Some(&self.tables[source]),
@@ -92,7 +104,15 @@ impl Model {
         let rivals = || {
             table.into_iter().flat_map(|table| &table.versions[table.floor(statement.began) as usize + 1..])
         };
-        let cleaned_meanwhile = table.iter().chain(&source).any(|table| table.cleaned_at >= statement.began);
+        // These read the logs of other tables too.
+        let reads_clones = matches!(statement.effect, Effect::Upkeep | Effect::Naming);
+        let logs = || table.into_iter().chain(source).chain(self.tables.iter().filter(|_| reads_clones));
+        let cleaned_meanwhile = logs().any(|table| table.cleaned_at >= statement.began);
+        let nameless = || {
+            let source = if let Effect::CopyOf { source } = statement.effect { Some(source) } else { None };
+            statement.table.into_iter().chain(source).any(|table| self.was_nameless(table, statement.began))
+        };
+        let moved = || self.statements.iter().any(|other| matches!(other.effect, Effect::Move));
         let given_up =
             |table: &History| statement.version.is_some_and(|version| version < table.retained_from);
         match error.class() {
@@ -104,10 +124,24 @@ impl Model {
             ErrorClass::MetadataChanged | ErrorClass::ProtocolChanged => {
                 table.is_none() || rivals().any(|new| new.kind == Kind::Definition)
             }
-            ErrorClass::TableNotFound | ErrorClass::TableAlreadyExists => table.is_none(),
-            ErrorClass::TruncatedLog => source.or(table).is_some_and(given_up),
+            ErrorClass::TableAlreadyExists => table.is_none(),
+            ErrorClass::TableNotFound => table.is_none() || nameless(),
+            ErrorClass::CannotReplaceMissingTable => nameless(),
+            ErrorClass::MissingDeltaTable => cleaned_meanwhile && nameless(),
+            ErrorClass::TableBusy if error.message().contains("moved") => reads_clones && moved(),
+            ErrorClass::TableBusy => self.met_deleter(id),
+            ErrorClass::TruncatedLog => {
+                source.or(table).is_some_and(given_up) || (cleaned_meanwhile && (reads_clones || nameless()))
+            }
             ErrorClass::FileNotFound if error.message().contains("_delta_log") => cleaned_meanwhile,
-            ErrorClass::FileNotFound => self.names_vacuumed_file(error.message()),
+            ErrorClass::FileNotFound => {
+                self.names_any(error.message(), |table| &table.lost)
+                    || self.names_any(error.message(), |table| &table.vacuumed)
+            }
+            _ if error.subclass() == Some("TIME_WINDOW_EXCEEDED") => table.is_some_and(|table| {
+                let converted = table.versions.iter().find(|version| version.kind == Kind::Move);
+                converted.is_some_and(|first| statement.ended > Some(first.landed + self.spans.rollback))
+            }),
             _ => {
                 error.subclass() == Some("TRUNCATED_HISTORY")
                     && table.is_some_and(|table| table.cleaned_at > 0)

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
+use sqlx::{AnyConnection, Connection, Executor};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
@@ -26,7 +27,7 @@ pub(super) struct World {
     started: Instant,
     /// Holds the catalog, and each host's lease files.
     pub folder: PathBuf,
-    /// Rings when a move is at its most delicate, so that idle processes spend their statements there.
+    /// Rings when a move, a clone or a clean-up is at its most delicate, so that idle processes spend their statements there.
     pub alarm: Notify,
     state: Mutex<State>,
 }
@@ -38,6 +39,9 @@ pub(super) struct State {
     pub fault_rate: f64,
     pub sabotage: Option<Sabotage>,
     pub files: BTreeMap<Location, File>,
+    /// Each file's place in a listing or a batch of deletes. That stands in for the order of random names, which
+    /// would differ in a replay.
+    pub ranks: BTreeMap<Location, i64>,
     /// Every data file that was written, as often as it was.
     pub data_writes: Vec<Location>,
     pub model: Model,
@@ -46,7 +50,15 @@ pub(super) struct State {
 
 impl World {
     /// Runs `story` in a world of its own. A panic counts as a violation, so that it comes with its trace.
-    pub fn run(seed: u64, story: impl AsyncFnOnce(&Arc<Self>)) -> Trace {
+    pub fn run(seed: u64, story: impl AsyncFnOnce(&Arc<Self>) + Send) -> Trace {
+        // Without optimization, the frames of a story's nested futures outgrow a test's stack.
+        let thread = std::thread::Builder::new().stack_size(32 << 20);
+        std::thread::scope(|scope| {
+            thread.spawn_scoped(scope, || Self::run_here(seed, story)).unwrap().join().unwrap()
+        })
+    }
+
+    fn run_here(seed: u64, story: impl AsyncFnOnce(&Arc<Self>)) -> Trace {
         // SQLite syncs each transaction.
         let folder = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
         let runtime =
@@ -57,6 +69,7 @@ impl World {
             fault_rate: 0.0,
             sabotage: None,
             files: BTreeMap::new(),
+            ranks: BTreeMap::new(),
             data_writes: Vec::new(),
             model: Model::default(),
             trace: Trace::default(),
@@ -76,6 +89,26 @@ impl World {
             state.check(Err(format!("panic: {text}")));
         }
         std::mem::take(&mut state.trace)
+    }
+
+    /// Starts a sabotage. The catalog has to exist.
+    pub async fn sabotage(&self, sabotage: Option<Sabotage>) {
+        self.state().sabotage = sabotage;
+        let trigger = match sabotage {
+            Some(Sabotage::IgnoredHolds) => {
+                "CREATE TRIGGER forget AFTER INSERT ON holds BEGIN DELETE FROM holds; END"
+            }
+            Some(Sabotage::IgnoredPins) => {
+                "CREATE TRIGGER forget AFTER INSERT ON pins BEGIN DELETE FROM pins; END"
+            }
+            // It still lets the deleter renew its lease.
+            Some(Sabotage::IgnoredDeleters) => {
+                "CREATE TRIGGER forget AFTER INSERT ON deleters BEGIN UPDATE deleters SET root = 'elsewhere'; END"
+            }
+            _ => return,
+        };
+        let url = format!("sqlite://{}", self.folder.join("catalog.db").display());
+        AnyConnection::connect(&url).await.unwrap().execute(trigger).await.unwrap();
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
