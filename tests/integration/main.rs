@@ -16,6 +16,7 @@ mod embedding;
 mod feature_support;
 mod fixture;
 mod history;
+mod large_logs;
 mod log_cleanup;
 mod moves;
 mod paths;
