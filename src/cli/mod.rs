@@ -121,7 +121,18 @@ impl Failure {
     }
 }
 
+/// When an upload fails at its end, delta-rs makes object_store panic, catches that and returns the real error.
+fn hide_caught_panic() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if panic.payload_as_str() != Some("Already shut down") {
+            report(panic);
+        }
+    }));
+}
+
 pub fn main() -> ExitCode {
+    hide_caught_panic();
     let matches = Flags::command().get_matches();
     let flags = Flags::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let places = |id| matches.indices_of(id).into_iter().flatten();

@@ -46,7 +46,7 @@ impl Round<'_> {
             let name = name.unwrap_or_else(|| SchemaName::default().table("(dropped)"));
             let subject = Subject { name: &name, id: &moved.table_id, location: &moved.source };
             let action = empty_source(lake, moved, reason(event, at, window), dry_run);
-            self.attempt(MaintenanceOperation::EmptyOldLocation, &subject, action).await?;
+            self.attempt(MaintenanceOperation::EmptyOldLocation, &subject, Box::pin(action)).await?;
         }
         Ok(())
     }
@@ -57,7 +57,7 @@ impl Round<'_> {
         for (table, at) in directory.dropped.iter().filter(|(_, at)| lake.now() > at.saturating_add(window)) {
             let subject = Subject { name: &table.name, id: &table.id, location: &table.location };
             let action = purge(lake, table, *at, reason("dropped", *at, window), dry_run);
-            self.attempt(MaintenanceOperation::PurgeDroppedTable, &subject, action).await?;
+            self.attempt(MaintenanceOperation::PurgeDroppedTable, &subject, Box::pin(action)).await?;
         }
         Ok(())
     }

@@ -8,6 +8,8 @@ mod tables;
 #[cfg(test)]
 mod tests;
 
+use std::pin::Pin;
+
 use super::Warehouse;
 use crate::catalog::{MaintenanceRecord, TableName};
 use crate::copy::Tally;
@@ -103,12 +105,12 @@ impl Warehouse {
     /// It compacts, checkpoints and vacuums the managed tables that have predictive optimization on, where that pays.
     /// It also empties old locations and deletes dropped tables whose windows have ended, less what a clone reads.
     pub async fn maintain(&self) -> Result<Vec<MaintenanceAction>> {
-        Round { warehouse: self, dry_run: false, actions: Vec::new() }.run().await
+        Box::pin(Round { warehouse: self, dry_run: false, actions: Vec::new() }.run()).await
     }
 
     /// The actions that [`maintain`](Self::maintain) would take now. It changes nothing.
     pub async fn plan_maintenance(&self) -> Result<Vec<MaintenanceAction>> {
-        Round { warehouse: self, dry_run: true, actions: Vec::new() }.run().await
+        Box::pin(Round { warehouse: self, dry_run: true, actions: Vec::new() }.run()).await
     }
 }
 
@@ -146,11 +148,13 @@ impl Round<'_> {
     }
 
     /// Runs one action, and records it unless there was nothing to do. Its failure stops no other.
+    ///
+    /// An action is boxed because a debug build would copy it into each frame on the way, and overflow the stack.
     async fn attempt(
         &mut self,
         operation: MaintenanceOperation,
         subject: &Subject<'_>,
-        action: impl Future<Output = Result<Finding>>,
+        action: Pin<Box<impl Future<Output = Result<Finding>>>>,
     ) -> Result<()> {
         let lake = &*self.warehouse.lake;
         let started_at = lake.now();

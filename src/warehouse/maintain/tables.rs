@@ -41,7 +41,7 @@ impl Round<'_> {
                         _ => vacuum(warehouse, table, dry_run).await,
                     }
                 };
-                self.attempt(operation, &subject, action).await?;
+                self.attempt(operation, &subject, Box::pin(action)).await?;
             }
         }
         Ok(())
