@@ -202,10 +202,9 @@ impl CopyPlan {
             files: self.wanted.files - self.in_place.files,
             bytes: self.wanted.bytes - self.in_place.bytes,
         };
-        if let Some(delegate) = self.delegate.filter(|delegate| delegate.takes(left)) {
-            return delegate.copy(storage, &self.jobs, left, meter, on_fault).await;
-        }
-        let copied = if self.between_disks {
+        let copied = if let Some(delegate) = self.delegate.filter(|delegate| delegate.takes(left)) {
+            delegate.copy(storage, &self.jobs, left, meter, on_fault).await?
+        } else if self.between_disks {
             disk::copy(self.jobs.iter(), meter, on_fault).await?
         } else {
             remote::copy(storage, &self.jobs, meter, on_fault).await?
