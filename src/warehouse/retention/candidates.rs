@@ -133,8 +133,8 @@ impl Candidates {
         for pin in pins {
             let log = lake.log(&pin.root);
             let listing = log.list().await?;
-            if listing.is_empty() {
-                // The pinned table has been purged, so any file may be one that the statement is about to name.
+            if listing.base(pin.version).is_none() {
+                // The pinned version has been cleaned up or purged, so any file may be one that the statement names.
                 self.files.clear();
                 return Ok(());
             }
