@@ -10,8 +10,9 @@ use super::store::Sabotage;
 /// Picks the seeds: `7`, or `0..10000`.
 const VARIABLE: &str = "LAKESHIFT_SEEDS";
 const USUAL_SEEDS: Range<u64> = 0..200;
-/// In 1589, a `VACUUM` meets the pin of a failed `RESTORE` whose version has since left the log.
-const HARD_SEEDS: &[u64] = &[1589];
+/// In 1589, a `VACUUM` meets the pin of a failed `RESTORE` whose version has since left the log. In 7326, upkeep
+/// finds a cancelled rollback's copy of a commit whose original is gone.
+const HARD_SEEDS: &[u64] = &[1589, 7326];
 
 /// A run of the usual length that lacks one of these has stopped testing what it should.
 const EXPECTED: &[&str] = &[

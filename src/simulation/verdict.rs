@@ -133,6 +133,9 @@ impl Model {
             ErrorClass::TruncatedLog => {
                 source.or(table).is_some_and(given_up) || (cleaned_meanwhile && (reads_clones || nameless()))
             }
+            ErrorClass::DamagedLog if error.message().contains("no such commit to compare") => {
+                reads_clones && logs().any(|table| table.cleaned_at > 0)
+            }
             ErrorClass::FileNotFound if error.message().contains("_delta_log") => cleaned_meanwhile,
             ErrorClass::FileNotFound => {
                 self.names_any(error.message(), |table| &table.lost)

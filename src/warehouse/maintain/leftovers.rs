@@ -109,6 +109,12 @@ async fn check_fence(lake: &Lake, moved: &Move, latest: &Snapshot) -> Result<()>
         let ours = lake.storage.spool(&lake.log(&moved.destination).commit_file(version)).await?;
         intact &= match ours {
             Some(ours) => lake.storage.holds(&latest.log.commit_file(version), &ours).await? != Some(false),
+            None if intact => bail!(
+                DamagedLog,
+                "{} lies past the fence, and the table's log has no such commit to compare it with. It may be left from \
+                 a cancelled rollback, or hold another writer's rows, so nothing was deleted there. Check it, and delete it.",
+                latest.log.commit_file(version)
+            ),
             None => false,
         };
     }
