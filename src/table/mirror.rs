@@ -82,6 +82,9 @@ impl<'a> Mirror<'a> {
     pub async fn catch_up(&mut self, mut source: Snapshot, stage: Stage) -> Result<Snapshot> {
         let mut restarts = 0;
         loop {
+            if stage == Stage::BeforeFence && self.through.is_none_or(|through| through < source.version) {
+                self.check_still_converting().await?;
+            }
             let round = match self.through {
                 Some(through) if through >= source.version => Ok(()),
                 Some(through) => self.copy_tail(&source, through, stage).await,
@@ -110,6 +113,25 @@ impl<'a> Mirror<'a> {
                 Err(error) => return Err(error),
             }
         }
+    }
+
+    /// An owner that stalled may wake after its conversion and a rollback, and find the source open again. Copying what
+    /// it then reads would lift the fence at the managed location. A version that was read before this check is safe.
+    async fn check_still_converting(&self) -> Result<()> {
+        let root = &self.destination.root;
+        if self.lift.is_some()
+            || self
+                .lake
+                .catalog
+                .moves()
+                .await?
+                .iter()
+                .any(|moved| moved.destination == *root && moved.phase.is_active())
+        {
+            return Ok(());
+        }
+        Err(Direction::ToManaged
+            .failure("CONCURRENT_MOVE", format_args!("Another process has ended the move to {root}.")))
     }
 
     async fn copy_all(&mut self, source: &Snapshot, stage: Stage) -> Result<()> {
@@ -381,5 +403,32 @@ pub(super) fn as_plain_failure(error: Error) -> Error {
             ErrorClass::Storage.error(error.message().split(". The write may").next().unwrap_or_default())
         }
         _ => error,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use datafusion::prelude::SessionContext;
+
+    use super::*;
+    use crate::{SessionExt, Warehouse};
+
+    #[tokio::test]
+    async fn an_owner_that_wakes_after_a_rollback_leaves_the_managed_location_fenced() {
+        let (folder, context) = (tempfile::tempdir().unwrap(), SessionContext::new());
+        let warehouse = Warehouse::open(folder.path().join("warehouse")).await.unwrap();
+        context.install_lakeshift(warehouse.clone()).await.unwrap();
+        let create =
+            format!("CREATE TABLE t LOCATION '{}' AS SELECT 1 AS id", folder.path().join("t").display());
+        for sql in [create.as_str(), "ALTER TABLE t SET MANAGED", "ALTER TABLE t UNSET MANAGED"] {
+            context.lakeshift_sql(sql).await.unwrap();
+        }
+        let (lake, meter) = (&*warehouse.lake, Meter::default());
+        let conversion = lake.catalog.moves().await.unwrap().remove(0);
+        let source = Snapshot::require(&lake.log(&conversion.source)).await.unwrap();
+        let mut mirror = Mirror::new(lake, &meter, &conversion.destination, None);
+        let error = Box::pin(mirror.catch_up(source, Stage::BeforeFence)).await.unwrap_err();
+        assert_eq!(error.subclass(), Some("CONCURRENT_MOVE"));
+        assert!(Snapshot::require(&mirror.destination).await.unwrap().fence().unwrap().is_some());
     }
 }

@@ -280,3 +280,24 @@ async fn two_rounds_at_once_do_no_harm() {
     assert_eq!(world.run("SELECT count(*) FROM t").await, ["12"]);
     assert_eq!((data_files(&world.location("t").await), data_files(&world.folder.path().join("t"))), (1, 0));
 }
+
+#[tokio::test]
+async fn a_pin_of_a_version_that_the_log_lacks_spares_every_file_until_it_expires() {
+    let world = World::new().await;
+    world.run("TRUNCATE TABLE t").await;
+    world.pass(8 * DAY);
+    let (lake, path) = (&world.warehouse.lake, world.location("t").await);
+    let root = crate::storage::Location::from_path(&path).unwrap();
+    let pin = crate::catalog::Pin {
+        id: "left behind".into(),
+        root: root.clone(),
+        version: 99,
+        expires_at: lake.now() + DAY,
+    };
+    lake.catalog.pin(&pin, &[root]).await.unwrap();
+    for files in [2, 0] {
+        world.run("VACUUM t").await;
+        assert_eq!(data_files(&path), files);
+        world.pass(DAY);
+    }
+}
