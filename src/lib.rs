@@ -68,7 +68,7 @@ pub use datafusion;
 
 pub use self::copy::Progress;
 pub use self::error::{Error, ErrorClass, Result};
-pub use self::session::{CloneCall, CloneReport, MoveCall, MoveReport, SessionExt};
+pub use self::session::{CloneCall, CloneReport, MoveCall, MoveReport, SessionExt, reported_failure};
 pub use self::sql::Script;
 pub use self::warehouse::{
     MaintenanceAction, MaintenanceOperation, MaintenanceOutcome, Warehouse, WarehouseBuilder,

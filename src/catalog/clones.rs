@@ -1,7 +1,7 @@
-//! Which table was cloned from which. Only reports use this: what keeps files is a hold.
+//! Which table and which schema was cloned from which. No clean-up uses this: what keeps files is a hold.
 
-use super::Catalog;
-use super::database::{Row, damaged};
+use super::database::{Query, Row, damaged};
+use super::{Catalog, SchemaName};
 use crate::delta::Version;
 use crate::error::Result;
 use crate::storage::Location;
@@ -60,6 +60,18 @@ impl Catalog {
         rows.iter().map(|row| self.clone_record(row)).collect()
     }
 
+    pub async fn record_schema_clone(&self, clone: &SchemaName, source: &SchemaName) -> Result<()> {
+        self.change(schema_clone_record(clone, source)).await.map(drop)
+    }
+
+    /// The schema that this one was last cloned from.
+    pub async fn schema_source(&self, clone: &SchemaName) -> Result<Option<SchemaName>> {
+        let select = sqlx::query("SELECT * FROM schema_clones WHERE catalog_name = $1 AND schema_name = $2");
+        let row = self.database.read().await?.one(select.bind(&clone.catalog).bind(&clone.schema)).await?;
+        row.map(|row| Ok(SchemaName::new(&row.text("source_catalog")?, &row.text("source_schema")?)))
+            .transpose()
+    }
+
     fn clone_record(&self, row: &Row) -> Result<CloneRecord> {
         let end = |name: &str| -> Result<TableVersion> {
             Ok(TableVersion {
@@ -73,4 +85,12 @@ impl Catalog {
         let kind = kinds.into_iter().find(|kind| kind.name() == name).ok_or_else(|| damaged(&name))?;
         Ok(CloneRecord { clone: end("clone")?, source: end("source")?, kind })
     }
+}
+
+pub(super) fn schema_clone_record<'a>(clone: &'a SchemaName, source: &'a SchemaName) -> Query<'a> {
+    let upsert = sqlx::query(
+        "INSERT INTO schema_clones VALUES ($1, $2, $3, $4) ON CONFLICT (catalog_name, schema_name) \
+         DO UPDATE SET source_catalog = $3, source_schema = $4",
+    );
+    upsert.bind(&clone.catalog).bind(&clone.schema).bind(&source.catalog).bind(&source.schema)
 }

@@ -181,17 +181,20 @@ async fn no_two_locations_overlap(site: Site) {
     catalog.create_schema(&schema("sales", Some("teams/sales"))).await.unwrap();
     for path in ["data", "data/t", "data/t/p=1"] {
         assert_eq!(refusal(catalog.publish(&entry("u", path), None).await), ErrorClass::LocationOverlap);
-        assert_eq!(
-            refusal(catalog.create_schema(&schema("s", Some(path))).await),
-            ErrorClass::LocationOverlap
-        );
+        let holds_it = catalog.create_schema(&schema("s", Some(path))).await;
+        assert_eq!(holds_it.is_ok(), path == "data", "{path}");
+        _ = catalog.drop_schema(&SchemaName::new("main", "s"), false, 1).await;
     }
     for path in ["data/t/p=1", "teams", "teams/sales", "warehouse"] {
         assert_eq!(refusal(catalog.classify(&at(path)).await), ErrorClass::LocationOverlap, "{path}");
     }
     assert_eq!(catalog.classify(&at("data/t2")).await.unwrap(), TableKind::External);
-    for path in ["teams/sales/x", "warehouse/managed/x"] {
-        assert_eq!(catalog.classify(&at(path)).await.unwrap(), TableKind::Managed);
+    for schema in ["sales", "default"] {
+        let ours = catalog.new_managed_location(&SchemaName::new("main", schema).table("a-b")).await.unwrap();
+        assert_eq!(catalog.classify(&ours).await.unwrap(), TableKind::Managed);
+        for theirs in [ours.parent().child("x"), at("elsewhere").child(ours.name())] {
+            assert_eq!(catalog.classify(&theirs).await.unwrap(), TableKind::External, "{theirs}");
+        }
     }
 }
 

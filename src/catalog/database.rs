@@ -12,8 +12,11 @@ use crate::error::{Error, Result, bail, error};
 use crate::storage::Location;
 
 /// Applied in order, each once. A released one never changes.
-const MIGRATIONS: &[&str] =
-    &[include_str!("migrations/1_catalog.sql"), include_str!("migrations/2_clones.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("migrations/1_catalog.sql"),
+    include_str!("migrations/2_clones.sql"),
+    include_str!("migrations/4_safe_deletion.sql"),
+];
 
 const MOST_IDLE: usize = 4;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
@@ -46,6 +49,15 @@ impl Address {
             ),
         }
     }
+
+    /// Whether a catalog has been set up there. It makes nothing.
+    pub async fn has_catalog(&self) -> Result<bool> {
+        if let Self::Sqlite(file) = self {
+            return Ok(file.local_path().is_some_and(|path| path.is_file()));
+        }
+        let select = sqlx::query("SELECT 1 AS found WHERE to_regclass('migrations') IS NOT NULL");
+        Ok(Database::new(self.clone()).read().await?.one(select).await?.is_some())
+    }
 }
 
 /// A connection string in another tool's form would otherwise become a file, with its password in the name.
@@ -76,14 +88,18 @@ pub(super) struct Database {
 }
 
 impl Database {
-    pub async fn open(address: Address) -> Result<Self> {
+    fn new(address: Address) -> Self {
         sqlx::any::install_default_drivers();
-        let database = Self {
+        Self {
             address,
             idle: Mutex::default(),
             #[cfg(test)]
             faults: None,
-        };
+        }
+    }
+
+    pub async fn open(address: Address) -> Result<Self> {
+        let database = Self::new(address);
         database.migrate().await?;
         Ok(database)
     }

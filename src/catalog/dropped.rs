@@ -1,8 +1,8 @@
 //! Dropped tables. A drop deletes no file, so the row is all that `UNDROP` needs.
 
 use super::database::Session;
-use super::{Catalog, TableEntry, TableKind, TableName, Window};
-use crate::clock::{self, Millis};
+use super::{Catalog, TableEntry, TableKind, TableName};
+use crate::clock::Millis;
 use crate::error::{ErrorClass, Result, bail, error};
 use crate::storage::Location;
 
@@ -35,9 +35,14 @@ impl Catalog {
         }
     }
 
-    /// Brings back the table that was dropped last under this name.
-    pub async fn undrop_table(&self, name: &TableName, now: Millis) -> Result<()> {
-        let mut session = self.database.write().await?;
+    /// The table that was dropped last under this name, and when.
+    pub async fn last_dropped(&self, name: &TableName) -> Result<Option<(TableEntry, Millis)>> {
+        self.dropped_in(&mut self.database.read().await?, name).await
+    }
+
+    /// Gives a dropped table its name again, unless a clean-up has given it up.
+    pub async fn undrop_table(&self, table: &TableEntry) -> Result<()> {
+        let (name, mut session) = (&table.name, self.database.write().await?);
         self.check_name_is_free(&mut session, name).await.map_err(|error| match error.class() {
             ErrorClass::TableAlreadyExists => error!(
                 TableAlreadyExists,
@@ -45,15 +50,15 @@ impl Catalog {
             ),
             _ => error,
         })?;
-        let Some((table, at)) = self.dropped_in(&mut session, name).await? else {
+        let select = sqlx::query("SELECT * FROM tables WHERE id = $1 AND dropped_at IS NOT NULL");
+        let dropped = self.select_tables(&mut session, select.bind(&table.id)).await?.pop();
+        let Some(table) = dropped.filter(|dropped| dropped.name == *name) else {
             bail!(TableNotFound, "There is no dropped table {name}. Check the name and the schema.");
         };
-        let window = self.window_in(&mut session, Window::Undrop).await?;
-        if now > at.saturating_add(window) || self.is_abandoned(&mut session, &table.id).await? {
-            let (at, window) = (clock::display(at), clock::display_span(window));
+        if self.is_abandoned(&mut session, &table.id).await? {
             bail!(
                 TableNotFound,
-                "{name} was dropped at {at}, which is too long ago. A table can be brought back for {window}."
+                "{name} cannot be brought back: a clean-up or RELEASE CLONE has given it up."
             );
         }
         if table.kind == TableKind::External {
@@ -65,7 +70,7 @@ impl Catalog {
         session.commit().await
     }
 
-    /// An external table that gets a new name, or new holds by its path, no longer counts as dropped.
+    /// An external table that gets a new name no longer counts as dropped.
     pub(super) async fn forget_dropped_at(
         &self,
         session: &mut Session<'_>,

@@ -1,7 +1,7 @@
 //! What upkeep has begun to empty, and the record of what it did.
 
 use super::database::Session;
-use super::{Catalog, Move, Securable, TableEntry, TableKind, TableName, Window};
+use super::{Catalog, Move, Securable, TableEntry, TableKind, TableName};
 use crate::clock::Millis;
 use crate::copy::Tally;
 use crate::error::Result;
@@ -43,20 +43,7 @@ impl Catalog {
             return Ok(false);
         }
         self.begin_cleanup(&mut session, &table.id, &table.location).await?;
-        session
-            .execute(sqlx::query("DELETE FROM holds WHERE holder = $1").bind(self.encode(&table.location)))
-            .await?;
         session.commit().await.map(|()| true)
-    }
-
-    /// Rules out `UNDROP` for each table with holds whose window has ended.
-    pub(super) async fn abandon_expired_holders(&self, session: &mut Session<'_>, now: Millis) -> Result<()> {
-        let insert = sqlx::query(
-            "INSERT INTO cleanups (id, root) SELECT id, location FROM tables \
-             WHERE dropped_at < $1 AND location IN (SELECT holder FROM holds) ON CONFLICT DO NOTHING",
-        );
-        let window = self.window_in(session, Window::Undrop).await?;
-        session.execute(insert.bind(now.saturating_sub(window))).await.map(drop)
     }
 
     /// Deletes the record of an abandoned table, whose files are gone or were never ours.
@@ -92,6 +79,11 @@ impl Catalog {
         self.database.read().await?.all(select).await?.iter().map(|row| row.text("id")).collect()
     }
 
+    /// Whether the dropped table with this id can no longer be brought back.
+    pub async fn is_given_up(&self, id: &str) -> Result<bool> {
+        self.is_abandoned(&mut self.database.read().await?, id).await
+    }
+
     pub(super) async fn is_abandoned(&self, session: &mut Session<'_>, id: &str) -> Result<bool> {
         Ok(session.one(sqlx::query("SELECT id FROM cleanups WHERE id = $1").bind(id)).await?.is_some())
     }
@@ -106,7 +98,12 @@ impl Catalog {
         Ok(roots.iter().any(|root| folders.iter().any(|folder| folder.may_overlap(root))))
     }
 
-    async fn begin_cleanup(&self, session: &mut Session<'_>, id: &str, root: &Location) -> Result<()> {
+    pub(super) async fn begin_cleanup(
+        &self,
+        session: &mut Session<'_>,
+        id: &str,
+        root: &Location,
+    ) -> Result<()> {
         let insert = sqlx::query("INSERT INTO cleanups VALUES ($1, $2, NULL) ON CONFLICT DO NOTHING");
         session.execute(insert.bind(id).bind(self.encode(root))).await.map(drop)
     }

@@ -14,6 +14,7 @@ mod holds;
 mod maintenance;
 mod moves;
 mod name;
+mod reservations;
 mod rights;
 mod schemas;
 mod securables;
@@ -27,10 +28,11 @@ pub(crate) use self::clones::{CloneKind, CloneRecord, TableVersion};
 pub(crate) use self::database::Address;
 use self::database::{Database, Row};
 pub(crate) use self::directory::Directory;
-pub(crate) use self::holds::{Holder, Pin, Readers};
+pub(crate) use self::holds::{ClonedFrom, Holder, Pin, Readers};
 pub(crate) use self::maintenance::MaintenanceRecord;
 pub(crate) use self::moves::{Lease, Move, Phase};
 pub(crate) use self::name::{SchemaName, TableName};
+pub(crate) use self::reservations::Unfinished;
 pub(crate) use self::rights::{Right, check_principal, same_principal};
 pub(crate) use self::schemas::SchemaEntry;
 pub(crate) use self::securables::{EVERYONE, Grant, Privilege, Securable};
@@ -42,6 +44,9 @@ use crate::clock::Millis;
 pub(crate) use crate::delta::schema::quote;
 use crate::error::{Result, bail};
 use crate::storage::{Location, LogPath};
+
+/// The name of an SQLite catalog in its warehouse's folder.
+pub(crate) const CATALOG_FILE: &str = "catalog.db";
 
 #[derive(Debug)]
 pub(crate) struct Catalog {
@@ -102,7 +107,7 @@ impl Catalog {
             Some(root) if !inside && root != known => {
                 bail!(
                     InvalidArgument,
-                    "This catalog belongs to the warehouse {known}, not {root}. Leave the warehouse out."
+                    "This catalog belongs to the warehouse {known}, not {root}. Check that it is the catalog you mean."
                 )
             }
             root => Ok(Self { database, root: root.unwrap_or(known), administrator }),

@@ -59,7 +59,8 @@ impl Phase {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct Lease {
     pub token: String,
     pub expires_at: Millis,
@@ -79,6 +80,21 @@ pub(crate) struct Move {
 }
 
 impl Move {
+    /// The version of its fence, once it has ended well.
+    pub fn done_at_version(&self) -> Option<Version> {
+        self.phase.fence().filter(|_| matches!(self.phase, Phase::Done { .. }))
+    }
+
+    /// Whether a later one of `moves`, which are in their order, has got as far as its fence on the way back.
+    pub fn is_undone(&self, moves: &[Self]) -> bool {
+        let mut later = moves.iter().skip_while(|other| other.id != self.id);
+        later.any(|later| {
+            later.table_id == self.table_id
+                && later.destination == self.source
+                && later.phase.fence().is_some()
+        })
+    }
+
     pub fn is_held_by(&self, token: &str) -> bool {
         self.lease.as_ref().is_some_and(|lease| lease.token == token)
     }

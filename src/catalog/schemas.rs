@@ -61,10 +61,24 @@ impl Catalog {
         session: &mut Session<'_>,
         schema: &SchemaEntry,
     ) -> Result<Location> {
+        Ok(self.managed_location_in(session, schema).await?.unwrap_or_else(|| self.managed_root()))
+    }
+
+    /// The `MANAGED LOCATION` of a schema, else that of its catalog.
+    pub async fn managed_location(&self, schema: &SchemaName) -> Result<Option<Location>> {
+        let session = &mut self.database.read().await?;
+        let schema = self.schema_in(session, schema).await?;
+        self.managed_location_in(session, &schema).await
+    }
+
+    async fn managed_location_in(
+        &self,
+        session: &mut Session<'_>,
+        schema: &SchemaEntry,
+    ) -> Result<Option<Location>> {
         let catalog =
             self.catalogs_in(session).await?.into_iter().find(|catalog| catalog.name == schema.name.catalog);
-        let chosen = schema.managed_location.clone().or(catalog.and_then(|catalog| catalog.managed_location));
-        Ok(chosen.unwrap_or_else(|| self.managed_root()))
+        Ok(schema.managed_location.clone().or(catalog.and_then(|catalog| catalog.managed_location)))
     }
 
     pub async fn drop_schema(&self, name: &SchemaName, cascade: bool, now: Millis) -> Result<()> {
@@ -101,12 +115,16 @@ impl Catalog {
         for view in &views {
             self.drop_view_in(session, view).await?;
         }
-        let delete = sqlx::query("DELETE FROM schemas WHERE catalog_name = $1 AND schema_name = $2");
-        session.execute(delete.bind(&name.catalog).bind(&name.schema)).await?;
+        for delete in [
+            "DELETE FROM schemas WHERE catalog_name = $1 AND schema_name = $2",
+            "DELETE FROM schema_clones WHERE catalog_name = $1 AND schema_name = $2",
+        ] {
+            session.execute(sqlx::query(delete).bind(&name.catalog).bind(&name.schema)).await?;
+        }
         self.forget_securable(session, &Securable::Schema(name.clone())).await
     }
 
-    /// Several schemas may share a managed location, but it may neither lie in a table nor hold an external one.
+    /// Several schemas may share a managed location, and it may hold external tables, but it may not lie in a table.
     pub(super) async fn check_managed_root(
         &self,
         session: &mut Session<'_>,
@@ -114,7 +132,7 @@ impl Catalog {
     ) -> Result<()> {
         match self.managed_roots(session).await?.contains(location) {
             true => Ok(()),
-            false => self.check_no_table_near(session, location).await,
+            false => self.check_no_table_near(session, location, Location::contains).await,
         }
     }
 

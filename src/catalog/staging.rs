@@ -2,9 +2,10 @@
 
 use uuid::Uuid;
 
+use super::clones::schema_clone_record;
 use super::database::Session;
 use super::tables::{Reservation, managed_folder};
-use super::{Catalog, SchemaEntry, TableEntry, TableName, ViewEntry};
+use super::{Catalog, SchemaEntry, SchemaName, TableEntry, TableName, ViewEntry};
 use crate::error::{Result, bail};
 
 /// The right to publish a schema. Whoever asks for it next takes it over, with the folders of the tables.
@@ -54,12 +55,14 @@ impl Catalog {
     pub async fn publish_schema(
         &self,
         staging: &Staging,
+        source: &SchemaName,
         tables: &[TableEntry],
         views: &[ViewEntry],
     ) -> Result<()> {
         let mut session = self.database.write().await?;
         self.check_staging_in(&mut session, staging).await?;
         self.create_schema_in(&mut session, &staging.schema).await?;
+        session.execute(schema_clone_record(&staging.schema.name, source)).await?;
         for table in tables {
             self.publish_in(&mut session, table).await?;
         }

@@ -168,7 +168,14 @@ impl Catalog {
         let TableEntry { id, name, kind, location, owner, created_at } = entry;
         name::check_new(&name.table)?;
         self.check_name_is_free(session, name).await?;
-        self.check_no_table_near(session, location).await?;
+        let emptied = sqlx::query("SELECT id FROM cleanups WHERE root = $1").bind(self.encode(location));
+        if *kind == TableKind::Managed && session.one(emptied).await?.is_some() {
+            bail!(
+                TableBusy,
+                "Upkeep took the folder of {name} for abandoned, and empties it. Run the statement again."
+            );
+        }
+        self.check_no_table_near(session, location, Location::overlaps).await?;
         self.forget_dropped_at(session, location).await?;
         let insert = sqlx::query("INSERT INTO tables VALUES ($1, $2, $3, $4, $5, $6, $7, $8, NULL)").bind(id);
         let insert =
@@ -202,7 +209,7 @@ impl Catalog {
     /// Refuses a location that overlaps a known table's, and says what a table there would be.
     pub async fn classify(&self, location: &Location) -> Result<TableKind> {
         let mut session = self.database.read().await?;
-        self.check_no_table_near(&mut session, location).await?;
+        self.check_no_table_near(&mut session, location, Location::overlaps).await?;
         let roots = self.managed_roots(&mut session).await?;
         if let Some(root) = roots.iter().find(|root| location.contains(root)) {
             bail!(
@@ -216,11 +223,20 @@ impl Catalog {
                 "{location} overlaps {file}, which the catalog needs. Choose another location."
             );
         }
-        Ok(if roots.iter().any(|root| root.contains(location)) {
-            TableKind::Managed
-        } else {
-            TableKind::External
-        })
+        // A drop deletes a managed table's folder, so one that somebody else made is never adopted.
+        let is_ours = roots.contains(&location.parent()) && is_managed_folder(location.name());
+        Ok(if is_ours { TableKind::Managed } else { TableKind::External })
+    }
+
+    /// Refuses a location that a user has chosen for a new table, unless it is theirs to use.
+    pub async fn check_external(&self, location: &Location) -> Result<()> {
+        if self.classify(location).await? == TableKind::Managed || self.managed_root().contains(location) {
+            bail!(
+                LocationOverlap,
+                "{location} is in managed storage, where the catalog picks the folders. Choose another location."
+            );
+        }
+        Ok(())
     }
 
     /// One table's `VACUUM` would delete the files of another inside it, so no two may overlap.
@@ -229,10 +245,20 @@ impl Catalog {
         session: &mut Session<'_>,
         location: &Location,
     ) -> Result<()> {
+        self.check_tables(session, location, Location::overlaps).await
+    }
+
+    /// `meets` takes a table's location and `location`.
+    async fn check_tables(
+        &self,
+        session: &mut Session<'_>,
+        location: &Location,
+        meets: fn(&Location, &Location) -> bool,
+    ) -> Result<()> {
         // The files of a dropped external table are its owner's again.
         let select = sqlx::query("SELECT * FROM tables WHERE dropped_at IS NULL OR kind = 'MANAGED'");
         for table in self.select_tables(session, select).await? {
-            if table.location.overlaps(location) {
+            if meets(&table.location, location) {
                 bail!(
                     LocationOverlap,
                     "{location} overlaps {}, the location of {}. Choose another.",
@@ -249,8 +275,9 @@ impl Catalog {
         &self,
         session: &mut Session<'_>,
         location: &Location,
+        meets: fn(&Location, &Location) -> bool,
     ) -> Result<()> {
-        self.check_no_table_at(session, location).await?;
+        self.check_tables(session, location, meets).await?;
         for moved in self.select_moves(session, sqlx::query("SELECT * FROM moves")).await? {
             // The very location that a table left holds a fence, which gives a better message.
             let left = matches!(moved.phase, Phase::Done { .. }) && moved.source != *location;
@@ -259,7 +286,7 @@ impl Catalog {
             } else {
                 left.then_some(&moved.source)
             };
-            if let Some(reserved) = reserved.filter(|reserved| reserved.overlaps(location)) {
+            if let Some(reserved) = reserved.filter(|reserved| meets(reserved, location)) {
                 bail!(
                     LocationOverlap,
                     "{location} overlaps {reserved}, which a move in SHOW MOVES uses. Choose another."
@@ -326,4 +353,9 @@ pub(super) fn managed_folder(root: &Location, name: &TableName) -> Location {
         part.chars().take(60).map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect::<String>()
     };
     root.child(&format!("{}.{}-{}", label(&name.schema.schema), label(&name.table), Uuid::new_v4()))
+}
+
+fn is_managed_folder(name: &str) -> bool {
+    let Some((label, id)) = name.split_once('-') else { return false };
+    label.contains('.') && Uuid::try_parse(id).is_ok_and(|id| id.get_version_num() == 4)
 }

@@ -1,7 +1,7 @@
 //! How long what was left behind is kept. The windows are in the catalog, so that every process goes by the same.
 
 use super::Catalog;
-use super::database::{Session, damaged};
+use super::database::damaged;
 use crate::clock::{DAY, Millis};
 use crate::error::Result;
 
@@ -33,7 +33,11 @@ impl Window {
 
 impl Catalog {
     pub async fn window(&self, window: Window) -> Result<Millis> {
-        self.window_in(&mut self.database.read().await?, window).await
+        let select = sqlx::query("SELECT value FROM settings WHERE name = $1").bind(window.name());
+        match self.database.read().await?.one(select).await? {
+            Some(row) => row.text("value")?.parse().map_err(damaged),
+            None => Ok(window.default()),
+        }
     }
 
     pub async fn set_windows(&self, windows: &[(Window, Millis)]) -> Result<()> {
@@ -45,15 +49,5 @@ impl Catalog {
             session.execute(upsert.bind(window.name()).bind(span.to_string())).await?;
         }
         session.commit().await
-    }
-
-    pub(super) async fn window_in(&self, session: &mut Session<'_>, window: Window) -> Result<Millis> {
-        match session
-            .one(sqlx::query("SELECT value FROM settings WHERE name = $1").bind(window.name()))
-            .await?
-        {
-            Some(row) => row.text("value")?.parse().map_err(damaged),
-            None => Ok(window.default()),
-        }
     }
 }

@@ -58,7 +58,7 @@ fn run(mut flags: Flags, sources: Vec<Vec<String>>) -> Result<(), Failure> {
             Err(Failure::Message("-c and -f do not go with a command. Run them separately.".into()))
         }
         Some(Task::Maintain(options)) => {
-            maintain::run(&Runner::new(&flags)?, options).map_err(Failure::for_good)
+            maintain::run(&Runner::on_existing(&flags)?, options).map_err(Failure::for_good)
         }
         Some(Task::Test(options)) => rehearsal::run(options),
         #[cfg(feature = "server")]

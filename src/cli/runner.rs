@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::time::Instant;
 
 use lakeshift::datafusion::prelude::{DataFrame, SessionContext};
-use lakeshift::{Script, SessionExt, Warehouse};
+use lakeshift::{Script, SessionExt, Warehouse, WarehouseBuilder, reported_failure};
 
 use super::output::{self, Expanded, Format};
 use super::progress::ProgressBar;
@@ -25,9 +25,19 @@ pub struct Runner {
 }
 
 impl Runner {
+    /// Makes the warehouse on first use.
     pub fn new(flags: &Flags) -> Result<Self, Failure> {
+        Self::open(flags, Warehouse::builder())
+    }
+
+    /// For a service, which would otherwise run for ever on an empty warehouse at a mistyped place.
+    pub fn on_existing(flags: &Flags) -> Result<Self, Failure> {
+        Self::open(flags, Warehouse::builder().must_exist())
+    }
+
+    fn open(flags: &Flags, builder: WarehouseBuilder) -> Result<Self, Failure> {
         let (runtime, progress) = (Runtime::start()?, ProgressBar::default());
-        let mut builder = Warehouse::builder().on_progress(progress.observer());
+        let mut builder = builder.on_progress(progress.observer());
         let default = flags.catalog.is_none().then_some(DEFAULT_WAREHOUSE);
         if let Some(location) = flags.warehouse.as_deref().or(default) {
             builder = builder.location(location);
@@ -68,7 +78,10 @@ impl Runner {
         let result = self.runtime.interruptible(async {
             let frame = self.context.lakeshift_sql(sql).await;
             self.progress.clear();
-            self.print(frame.map_err(|error| Failure::Message(caret::explain(&error, sql)))?).await
+            let frame = frame.map_err(|error| Failure::Message(caret::explain(&error, sql)))?;
+            let failure = reported_failure(&frame).map(str::to_owned);
+            self.print(frame).await?;
+            failure.map_or(Ok(()), |failure| Err(Failure::Message(failure)))
         });
         self.progress.clear();
         if self.timing.get() && result.is_ok() {

@@ -26,7 +26,7 @@ pub fn run(flags: &super::Flags, Flags { listen }: Flags) -> Result<(), Failure>
             "there is no TLS, so the token and the answers travel to {listen} in the clear. Put a TLS proxy in front."
         ));
     }
-    let runner = Runner::new(flags)?;
+    let runner = Runner::on_existing(flags)?;
     let served = runner.runtime.interruptible(async {
         let server = Server::bind(runner.warehouse.clone(), listen, &token).await?;
         announce(&format!("Listening on http://{}", server.address()));

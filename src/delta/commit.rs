@@ -101,13 +101,13 @@ impl Commit {
         parent
             .log
             .storage
-            .create(&parent.log.commit_file(parent.version + 1), &self.encode(Some(&after), now)?, None)
+            .commit(&parent.log.commit_file(parent.version + 1), &self.encode(Some(&after), now)?)
             .await
     }
 
     /// Tries to be version 0, and says whether it won.
     pub async fn try_first(&self, log: &Log, now: Millis) -> Result<bool> {
-        log.storage.create(&log.commit_file(0), &self.encode(None, now)?, None).await
+        log.storage.commit(&log.commit_file(0), &self.encode(None, now)?).await
     }
 
     /// Meets the duties that depend on the version: in-commit timestamps and row ids.

@@ -77,7 +77,7 @@ impl Snapshot {
             ),
             Some(entry) if entry.version == last.version && time > last.time => bail!(
                 TimestampTooLate,
-                "{asked} is after the newest version, {} of {}. Use that time or an earlier one, or leave out AS OF.",
+                "{asked} is after the newest version, {} of {}. Use that time or an earlier one.",
                 last.version,
                 clock::display(last.time)
             ),

@@ -7,8 +7,9 @@ use futures::TryStreamExt;
 use super::listing::Listing;
 use super::log_reader::{ActionReader, Wanted};
 use super::{Action, CommitInfo, Version};
+use crate::clock::Millis;
 use crate::error::Result;
-use crate::storage::{FileInfo, Location, Storage};
+use crate::storage::{FileInfo, Location, Storage, is_denial};
 
 const LOG_FOLDER: &str = "_delta_log";
 
@@ -36,8 +37,28 @@ impl Log {
         self.root.child(LOG_FOLDER)
     }
 
+    pub fn own_folder(&self) -> Location {
+        self.root.child(OWN_FOLDER)
+    }
+
     pub fn own_file(&self, name: &str) -> Location {
-        self.root.child(OWN_FOLDER).child(name)
+        self.own_folder().child(name)
+    }
+
+    /// Whether there is a log here. One that we may not look at counts as none, since one may be allowed to use a
+    /// folder and not those above it.
+    pub async fn is_visible(&self) -> Result<bool> {
+        match self.storage.has_files(&self.folder()).await {
+            Err(error) if is_denial(&error) => Ok(false),
+            found => found,
+        }
+    }
+
+    /// The latest time that a commit gives for itself or that the store gives it, or `None` if there is no such commit.
+    pub async fn latest_time_of(&self, version: Version) -> Result<Option<Millis>> {
+        let Some((file, info)) = self.read_commit_info(version).await? else { return Ok(None) };
+        let own = info.in_commit_timestamp().or_else(|| info.0.get("timestamp")?.as_i64());
+        Ok(own.max(Some(file.modified)))
     }
 
     /// Where a deep clone names the source whose file names it uses.
@@ -96,14 +117,20 @@ impl Log {
 
     /// A commit's provenance, which is empty if its writer gave none, or `None` if there is no such commit.
     pub async fn commit_info(&self, version: Version) -> Result<Option<CommitInfo>> {
-        let Some((_, mut reader)) = self.read_commit(version, Wanted::State).await? else { return Ok(None) };
+        Ok(self.read_commit_info(version).await?.map(|(_, info)| info))
+    }
+
+    async fn read_commit_info(&self, version: Version) -> Result<Option<(FileInfo, CommitInfo)>> {
+        let Some((file, mut reader)) = self.read_commit(version, Wanted::State).await? else {
+            return Ok(None);
+        };
         while let Some(actions) = reader.next().await? {
             for action in actions {
                 if let Action::CommitInfo(info) = action {
-                    return Ok(Some(info));
+                    return Ok(Some((file, info)));
                 }
             }
         }
-        Ok(Some(CommitInfo::default()))
+        Ok(Some((file, CommitInfo::default())))
     }
 }

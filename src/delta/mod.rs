@@ -7,6 +7,7 @@
 mod action;
 pub(crate) mod changes;
 pub(crate) mod checkpoint;
+mod checksum;
 mod cleanup;
 mod commit;
 mod data_reader;

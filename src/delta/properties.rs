@@ -28,6 +28,11 @@ pub(crate) const UNIFORM: &str = "delta.universalFormat.enabledFormats";
 /// Set while a move has UniForm switched off, so that a rerun knows to switch it on again.
 pub(crate) const UNIFORM_PAUSED: &str = "lakeshift.uniformPaused";
 
+/// Each with its default.
+const FILE_RETENTION: (&str, Millis) = ("delta.deletedFileRetentionDuration", 7 * DAY);
+const LOG_RETENTION: (&str, Millis) = ("delta.logRetentionDuration", 30 * DAY);
+const LOG_CLEANUP: &str = "delta.enableExpiredLogCleanup";
+
 /// The values that a property can take.
 #[derive(Clone, Copy)]
 enum Kind {
@@ -136,17 +141,33 @@ impl Properties {
 
     /// How long a removed file is kept.
     pub fn file_retention(&self) -> Result<Millis> {
-        self.interval("delta.deletedFileRetentionDuration", 7 * DAY)
+        self.interval(FILE_RETENTION)
     }
 
     /// How long a commit stays in the log, or `None` for ever.
     pub fn log_retention(&self) -> Result<Option<Millis>> {
-        let cleans = self.flag("delta.enableExpiredLogCleanup") != Some(false);
-        cleans.then(|| self.interval("delta.logRetentionDuration", 30 * DAY)).transpose()
+        let cleans = self.flag(LOG_CLEANUP) != Some(false);
+        cleans.then(|| self.interval(LOG_RETENTION)).transpose()
+    }
+
+    /// Takes over each setting by which `current` keeps old versions for longer, unless it is among those `typed`.
+    pub fn keep_longer_retention(&mut self, current: &Self, typed: &[(String, String)]) {
+        // A retention that cannot be read stops every clean-up.
+        let span = |properties: &Self, retention| properties.interval(retention).unwrap_or(Millis::MAX);
+        let keeps_log = |properties: &Self| properties.flag(LOG_CLEANUP) == Some(false);
+        let spans =
+            [FILE_RETENTION, LOG_RETENTION].map(|kind| (kind.0, span(self, kind) < span(current, kind)));
+        for (key, is_shorter) in
+            spans.into_iter().chain([(LOG_CLEANUP, keeps_log(current) && !keeps_log(self))])
+        {
+            if is_shorter && !typed.iter().any(|(typed, _)| typed.eq_ignore_ascii_case(key)) {
+                self.adopt(key, current);
+            }
+        }
     }
 
     /// A retention that cannot be read is an error, since a default could delete what the owner meant to keep.
-    fn interval(&self, key: &str, default: Millis) -> Result<Millis> {
+    fn interval(&self, (key, default): (&str, Millis)) -> Result<Millis> {
         match self.text(key).map(|text| (text, parse_span(text))) {
             None => Ok(default),
             Some((_, Some(span))) => Ok(span),
@@ -209,7 +230,7 @@ pub(crate) fn is_internal(key: &str) -> bool {
 /// Checks a property that a user sets, and returns its value as it is stored.
 pub(crate) fn validate(key: &str, value: &str) -> Result<String> {
     if is_internal(key) {
-        bail!(InvalidProperty, "{key} is kept by the table's writers. Leave it out.");
+        bail!(InvalidProperty, "{key} is kept by the table's writers, and cannot be set by hand.");
     }
     if key.trim().is_empty() {
         bail!(InvalidProperty, "A table property needs a name.");

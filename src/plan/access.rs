@@ -32,7 +32,9 @@ impl Planner<'_> {
         match statement {
             Statement::AlterTable(alter) => match &alter.action {
                 AlterAction::Move(_) | AlterAction::CancelMove => self.may_move(&alter.name).await,
-                AlterAction::Define(Alteration::DropFeature(_)) => self.need(&[Ownership], &alter.name).await,
+                AlterAction::Define(Alteration::DropFeature(_)) | AlterAction::ReleaseClone { .. } => {
+                    self.need(&[Ownership], &alter.name).await
+                }
                 AlterAction::Detach => self.need(&[WRITE, READ], &alter.name).await,
                 AlterAction::Rename(to) => self.may_rename(&alter.name, to).await,
                 // A refusal quotes the row that fails.
@@ -97,7 +99,8 @@ impl Planner<'_> {
             },
             Statement::Upkeep(upkeep) => match &**upkeep {
                 Upkeep::Drop { name, .. } => self.need(&[Ownership], name).await,
-                Upkeep::Optimize { name, .. }
+                Upkeep::Fsck { name, .. }
+                | Upkeep::Optimize { name, .. }
                 | Upkeep::Restore { name, .. }
                 | Upkeep::SyncMetadata(name)
                 | Upkeep::Vacuum { name, .. } => self.need(&[WRITE], name).await,
@@ -268,7 +271,7 @@ impl Planner<'_> {
             return Ok(());
         }
         let Some(snapshot) = Snapshot::latest(&lake.log(root)).await? else { return Ok(()) };
-        let folders = Holds::of_history(&snapshot).await?.folders()?;
+        let folders = Holds::of_history(&snapshot).await?.folders();
         folders.iter().try_for_each(|folder| directory.require_at(self.principal(), Some(READ), folder))
     }
 

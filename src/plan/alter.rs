@@ -10,7 +10,7 @@ use super::{Command, Planner};
 use crate::error::Result;
 use crate::sql::{AlterAction, AlterTable};
 
-use crate::table::Table;
+use crate::table::TableRef;
 use crate::warehouse::alter::Alteration;
 
 impl Planner<'_> {
@@ -20,15 +20,29 @@ impl Planner<'_> {
     ) -> Result<LogicalPlan> {
         let warehouse = self.warehouse();
         match action {
-            AlterAction::Move(clause) => self.move_table(self.table_name(&name).await?, clause),
+            AlterAction::Move(clause) => self.move_table(&name, clause).await,
             AlterAction::Detach => self.detach(&name).await,
+            AlterAction::ReleaseClone { clone, force } => {
+                // The source's log is not read: it may be dropped, or have moved away from a path.
+                let source = match self.delta_ref(&name).await? {
+                    TableRef::Name(_) => self.entry(&name).await?.location,
+                    TableRef::Path(root) => root,
+                };
+                let clone = self.delta_ref(&clone).await?;
+                let columns = [("clone_name", Utf8), ("location", Utf8)];
+                Command::new("ReleaseClone", format!("{clone} of {name}"), &columns, async move {
+                    let root = warehouse.release_clone(&source, &clone, force).await?;
+                    Ok(vec![json!([clone.to_string(), root.to_string()])])
+                })
+                .plan(None)
+            }
             AlterAction::CancelMove => {
-                let name = self.table_name(&name).await?;
-                let details = name.to_string();
+                let table = self.entry(&name).await?;
+                let details = table.name.to_string();
                 let work = async move {
-                    let cancelled = warehouse.cancel_move(&name).await?;
+                    let cancelled = warehouse.cancel_move(&table).await?;
                     Ok(vec![json!([
-                        name.to_string(),
+                        table.name.to_string(),
                         format!(
                             "{} was cancelled, and its copies are removed.",
                             cancelled.direction.operation()
@@ -39,10 +53,10 @@ impl Planner<'_> {
                     .plan(None)
             }
             AlterAction::Rename(to) => {
-                let (from, lake) = (self.table_name(&name).await?, warehouse.lake);
+                let (from, lake) = (self.entry(&name).await?, warehouse.lake);
                 let (_, to) = self.renaming(&name, &to).await?;
-                Command::new("RenameTable", format!("{from} to {to}"), &[], async move {
-                    lake.catalog.rename(&Table::entry(&lake, &from).await?, &to).await.map(|()| Vec::new())
+                Command::new("RenameTable", format!("{} to {to}", from.name), &[], async move {
+                    lake.catalog.rename(&from, &to).await.map(|()| Vec::new())
                 })
                 .plan(None)
             }

@@ -30,7 +30,7 @@ impl Planner<'_> {
     pub(super) async fn clone_table(&mut self, clone: CloneTable) -> Result<LogicalPlan> {
         let (is_dry_run, request, warehouse) =
             (clone.dry_run, self.clone_request(clone).await?, self.warehouse());
-        let CloneRequest { source, target, depth, with_history, properties: _ } = &request;
+        let CloneRequest { source, target, depth, with_history, .. } = &request;
         let history = if *with_history { ", with history" } else { "" };
         let details =
             format!("{} from {source}, depth={depth:?}, mode={:?}{history}", target.table, target.mode);
@@ -67,13 +67,16 @@ impl Planner<'_> {
         if with_history && (depth == Depth::Shallow || !properties.is_empty()) {
             bail!(
                 Unsupported,
-                "WITH HISTORY makes an exact and independent replica. Leave out SHALLOW and TBLPROPERTIES."
+                "WITH HISTORY makes an exact and independent replica, so it cannot be SHALLOW or take TBLPROPERTIES. Choose one or the other."
             );
         }
         let TableSource { name: source, version } = source;
         let source = match (self.parquet_root(&source)?, self.resolve(&source).await?) {
             (Some(_), _) if with_history || version.is_some() => {
-                bail!(CloneUnsupportedSource, "{source} has no versions. Leave out AS OF and WITH HISTORY.")
+                bail!(
+                    CloneUnsupportedSource,
+                    "{source} has no versions, so it can be cloned only as it is now."
+                )
             }
             (Some(root), _) => {
                 CloneSource::Parquet(ParquetFolder { root, partitioned_by, with_statistics: true })
@@ -81,7 +84,7 @@ impl Planner<'_> {
             (None, Resolved::Delta(_)) if !partitioned_by.is_empty() => {
                 bail!(
                     Unsupported,
-                    "A clone of a Delta table keeps its partition columns. Leave PARTITIONED BY out."
+                    "A clone of a Delta table keeps its partition columns. For others, use CREATE TABLE … PARTITIONED BY … AS SELECT."
                 )
             }
             (None, Resolved::Delta(table)) => CloneSource::Delta(table, self.as_of(version).await?),
@@ -90,7 +93,11 @@ impl Planner<'_> {
                 "{source} is not a Delta table or a Parquet folder, so it cannot be cloned. Use CREATE TABLE … AS SELECT."
             ),
         };
-        Ok(CloneRequest { source, target, depth, with_history, properties })
+        let resolved_source = match &source {
+            CloneSource::Delta(table, _) => self.entry_if_any(table).await?,
+            CloneSource::Parquet(_) => None,
+        };
+        Ok(CloneRequest { source, resolved_source, target, depth, with_history, properties })
     }
 
     pub(super) async fn detach(&mut self, name: &Name) -> Result<LogicalPlan> {

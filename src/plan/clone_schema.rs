@@ -26,8 +26,17 @@ pub(super) fn members(directory: &Directory, schema: &SchemaName) -> Members {
 
 impl Planner<'_> {
     pub(super) async fn clone_schema(&mut self, clone: CloneSchema) -> Result<LogicalPlan> {
-        let CloneSchema { mode, name, depth, source, time, comment, managed_location, dry_run: is_dry_run } =
-            clone;
+        let CloneSchema {
+            mode,
+            name,
+            depth,
+            source,
+            time,
+            comment,
+            managed_location,
+            force,
+            dry_run: is_dry_run,
+        } = clone;
         let (name, source, directory) =
             (self.schema_name(&name)?, self.schema_name(&source)?, self.directory().await?);
         let (warehouse, details) =
@@ -45,7 +54,7 @@ impl Planner<'_> {
         }) {
             bail!(
                 InvalidArgument,
-                "REPLACE cannot change the comment or the location of {name}. Leave them out."
+                "REPLACE cannot change the comment or the location of {name}. For that, drop the schema and clone it anew."
             );
         }
         let replaced = replaced.map(|_| members(&directory, &name));
@@ -58,7 +67,7 @@ impl Planner<'_> {
             Some(AsOf::Version(_)) | None => None,
         };
         let allows_existing = mode == CreateMode::IfNotExists;
-        let request = Some(SchemaClone { target, members, replaced, depth, time })
+        let request = Some(SchemaClone { source, target, members, replaced, depth, time, force })
             .filter(|_| !allows_existing || existing.is_none());
         if is_dry_run {
             return dry_run(details, async move {

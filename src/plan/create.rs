@@ -105,12 +105,10 @@ impl Planner<'_> {
         let (table, location) =
             (self.delta_ref(name).await?, location.as_deref().map(Location::parse).transpose()?);
         match (&table, location) {
-            (TableRef::Path(path), Some(location)) if *path != location => {
-                Err(ambiguous.error(format_args!(
-                    "The target is the path {path}, but LOCATION says {location}. Leave LOCATION out."
-                )))
-            }
-            (_, location) => Ok(Target { table, location, mode }),
+            (TableRef::Path(path), Some(location)) if *path != location => Err(ambiguous.error(
+                format_args!("The target is the path {path}, but LOCATION says {location}. Give one place."),
+            )),
+            (_, location) => Ok(Target { resolved: self.entry_if_any(&table).await?, table, location, mode }),
         }
     }
 

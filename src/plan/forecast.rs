@@ -19,10 +19,11 @@ pub(super) fn dry_run(
         ("bytes_to_copy", Int64),
         ("protocol_changes", DataType::new_list(Utf8, true)),
         ("blockers", DataType::new_list(Utf8, true)),
+        ("message", Utf8),
     ];
-    let row = |Forecast { table, destination, copies, protocol_changes, blockers }| {
+    let row = |Forecast { table, destination, copies, protocol_changes, blockers, message }| {
         let blockers: Vec<_> = blockers.iter().map(Error::to_string).collect();
-        json!([table, destination, copies.files, copies.bytes, protocol_changes, blockers])
+        json!([table, destination, copies.files, copies.bytes, protocol_changes, blockers, message])
     };
     Command::new(
         "DryRun",
@@ -30,5 +31,6 @@ pub(super) fn dry_run(
         &columns,
         async move { Ok(forecasts.await?.into_iter().map(row).collect()) },
     )
+    .failing_where(|row| row[5] != json!([]), "Tables with a blocker")
     .plan(None)
 }

@@ -21,6 +21,7 @@ impl Planner<'_> {
             ("held_files_size", Int64),
             ("location", Utf8),
             ("dropped", Boolean),
+            ("readable", Boolean),
         ];
         let (warehouse, directory, user) =
             (self.warehouse(), self.directory().await?, self.principal().to_owned());
@@ -33,7 +34,7 @@ impl Planner<'_> {
             let table = clone.name.as_ref().filter(|_| !clone.dropped).and_then(|name| directory.find(name));
             owns || table.is_some_and(|table| directory.shows(&user, &table))
         };
-        let row = move |CloneStatus { name, root, dropped, kind, source_version, held }| {
+        let row = move |CloneStatus { name, root, dropped, kind, source_version, held, readable }| {
             let name = name.map_or_else(|| TableRef::Path(root.clone()), TableRef::Name);
             let behind = source_version.map(|version| newest.saturating_sub(version));
             json!([
@@ -44,7 +45,8 @@ impl Planner<'_> {
                 held.files,
                 held.bytes,
                 root.to_string(),
-                dropped
+                dropped,
+                readable
             ])
         };
         Ok(Command::new("ShowClones", source.to_string(), &columns, async move {
@@ -58,5 +60,6 @@ impl Planner<'_> {
         Command::new("VerifyTable", format!("{table}, full={full}"), &columns, async move {
             Ok(warehouse.verify(&table.snapshot, full).await?.into_iter().map(row).collect())
         })
+        .failing_where(|_| true, "Files with a fault")
     }
 }

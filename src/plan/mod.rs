@@ -42,7 +42,7 @@ use tokio::sync::OnceCell;
 
 pub(crate) use self::node::{Command, CommandNode};
 use self::query::Relations;
-use crate::catalog::{Directory, SchemaName, TableName, ViewEntry};
+use crate::catalog::{Directory, SchemaName, TableEntry, ViewEntry};
 use crate::error::{Result, bail};
 use crate::sql::{self, CloneTable, Name, Parsed, Spellings, Statement};
 use crate::table::{Table, TableRef};
@@ -106,10 +106,14 @@ pub(crate) async fn clone_request(
 }
 
 /// The same for the table of a move.
-pub(crate) async fn table_to_move(host: &SessionState, scope: &Arc<Scope>, name: &Name) -> Result<TableName> {
+pub(crate) async fn table_to_move(
+    host: &SessionState,
+    scope: &Arc<Scope>,
+    name: &Name,
+) -> Result<TableEntry> {
     let planner = Planner::new(host, scope, "");
     planner.may_move(name).await?;
-    planner.table_name(name).await
+    planner.entry(name).await
 }
 
 impl<'a> Planner<'a> {
@@ -178,7 +182,7 @@ impl<'a> Planner<'a> {
         if analyze && has_effects {
             bail!(
                 Unsupported,
-                "EXPLAIN ANALYZE would run this statement, so it takes only queries. Leave ANALYZE out."
+                "EXPLAIN ANALYZE would run this statement, so it takes only queries. A plain EXPLAIN shows its plan."
             );
         }
         Ok(LogicalPlanBuilder::from(plan).explain(verbose, analyze)?.build()?)

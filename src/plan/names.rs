@@ -7,7 +7,7 @@ use datafusion::common::TableReference;
 
 use super::Planner;
 use super::information::SystemTable;
-use crate::catalog::{SchemaName, Securable, TableName, ViewEntry};
+use crate::catalog::{SchemaName, Securable, TableEntry, TableName, ViewEntry};
 use crate::error::{Result, bail};
 use crate::provider::WarehouseCatalog;
 use crate::sql::{Name, Namespace, Object};
@@ -161,6 +161,19 @@ impl Planner<'_> {
                     "This statement takes a table's name. Give {path} one with CREATE TABLE … USING DELTA LOCATION."
                 )
             }
+        }
+    }
+
+    /// The table that a name means now. A statement keeps to it, whatever has the name by the time that it runs.
+    pub(super) async fn entry(&self, name: &Name) -> Result<TableEntry> {
+        Table::entry(&self.scope.warehouse.lake, &self.table_name(name).await?).await
+    }
+
+    /// The same for a table that may be given by its path, or be yet to make.
+    pub(super) async fn entry_if_any(&self, table: &TableRef) -> Result<Option<TableEntry>> {
+        match table {
+            TableRef::Name(name) => self.scope.warehouse.lake.catalog.table(name).await,
+            TableRef::Path(_) => Ok(None),
         }
     }
 

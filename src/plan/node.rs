@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::fmt;
 use std::hash::{Hash, Hasher};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef, TimeUnit};
@@ -28,7 +28,12 @@ pub(crate) struct Command {
     details: String,
     pub schema: SchemaRef,
     work: Mutex<Option<Work>>,
+    /// Which rows tell of a failure, and what those are called.
+    failing: Option<(RowTest, &'static str)>,
+    failure: OnceLock<String>,
 }
+
+type RowTest = fn(&Value) -> bool;
 
 impl Command {
     /// A command that takes no rows.
@@ -55,7 +60,19 @@ impl Command {
             details: details.to_string(),
             schema: Arc::new(Schema::new(fields)),
             work: Mutex::new(Some(work)),
+            failing: None,
+            failure: OnceLock::new(),
         }
+    }
+
+    /// For a statement that reports failures as rows. `what` names them, as in "Files with a fault".
+    pub(super) fn failing_where(self, fails: RowTest, what: &'static str) -> Self {
+        Self { failing: Some((fails, what)), ..self }
+    }
+
+    /// A summary of the failures among its rows, once it has run.
+    pub fn failure(&self) -> Option<&str> {
+        self.failure.get().map(String::as_str)
     }
 
     pub(super) fn plan(self, input: Option<LogicalPlan>) -> Result<LogicalPlan> {
@@ -71,6 +88,11 @@ impl Command {
             error!(InvalidQuery, "This plan of {} has run already. Plan the statement again.", self.name)
         })?;
         let rows = work(input.unwrap_or_else(|| futures::stream::empty().boxed())).await?;
+        if let Some((fails, what)) = self.failing
+            && let count @ 1.. = rows.iter().filter(|row| fails(row)).count()
+        {
+            _ = self.failure.set(format!("{what}: {count}. The rows say why."));
+        }
         let object = |row: &Value| {
             let values = row.as_array().into_iter().flatten().cloned();
             self.schema

@@ -104,12 +104,12 @@ impl Planner<'_> {
             ("ended_at", time_type()),
             ("rollback_deadline", time_type()),
         ];
-        let row = |MoveStatus { table, record, running, rollback_deadline }| {
+        let row = |MoveStatus { table, record, phase: shown_phase, running, rollback_deadline }| {
             let Move { direction, source, destination, phase, progress, started_at, .. } = record;
             json!([
                 table.to_string(),
                 direction.operation(),
-                phase.name(),
+                shown_phase,
                 running,
                 progress.files_done,
                 progress.files_total,

@@ -1,4 +1,4 @@
-//! `RESTORE`, `OPTIMIZE`, `VACUUM`, `MSCK`, `DROP TABLE` and `UNDROP TABLE`.
+//! `RESTORE`, `OPTIMIZE`, `VACUUM`, `FSCK`, `MSCK`, `DROP TABLE` and `UNDROP TABLE`.
 
 use std::sync::atomic::Ordering;
 
@@ -22,6 +22,7 @@ use crate::error::{ErrorClass, Result, bail};
 use crate::provider::{Pruner, sort_by_last_column};
 use crate::sql::{self, Name, Upkeep};
 use crate::table::{FileFilter, Table};
+use crate::warehouse::fsck::Repair;
 use crate::warehouse::optimize::{Optimize, OptimizeMetrics, Sorter};
 use crate::warehouse::restore::RestoreMetrics;
 use crate::warehouse::vacuum::Retain;
@@ -34,11 +35,10 @@ impl Planner<'_> {
                     return Ok(self.host.statement_to_plan(sql::parse_for_datafusion(self.text)?).await?);
                 }
                 let (name, warehouse) = (self.table_name(&name).await?, self.warehouse());
+                // The log is not read, so that a table whose files are gone can be dropped.
+                let table = Table::entry(&warehouse.lake, &name).await;
                 Command::new("DropTable", name.to_string(), &[], async move {
-                    // The log is not read, so that a table whose files are gone can be dropped.
-                    let dropped = async {
-                        warehouse.drop_table(&Table::entry(&warehouse.lake, &name).await?, force).await
-                    };
+                    let dropped = async { warehouse.drop_table(&table?, force).await };
                     allowing(
                         dropped.await,
                         if_exists,
@@ -46,6 +46,7 @@ impl Planner<'_> {
                     )
                 })
             }
+            Upkeep::Fsck { name, dry_run } => self.fsck(&name, dry_run).await?,
             Upkeep::Optimize { name, predicate, zorder_by } => {
                 self.optimize(&name, predicate.map(|boxed| *boxed), &zorder_by).await?
             }
@@ -64,9 +65,16 @@ impl Planner<'_> {
                 })
             }
             Upkeep::Undrop(name) => {
-                let (name, lake) = (self.table_name(&name).await?, self.warehouse().lake);
+                let (name, warehouse) = (self.table_name(&name).await?, self.warehouse());
+                let dropped = warehouse.lake.catalog.last_dropped(&name).await?;
                 Command::new("UndropTable", name.to_string(), &[], async move {
-                    lake.catalog.undrop_table(&name, lake.now()).await.map(|()| Vec::new())
+                    let Some((table, at)) = dropped else {
+                        bail!(
+                            TableNotFound,
+                            "There is no dropped table {name}. Check the name and the schema."
+                        );
+                    };
+                    warehouse.undrop_table(&table, at).await.map(|()| Vec::new())
                 })
             }
             Upkeep::Vacuum { name, retain, dry_run } => self.vacuum(&name, retain, dry_run).await?,
@@ -101,9 +109,39 @@ impl Planner<'_> {
         }))
     }
 
+    /// The first four columns are Databricks'.
+    async fn fsck(&mut self, name: &Name, dry_run: bool) -> Result<Command> {
+        let (table, warehouse) = (self.open(&self.delta_ref(name).await?).await?, self.warehouse());
+        let columns = [
+            ("dataFilePath", Utf8),
+            ("dataFileMissing", Boolean),
+            ("deletionVectorPath", Utf8),
+            ("deletionVectorFileMissing", Boolean),
+            ("misspelt", Boolean),
+        ];
+        let row = |repair: Repair| {
+            let (vector, is_missing) =
+                repair.vector.map(|(file, is_missing)| (file.to_string(), is_missing)).unzip();
+            json!([
+                repair.file.to_string(),
+                repair.is_missing,
+                vector,
+                is_missing == Some(true),
+                repair.is_misspelt
+            ])
+        };
+        Ok(Command::new("Fsck", format!("{table}, dry_run={dry_run}"), &columns, async move {
+            Ok(warehouse.fsck(table, dry_run).await?.into_iter().map(row).collect())
+        }))
+    }
+
     async fn vacuum(&mut self, name: &Name, span: Option<Millis>, dry_run: bool) -> Result<Command> {
         let table = self.open(&self.delta_ref(name).await?).await?;
-        let retain = Retain { span, checked: self.scope.retention_check.load(Ordering::Relaxed) };
+        let retain = Retain {
+            span,
+            checked: self.scope.retention_check.load(Ordering::Relaxed),
+            history_through: None,
+        };
         let (warehouse, details) = (self.warehouse(), format!("{table}, dry_run={dry_run}"));
         if dry_run {
             return Ok(Command::new("Vacuum", details, &[("path", Utf8)], async move {

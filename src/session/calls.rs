@@ -105,6 +105,8 @@ pub struct MoveReport {
     pub copied_files: u64,
     /// The size of those files.
     pub copied_bytes: u64,
+    /// The commit files that a writer made at the old location by overwriting the fence, and that are not in the table.
+    pub stray_commits: Vec<String>,
 }
 
 impl CloneCall {
@@ -239,10 +241,10 @@ impl MoveCall {
         let Self { control, table, direction, truncates_uniform } = self;
         let (context, installed, warehouse) = control.session()?;
         let work = async {
-            let name = plan::table_to_move(&context.state(), &installed.scope, &parse_name(&table)?).await?;
-            warehouse.move_table(&MoveRequest { name, direction, truncates_uniform }).await
+            let table = plan::table_to_move(&context.state(), &installed.scope, &parse_name(&table)?).await?;
+            warehouse.move_table(&MoveRequest { table, direction, truncates_uniform, force: false }).await
         };
-        let Moved { changed, location, version, copied } =
+        let Moved { changed, location, version, copied, strays } =
             installed.with_suggestion(control.run(work.boxed()).await).await?;
         Ok(MoveReport {
             changed,
@@ -250,6 +252,7 @@ impl MoveCall {
             version,
             copied_files: copied.files,
             copied_bytes: copied.bytes,
+            stray_commits: strays.left.iter().map(ToString::to_string).collect(),
         })
     }
 }

@@ -26,6 +26,16 @@ use crate::warehouse::Warehouse;
 const KEEP_NAMES: [&str; 8] =
     ["Insert", "Delete", "Update", "Merge", "Describe", "ShowColumns", "SetManaged", "UnsetManaged"];
 
+const FAILURE_KEY: &str = "lakeshift.failure";
+
+/// A summary of the failures that a result of [`SessionExt::lakeshift_sql`] lists as rows, if it lists any.
+///
+/// Those are the faults of `VERIFY`, the blockers of `DRY RUN`, and the `FAILED` rows of `ALTER SCHEMA`. A query that
+/// reads such a statement as a relation reports none.
+pub fn reported_failure(result: &DataFrame) -> Option<&str> {
+    result.schema().metadata().get(FAILURE_KEY).map(String::as_str)
+}
+
 /// What a session's configuration carries once lakeshift is installed.
 struct Installed {
     scope: Arc<Scope>,
@@ -90,7 +100,8 @@ impl SessionExt for SessionContext {
 
     async fn lakeshift_sql(&self, sql: &str) -> Result<DataFrame> {
         let plan = self.lakeshift_plan(sql).await?;
-        let command = CommandNode::of(&plan).map(|node| node.command.name());
+        let planned_command = CommandNode::of(&plan).map(|node| node.command.clone());
+        let command = planned_command.as_ref().map(|command| command.name());
         let has_effects = command.is_some() || matches!(plan, LogicalPlan::Copy(_) | LogicalPlan::Dml(_));
         let frame = self.execute_logical_plan(plan).await?;
         if !has_effects {
@@ -103,7 +114,10 @@ impl SessionExt for SessionContext {
         if command.is_some_and(|name| !KEEP_NAMES.iter().any(|start| name.starts_with(start))) {
             installed.refresh(self).await;
         }
-        let schema = batches.first().map_or(planned, |batch| batch.schema());
+        let mut schema = batches.first().map_or(planned, |batch| batch.schema());
+        if let Some(failure) = planned_command.as_ref().and_then(|command| command.failure()) {
+            Arc::make_mut(&mut schema).metadata.insert(FAILURE_KEY.to_owned(), failure.to_owned());
+        }
         Ok(self.read_table(Arc::new(MemTable::try_new(schema, vec![batches])?))?)
     }
 

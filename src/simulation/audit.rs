@@ -29,7 +29,13 @@ impl Rows {
         for add in &files {
             if let Entry::Vacant(unread) = self.0.entry(add.key()) {
                 let file = DataFile::open(&snapshot.log, add, schema.mapping).await?;
-                unread.insert(ids(file, &[Output::Column(schema.columns[0].clone())]).await?);
+                let ids = unread.insert(ids(file, &[Output::Column(schema.columns[0].clone())]).await?);
+                if let Some(partition) = add.partition_values.get("p") {
+                    assert!(
+                        ids.iter().all(|id| partition.as_deref() == Some(operations::partition_of(*id))),
+                        "{add:?}"
+                    );
+                }
             }
             rows.extend(&self.0[&add.key()]);
         }
@@ -101,12 +107,12 @@ pub(super) async fn check_times(process: &Process, name: Name, snapshot: &Snapsh
 pub(super) async fn audit(process: &Process, every_version: bool) {
     let names: Vec<_> = process.state().model.names.keys().copied().collect();
     for name in names {
-        if process.state().model.table(name).dropped_at.is_some() {
+        if process.state().model.table(name).dropped.is_some() {
             continue;
         }
         process.must("audit", process.link.unobserved(audit_table(process, name, every_version))).await;
     }
-    process.must("audit", process.link.unobserved(super::copies::audit_schema(process))).await;
+    process.must("audit", process.link.unobserved(super::copies::audit_others(process))).await;
 }
 
 async fn audit_table(process: &Process, name: Name, every_version: bool) -> Result<()> {

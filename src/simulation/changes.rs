@@ -7,7 +7,7 @@ use futures::StreamExt;
 use serde_json::Value;
 
 use super::model::{Contents, Effect, Name};
-use super::operations::{change, open};
+use super::operations::{batch, change, open};
 use super::process::Process;
 use crate::delta::{Add, DataFile, Output, Snapshot, Version};
 use crate::error::Result;
@@ -40,14 +40,18 @@ pub(super) async fn change_row(process: &Process, name: Name, dml: Dml) -> Resul
     };
     process.declare(name, change(effect));
     let (table, scanned) = (open(process, name).await?, Arc::new(Scanned::default()));
-    let row = match (find(&table.snapshot, old, &scanned).await?, dml) {
-        (Some((file, position)), Dml::Delete) => Some(vec![Fate::Delete as i64, file, position, 0]),
-        (Some((file, position)), _) => Some(vec![new, Fate::Update as i64, file, position, 0]),
-        (None, Dml::Merge) => Some(vec![new, Fate::Insert as i64, 0, 0, 0]),
-        (None, _) => None,
+    let (fate, (file, position)) = match (find(&table.snapshot, old, &scanned).await?, dml) {
+        (Some(place), Dml::Delete) => (Some(Fate::Delete), place),
+        (Some(place), _) => (Some(Fate::Update), place),
+        (None, _) => ((dml == Dml::Merge).then_some(Fate::Insert), (0, 0)),
     };
-    let column = |value| ("id", Arc::new(Int64Array::from(vec![value])) as ArrayRef);
-    let rows = row.map(|row| Ok(RecordBatch::try_from_iter(row.into_iter().map(column))?));
+    let rows = fate.map(|fate| {
+        let values =
+            if dml == Dml::Delete { Vec::new() } else { batch(process, vec![new]).columns().to_vec() };
+        let about =
+            [fate as i64, file, position, 0].map(|value| Arc::new(Int64Array::from(vec![value])) as ArrayRef);
+        Ok(RecordBatch::try_from_iter(values.into_iter().chain(about).map(|column| ("id", column)))?)
+    });
     let operation = match dml {
         Dml::Delete => "DELETE",
         Dml::Update => "UPDATE",

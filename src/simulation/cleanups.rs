@@ -1,9 +1,9 @@
 //! Our statements that delete files, or let others delete them: `VACUUM`, `DROP`, `UNDROP` and upkeep.
 
-use super::model::{Effect, Name, Spans};
-use super::operations::{full_name, open};
+use super::model::{Dropped, Effect, Name, Spans};
+use super::operations::{full_name, open, plan};
 use super::process::Process;
-use crate::catalog::Window;
+use crate::catalog::{TableEntry, TableKind, Window};
 use crate::clock::Millis;
 use crate::error::{ErrorClass, Result};
 use crate::table::Table;
@@ -13,14 +13,24 @@ use crate::warehouse::vacuum::Retain;
 pub(super) async fn vacuum(process: &Process, name: Name, span: Option<Millis>) -> Result<()> {
     process.state().log(format!("{}   retain {span:?}", process.link.name));
     process.declare(name, Effect::Upkeep);
-    let table = open(process, name).await?;
+    vacuum_table(process, name, open(process, name).await?, span).await
+}
+
+pub(super) async fn vacuum_table(
+    process: &Process,
+    name: Name,
+    table: Table,
+    span: Option<Millis>,
+) -> Result<()> {
     if let Some(span) = span {
         let mut state = process.state();
         let (cutoff, table) = (state.now - span, state.model.names[name]);
         let until = &mut state.model.tables[table].ledger.given_up_until;
         *until = cutoff.max(*until);
     }
-    if process.warehouse.vacuum(table, Retain { span, checked: false }).await?.files > 0 {
+    if process.warehouse.vacuum(table, Retain { span, checked: false, history_through: None }).await?.files
+        > 0
+    {
         process.state().trace.count("vacuum: deleted files");
     }
     Ok(())
@@ -32,15 +42,23 @@ pub(super) async fn drop_table(process: &Process, name: Name, force: bool) -> Re
         return Ok(());
     }
     process.declare(name, Effect::Naming);
-    let (table, began) = (process.state().model.names[name], process.lake().now());
+    let (table, began) = {
+        let state = process.state();
+        (state.model.names[name], state.now)
+    };
     let before = process.state().model.clones_of(table);
-    let entry = Table::entry(process.lake(), &full_name(name)).await?;
+    let entry = plan(process, name).await?;
     let dropped = process.warehouse.drop_table(&entry, force).await;
 
     let mut state = process.state();
     let model = &state.model;
+    let outside = model.table_at(&super::outsider::clone_root());
     let mut throughout = model.clones_of(table);
-    throughout.retain(|clone| before.contains(clone) && !model.was_nameless(clone.0, began));
+    // A drop deletes nothing, and asks only its own catalog.
+    let counts = |clone| {
+        !model.was_nameless(clone, began) && !model.is_gone(clone, state.now) && Some(clone) != outside
+    };
+    throughout.retain(|clone| before.contains(clone) && counts(clone.0));
     match &dropped {
         Ok(()) if !force && !throughout.is_empty() => {
             state.check(Err(format!("{name} was dropped under its clones {throughout:?}")))
@@ -64,32 +82,56 @@ pub(super) async fn drop_table(process: &Process, name: Name, force: bool) -> Re
 pub(super) async fn undrop(process: &Process, name: Name) -> Result<()> {
     process.declare(name, Effect::Naming);
     process.allow(&["DELTA_TABLE_ALREADY_EXISTS"]);
-    let lake = process.lake();
-    let undropped = lake.catalog.undrop_table(&full_name(name), lake.now()).await;
+    let directory = process.link.unobserved(process.lake().catalog.directory()).await.unwrap();
+    let table = process.state().model.names[name];
+    let is_it = |entry: &TableEntry| process.state().model.table_at(&entry.location) == Some(table);
+    let (entry, at) =
+        directory.dropped.iter().find(|(entry, _)| is_it(entry)).ok_or(full_name(name).not_found())?;
+    let undropped = process.warehouse.undrop_table(entry, *at).await;
     let mut state = process.state();
-    // A late one is the only kind that may find no table.
-    let (table, now) = (state.model.names[name], state.now);
-    if undropped.as_ref().is_err_and(|error| error.class() == ErrorClass::TableNotFound)
-        && !state.model.is_gone(table, now)
+    // Only a late one may be refused, or one that a rival has overtaken.
+    if let Err(error) = &undropped
+        && error.class() == ErrorClass::TableNotFound
+        && state.model.tables[table].dropped.is_some_and(|dropped| dropped.at == *at)
+        && !error.message().contains("no dropped table")
+        && !state.model.is_past_undrop(table, state.now)
     {
-        state.check(Err(format!("{name} cannot be brought back within its window: {undropped:?}")));
+        state.check(Err(format!("{name} cannot be brought back within its window: {error}")));
     }
     undropped
 }
 
-/// Tells the model whether a table has its name, after a statement that may have changed that, however it ended.
+/// Tells the model whether a table has a name, after a statement that may have changed that, however it ended.
 pub(super) async fn observe_name(process: &Process, name: Name) {
     let directory = process.link.unobserved(process.lake().catalog.directory()).await.unwrap();
     let mut state = process.state();
-    let table = state.model.names[name];
-    if let Some((_, at)) = directory.dropped.iter().find(|(entry, _)| entry.name == full_name(name)) {
-        state.model.tables[table].dropped_at = Some(*at);
-    } else if directory.find(&full_name(name)).is_some() {
-        state.model.tables[table].dropped_at = None;
+    let (table, now) = (state.model.names[name], state.now);
+    let is_it = |entry: &TableEntry| state.model.table_at(&entry.location) == Some(table);
+    if let Some((entry, at)) = directory.dropped.iter().find(|(entry, _)| is_it(entry)) {
+        let (history, is_managed) = (&mut state.model.tables[table], entry.kind == TableKind::Managed);
+        let last_commit = history.versions.last().filter(|_| is_managed).map_or(0, |last| last.landed);
+        let known = history.dropped.filter(|known| known.at == *at);
+        history.dropped = known.or(Some(Dropped { at: *at, window_start: last_commit.max(*at), is_managed }));
+    } else if directory.tables.iter().any(is_it) {
+        state.model.tables[table].dropped = None;
         let whole = state.model.check_whole(table);
         state.check(whole);
-    } else if !state.model.is_gone(table, state.now) {
+    } else if !state.model.is_past_undrop(table, now) {
         state.check(Err(format!("the catalog has forgotten {name} within its window")));
+    }
+}
+
+/// Tells the model which new tables have got names, however their statements ended.
+pub(super) async fn observe_published(process: &Process) {
+    let tables = process.link.unobserved(process.lake().catalog.tables()).await.unwrap();
+    let mut state = process.state();
+    for entry in tables {
+        if let Some(table) = state.model.table_at(&entry.location)
+            && !std::mem::replace(&mut state.model.tables[table].is_published, true)
+        {
+            let whole = state.model.check_whole(table);
+            state.check(whole);
+        }
     }
 }
 

@@ -1,8 +1,10 @@
 //! Our statements that make a replica, detach a clone and clone a schema.
 
+use std::collections::BTreeMap;
+
 use super::audit::{self, Rows};
 use super::model::{Effect, Name, REPLICA};
-use super::operations::{change, full_name, open};
+use super::operations::{change, open, plan};
 use super::process::{BUCKETS, Process};
 use crate::catalog::{SchemaEntry, SchemaName};
 use crate::delta::Snapshot;
@@ -18,14 +20,16 @@ pub(super) async fn replicate(process: &Process, source: Name) -> Result<()> {
     process.declare(source, Effect::Replica);
     let (lake, root) = (process.lake(), Location::parse(BUCKETS[1])?.child(REPLICA));
     let table = TableRef::Name(SchemaName::default().table(REPLICA));
+    let entry = plan(process, source).await?;
     let request = CloneRequest {
-        source: CloneSource::Delta(TableRef::Name(full_name(source)), None),
-        target: Target { table, location: Some(root.clone()), mode: CreateMode::CreateOrReplace },
+        source: CloneSource::Delta(TableRef::Name(entry.name.clone()), None),
+        resolved_source: Some(entry),
+        target: Target { location: Some(root.clone()), ..Target::new(table, CreateMode::CreateOrReplace) },
         depth: Depth::Deep,
         with_history: true,
         properties: Vec::new(),
     };
-    let began = lake.now();
+    let began = process.state().now;
     let version = process.warehouse.clone_table(&request).await?.unwrap().source_version;
     let check = async {
         let replica = Snapshot::require(&lake.log(&root)).await?.at(version).await?;
@@ -69,12 +73,17 @@ pub(super) async fn detach(process: &Process, name: Name) -> Result<()> {
 
 /// Clones these tables into the schema `env`, which has all of them or does not exist, however the statement ends.
 pub(super) async fn clone_schema(process: &Process, names: Vec<Name>, depth: Depth) -> Result<()> {
-    process.amend(|statement| statement.effect = Effect::Copies);
     process.allow(&["SCHEMA_ALREADY_EXISTS"]);
     let (lake, name) = (process.lake(), SchemaName::new("main", "env"));
     let directory = process.link.unobserved(lake.catalog.directory()).await.unwrap();
-    let mut tables = directory.tables.clone();
-    tables.retain(|table| names.iter().any(|name| table.name == full_name(name)));
+    let (mut tables, mut sources) = (Vec::new(), BTreeMap::new());
+    for name in names {
+        if let Ok(entry) = plan(process, name).await {
+            sources.insert(entry.name.to_string(), process.state().model.names[name]);
+            tables.push(entry);
+        }
+    }
+    process.amend(|statement| statement.effect = Effect::Copies(sources.clone()));
     // The model follows no drop that a statement makes on the side, so nothing counts as obsolete.
     let replaced = directory.schema(&name).is_ok().then(Members::default);
     let target = SchemaEntry {
@@ -84,14 +93,14 @@ pub(super) async fn clone_schema(process: &Process, names: Vec<Name>, depth: Dep
         owner: lake.user.clone(),
         created_at: lake.now(),
     };
-    let request =
-        SchemaClone { target, members: Members { tables, views: Vec::new() }, replaced, depth, time: None };
+    let (source, members) = (SchemaName::default(), Members { tables, views: Vec::new() });
+    let request = SchemaClone { source, target, members, replaced, depth, time: None, force: false };
     for (table, outcome) in process.warehouse.clone_schema(&request).await? {
         let Outcome::Cloned(metrics) = outcome else { unreachable!() };
         let entry = process.link.unobserved(Table::entry(lake, &table)).await.unwrap();
         let mut state = process.state();
         let (source, clone) = (
-            state.model.table(names.iter().find(|name| **name == table.table).unwrap()),
+            &state.model.tables[sources[&request.source.table(&table.table).to_string()]],
             state.model.table_at(&entry.location),
         );
         let wanted = &source.versions[metrics.source_version as usize].contents;
@@ -107,13 +116,15 @@ pub(super) async fn clone_schema(process: &Process, names: Vec<Name>, depth: Dep
     Ok(())
 }
 
-/// The tables of `env` are whole, and have what their commits were declared to bring.
-pub(super) async fn audit_schema(process: &Process) -> Result<()> {
+/// The tables of `env` and the other catalog's clone are whole, and have what their commits were declared to bring.
+pub(super) async fn audit_others(process: &Process) -> Result<()> {
     process.amend(|statement| statement.effect = Effect::Nothing);
-    for entry in
-        process.lake().catalog.tables().await?.into_iter().filter(|table| table.name.schema.schema == "env")
-    {
-        let table = Table::read(process.lake(), entry).await?;
+    let lake = process.lake();
+    let mut tables = Vec::from_iter(Table::find(lake, &TableRef::Path(super::outsider::clone_root())).await?);
+    for entry in lake.catalog.tables().await?.into_iter().filter(|table| table.name.schema.schema == "env") {
+        tables.push(Table::read(lake, entry).await?);
+    }
+    for table in tables {
         match Rows::default().of(&table.snapshot).await {
             Err(error) if process.state().model.names_any(error.message(), |table| &table.lost) => {}
             found => {

@@ -25,7 +25,7 @@ async fn begin(process: &Process, name: Name, effect: Effect) -> Result<Snapshot
     process.amend(|statement| statement.is_foreign = true);
     process.allow(&["DELTA_UNSUPPORTED_FEATURES_FOR_READ"]);
     // Upkeep may be deleting its log.
-    if process.state().model.table(name).dropped_at.is_some() {
+    if process.state().model.table(name).dropped.is_some() {
         return Err(full_name(name).not_found());
     }
     let root = {
@@ -47,9 +47,12 @@ async fn load(log: &Log) -> Result<Snapshot> {
 
 async fn write(process: &Process, snapshot: &Snapshot, rows: Vec<i64>, operation: &str) -> Result<Commit> {
     let mut writer = DataWriter::new(&snapshot.log, &snapshot.definition, None, &[])?;
-    writer.write(&batch(rows)).await?;
+    writer.write(&batch(process, rows)).await?;
     let mut commit = Commit::new(operation, "another engine");
-    for mut add in writer.finish().await? {
+    // The writer has no order among partitions, and a replay needs one.
+    let mut adds = writer.finish().await?;
+    adds.sort_by(|a, b| a.partition_values.cmp(&b.partition_values));
+    for mut add in adds {
         if process.state().chance(0.15) {
             add.path = LogPath::absolute(&snapshot.root().resolve(&add.path)?);
         }

@@ -52,9 +52,21 @@ impl Ledger {
 }
 
 impl Model {
-    /// Whether a table was dropped so long ago that nothing is owed to it.
+    pub fn is_past_undrop(&self, table: TableId, now: Millis) -> bool {
+        self.tables[table].dropped.is_some_and(|dropped| now > dropped.window_start + self.spans.undrop)
+    }
+
+    /// Whether nothing is owed to a table: it is managed, and was dropped or left without a name long ago.
     pub fn is_gone(&self, table: TableId, now: Millis) -> bool {
-        self.tables[table].dropped_at.is_some_and(|at| now > at + self.spans.undrop)
+        let history = &self.tables[table];
+        match history.dropped {
+            Some(dropped) => dropped.is_managed && self.is_past_undrop(table, now),
+            None => {
+                !history.is_published
+                    && history.roots().all(|root| root.parent().name() == "managed")
+                    && history.versions.last().is_some_and(|last| now > last.landed + self.spans.undrop)
+            }
+        }
     }
 
     /// Takes in a delete. Another engine may delete what it likes, and we only what no table needs.
@@ -62,11 +74,15 @@ impl Model {
         let Some(owner) = self.tables.iter().position(|table| table.has_held(file)) else { return Ok(()) };
         let (statement, is_log) = (&self.statements[sender], LogFileKind::of(file.name()).is_some());
         let (is_foreign, is_upkeep) = (statement.is_foreign, matches!(statement.effect, Effect::Upkeep));
+        if file.parent().name() == "markers" {
+            return Ok(());
+        }
+        let name = self.tables[owner].roots().find_map(|root| file.below(root)).unwrap().to_owned();
         // Only these two excuse a later error. A cancel deletes nothing but copies.
         match (&mut self.tables[owner], is_log) {
             (table, true) if is_foreign || is_upkeep => table.cleaned_at = now,
-            (table, false) if is_foreign => _ = table.lost.insert(file.name().into()),
-            (table, false) if is_upkeep => _ = table.vacuumed.insert(file.name().into()),
+            (table, false) if is_foreign => _ = table.lost.insert(name),
+            (table, false) if is_upkeep => _ = table.vacuumed.insert(name),
             _ => {}
         }
         if is_foreign {

@@ -1,10 +1,10 @@
-//! A seeded simulation of the real core: several processes, one catalog and an object store that misbehaves.
+//! A seeded simulation of the real core: several processes, two catalogs and an object store that misbehaves.
 //!
 //! Everything runs on one thread with tokio's clock paused, so a seed fixes the whole schedule.
 //!
 //! - `scenario` turns a seed into a table, some processes and the statements that they run.
-//! - `operations`, `changes`, `copies` and `cleanups` hold our statements, and `engine` another engine's. Each declares
-//!   what it means to do to the rows, and then calls the core.
+//! - `operations`, `changes`, `copies` and `cleanups` hold our statements, `outsider` those that run with the second
+//!   catalog, and `engine` another engine's. Each declares what it means to do to the rows, and then calls the core.
 //! - `link` gives every storage or catalog call its delay and its fault, and `store` carries it out.
 //! - `model` sees each commit land, and applies what its statement declared. `ledger` sees each delete land.
 //! - `verdict` judges how each statement ended, and `audit` compares what the core reads with the model.
@@ -24,6 +24,7 @@ mod ledger;
 mod link;
 mod model;
 mod operations;
+mod outsider;
 mod process;
 mod races;
 mod scenario;

@@ -15,6 +15,7 @@ use crate::delta::features::TABLE_MOVED;
 use crate::delta::{CommitInfo, Version};
 use crate::storage::Location;
 
+/// What the model calls a table: its first name. The catalog may give that to another.
 pub(super) type Name = &'static str;
 pub(super) type StatementId = usize;
 pub(super) type TableId = usize;
@@ -47,7 +48,7 @@ pub(super) enum Effect {
         source: TableId,
     },
     /// Each of several tables becomes what the source that its commit names is at a current version.
-    Copies,
+    Copies(BTreeMap<String, TableId>),
     /// It copies the table's commits to the replica.
     Replica,
 }
@@ -55,6 +56,8 @@ pub(super) enum Effect {
 #[derive(Default)]
 pub(super) struct Statement {
     pub began: Millis,
+    /// How far the clock of its process is behind.
+    pub lag: Millis,
     pub ended: Option<Millis>,
     pub name: Name,
     /// The table that it reads or writes, if it had its name by then.
@@ -113,7 +116,17 @@ pub(super) struct History {
     /// The same for our own clean-ups.
     pub vacuumed: BTreeSet<String>,
     pub ledger: Ledger,
-    pub dropped_at: Option<Millis>,
+    pub dropped: Option<Dropped>,
+    /// Whether it was ever seen to have a name.
+    pub is_published: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Dropped {
+    /// What the catalog has recorded.
+    pub at: Millis,
+    pub window_start: Millis,
+    pub is_managed: bool,
 }
 
 /// How long things are kept in this run.
@@ -137,6 +150,8 @@ pub(super) struct Model {
     pub names: BTreeMap<Name, TableId>,
     pub statements: Vec<Statement>,
     pub spans: Spans,
+    /// Whether the tables have the partition column `p`, which follows from the id.
+    pub is_partitioned: bool,
     /// The files that we have deleted, and that nobody has written since.
     pub deleted: BTreeSet<Location>,
     /// Where each commit first landed, by its `txnId`.
@@ -187,7 +202,8 @@ impl History {
 
 impl Model {
     pub fn new_row(&mut self) -> i64 {
-        self.last_row += 1;
+        // The odd number after it is free for a second row in the same partition.
+        self.last_row += 2;
         self.last_row
     }
 
@@ -208,7 +224,7 @@ impl Model {
             let names_it = matches!(other.effect, Effect::Naming) && other.table == Some(table);
             names_it && other.ended.is_none_or(|ended| ended >= since)
         };
-        self.tables[table].dropped_at.is_some() || self.statements.iter().any(changed)
+        self.tables[table].dropped.is_some() || self.statements.iter().any(changed)
     }
 
     pub fn table_at(&self, root: &Location) -> Option<TableId> {
@@ -263,7 +279,8 @@ impl Model {
                 self.tables[table].versions[version as usize].removes =
                     text.contains("\n{\"remove\"") || operation == "VACUUM START";
                 self.originals.insert(id.into(), (table, version));
-                self.tables[table].ledger.enter(root, &text, self.statements[sender].began);
+                let Statement { began, lag, .. } = self.statements[sender];
+                self.tables[table].ledger.enter(root, &text, began - lag);
                 if !self.is_gone(table, now) {
                     self.check_whole(table)?;
                 }
@@ -312,7 +329,7 @@ impl Model {
             ));
         }
         let mut contents = versions.last().map(|last| last.contents.clone()).unwrap_or_default();
-        if kind != Kind::Move && matches!(self.statements[sender].effect, Effect::Copies) {
+        if kind != Kind::Move && matches!(self.statements[sender].effect, Effect::Copies(_)) {
             self.apply(&self.statements[sender], info, &mut contents)?;
         } else if kind != Kind::Move && !matches!(self.statements[sender].effect, Effect::Upkeep) {
             self.apply(&self.statements[sender], info, &mut contents)?;
@@ -333,16 +350,14 @@ impl Model {
                 return Err("a statement made a commit that it had not declared".into());
             }
             Effect::Change(change) => change(contents),
-            Effect::CopyOf { .. } | Effect::Copies => {
-                let named = || {
-                    self.names[info.0["operationParameters"]["source"]
-                        .as_str()
-                        .unwrap()
-                        .rsplit('.')
-                        .next()
-                        .unwrap()]
+            Effect::CopyOf { .. } | Effect::Copies(_) => {
+                let source = match &statement.effect {
+                    Effect::Copies(sources) => {
+                        sources[info.0["operationParameters"]["source"].as_str().unwrap()]
+                    }
+                    Effect::CopyOf { source } => *source,
+                    _ => unreachable!(),
                 };
-                let source = if let Effect::CopyOf { source } = statement.effect { source } else { named() };
                 let key = if info.text("operation") == Some("RESTORE") { "version" } else { "sourceVersion" };
                 let claimed = info.0["operationParameters"][key].as_str().unwrap().parse().unwrap();
                 let source = &self.tables[source];

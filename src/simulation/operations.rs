@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array, RecordBatch};
+use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use futures::StreamExt;
 
 use super::audit;
 use super::model::{Contents, Effect, Name};
 use super::process::Process;
-use crate::catalog::{SchemaName, TableKind, TableName};
+use crate::catalog::{SchemaName, TableEntry, TableKind, TableName};
 use crate::delta::schema::{DataType, StructField, struct_of};
 use crate::delta::{Access, Direction, Version};
-use crate::error::Result;
+use crate::error::{Result, error};
 use crate::storage::Location;
 use crate::table::{AsOf, Table, TableRef};
 use crate::warehouse::alter::Alteration;
@@ -19,6 +19,7 @@ use crate::warehouse::clone::{CloneRequest, CloneSource, Depth};
 use crate::warehouse::create::TableSpec;
 use crate::warehouse::insert::InsertMode;
 use crate::warehouse::site::{CreateMode, Target};
+use crate::warehouse::uniform::MoveRequest;
 
 /// What the keys of the properties that the model follows start with.
 pub(super) const LABEL: &str = "label.";
@@ -27,16 +28,32 @@ pub(super) fn full_name(name: Name) -> TableName {
     SchemaName::default().table(name)
 }
 
-pub(super) fn batch(rows: Vec<i64>) -> RecordBatch {
-    RecordBatch::try_from_iter([("id", Arc::new(Int64Array::from(rows)) as ArrayRef)]).unwrap()
+/// A log and a folder spell both otherwise.
+pub(super) fn partition_of(row: i64) -> &'static str {
+    ["a b:c", "é&+"][(row / 2 % 2) as usize]
+}
+
+pub(super) fn batch(process: &Process, rows: Vec<i64>) -> RecordBatch {
+    let partitions = StringArray::from_iter_values(rows.iter().copied().map(partition_of));
+    let partitions = process.state().model.is_partitioned.then(|| ("p", Arc::new(partitions) as ArrayRef));
+    let ids = ("id", Arc::new(Int64Array::from(rows)) as ArrayRef);
+    RecordBatch::try_from_iter([ids].into_iter().chain(partitions)).unwrap()
 }
 
 pub(super) fn change(change: impl Fn(&mut Contents) + Send + 'static) -> Effect {
     Effect::Change(Box::new(change))
 }
 
+/// Stands in for planning, which resolves a name once. It makes no simulated call.
+pub(super) async fn plan(process: &Process, name: Name) -> Result<TableEntry> {
+    let tables = process.link.unobserved(process.lake().catalog.tables()).await.unwrap();
+    let model = &process.state().model;
+    let is_it = |entry: &TableEntry| model.table_at(&entry.location) == Some(model.names[name]);
+    tables.into_iter().find(is_it).ok_or_else(|| full_name(name).not_found())
+}
+
 pub(super) async fn open(process: &Process, name: Name) -> Result<Table> {
-    let table = Table::open(process.lake(), &TableRef::Name(full_name(name))).await?;
+    let table = Table::reopen(process.lake(), &plan(process, name).await?).await?;
     let mut state = process.state();
     let resolved = state.model.resolve(name, table.snapshot.root());
     state.check(resolved.map(drop));
@@ -45,8 +62,29 @@ pub(super) async fn open(process: &Process, name: Name) -> Result<Table> {
 
 /// What the catalog says, found out without a simulated call. A dropped table has no kind.
 pub(super) async fn kind(process: &Process, name: Name) -> Option<TableKind> {
-    let entry = process.link.unobserved(process.lake().catalog.table(&full_name(name))).await;
-    entry.unwrap().map(|entry| entry.kind)
+    plan(process, name).await.ok().map(|entry| entry.kind)
+}
+
+/// Gives a table a name that another has had, or may get.
+pub(super) async fn rename(process: &Process, name: Name) -> Result<()> {
+    // A `CREATE OR REPLACE` that is under way would make a second table for this name of the model's.
+    if process.state().model.is_being_made(name) {
+        return Ok(());
+    }
+    process.declare(name, Effect::Nothing);
+    process.allow(&["DELTA_TABLE_ALREADY_EXISTS"]);
+    let entry = plan(process, name).await?;
+    let to = {
+        let mut state = process.state();
+        let names: Vec<_> = state.model.names.keys().copied().chain(["spare", "spare"]).collect();
+        state.pick(&names)
+    };
+    process.state().log(format!("{}   from {} to {to}", process.link.name, entry.name));
+    process.lake().catalog.rename(&entry, &full_name(to)).await?;
+    if to != name && to != "spare" {
+        process.state().trace.count("rename: took another table's name");
+    }
+    Ok(())
 }
 
 /// Makes an external table, or registers the one that is there.
@@ -57,15 +95,21 @@ pub(super) async fn create(
     properties: Option<Vec<(String, String)>>,
 ) -> Result<()> {
     process.declare(name, if properties.is_some() { change(|_| {}) } else { Effect::Nothing });
-    let columns = struct_of(vec![StructField::nullable("id", DataType::LONG)])?;
+    let partition =
+        (process.state().model.is_partitioned).then(|| StructField::nullable("p", DataType::STRING));
+    let partition_columns = partition.iter().map(|column| column.name.clone()).collect();
+    let columns =
+        struct_of([StructField::nullable("id", DataType::LONG)].into_iter().chain(partition).collect())?;
     let spec = TableSpec {
         columns: properties.is_some().then_some(columns),
-        partition_columns: Vec::new(),
+        partition_columns,
         comment: None,
         properties: properties.unwrap_or_default(),
     };
-    let target =
-        Target { table: TableRef::Name(full_name(name)), location: Some(location), mode: CreateMode::Create };
+    let target = Target {
+        location: Some(location),
+        ..Target::new(TableRef::Name(full_name(name)), CreateMode::Create)
+    };
     process.warehouse.create_table(&target, &spec, None, Vec::new()).await?;
     adopt(process, name).await;
     Ok(())
@@ -96,11 +140,12 @@ pub(super) async fn overwrite(process: &Process, name: Name) -> Result<()> {
 
 /// So that a change of one row leaves part of a file.
 fn two_rows(process: &Process) -> [i64; 2] {
-    [(); 2].map(|()| process.state().model.new_row())
+    let first = process.state().model.new_row();
+    [first, first + 1]
 }
 
 async fn insert(process: &Process, name: Name, mode: InsertMode, rows: [i64; 2]) -> Result<()> {
-    let rows = futures::stream::iter([Ok(batch(rows.into()))]).boxed();
+    let rows = futures::stream::iter([Ok(batch(process, rows.into()))]).boxed();
     let table = open(process, name).await?;
     let root = table.snapshot.root().clone();
     process.warehouse.insert(table, mode, rows).await?;
@@ -122,7 +167,7 @@ pub(super) async fn set_property(process: &Process, name: Name) -> Result<()> {
 pub(super) async fn read(process: &Process, name: Name, version: Option<Version>) -> Result<()> {
     process.declare(name, Effect::Nothing);
     process.amend(|statement| statement.version = version);
-    let began = process.lake().now();
+    let began = process.state().now;
     let table = open(process, name).await?;
     audit::check_fresh(process, name, &table.snapshot, began);
     let snapshot = table.as_of(version.map(AsOf::Version), Access::Read).await?;
@@ -146,13 +191,23 @@ pub(super) async fn clone(
     process.declare(target, effect);
     process.amend(|statement| statement.version = version);
     let is_new = !process.state().model.names.contains_key(target);
+    let source = plan(process, source).await?;
+    let replaced = match is_new {
+        true => Target::new(TableRef::Name(full_name(target)), CreateMode::CreateOrReplace),
+        false => {
+            let entry = plan(process, target)
+                .await
+                .map_err(|_| error!(CannotReplaceMissingTable, "It is dropped."))?;
+            Target {
+                resolved: Some(entry.clone()),
+                ..Target::new(TableRef::Name(entry.name), CreateMode::Replace)
+            }
+        }
+    };
     let request = CloneRequest {
-        source: CloneSource::Delta(TableRef::Name(full_name(source)), version.map(AsOf::Version)),
-        target: Target {
-            table: TableRef::Name(full_name(target)),
-            location: None,
-            mode: if is_new { CreateMode::CreateOrReplace } else { CreateMode::Replace },
-        },
+        source: CloneSource::Delta(TableRef::Name(source.name.clone()), version.map(AsOf::Version)),
+        resolved_source: Some(source),
+        target: replaced,
         depth,
         with_history: false,
         properties: Vec::new(),
@@ -167,7 +222,9 @@ pub(super) async fn clone(
 pub(super) async fn relocate(process: &Process, name: Name, direction: Direction) -> Result<()> {
     process.declare(name, Effect::Move);
     process.allow(&["CONCURRENT_MOVE", "CONCURRENT_CANCEL", "CANCELLED"]);
-    let moved = process.warehouse.relocate(&full_name(name), direction).await?;
+    let request =
+        MoveRequest { table: plan(process, name).await?, direction, truncates_uniform: false, force: false };
+    let moved = process.warehouse.relocate(&request).await?;
     let mut state = process.state();
     let opened = state.model.tables[state.model.names[name]].locations();
     let managed = process.lake().catalog.managed_root().contains(&moved.location);
@@ -186,7 +243,7 @@ pub(super) async fn relocate(process: &Process, name: Name, direction: Direction
 pub(super) async fn cancel(process: &Process, name: Name) -> Result<()> {
     process.declare(name, Effect::Move);
     process.allow(&["NO_ACTIVE_MOVE", "ALREADY_FENCED", "CONCURRENT_CANCEL"]);
-    let cancelled = process.warehouse.cancel_move(&full_name(name)).await?;
+    let cancelled = process.warehouse.cancel_move(&plan(process, name).await?).await?;
     let mut state = process.state();
     state.trace.count(format!("move: {} cancelled", cancelled.direction.operation()));
     let sealed = state.model.seal(&cancelled.id, false);

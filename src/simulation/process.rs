@@ -1,13 +1,15 @@
 //! A simulated process: the real core, with its own connections.
 
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, MutexGuard};
 
-use super::cleanups::observe_name;
+use super::cleanups::{observe_name, observe_published};
 use super::link::Link;
 use super::model::{Effect, Name, Statement};
 use super::store::Bucket;
 use super::verdict::Outcome;
 use super::world::{State, World};
+use crate::clock::{Clock, Millis};
 use crate::error::Result;
 use crate::storage::Location;
 use crate::table::Lake;
@@ -19,6 +21,20 @@ pub(super) const BUCKETS: [&str; 2] = ["s3://lake", "s3://sales"];
 pub(super) struct Process {
     pub link: Arc<Link>,
     pub warehouse: Warehouse,
+    clock: Arc<OwnClock>,
+}
+
+/// The store's clock is the world's, and a process's may be behind it.
+#[derive(Debug)]
+struct OwnClock {
+    world: Arc<World>,
+    lag: AtomicI64,
+}
+
+impl Clock for OwnClock {
+    fn now(&self) -> Millis {
+        self.world.now() - self.lag.load(Ordering::Relaxed)
+    }
 }
 
 impl Process {
@@ -31,7 +47,8 @@ impl Process {
         let link = Link::new(world, name);
         let mut builder = Warehouse::builder().location(BUCKETS[0]);
         builder = builder.catalog(world.folder.join(catalog).to_str().unwrap());
-        builder.clock = world.clone();
+        let clock = Arc::new(OwnClock { world: world.clone(), lag: 0.into() });
+        builder.clock = clock.clone();
         for bucket in BUCKETS {
             let store = Bucket { link: link.clone(), root: Location::parse(bucket).unwrap() };
             builder = builder.object_store(bucket, Arc::new(store));
@@ -39,7 +56,11 @@ impl Process {
         let mut lake = builder.open_lake().await.unwrap();
         lake.lease_folder = world.folder.join(format!("host-{host}"));
         Arc::get_mut(&mut lake.catalog).unwrap().inject(link.clone());
-        Self { link, warehouse: Warehouse { lake: Arc::new(lake) } }
+        Self { link, warehouse: Warehouse { lake: Arc::new(lake) }, clock }
+    }
+
+    pub fn set_lag(&self, lag: Millis) {
+        self.clock.lag.store(lag, Ordering::Relaxed);
     }
 
     pub fn lake(&self) -> &Lake {
@@ -56,7 +77,11 @@ impl Process {
             let mut state = self.state();
             let began = state.now;
             state.log(format!("{} {operation}", self.link.name));
-            state.model.statements.push(Statement { began, ..Statement::default() });
+            state.model.statements.push(Statement {
+                began,
+                lag: self.clock.lag.load(Ordering::Relaxed),
+                ..Statement::default()
+            });
             state.model.statements.len() - 1
         };
         let killed = self.link.begin(id);
@@ -72,6 +97,11 @@ impl Process {
         };
         if let Some(name) = renamed {
             observe_name(self, name).await;
+        }
+        let may_publish =
+            matches!(self.state().model.statements[id].effect, Effect::CopyOf { .. } | Effect::Copies(_));
+        if may_publish {
+            observe_published(self).await;
         }
         let mut state = self.state();
         state.model.statements[id].ended = Some(state.now);

@@ -5,6 +5,7 @@ use super::changes::restore;
 use super::cleanups::{drop_table, maintain, set_windows, undrop, vacuum};
 use super::link::{Cue, Fault};
 use super::operations as ours;
+use super::outsider;
 use super::process::Process;
 use super::scenario::{MAIN, found_table};
 use super::store::Sabotage;
@@ -24,10 +25,22 @@ fn race(
     slow: impl AsyncFn(&Process) -> Result<()> + Sync,
     meanwhile: impl AsyncFn(&Process) + Sync,
 ) -> Result<Vec<&'static str>, String> {
+    race_across("catalog.db", sabotage, prepare, slow, meanwhile)
+}
+
+/// The same, where the other process uses this catalog.
+fn race_across(
+    catalog: &str,
+    sabotage: Option<Sabotage>,
+    prepare: impl AsyncFn(&Process) + Sync,
+    slow: impl AsyncFn(&Process) -> Result<()> + Sync,
+    meanwhile: impl AsyncFn(&Process) + Sync,
+) -> Result<Vec<&'static str>, String> {
     let mut endings = Vec::new();
     for call in 0.. {
         let trace = World::run(1, async |world| {
-            let (process, rival) = (&found_table(world).await, &Process::start(world, "p1", 1).await);
+            let (process, rival) =
+                (&found_table(world).await, &Process::with_catalog(world, "p1", 1, catalog).await);
             world.sabotage(sabotage).await;
             prepare(process).await;
             process.link.plan(Some((Cue::Number(call), Fault::Freeze)));
@@ -94,6 +107,19 @@ fn a_vacuum_that_a_clone_of_an_old_version_overtakes_spares_it_or_keeps_it_out()
 }
 
 #[test]
+fn a_clone_and_a_vacuum_with_different_catalogs_may_overtake_each_other() {
+    let clean = async |p: &Process| p.must("vacuum", outsider::vacuum(p, MAIN, Some(0))).await;
+    let clone = async |p: &Process| shallow(p, MAIN, Some(1), "x").await;
+    assert_endings(
+        race_across("other.db", None, async |_| {}, clone, clean),
+        &["DELTA_FILE_NOT_FOUND", "done"],
+    );
+    let clone = async |p: &Process| _ = p.run("clone", outsider::clone(p, (MAIN, Some(1)))).await;
+    let clean = async |p: &Process| vacuum(p, MAIN, Some(0)).await;
+    assert_endings(race_across("other.db", None, async |_| {}, clean, clone), &["done"]);
+}
+
+#[test]
 fn a_vacuum_that_ignores_pins_is_caught() {
     let violation = clone_under_a_vacuum(Some(Sabotage::IgnoredPins)).unwrap_err();
     assert!(violation.starts_with("a deleted file has become part of"), "{violation}");
@@ -124,7 +150,7 @@ fn a_restore_that_spans_a_rollback_meets_a_vacuum_of_the_older_copies() {
     };
     let meanwhile = async |p: &Process| {
         p.must("unset managed", ours::relocate(p, MAIN, ToExternal)).await;
-        p.link.plan(Some((Cue::Text("delete"), Fault::Delay)));
+        p.link.plan(Some((Cue::Text("delete s3"), Fault::Delay)));
         p.must("vacuum", vacuum(p, MAIN, Some(DAY))).await;
     };
     assert_endings(
@@ -233,7 +259,7 @@ fn a_file_that_one_vacuum_has_deleted_and_a_replace_has_copied_again_is_not_lost
         let overtake = async {
             sleep(10 * SECOND).await;
             other.must("vacuum", vacuum(other, "x", Some(0))).await;
-            slow.link.plan(Some((Cue::Text("delete"), Fault::Delay)));
+            slow.link.plan(Some((Cue::Text("delete s3"), Fault::Delay)));
             other.link.plan(Some((Cue::Commit(4), Fault::Delay)));
             other.run("replace", replace(Some(1))).await
         };

@@ -10,20 +10,19 @@ use futures::{FutureExt, StreamExt};
 use super::audit::audit;
 use super::changes::{self, Dml};
 use super::model::{Effect, Name};
-use super::operations::{self as ours, full_name};
+use super::operations as ours;
 use super::process::{BUCKETS, Process};
 use super::store::Sabotage;
 use super::trace::Trace;
 use super::verdict::Outcome;
 use super::world::{World, sleep};
-use super::{cleanups, copies, engine};
+use super::{cleanups, copies, engine, outsider};
 use crate::catalog::{Phase, TableKind};
 use crate::clock::{DAY, HOUR, Millis, SECOND};
 use crate::delta::properties::TIMESTAMPS;
 use crate::delta::{Direction, Version};
 use crate::error::Result;
 use crate::storage::Location;
-use crate::table::Table;
 use crate::warehouse::clone::Depth;
 
 /// The external table that moves, and that another engine writes.
@@ -77,6 +76,7 @@ const OPERATIONS: &[Operation] = &[
     ("unset managed", [1, 0], |p| ours::relocate(p, MAIN, Direction::ToExternal).boxed_local()),
     ("cancel move", [2, 1], |p| ours::cancel(p, MAIN).boxed_local()),
     ("vacuum", [2, 4], |p| any_vacuum(p).boxed_local()),
+    ("rename", [2, 2], |p| ours::rename(p, any_table(p)).boxed_local()),
     ("drop", [0, 2], |p| cleanups::drop_table(p, any_victim(p), false).boxed_local()),
     ("drop force", [0, 1], |p| cleanups::drop_table(p, any_victim(p), true).boxed_local()),
     ("undrop", [0, 2], |p| cleanups::undrop(p, any_dropped(p)).boxed_local()),
@@ -91,12 +91,15 @@ const OPERATIONS: &[Operation] = &[
 /// at that very moment, so a run has either these or that.
 const REVIVING: [&str; 3] = ["clone back", "detach", "restore"];
 
+/// How far behind the clock of a process can be: not at all, or by less or more than the lease of a move.
+const LAGS: [Millis; 6] = [0, 0, 0, 2 * SECOND, 45 * SECOND, 300 * SECOND];
+
 const NIGHT: Millis = 2 * engine::RETENTION;
 
 /// The names of the tables that are dropped, or of those that are not. With none, the main table's.
 fn names(process: &Process, dropped: bool) -> Vec<Name> {
     let model = &process.state().model;
-    let names = model.names.keys().copied().filter(|name| model.table(name).dropped_at.is_some() == dropped);
+    let names = model.names.keys().copied().filter(|name| model.table(name).dropped.is_some() == dropped);
     Some(names.collect::<Vec<_>>()).filter(|names| !names.is_empty()).unwrap_or(vec![MAIN])
 }
 
@@ -117,9 +120,12 @@ fn any_dropped(process: &Process) -> Name {
     process.state().pick(&names)
 }
 
+fn any_span(process: &Process) -> Option<Millis> {
+    process.state().pick(&[Some(0), Some(0), Some(0), Some(SECOND), Some(DAY), None])
+}
+
 async fn any_vacuum(process: &Process) -> Result<()> {
-    let span = process.state().pick(&[Some(0), Some(0), Some(0), Some(SECOND), Some(DAY), None]);
-    cleanups::vacuum(process, any_table(process), span).await
+    cleanups::vacuum(process, any_table(process), any_span(process)).await
 }
 
 fn any_clone(process: &Process) -> Name {
@@ -154,6 +160,14 @@ pub(super) fn simulate(seed: u64, sabotage: Option<Sabotage>) -> Trace {
             let host = world.state().between(0..2);
             processes.push(Process::start(world, &format!("p{}", processes.len()), host).await);
         }
+        let (has_outsider, is_skewed) = [0.4, 0.4].map(|chance| world.state().chance(chance)).into();
+        let mut outsider = None;
+        if has_outsider {
+            outsider = Some(Process::with_catalog(world, "outsider", 2, "other.db").await);
+        }
+        for process in processes.iter().chain(&outsider).filter(|_| is_skewed) {
+            process.set_lag(world.state().pick(&LAGS));
+        }
         let menu = menu(world, theme);
         let fault_rate = world.state().pick(&[0.001, 0.004, 0.008, 0.012]);
         for _ in 0..DAYS {
@@ -179,6 +193,7 @@ pub(super) fn simulate(seed: u64, sabotage: Option<Sabotage>) -> Trace {
                     day.extend([keep_cleaning(b).boxed_local(), work(c, &menu).boxed_local()]);
                 }
             }
+            day.extend(outsider.iter().map(|process| work_outside(process).boxed_local()));
             day.count().await;
             world.state().fault_rate = 0.0;
             audit(&processes[0], false).await;
@@ -209,6 +224,7 @@ async fn found_any_table(world: &Arc<World>) -> Process {
             properties.push(("delta.deletedFileRetentionDuration", "interval 1 day"));
             state.model.spans.retention = DAY;
         }
+        state.model.is_partitioned = state.chance(0.4);
         // One ends overnight, one in the middle of the next day's statements, and the others after the run.
         let windows = [DAY, NIGHT + state.between(0..40 * SECOND), 7 * DAY, 14 * DAY];
         (state.pick(&BUCKETS), properties, [(); 2].map(|()| state.pick(&windows)))
@@ -274,6 +290,21 @@ async fn work(process: &Process, menu: &[&'static Operation]) {
     for _ in 0..STATEMENTS_A_DAY {
         pause(process).await;
         run_any(process, menu).await;
+    }
+}
+
+async fn work_outside(process: &Process) {
+    for _ in 0..STATEMENTS_A_DAY - 1 {
+        pause(process).await;
+        let clones = process.state().chance(0.5);
+        match clones {
+            true => process.run("outside clone", outsider::clone(process, any_source(process))).await,
+            false => {
+                process
+                    .run("outside vacuum", outsider::vacuum(process, any_table(process), any_span(process)))
+                    .await
+            }
+        };
     }
 }
 
@@ -349,7 +380,7 @@ async fn rerun(process: &Process) {
         return;
     }
     let lake = process.lake();
-    let entry = process.link.unobserved(Table::entry(lake, &full_name(MAIN))).await.unwrap();
+    let entry = ours::plan(process, MAIN).await.unwrap();
     let last = process.link.unobserved(lake.catalog.moves_of(&entry)).await.unwrap().pop();
     if let Some(unfinished) = last.filter(|last| last.phase.is_active()) {
         match process.run("rerun", ours::relocate(process, MAIN, unfinished.direction)).await {

@@ -36,6 +36,9 @@ const EXPECTED: &[&str] = &[
     "move: a reader met a fence",
     "move: a write began before the fence and ended after it",
     "move: file copied after the fence",
+    "outside clone: done",
+    "outside vacuum: done",
+    "rename: took another table's name",
     "replicate: crashed",
     "replicate: done",
     "rerun: done",
@@ -51,6 +54,7 @@ const EXPECTED: &[&str] = &[
     "unset managed: done",
     "update: done",
     "upkeep: EMPTY OLD LOCATION SUCCESSFUL",
+    "upkeep: PURGE ABANDONED COPIES SUCCESSFUL",
     "upkeep: PURGE DROPPED TABLE SUCCESSFUL",
     "vacuum: crashed",
     "vacuum: deleted files",
@@ -137,5 +141,11 @@ fn a_skipped_tail_copy_is_caught() {
 #[test]
 fn a_vacuum_that_ignores_holds_is_caught() {
     let violation = first_catch(Sabotage::IgnoredHolds);
+    assert!(violation.starts_with("a file was deleted that"), "{violation}");
+}
+
+#[test]
+fn a_vacuum_that_ignores_the_markers_of_another_catalog_is_caught() {
+    let violation = first_catch(Sabotage::IgnoredMarkers);
     assert!(violation.starts_with("a file was deleted that"), "{violation}");
 }

@@ -32,10 +32,12 @@ pub(super) enum Sabotage {
     UnconditionalFence,
     /// A move copies no data file after its fence.
     SkippedTail,
-    /// The catalog forgets each hold, pin or deleter as soon as it is recorded.
+    /// The catalog and the store forget each hold, pin or deleter as soon as it is recorded.
     IgnoredHolds,
     IgnoredPins,
     IgnoredDeleters,
+    /// The store alone forgets all three.
+    IgnoredMarkers,
 }
 
 #[derive(Clone, Debug)]
@@ -74,6 +76,18 @@ impl State {
     }
 
     fn write(&mut self, sender: StatementId, location: Location, bytes: Bytes, mode: &PutMode) -> Result<()> {
+        let forgotten = match self.sabotage {
+            Some(Sabotage::IgnoredHolds) => Some("hold-"),
+            Some(Sabotage::IgnoredPins) => Some("pin-"),
+            Some(Sabotage::IgnoredDeleters) => Some("deleter-"),
+            Some(Sabotage::IgnoredMarkers) => Some(""),
+            _ => None,
+        };
+        if location.parent().name() == "markers"
+            && forgotten.is_some_and(|kind| location.name().starts_with(kind))
+        {
+            return Ok(());
+        }
         let version = commit_version(&location);
         let conditional = *mode == PutMode::Create
             && !(self.sabotage == Some(Sabotage::UnconditionalFence) && is_fence(&bytes));

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use super::audit::audit;
-use super::engine;
 use super::link::{Cue, Fault};
 use super::operations as ours;
 use super::process::Process;
 use super::scenario::{MAIN, found_table};
 use super::world::{World, sleep};
+use super::{cleanups, engine};
 use crate::catalog::TableKind;
 use crate::clock::{DAY, HOUR, SECOND};
 use crate::delta::Direction::{self, ToExternal, ToManaged};
@@ -107,7 +107,7 @@ fn a_late_delete_of_a_cancelled_rollback_cannot_hit_the_next_rollback() {
             let process = &found_table(world).await;
             convert_and_write(process).await;
             kill_move(process, ToExternal, Cue::Commit(8)).await;
-            process.link.plan(Some((Cue::Text("delete"), fault)));
+            process.link.plan(Some((Cue::Text("delete s3"), fault)));
             expect(process, label, ours::cancel(process, MAIN)).await;
             expect(process, "CONCURRENT_MOVE", ours::relocate(process, MAIN, ToExternal)).await;
             expect(process, "CONCURRENT_CANCEL", ours::cancel(process, MAIN)).await;
@@ -208,4 +208,21 @@ fn after_the_catalog_is_lost_mid_move_the_old_location_is_registered_and_never_t
             audit(process, true).await;
         });
     }
+}
+
+#[test]
+fn a_clock_that_is_weeks_slow_ends_no_window() {
+    tell(async |world| {
+        let (process, slow) = (&found_table(world).await, &Process::start(world, "p1", 0).await);
+        process.must("clone", ours::clone(process, (MAIN, None), "x", Depth::Deep)).await;
+        slow.set_lag(30 * DAY);
+        slow.must("set managed", ours::relocate(slow, MAIN, ToManaged)).await;
+        slow.must("drop", cleanups::drop_table(slow, "x", false)).await;
+        sleep(6 * DAY).await;
+        process.must("maintain", cleanups::maintain(process)).await;
+        assert!(process.state().model.deleted.iter().all(|file| !super::store::is_data(file)));
+        process.must("undrop", cleanups::undrop(process, "x")).await;
+        process.must("unset managed", ours::relocate(process, MAIN, ToExternal)).await;
+        audit(process, true).await;
+    });
 }

@@ -59,7 +59,7 @@ impl Model {
     fn met_deleter(&self, id: StatementId) -> bool {
         let counts = |other: &Statement| {
             let cut_off = other.met_error || matches!(other.outcome, Some(Outcome::Crashed));
-            let lease = if cut_off { HOUR } else { 0 };
+            let lease = if cut_off { HOUR + self.statements[id].lag } else { 0 };
             matches!(other.effect, Effect::Upkeep)
                 && other.ended.is_none_or(|ended| ended + lease >= self.statements[id].began)
         };
@@ -80,7 +80,7 @@ impl Model {
             | Effect::Move
             | Effect::Naming
             | Effect::Upkeep
-            | Effect::Copies
+            | Effect::Copies(_)
             | Effect::Replica => true,
             Effect::Change(change) => before.into_iter().any(|before| {
                 let mut after = before.clone();
@@ -110,7 +110,7 @@ impl Model {
             table.into_iter().flat_map(|table| &table.versions[table.floor(statement.began) as usize + 1..])
         };
         // These read the logs of other tables too.
-        let reads_clones = matches!(statement.effect, Effect::Upkeep | Effect::Naming | Effect::Copies);
+        let reads_clones = matches!(statement.effect, Effect::Upkeep | Effect::Naming | Effect::Copies(_));
         let is_replica = matches!(statement.effect, Effect::Replica);
         let logs = || table.into_iter().chain(source).chain(self.tables.iter().filter(|_| reads_clones));
         let cleaned_meanwhile = logs().any(|table| table.cleaned_at >= statement.began);

@@ -9,11 +9,12 @@ use crate::error::{Result, bail, error};
 use crate::warehouse::alter::Alteration;
 
 /// What a clause that we do not know may be a slip for.
-const CLAUSES: [&str; 10] = [
+const CLAUSES: [&str; 11] = [
     "SET MANAGED",
     "UNSET MANAGED",
     "CANCEL MOVE",
     "DETACH",
+    "RELEASE CLONE",
     "SET TBLPROPERTIES",
     "UNSET TBLPROPERTIES",
     "RENAME TO",
@@ -33,6 +34,7 @@ pub(crate) enum AlterAction {
     Move(MoveClause),
     CancelMove,
     Detach,
+    ReleaseClone { clone: Name, force: bool },
     Rename(Name),
     Define(Alteration),
 }
@@ -41,6 +43,7 @@ pub(crate) enum AlterAction {
 pub(crate) struct MoveClause {
     pub direction: Direction,
     pub truncates_uniform: bool,
+    pub force: bool,
     pub dry_run: bool,
 }
 
@@ -57,6 +60,8 @@ impl Parser<'_> {
             AlterAction::Move(clause)
         } else if self.eat("DETACH") {
             AlterAction::Detach
+        } else if self.eat("RELEASE CLONE") {
+            AlterAction::ReleaseClone { clone: self.name_or_path()?, force: self.eat("FORCE") }
         } else if self.eat("CANCEL MOVE") {
             AlterAction::CancelMove
         } else if self.eat("SET TBLPROPERTIES") {
@@ -95,6 +100,7 @@ impl Parser<'_> {
         Ok(Some(MoveClause {
             direction,
             truncates_uniform: self.eat("TRUNCATE UNIFORM HISTORY"),
+            force: direction == Direction::ToExternal && self.eat("FORCE"),
             dry_run: self.eat("DRY RUN"),
         }))
     }

@@ -31,6 +31,7 @@ pub(crate) struct CloneSchema {
     pub time: Option<TableVersion>,
     pub comment: Option<String>,
     pub managed_location: Option<String>,
+    pub force: bool,
     pub dry_run: bool,
 }
 
@@ -86,8 +87,12 @@ impl Parser<'_> {
             bail!(Unsupported, "Each table of a schema has versions of its own. Use TIMESTAMP AS OF.");
         }
         let (comment, managed_location) = self.namespace_clauses("the clone of a schema")?;
-        let (name, dry_run) = (name.clone(), self.eat("DRY RUN"));
-        let clone = CloneSchema { mode, name, depth, source, time, comment, managed_location, dry_run };
+        let (name, force, dry_run) = (name.clone(), self.eat("FORCE"), self.eat("DRY RUN"));
+        if force && mode != CreateMode::CreateOrReplace {
+            bail!(Syntax, "FORCE is for CREATE OR REPLACE SCHEMA. No other form overwrites a schema.");
+        }
+        let clone =
+            CloneSchema { mode, name, depth, source, time, comment, managed_location, force, dry_run };
         Ok(Some(Statement::CloneSchema(clone.into())))
     }
 
@@ -109,7 +114,7 @@ impl Parser<'_> {
             if !checks.is_empty() || !column.nullable || !column.metadata.is_empty() {
                 bail!(
                     Unsupported,
-                    "The partition column {} takes only a plain type here. Leave the rest out.",
+                    "The partition column {} takes only a plain type here. Add constraints and comments afterwards, with ALTER TABLE.",
                     column.name
                 );
             }

@@ -67,7 +67,7 @@ const SHOWN: [&str; 11] = [
     "views",
 ];
 
-const FIRST_WORDS: &str = "ALTER COMMENT CONVERT COPY CREATE DELETE DESCRIBE DROP EXPLAIN GRANT INSERT MERGE OPTIMIZE \
+const FIRST_WORDS: &str = "ALTER COMMENT CONVERT COPY CREATE DELETE DESCRIBE DROP EXPLAIN FSCK GRANT INSERT MERGE OPTIMIZE \
     REPLACE RESTORE REVOKE SELECT SET SHOW TRUNCATE UNDROP UPDATE USE VACUUM VALUES VERIFY WITH";
 
 /// A name of one or more parts, as it was spelled.
@@ -115,6 +115,26 @@ pub(crate) enum Statement {
     DataFusion(Box<DataFusionStatement>),
 }
 
+impl Statement {
+    /// Whether it can stand in a query: it runs when that is planned.
+    fn only_reports(&self) -> bool {
+        match self {
+            Self::AlterTable(AlterTable { action: AlterAction::Move(clause), .. })
+            | Self::Namespace(_, NamespaceAction::MoveTables(clause)) => clause.dry_run,
+            Self::Clone(clone) => clone.dry_run,
+            Self::CloneSchema(clone) => clone.dry_run,
+            Self::Upkeep(upkeep) => {
+                matches!(**upkeep, Upkeep::Fsck { dry_run: true, .. } | Upkeep::Vacuum { dry_run: true, .. })
+            }
+            Self::Describe(_)
+            | Self::Show(_)
+            | Self::Namespace(_, NamespaceAction::Describe { .. })
+            | Self::Govern(_, Govern::ShowGrants { .. }) => true,
+            _ => false,
+        }
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Parsed {
     pub statement: Statement,
@@ -128,7 +148,11 @@ pub(crate) fn parse(text: &str) -> Result<Parsed> {
     let (spellings, mut relations) = (Arc::new(spellings), Vec::new());
     let tokens = extract_relations(tokens, |inner| {
         let mut parser = Parser::new(text, inner, spellings.clone())?;
-        relations.push(parser.statement(text)?);
+        let statement = parser.statement(text)?;
+        if !statement.only_reports() {
+            bail!(Unsupported, "Inside a query, this statement would change things. End it with DRY RUN.");
+        }
+        relations.push(statement);
         parser.finish().map(|()| relations.len() - 1)
     })?;
     let mut parser = Parser::new(text, tokens, spellings.clone())?;
@@ -185,7 +209,7 @@ impl Parser<'_> {
             self.datafusion.parse_statement()?;
             return Ok(Statement::DataFusion(parse_for_datafusion(text)?.into()));
         }
-        let known = "ALTER ANALYZE BEGIN CACHE COMMENT COMMIT CONVERT CREATE DEALLOCATE DROP EXECUTE FSCK GENERATE \
+        let known = "ALTER ANALYZE BEGIN CACHE COMMENT COMMIT CONVERT CREATE DEALLOCATE DROP EXECUTE GENERATE \
                      DENY MSCK PREPARE REFRESH REORG ROLLBACK SHOW START UNDROP";
         if known.split_whitespace().any(|word| self.at(word)) {
             let words =
@@ -206,12 +230,14 @@ impl Parser<'_> {
     }
 }
 
-/// Replaces each `(DESCRIBE …)` and `(SHOW …)` with a subquery on a stand-in, since sqlparser takes only queries there.
+/// Replaces each `(DESCRIBE …)`, `(SHOW …)` and `(… DRY RUN)` with a subquery on a stand-in, since sqlparser takes only queries there.
 fn extract_relations(
     tokens: Vec<TokenWithSpan>,
     mut extract: impl FnMut(Vec<TokenWithSpan>) -> Result<usize>,
 ) -> Result<Vec<TokenWithSpan>> {
     let is = |token: Option<&TokenWithSpan>, words: &[&str]| matches!(token.map(|token| &token.token), Some(Token::Word(word)) if word.quote_style.is_none() && words.contains(&word.value.as_str()));
+    // Where a column could have such a name too.
+    let follows_from = |kept: &[TokenWithSpan]| is(kept.iter().nth_back(1), &["from", "join"]);
     let mut kept: Vec<TokenWithSpan> = Vec::with_capacity(tokens.len());
     let mut tokens = tokens.into_iter().peekable();
     while let Some(token) = tokens.next() {
@@ -222,7 +248,12 @@ fn extract_relations(
                 &["history", "detail", "extended", "formatted", "table", "schema", "database", "catalog"],
             ))
             || (is(Some(&token), &["show"]) && is(tokens.peek(), &SHOWN))
-            || (is(Some(&token), &["verify"]) && is(tokens.peek(), &["table"]));
+            || (is(Some(&token), &["verify"]) && is(tokens.peek(), &["table"]))
+            || (is(Some(&token), &["alter", "create", "replace"])
+                && is(tokens.peek(), &["table", "schema", "database"]))
+            || (is(Some(&token), &["create"]) && is(tokens.peek(), &["or"]) && follows_from(&kept))
+            || (is(Some(&token), &["fsck"]) && is(tokens.peek(), &["repair"]))
+            || (is(Some(&token), &["vacuum"]) && follows_from(&kept));
         if !(after_parenthesis && starts) {
             kept.push(token);
             continue;

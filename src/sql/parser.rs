@@ -90,7 +90,7 @@ impl<'a> Parser<'a> {
     pub fn refuse(&self, clauses: &[&str], context: &str) -> Result<()> {
         match clauses.iter().find(|clause| self.at(clause)) {
             Some(clause) => {
-                bail!(Unsupported, "lakeshift does not support {clause} in {context}. Leave it out.")
+                bail!(Unsupported, "lakeshift does not support {clause} in {context}. {}", way_out(clause))
             }
             None => Ok(()),
         }
@@ -268,6 +268,22 @@ impl<'a> Parser<'a> {
             bail!(Syntax, "{clause} is given twice.");
         }
         Ok(())
+    }
+}
+
+/// Most clauses change what a statement does, so that running it without them would be another statement.
+fn way_out(clause: &str) -> &'static str {
+    match clause {
+        "DRY RUN" => "Without it the statement takes effect. EXPLAIN shows its plan, and changes nothing.",
+        "REPLACE WHERE" | "REPLACE USING" | "REPLACE ON" => {
+            "Use MERGE, or INSERT OVERWRITE with a PARTITION."
+        }
+        "USING" | "FROM" => "Use MERGE, or a subquery in WHERE.",
+        "LIMIT" | "ORDER BY" => "Choose the rows with a subquery in WHERE.",
+        "WITH SCHEMA EVOLUTION" => "Add the new columns first, with ALTER TABLE … ADD COLUMNS.",
+        "PURGE" => "Upkeep deletes a dropped managed table after the undrop window.",
+        "LOCATION" => "A table moves to the MANAGED LOCATION of its schema.",
+        _ => "Its manual gives the clauses that it has.",
     }
 }
 

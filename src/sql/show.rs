@@ -49,7 +49,7 @@ impl Parser<'_> {
             let mut name = self.name()?;
             if self.eat_in() {
                 if name.0.len() > 1 {
-                    bail!(Syntax, "{name} names its schema already. Leave the second IN out.");
+                    bail!(Syntax, "{name} names its schema already. Give the schema once.");
                 }
                 name.0.splice(..0, self.name()?.0);
             }

@@ -1,4 +1,4 @@
-//! `RESTORE`, `OPTIMIZE`, `VACUUM`, `MSCK`, `DROP TABLE` and `UNDROP TABLE`, and the setting that `VACUUM` reads.
+//! `RESTORE`, `OPTIMIZE`, `VACUUM`, `FSCK`, `MSCK`, `DROP TABLE` and `UNDROP TABLE`, and the setting that `VACUUM` reads.
 
 use sqlparser::ast::{Expr, TableVersion};
 use sqlparser::tokenizer::Token;
@@ -14,6 +14,7 @@ const RETENTION_CHECK: [&str; 2] =
 #[derive(Debug)]
 pub(crate) enum Upkeep {
     Drop { name: Name, if_exists: bool, force: bool },
+    Fsck { name: Name, dry_run: bool },
     Optimize { name: Name, predicate: Option<Box<(Expr, String)>>, zorder_by: Vec<Name> },
     Restore { name: Name, version: Box<TableVersion> },
     SetRetentionCheck(bool),
@@ -50,6 +51,11 @@ impl Parser<'_> {
                 false => Vec::new(),
             };
             Upkeep::Optimize { name, predicate, zorder_by }
+        } else if self.eat("FSCK") {
+            self.expect("REPAIR TABLE")?;
+            let name = self.name_or_path()?;
+            self.refuse(&["METADATA ONLY", "VERIFY ALL FILES"], "FSCK")?;
+            Upkeep::Fsck { name, dry_run: self.eat("DRY RUN") }
         } else if self.eat("MSCK REPAIR TABLE") {
             let name = self.name()?;
             if !self.eat("SYNC METADATA") {

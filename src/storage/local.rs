@@ -205,6 +205,41 @@ pub(super) fn delete(path: &Path, prune_below: Option<&Path>) -> io::Result<()> 
     Ok(())
 }
 
+pub(super) fn prune(folder: &Path) -> io::Result<()> {
+    for entry in if_exists(fs::read_dir(folder))?.into_iter().flatten() {
+        let entry = entry?;
+        if entry.file_type()?.is_dir() {
+            prune(&entry.path())?;
+        }
+    }
+    _ = fs::remove_dir(folder);
+    Ok(())
+}
+
+/// Hadoop's writers call such a file `.<name>.<UUID>.tmp`.
+pub(super) fn remove_pending_renames(path: &Path) -> io::Result<()> {
+    let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { return Ok(()) };
+    let prefix = format!(".{}.", name.display());
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        if entry.file_name().to_str().is_some_and(|name| name.starts_with(&prefix) && name.ends_with(".tmp"))
+        {
+            if_exists(fs::remove_file(entry.path()))?;
+        }
+    }
+    Ok(())
+}
+
+/// What all the names of one file share, through a link or a second mount of its disk: its number and its size.
+pub(crate) fn identity(path: &Path) -> io::Result<(u64, u64)> {
+    let metadata = fs::metadata(path)?;
+    #[cfg(unix)]
+    let number = std::os::unix::fs::MetadataExt::ino(&metadata);
+    #[cfg(not(unix))]
+    let number = 0;
+    Ok((number, metadata.len()))
+}
+
 pub(crate) fn if_exists<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),

@@ -102,6 +102,17 @@ impl Location {
         Self::new(LOCAL.into(), resolved.to_str().ok_or_else(|| unusable(&"it is not UTF-8"))?)
     }
 
+    /// The same place, with its symbolic links resolved as they are now.
+    pub fn real(&self) -> Self {
+        self.local_path().and_then(|path| Self::from_path(&path).ok()).unwrap_or_else(|| self.clone())
+    }
+
+    /// The folders above this, the nearest first.
+    pub fn ancestors(&self) -> impl Iterator<Item = Self> + use<> {
+        let up = |place: &Self| (!place.key.is_empty()).then(|| place.parent());
+        std::iter::successors(up(self), up)
+    }
+
     /// The inverse of [`Self::url`].
     pub fn from_url(url: &str) -> Result<Self> {
         let Some((scheme, rest)) = split_scheme(url) else {

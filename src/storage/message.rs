@@ -1,6 +1,7 @@
 //! Makes a client's error fit to show: without secrets, on one line, and with a way out where one is known.
 
 use super::settings;
+use crate::error::{Error, ErrorClass};
 
 /// Takes secrets out of a client's message, which may quote a signed URL or the server's echo of a key.
 pub(crate) fn redact(message: &str) -> String {
@@ -24,6 +25,19 @@ pub(super) fn advice(message: &str) -> &'static str {
     } else {
         ""
     }
+}
+
+/// Whether the store has answered that we may not do this. Unlike other failures, that lasts.
+pub(crate) fn is_denial(error: &Error) -> bool {
+    let answers =
+        ["403 Forbidden", "401 Unauthorized", "lacked the necessary privileges", "Permission denied"];
+    error.class() == ErrorClass::Storage && answers.iter().any(|answer| error.message().contains(answer))
+}
+
+/// Whether the store has answered that the bucket does not exist.
+pub(crate) fn is_missing_bucket(error: &Error) -> bool {
+    let answers = ["NoSuchBucket", "ContainerNotFound"];
+    error.class() == ErrorClass::Storage && answers.iter().any(|answer| error.message().contains(answer))
 }
 
 /// Keeps the code and the message of a server's XML reply. The rest may echo the signed request.

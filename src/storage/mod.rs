@@ -31,7 +31,7 @@ use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 
 pub(crate) use self::digest::Digest;
 pub(crate) use self::location::{Location, LogPath};
-pub(crate) use self::message::redact;
+pub(crate) use self::message::{is_denial, is_missing_bucket, redact};
 pub(crate) use self::spool::{Spool, SpooledList};
 pub(crate) use self::stores::Lender;
 use self::stores::{Store, Stores};
@@ -241,6 +241,31 @@ impl Storage {
         synced.map(|()| true).map_err(|error| outcome_unknown(&failure("sync", location, error)))
     }
 
+    /// [`Self::create`] for a new commit, which also holds against a writer that renames.
+    ///
+    /// On a disk, Spark writes a hidden file, sees that the version is free, and renames over whatever came since. Such
+    /// a file is older than ours. So once those are gone, ours has either been replaced already or never will be.
+    pub async fn commit(&self, location: &Location, content: &Spool) -> Result<bool> {
+        if !self.create(location, content, None).await? {
+            return Ok(false);
+        }
+        if !location.is_local() {
+            return Ok(true);
+        }
+        let stands = async {
+            self.stop_renames(location).await?;
+            self.holds(location, content).await
+        };
+        stands.await.map(|ours| ours != Some(false)).map_err(|error| outcome_unknown(&error))
+    }
+
+    /// Deletes the hidden files that a writer may be about to rename over `location`, so that it fails instead.
+    pub async fn stop_renames(&self, location: &Location) -> Result<()> {
+        let Some(path) = location.local_path() else { return Ok(()) };
+        let removed = blocking(move || local::remove_pending_renames(&path)).await;
+        removed.map_err(|error| failure("delete a rival's temporary file beside", location, error))
+    }
+
     async fn create_object(&self, location: &Location, content: &Spool) -> Result<bool> {
         use object_store::Error::{NotFound, NotImplemented, PermissionDenied, Unauthenticated};
 
@@ -366,6 +391,13 @@ impl Storage {
             return removed.map(drop).map_err(|error| failure("delete", folder, error));
         }
         self.delete(self.list(folder, "").map_ok(|file| file.location).try_collect().await?).await
+    }
+
+    /// On a local disk, removes the empty folders below `root`, and then `root` if that leaves it empty.
+    pub async fn prune(&self, root: &Location) -> Result<()> {
+        self.check_writable(root)?;
+        let Some(path) = root.local_path() else { return Ok(()) };
+        blocking(move || local::prune(&path)).await.map_err(|error| failure("delete", root, error))
     }
 
     async fn delete_files(

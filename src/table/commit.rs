@@ -1,10 +1,9 @@
 //! Commits to a table that others are writing, and that may move meanwhile.
 
 use super::conflict::{self, Reads};
-use super::{Lake, Table, uniform};
-use crate::catalog::{Phase, Window};
+use super::{Lake, Table, uniform, windows};
 use crate::copy::{self, Job, Meter, OnFault};
-use crate::delta::{Commit, Direction, Snapshot, checkpoint, properties};
+use crate::delta::{Commit, Snapshot, checkpoint, properties};
 use crate::error::{Result, bail};
 use crate::storage::Location;
 
@@ -80,35 +79,26 @@ impl Table {
         match &self.entry {
             None => Self::at_path(snapshot),
             Some(entry) if self.mid_move || snapshot.fence()?.is_some() => {
-                let current = lake.catalog.table_by_id(&entry.id).await?;
-                Self::settle(lake, current.ok_or_else(|| entry.name.not_found())?).await
+                Self::settle(lake, Self::current(lake, entry).await?).await
             }
             Some(entry) => Ok(Self::new(Some(entry.clone()), snapshot)),
         }
     }
 }
 
-/// Deletes the expired part of a log, but nothing that a move or a rollback may still copy.
+/// Deletes the expired part of a log, but nothing during a move or the rollback window after a conversion.
 pub(crate) async fn clean_log(lake: &Lake, snapshot: &Snapshot) -> Result<()> {
     let Some(retention) = snapshot.properties().log_retention()? else { return Ok(()) };
-    let (listing, now) = (snapshot.log.list().await?, lake.now());
-    let mut needed = snapshot.version;
-    for moved in lake.catalog.moves().await? {
-        match moved.phase {
-            phase if phase.is_active() && [&moved.source, &moved.destination].contains(&snapshot.root()) => {
-                return Ok(());
-            }
-            Phase::Done { fence, at }
-                if moved.direction == Direction::ToManaged
-                    && moved.destination == *snapshot.root()
-                    && now <= at.saturating_add(lake.catalog.window(Window::Rollback).await?) =>
-            {
-                needed = needed.min(fence);
-            }
-            _ => {}
-        }
+    let (listing, now, root) = (snapshot.log.list().await?, lake.now(), snapshot.root());
+    let moves = lake.catalog.moves().await?;
+    if moves
+        .iter()
+        .any(|moved| moved.phase.is_active() && [&moved.source, &moved.destination].contains(&root))
+        || windows::open_conversion(lake, &moves, root).await?.is_some()
+    {
+        return Ok(());
     }
-    match snapshot.new_start(&listing, now.saturating_sub(retention), needed).await? {
+    match snapshot.new_start(&listing, now.saturating_sub(retention), snapshot.version).await? {
         Some(start) => snapshot.truncate_log(&listing, start, now).await,
         None => Ok(()),
     }

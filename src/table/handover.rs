@@ -11,6 +11,9 @@ use crate::delta::{Action, Direction, Fence, Log, Parent, Snapshot, respell};
 use crate::error::Result;
 use crate::storage::{Spool, as_plain_failure, missing};
 
+/// The subclass of the error for a fence that a writer without put-if-absent has replaced.
+pub(crate) const OVERWRITTEN: &str = "FENCE_OVERWRITTEN";
+
 /// Whether the destination takes commits. Once true, this stays true.
 pub(crate) async fn is_open(lake: &Lake, fence: &Fence) -> Result<bool> {
     let destination = lake.log(&fence.destination);
@@ -31,7 +34,10 @@ pub(crate) async fn finish(lake: &Lake, fenced: &Snapshot, fence: &Fence, meter:
         open_destination(lake, &mut mirror, fenced, fence).await.map_err(as_plain_failure)?;
     }
     // Step 5. After a crash before this, clients follow the fence to the open destination.
-    let (now, progress) = (lake.now(), meter.progress());
+    // The store's time of the fence counts too, so that a slow clock here does not shorten the window.
+    let fenced_at =
+        lake.storage.head(&fenced.log.commit_file(fence.version)).await?.map(|file| file.modified);
+    let (now, progress) = (lake.now().max(fenced_at.unwrap_or(0)), meter.progress());
     let switch = lake.catalog.change_move(&fence.move_id, |moved| {
         (moved.phase, moved.lease) = (Phase::Done { fence: fence.version, at: now }, None);
         if progress.files_total > moved.progress.files_total {
@@ -80,12 +86,15 @@ async fn open_destination(
         }
     }
 
+    // Whoever wrote the fence may have died before making sure that no rival replaces it.
+    let original = fenced.log.commit_file(fence.version);
+    lake.storage.stop_renames(&original).await?;
+    let info = fenced.log.commit_info(fence.version).await?.ok_or_else(|| missing(&original))?;
+    if info.move_id() != Some(&fence.move_id) {
+        return Err(overwritten(fence.direction, &fence.table));
+    }
+
     // F at the destination is the fence's commit info alone.
-    let info = fenced
-        .log
-        .commit_info(fence.version)
-        .await?
-        .ok_or_else(|| missing(&fenced.log.commit_file(fence.version)))?;
     let mut time = info.0.get("timestamp").and_then(serde_json::Value::as_i64).unwrap_or(0);
     let mut start = Spool::default();
     start.push_json_line(&Action::CommitInfo(info))?;
@@ -123,6 +132,13 @@ async fn open_destination(
         return Err(foreign_commit(fence, &destination, fence.opens_with));
     }
     Ok(())
+}
+
+pub(crate) fn overwritten(direction: Direction, table: &dyn std::fmt::Display) -> crate::Error {
+    let message = format!(
+        "A writer that does not use put-if-absent replaced the fence, so {table} has not moved. Run the statement again."
+    );
+    direction.failure(OVERWRITTEN, message)
 }
 
 fn foreign_commit(fence: &Fence, destination: &Log, version: u64) -> crate::Error {

@@ -1,17 +1,21 @@
-//! Collects the folders outside a table's root that it reads, so that no clean-up of ours empties them.
+//! The folders outside a table's root that it reads. The catalog records them, and a marker in each such table does
+//! too, so that no clean-up of ours empties them.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use super::Lake;
+use super::markers::{self, HoldMarker};
+use crate::catalog::ClonedFrom;
 use crate::delta::{Action, Snapshot};
 use crate::error::Result;
 use crate::storage::Location;
 
-/// Beyond this many, folders give way to their parents. A hold that is too wide only costs a deleter a look.
+/// Beyond this many, folders give way to one above them. A hold that is too wide only costs a deleter a look.
 const MOST_FOLDERS: usize = 64;
 
+/// In the order in which they were found.
 #[derive(Debug, Default)]
-pub(crate) struct Holds(BTreeSet<Location>);
+pub(crate) struct Holds(Vec<Location>);
 
 impl Holds {
     /// What any version in a table's log reads outside its root.
@@ -40,28 +44,92 @@ impl Holds {
         while folder.name().contains('=') {
             folder = folder.parent();
         }
-        self.0.insert(folder);
+        self.0.push(folder);
         if self.0.len() > MOST_FOLDERS {
-            self.0 = self.0.iter().map(Location::parent).collect();
+            self.widen();
+        }
+    }
+
+    /// Takes the deepest folder that has many of these below it. That stays within a table, where a marker can go.
+    fn widen(&mut self) {
+        let mut below = BTreeMap::<Location, usize>::new();
+        self.0.iter().flat_map(Location::ancestors).for_each(|above| *below.entry(above).or_default() += 1);
+        let crowded = below.into_iter().filter(|(_, count)| *count > MOST_FOLDERS / 4);
+        if let Some((wide, _)) = crowded.max_by_key(|(above, _)| above.ancestors().count()) {
+            self.0.retain(|folder| !wide.contains(folder));
+            self.0.push(wide);
         }
     }
 
     /// The folders by their real paths: a deleter knows its table so, and another engine's log may go through a link.
-    pub fn folders(&self) -> Result<Vec<Location>> {
-        let real = |folder: &Location| {
-            folder.local_path().map_or(Ok(folder.clone()), |path| Location::from_path(&path))
-        };
-        self.0.iter().map(real).collect()
-    }
-
-    /// For a statement that did not find `holder` by a name, so that the catalog may have it as dropped.
-    pub async fn reclaim(&self, lake: &Lake, holder: &Location) -> Result<()> {
-        if self.0.is_empty() { Ok(()) } else { lake.catalog.reclaim(holder).await }
+    pub fn folders(&self) -> Vec<Location> {
+        self.0.iter().map(Location::real).collect()
     }
 
     /// Records the holds. This comes before the commit that needs them.
-    pub async fn take(&mut self, lake: &Lake, holder: &Location) -> Result<()> {
-        let folders = std::mem::take(self).folders()?;
-        if folders.is_empty() { Ok(()) } else { lake.catalog.hold(holder, &folders).await }
+    pub async fn take(&self, lake: &Lake, holder: &Location, cloned_from: Option<&ClonedFrom>) -> Result<()> {
+        let folders = self.folders();
+        if folders.is_empty() {
+            return Ok(());
+        }
+        let cloned_from = lake.catalog.hold(holder, &folders, cloned_from).await?;
+        let marker = HoldMarker { clone: holder.clone(), cloned_from };
+        for source in markers::tables_of(lake, &folders).await?.iter().filter(|source| *source != holder) {
+            if let Some(cause) = markers::put(lake, source, &marker).await? {
+                tracing::warn!(
+                    "{source} is read-only, so only this catalog protects the files that {holder} reads there. A VACUUM \
+                     that runs with another catalog can delete them. {}",
+                    cause.message()
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes the markers that a table's holds lack, as they do after it has moved.
+    pub async fn mark(lake: &Lake, holder: &Location) -> Result<()> {
+        let (folders, cloned_from) = lake.catalog.holds_of(holder).await?;
+        let marker = HoldMarker { clone: holder.clone(), cloned_from };
+        for source in markers::tables_of(lake, &folders).await?.iter().filter(|source| *source != holder) {
+            if lake.storage.head(&markers::file_of(lake, source, &marker)).await?.is_none() {
+                markers::put(lake, source, &marker).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Ends a table's holds on the tables at `sources`, or on all. The markers go first, since the holds lead to them.
+    pub async fn release(lake: &Lake, holder: &Location, sources: Option<&[Location]>) -> Result<()> {
+        let marked = match sources {
+            Some(sources) => sources.to_vec(),
+            None => match lake.catalog.holds_of(holder).await?.0 {
+                folders if folders.is_empty() => return Ok(()),
+                folders => markers::tables_of(lake, &folders).await?,
+            },
+        };
+        let moves = lake.catalog.moves().await?;
+        let table = moves.iter().rfind(|moved| moved.destination == *holder).map(|moved| &moved.table_id);
+        let mut roots = Vec::new();
+        for moved in moves.iter().filter(|moved| Some(&moved.table_id) == table && moved.source != *holder) {
+            if !has_open_table(lake, &moved.source).await? {
+                roots.push(&moved.source);
+            }
+        }
+        for root in roots.into_iter().chain([holder]) {
+            let marker = HoldMarker { clone: root.clone(), cloned_from: Vec::new() };
+            for source in &marked {
+                markers::remove(lake, source, &marker).await?;
+            }
+            lake.catalog.release(root, sources).await?;
+        }
+        Ok(())
+    }
+}
+
+/// A location that a table has left may have been given to another.
+pub(crate) async fn has_open_table(lake: &Lake, root: &Location) -> Result<bool> {
+    match Snapshot::latest(&lake.log(root)).await? {
+        Some(table) => Ok(table.fence()?.is_none()),
+        None => Ok(false),
     }
 }

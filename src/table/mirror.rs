@@ -172,11 +172,11 @@ impl<'a> Mirror<'a> {
 
     async fn copy_all(&mut self, source: &Snapshot, stage: Stage) -> Result<()> {
         let storage = &self.lake.storage;
-        let (listing, mut inventory, plan, mut holds) = self.plan_all(source, stage).await?;
+        let (listing, mut inventory, plan, holds) = self.plan_all(source, stage).await?;
         if stage == Stage::BeforeFence {
             inventory.sweep(storage).await;
         }
-        holds.take(self.lake, source.root()).await?;
+        holds.take(self.lake, source.root(), None).await?;
         // Writers wait for what follows the fence, so that must not depend on a cluster.
         let cluster = self.lake.cluster.clone().filter(|_| stage == Stage::BeforeFence);
         let copied = plan.offered_to(cluster).run(storage, self.meter, OnFault::Report).await?;
@@ -214,7 +214,7 @@ impl<'a> Mirror<'a> {
             Ok(())
         };
         source.visit_commits((through + 1..=source.version).collect(), visit).await?;
-        holds.take(self.lake, source.root()).await?;
+        holds.take(self.lake, source.root(), None).await?;
         let copied = copy::copy_missing(&self.lake.storage, &jobs, self.meter, OnFault::Report).await?;
         self.accept(source, copied, stage).await?;
         self.copy_commits(source, commits, &Times::new(), &Inventory::default()).await

@@ -4,8 +4,10 @@ mod commit;
 mod conflict;
 pub(crate) mod handover;
 mod holds;
+pub(crate) mod markers;
 mod mirror;
 pub(crate) mod uniform;
+pub(crate) mod windows;
 
 use std::fmt;
 use std::path::PathBuf;
@@ -13,13 +15,13 @@ use std::sync::Arc;
 
 pub(crate) use self::commit::{clean_log, refuse_unopened_destination};
 pub(crate) use self::conflict::{FileFilter, Reads, VACUUM_CUTOFF};
-pub(crate) use self::holds::Holds;
+pub(crate) use self::holds::{Holds, has_open_table};
 pub(crate) use self::mirror::{Mirror, Stage, live_faults};
 use crate::catalog::{Catalog, TableEntry, TableName, quote};
 use crate::clock::{Clock, Millis};
 use crate::copy::{Delegate, Meter, Observer};
 use crate::delta::{Access, Commit, Log, Snapshot, Version};
-use crate::error::{ErrorClass, Result, bail};
+use crate::error::{ErrorClass, Result, bail, error};
 use crate::storage::{Location, Storage};
 
 /// Each step follows one move that ended since the step before, so this is never reached in earnest.
@@ -119,6 +121,27 @@ impl Table {
         }
     }
 
+    /// The catalog's record of a table that a statement has resolved, whatever has its name by now.
+    pub async fn current(lake: &Lake, resolved: &TableEntry) -> Result<TableEntry> {
+        lake.catalog
+            .table_by_id(&resolved.id)
+            .await?
+            .ok_or_else(|| error!(TableNotFound, "{} was dropped while the statement ran.", resolved.name))
+    }
+
+    /// The newest version of that table.
+    pub async fn reopen(lake: &Lake, resolved: &TableEntry) -> Result<Self> {
+        Self::read(lake, Self::current(lake, resolved).await?).await
+    }
+
+    /// The newest version of this same table.
+    pub async fn again(&self, lake: &Lake) -> Result<Self> {
+        match &self.entry {
+            Some(entry) => Self::reopen(lake, entry).await,
+            None => Self::at_path(Snapshot::require(&self.snapshot.log).await?),
+        }
+    }
+
     pub fn at_path(snapshot: Snapshot) -> Result<Self> {
         match snapshot.fence()? {
             Some(fence) => Err(fence.moved_error(snapshot.root())),
@@ -154,7 +177,11 @@ impl Table {
             }
             mid_move = !finish;
             if finish {
-                handover::finish(lake, &snapshot, &fence, &lake.meter()).await?;
+                match handover::finish(lake, &snapshot, &fence, &lake.meter()).await {
+                    // The table has not left after all.
+                    Err(error) if error.subclass() == Some(handover::OVERWRITTEN) => continue,
+                    finished => _ = finished?,
+                }
             } else if !handover::is_open(lake, &fence).await? {
                 // Nobody can commit anywhere until the destination opens, so this is the newest version.
                 let snapshot = snapshot.at(fence.version.saturating_sub(1)).await?;
@@ -179,8 +206,9 @@ impl Table {
 
     /// The earliest of `read` that is a version of this same table, else this one.
     pub fn rewound_to(self, read: impl IntoIterator<Item = Self>) -> Self {
-        let same = |other: &Self| {
-            other.reference() == self.reference() || other.snapshot.root() == self.snapshot.root()
+        let same = |other: &Self| match (&other.entry, &self.entry) {
+            (Some(theirs), Some(ours)) => theirs.id == ours.id,
+            _ => other.snapshot.root() == self.snapshot.root(),
         };
         match read.into_iter().filter(same).min_by_key(|other| other.snapshot.version) {
             Some(Self { snapshot, mid_move, .. }) => Self { snapshot, mid_move, ..self },

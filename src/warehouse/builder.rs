@@ -5,7 +5,7 @@ use std::sync::Arc;
 use object_store::ObjectStore;
 
 use super::Warehouse;
-use crate::catalog::{Address, Catalog, EVERYONE, check_principal, same_principal};
+use crate::catalog::{Address, CATALOG_FILE, Catalog, EVERYONE, check_principal, same_principal};
 use crate::clock::{Clock, SystemClock};
 use crate::copy::{Delegate, Observer, Progress};
 use crate::error::{Result, bail};
@@ -22,6 +22,7 @@ pub struct WarehouseBuilder {
     pub(crate) cluster: Option<Result<Arc<dyn Delegate>>>,
     stores: Vec<(String, Arc<dyn ObjectStore>)>,
     writable: Vec<Result<Location>>,
+    must_exist: bool,
     pub(crate) clock: Arc<dyn Clock>,
 }
 
@@ -35,6 +36,7 @@ impl WarehouseBuilder {
             cluster: None,
             stores: Vec::new(),
             writable: Vec::new(),
+            must_exist: false,
             clock: Arc::new(SystemClock),
         }
     }
@@ -77,13 +79,18 @@ impl WarehouseBuilder {
         self
     }
 
+    /// Refuses to make a warehouse, for a program that would have nothing to do in a new one.
+    pub fn must_exist(self) -> Self {
+        Self { must_exist: true, ..self }
+    }
+
     /// Opens the warehouse, and makes it on first use.
     pub async fn open(self) -> Result<Warehouse> {
         Ok(Warehouse { lake: Arc::new(self.open_lake().await?) })
     }
 
     pub(crate) async fn open_lake(self) -> Result<Lake> {
-        let Self { root, catalog, user, observer, cluster, stores, writable, clock } = self;
+        let Self { root, catalog, user, observer, cluster, stores, writable, must_exist, clock } = self;
         let cluster = cluster.transpose()?;
         let from_system = || {
             ["USER", "LOGNAME", "USERNAME"]
@@ -108,7 +115,7 @@ impl WarehouseBuilder {
         let root = root.transpose()?;
         let address = match (catalog.transpose()?, &root) {
             (Some(address), _) => address,
-            (None, Some(root)) if root.is_local() => Address::Sqlite(root.child("catalog.db")),
+            (None, Some(root)) if root.is_local() => Address::Sqlite(root.child(CATALOG_FILE)),
             (None, Some(_)) => bail!(
                 InvalidArgument,
                 "A warehouse in an object store needs a catalog: a postgres:// URL or a local file."
@@ -117,6 +124,12 @@ impl WarehouseBuilder {
         };
         if let Some(root) = &root {
             storage.store(root)?;
+        }
+        if must_exist && !address.has_catalog().await? {
+            bail!(
+                InvalidArgument,
+                "There is no warehouse here: {address:?} has no catalog. Check the place that was given."
+            );
         }
         if let Address::Sqlite(file) = &address
             && let Some(folder) = file.parent().local_path()

@@ -1,10 +1,9 @@
 //! `CONVERT TO DELTA`: gives a folder of Parquet files a log, and changes none of them.
 
 use super::Warehouse;
-use crate::catalog::TableKind;
 use crate::copy::Tally;
 use crate::delta::{ParquetFolder, Snapshot, checkpoint};
-use crate::error::{Result, bail};
+use crate::error::Result;
 use crate::table::Table;
 
 impl Warehouse {
@@ -16,12 +15,7 @@ impl Warehouse {
             return Table::at_path(table).map(|_| converted);
         }
         self.check_outside_tables(root).await?;
-        if lake.catalog.classify(root).await? == TableKind::Managed {
-            bail!(
-                LocationOverlap,
-                "{root} is in managed storage. Use DEEP CLONE parquet.`…` for a managed table."
-            );
-        }
+        lake.catalog.check_external(root).await?;
         let source = folder.snapshot(&lake.storage, lake.now()).await?;
         let (mut commit, mut definition) = (lake.new_commit("CONVERT"), source.definition.clone());
         definition.metadata.id = uuid::Uuid::new_v4().to_string();

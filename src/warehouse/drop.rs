@@ -1,11 +1,12 @@
-//! `DROP` of tables, schemas and catalogs. It takes names away and deletes no file.
+//! `DROP` of tables, schemas and catalogs, and `UNDROP`. They take names away or give them back, and delete no file.
 
 use super::Warehouse;
-use super::retention::{RealPaths, logs_of};
+use super::retention::{RealPaths, holders};
 use crate::catalog::{Holder, Phase, SchemaName, TableEntry};
-use crate::error::{Result, bail};
+use crate::clock::{self, Millis};
+use crate::error::{ErrorClass, Result, bail};
 use crate::storage::Location;
-use crate::table::Lake;
+use crate::table::{Lake, windows};
 
 impl Warehouse {
     pub(crate) async fn drop_table(&self, table: &TableEntry, force: bool) -> Result<()> {
@@ -14,6 +15,20 @@ impl Warehouse {
             refuse_if_cloned(lake, std::slice::from_ref(table), &[table], "add FORCE").await?;
         }
         lake.catalog.drop_table(table, lake.now()).await
+    }
+
+    /// Brings back a table that was dropped `at` that time.
+    pub(crate) async fn undrop_table(&self, table: &TableEntry, at: Millis) -> Result<()> {
+        let span = windows::after_drop(&self.lake, table, at).await?;
+        if span.is_over(self.lake.now()) {
+            let (name, at, window) =
+                (&table.name, clock::display(span.start), clock::display_span(span.length));
+            bail!(
+                TableNotFound,
+                "{name} was dropped at {at}, which is too long ago. A table can be brought back for {window}."
+            );
+        }
+        self.lake.catalog.undrop_table(table).await
     }
 
     /// Drops one schema of `catalog`, or the catalog itself.
@@ -50,10 +65,8 @@ pub(super) async fn refuse_if_cloned(
     way_out: &str,
 ) -> Result<()> {
     for table in tables {
-        let clones = clones_reading(lake, table).await;
-        let mut clones =
-            clones.map_err(|error| error.note(format_args!("To skip this check, {way_out}.")))?;
-        clones.retain(|clone| ignored.iter().all(|dropped| dropped.name.to_string() != *clone));
+        let clones = clones_reading(lake, table, ignored).await;
+        let clones = clones.map_err(|error| error.note(format_args!("To skip this check, {way_out}.")))?;
         if !clones.is_empty() {
             bail!(
                 HasClones,
@@ -67,7 +80,7 @@ pub(super) async fn refuse_if_cloned(
 }
 
 /// The names of the tables whose newest versions read files where `table` is, or has been.
-async fn clones_reading(lake: &Lake, table: &TableEntry) -> Result<Vec<String>> {
+async fn clones_reading(lake: &Lake, table: &TableEntry, ignored: &[&TableEntry]) -> Result<Vec<String>> {
     let moves = lake
         .catalog
         .moves_of(table)
@@ -77,9 +90,12 @@ async fn clones_reading(lake: &Lake, table: &TableEntry) -> Result<Vec<String>> 
     let roots: Vec<_> = moves.map(|moved| moved.source).chain([table.location.clone()]).collect();
     let mut names = Vec::new();
     for root in &roots {
-        for holder in lake.catalog.holders(root, lake.now()).await? {
-            if !holder.dropped && !roots.contains(&holder.root) && reads_below(lake, &holder, root).await? {
-                names.push(holder.name.map_or_else(|| holder.root.to_string(), |name| name.to_string()));
+        for holder in lake.catalog.holders(root).await? {
+            let goes_too =
+                holder.entry.as_ref().is_some_and(|clone| ignored.iter().any(|other| other.id == clone.id));
+            let counts = holder.dropped_at.is_none() && !goes_too && !roots.contains(&holder.root);
+            if counts && reads_below(lake, &holder, root).await? {
+                names.push(holder.to_string());
             }
         }
     }
@@ -89,12 +105,23 @@ async fn clones_reading(lake: &Lake, table: &TableEntry) -> Result<Vec<String>> 
 }
 
 async fn reads_below(lake: &Lake, holder: &Holder, root: &Location) -> Result<bool> {
-    let Some(clone) = logs_of(lake, holder).await?.pop() else { return Ok(false) };
-    let (mut live, mut real_paths) = (clone.files(), RealPaths::default());
+    let clone = match holders::newest(lake, holder).await {
+        Ok(clone) => clone,
+        // It keeps its files all the same, and has no name that could be dropped first.
+        Err(error) if holder.entry.is_none() && error.class() == ErrorClass::MissingDeltaTable => {
+            return Ok(false);
+        }
+        Err(error) => {
+            return Err(
+                error.note(format_args!("{holder} is a shallow clone that may read this table's files."))
+            );
+        }
+    };
+    let (mut live, mut real_paths, real_root) = (clone.files(), RealPaths::default(), root.real());
     while let Some(actions) = live.next_actions().await? {
         for action in actions {
             for (path, _) in action.files()? {
-                if root.may_overlap(&real_paths.of(clone.root().resolve(&path)?)?) {
+                if real_root.may_overlap(&real_paths.of(clone.root().resolve(&path)?)?) {
                     return Ok(true);
                 }
             }

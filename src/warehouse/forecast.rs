@@ -13,6 +13,8 @@ pub(crate) struct Forecast {
     pub copies: Tally,
     pub protocol_changes: Vec<String>,
     pub blockers: Vec<Error>,
+    /// What else one should know before running the statement.
+    pub message: Option<String>,
 }
 
 impl Forecast {

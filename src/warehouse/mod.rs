@@ -9,6 +9,7 @@ pub(crate) mod create;
 pub(crate) mod describe;
 mod drop;
 pub(crate) mod forecast;
+pub(crate) mod fsck;
 pub(crate) mod insert;
 mod lease;
 mod maintain;

@@ -38,9 +38,7 @@ pub(super) async fn register(
         }
     }
     // It may be another engine's shallow clone of one of our tables.
-    let mut holds = Holds::of_history(&snapshot).await?;
-    holds.reclaim(lake, root).await?;
-    holds.take(lake, root).await?;
+    Holds::of_history(&snapshot).await?.take(lake, root, None).await?;
     let conversion =
         if entry.kind == TableKind::Managed { last_conversion(&snapshot, &entry).await? } else { None };
     let conversion = conversion.filter(|conversion| conversion.phase.fence() >= replicated);
@@ -69,7 +67,7 @@ fn check_matches(spec: &TableSpec, definition: &Definition, root: &Location) -> 
     let differs = |what: &str, found: &str| -> Result<()> {
         bail!(
             DifferentDefinition,
-            "The table at {root} has {what} {found}, which the statement does not say. Leave that part out."
+            "The table at {root} has {what} {found}, which the statement does not say. Check that it is the table you mean."
         )
     };
     let schema = definition.schema()?;

@@ -86,12 +86,9 @@ impl Warehouse {
             commit.metric(key, value);
         }
 
-        if table.entry.is_none() {
-            holds.reclaim(lake, current.root()).await?;
-        }
-        let folders = [holds.folders()?, vec![current.root().clone()]].concat();
+        let folders = [holds.folders(), vec![current.root().clone()]].concat();
         let commit = async |_| {
-            holds.take(lake, current.root()).await?;
+            holds.take(lake, current.root(), None).await?;
             retention::check_present(lake, &folders, needed).await?;
             table.commit(lake, commit, &Reads::Everything).await
         };

@@ -28,6 +28,8 @@ pub(crate) struct Target {
     pub table: TableRef,
     pub location: Option<Location>,
     pub mode: CreateMode,
+    /// The table that had the name when the statement was planned. A `REPLACE` keeps to it.
+    pub resolved: Option<TableEntry>,
 }
 
 pub(super) enum Site {
@@ -53,9 +55,13 @@ struct Origin {
 }
 
 impl Target {
+    pub fn new(table: TableRef, mode: CreateMode) -> Self {
+        Self { table, location: None, mode, resolved: None }
+    }
+
     /// The table that is there already, if the mode allows for one.
     pub(super) async fn existing(&self, lake: &Lake) -> Result<Option<Table>> {
-        let found = Table::find(lake, &self.table).await?;
+        let found = self.find(lake).await?;
         match (&found, self.mode) {
             (Some(_), CreateMode::Create) => return Err(self.already_exists()),
             (None, CreateMode::Replace) => {
@@ -71,7 +77,7 @@ impl Target {
                 {
                     bail!(
                         InvalidLocation,
-                        "{table} is at {}, and REPLACE cannot move it to {location}. Leave LOCATION out.",
+                        "{table} is at {}, and REPLACE cannot move it to {location}. For a table there, choose another name.",
                         table.snapshot.root()
                     );
                 }
@@ -79,6 +85,22 @@ impl Target {
             _ => {}
         }
         Ok(found)
+    }
+
+    async fn find(&self, lake: &Lake) -> Result<Option<Table>> {
+        let replaces = matches!(self.mode, CreateMode::Replace | CreateMode::CreateOrReplace);
+        let Some(resolved) = self.resolved.as_ref().filter(|_| replaces) else {
+            return Table::find(lake, &self.table).await;
+        };
+        match lake.catalog.table_by_id(&resolved.id).await? {
+            Some(entry) => Table::read(lake, entry).await.map(Some),
+            None if lake.catalog.table(&resolved.name).await?.is_none() => Ok(None),
+            None => bail!(
+                CannotReplaceMissingTable,
+                "{} was dropped while the statement ran, and another table has its name now. Nothing was changed.",
+                resolved.name
+            ),
+        }
     }
 
     /// `source_id` tells this statement's unfinished tries from those of another with the same target.
@@ -97,13 +119,8 @@ impl Target {
             Some(table) => return Ok(Site::Existing(table.into())),
             None => {}
         }
-        if let Some(location) = self.explicit_location()
-            && lake.catalog.classify(location).await? == TableKind::Managed
-        {
-            bail!(
-                LocationOverlap,
-                "{location} is in managed storage. Leave LOCATION out, or choose another."
-            );
+        if let Some(location) = self.explicit_location() {
+            lake.catalog.check_external(location).await?;
         }
         let (root, reservation) = match &self.table {
             TableRef::Path(root) => (root.clone(), None),
@@ -156,8 +173,7 @@ impl Target {
 impl NewSite {
     /// A folder whose table is to get its name in some other way.
     pub fn nameless(log: Log) -> Self {
-        let target =
-            Target { table: TableRef::Path(log.root.clone()), location: None, mode: CreateMode::Create };
+        let target = Target::new(TableRef::Path(log.root.clone()), CreateMode::Create);
         Self { log, target, reservation: None }
     }
 

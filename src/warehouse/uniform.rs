@@ -2,20 +2,22 @@
 
 use super::Warehouse;
 use super::relocate::Moved;
-use crate::catalog::{TableKind, TableName};
+use crate::catalog::{TableEntry, TableKind};
 use crate::delta::features::ICEBERG_COMPAT;
 use crate::delta::properties::{ICEBERG_COMPAT_V2, UNIFORM, UNIFORM_PAUSED};
 use crate::delta::{Access, Definition, Direction};
 use crate::error::{Result, bail};
 use crate::iceberg;
-use crate::table::{Reads, Table, TableRef, uniform};
+use crate::table::{Reads, Table, uniform};
 
 #[derive(Clone, Debug)]
 pub(crate) struct MoveRequest {
-    pub name: TableName,
+    pub table: TableEntry,
     pub direction: Direction,
     /// Whether UniForm may be switched off for the time of the move.
     pub truncates_uniform: bool,
+    /// Whether a rollback may lift a fence that leads to where this warehouse was before it was moved.
+    pub force: bool,
 }
 
 impl MoveRequest {
@@ -51,12 +53,11 @@ impl Warehouse {
     }
 
     /// A move that leaves no Iceberg metadata of ours behind.
-    #[tracing::instrument(name = "move", skip_all, fields(table = %request.name, operation = request.direction.operation()))]
+    #[tracing::instrument(name = "move", skip_all, fields(table = %request.table.name, operation = request.direction.operation()))]
     pub(crate) async fn move_table(&self, request: &MoveRequest) -> Result<Moved> {
-        let MoveRequest { name, direction, truncates_uniform: _ } = request;
-        let table = Table::open(&self.lake, &TableRef::Name(name.clone())).await?;
+        let (direction, table) = (&request.direction, Table::reopen(&self.lake, &request.table).await?);
         if !table.snapshot.definition.protocol.has(ICEBERG_COMPAT) {
-            return self.relocate(name, *direction).await;
+            return self.relocate(request).await;
         }
         let prepared = request.prepared(&table.snapshot.definition);
         if table.entry.as_ref().is_some_and(|entry| entry.kind != TableKind::from(*direction)) {
@@ -69,11 +70,11 @@ impl Warehouse {
                 iceberg::withdraw(&table.snapshot.log).await?;
             }
         }
-        let moved = self.relocate(name, *direction).await;
+        let moved = self.relocate(request).await;
         if moved.as_ref().is_err_and(|error| error.subclass() == Some("CONCURRENT_MOVE")) {
             return moved;
         }
-        let resumed = self.resume_uniform(name).await;
+        let resumed = self.resume_uniform(&request.table).await;
         let mut moved = moved?;
         let resumed = resumed.map_err(|error| {
             error.note("The table has moved. Run the statement again to switch UniForm on.")
@@ -83,8 +84,8 @@ impl Warehouse {
     }
 
     /// Switches UniForm on again if a move has switched it off, and returns the version that did.
-    pub(super) async fn resume_uniform(&self, name: &TableName) -> Result<Option<u64>> {
-        let table = Table::open(&self.lake, &TableRef::Name(name.clone())).await?;
+    pub(super) async fn resume_uniform(&self, entry: &TableEntry) -> Result<Option<u64>> {
+        let table = Table::reopen(&self.lake, entry).await?;
         let mut resumed = table.snapshot.definition.clone();
         resume(&mut resumed);
         if resumed == table.snapshot.definition {

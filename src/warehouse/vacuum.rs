@@ -1,15 +1,10 @@
 //! `VACUUM`: deletes the files below a table's root that nothing reads any more. `retention` has the rule.
 
-use std::collections::BTreeSet;
-
-use futures::TryStreamExt;
-
 use super::Warehouse;
-use super::retention::{self, Candidates};
+use super::retention::{self, Candidates, Listed};
 use crate::clock::{HOUR, Millis};
 use crate::copy::Tally;
-use crate::delta::changes::CHANGE_DATA_FOLDER;
-use crate::delta::{Access, Snapshot, is_data_name};
+use crate::delta::{Access, Snapshot, Version};
 use crate::error::{Result, bail};
 use crate::storage::FileInfo;
 use crate::table::{Lake, Reads, Table, VACUUM_CUTOFF};
@@ -20,19 +15,21 @@ pub(crate) struct Retain {
     pub span: Option<Millis>,
     /// Whether less than the table's own retention is refused.
     pub checked: bool,
+    /// The versions up to this one stay, however old they are.
+    pub history_through: Option<Version>,
 }
 
 impl Warehouse {
     /// The files that `VACUUM` would delete.
     pub(crate) async fn vacuum_dry_run(&self, table: &Table, retain: Retain) -> Result<Vec<FileInfo>> {
         let now = self.lake.now();
-        Ok(choose(&self.lake, &table.snapshot, now, cutoff(table, retain, now)?).await?.into_files())
+        Ok(choose(&self.lake, &table.snapshot, retain, now, cutoff(table, retain, now)?).await?.into_files())
     }
 
     pub(crate) async fn vacuum(&self, table: Table, retain: Retain) -> Result<Tally> {
         let (lake, now) = (&*self.lake, self.lake.now());
         let (cutoff, root) = (cutoff(&table, retain, now)?, table.snapshot.root().clone());
-        let candidates = choose(lake, &table.snapshot, now, cutoff).await?;
+        let candidates = choose(lake, &table.snapshot, retain, now, cutoff).await?;
         lake.catalog.give_up_history(&root, cutoff).await?;
         if candidates.is_empty() {
             return Ok(Tally::default());
@@ -59,8 +56,7 @@ impl Warehouse {
         end.parameter("status", "COMPLETED");
         end.metric("numDeletedFiles", deleted.files);
         end.metric("sizeOfDeletedFiles", deleted.bytes);
-        let recorded =
-            async { Table::open(lake, &table.reference()).await?.commit(lake, end, &Reads::Nothing).await };
+        let recorded = async { table.again(lake).await?.commit(lake, end, &Reads::Nothing).await };
         if let Err(error) = recorded.await {
             tracing::warn!("the end of VACUUM is missing from the history of {table}: {error}");
         }
@@ -68,7 +64,11 @@ impl Warehouse {
     }
 }
 
-fn cutoff(table: &Table, Retain { span, checked }: Retain, now: Millis) -> Result<Millis> {
+fn cutoff(
+    table: &Table,
+    Retain { span, checked, history_through: _ }: Retain,
+    now: Millis,
+) -> Result<Millis> {
     table.check(Access::Commit)?;
     let least = table.snapshot.properties().file_retention()?;
     if checked && span.is_some_and(|span| span < least) {
@@ -82,15 +82,23 @@ fn cutoff(table: &Table, Retain { span, checked }: Retain, now: Millis) -> Resul
     Ok(now.saturating_sub(span.unwrap_or(least)))
 }
 
-async fn choose(lake: &Lake, table: &Snapshot, now: Millis, cutoff: Millis) -> Result<Candidates> {
-    let files = if remembers_removals_since(table, cutoff).await? {
-        old_files(lake, table, cutoff).await?
-    } else {
-        Vec::new()
-    };
-    let mut candidates = Candidates::new(table.root(), files.into_iter());
+async fn choose(
+    lake: &Lake,
+    table: &Snapshot,
+    retain: Retain,
+    now: Millis,
+    cutoff: Millis,
+) -> Result<Candidates> {
+    let listed = Listed::take(lake, table.root(), Some(table)).await?;
+    listed.prove(table).await?;
+    let remembers = remembers_removals_since(table, cutoff).await?;
+    let mut candidates =
+        listed.candidates(|file, name| remembers && file.modified <= cutoff && !is_hidden(file, name));
     candidates.spare_retained(table, cutoff).await?;
-    candidates.spare_held(lake, now).await?;
+    if let Some(last) = retain.history_through.filter(|_| !candidates.is_empty()) {
+        candidates.spare_history(table, last).await?;
+    }
+    candidates.spare_others(lake, now).await?;
     Ok(candidates)
 }
 
@@ -111,33 +119,7 @@ async fn remembers_removals_since(table: &Snapshot, cutoff: Millis) -> Result<bo
     Ok(written.saturating_sub(remembered) <= cutoff)
 }
 
-/// The files that could be the table's, and that nobody has written since `cutoff`.
-async fn old_files(lake: &Lake, table: &Snapshot, cutoff: Millis) -> Result<Vec<FileInfo>> {
-    let root = table.root();
-    let (mut listing, mut files) = (lake.storage.list(root, ""), Vec::new());
-    // A table or a warehouse that someone has put inside this table is not this table's litter.
-    let mut others: BTreeSet<_> =
-        [lake.catalog.root().clone()].into_iter().filter(|other| other.below(root).is_some()).collect();
-    while let Some(file) = listing.try_next().await? {
-        let Some(name) = file.location.below(root) else { continue };
-        let segments: Vec<_> = name.split('/').collect();
-        if let Some(depth) = segments.iter().position(|segment| !is_data_name(segment)) {
-            others.extend((depth > 0).then(|| root.child(&segments[..depth].join("/"))));
-        } else if file.modified <= cutoff && !is_hidden(&segments, file.is_temporary()) {
-            files.push(file);
-        }
-    }
-    files.retain(|file| !others.iter().any(|other| other.contains(&file.location)));
-    Ok(files)
-}
-
-/// Streams keep their checkpoints in folders that start with `_`, and UniForm its Iceberg log in `metadata`.
-fn is_hidden(segments: &[&str], is_our_litter: bool) -> bool {
-    let Some((name, folders)) = segments.split_last() else { return true };
-    let hidden = |segment: &str| segment.starts_with(['_', '.']);
-    folders.first() == Some(&"metadata")
-        || folders
-            .iter()
-            .any(|folder| hidden(folder) && !folder.contains('=') && *folder != CHANGE_DATA_FOLDER)
-        || (hidden(name) && !is_our_litter)
+/// Hadoop keeps its checksums in hidden files, and UniForm its Iceberg log in `metadata`.
+fn is_hidden(file: &FileInfo, name: &str) -> bool {
+    name.starts_with("metadata/") || (file.location.name().starts_with(['_', '.']) && !file.is_temporary())
 }

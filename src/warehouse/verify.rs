@@ -7,6 +7,7 @@ use futures::{FutureExt, StreamExt, TryStreamExt};
 
 use super::Warehouse;
 use super::clone::lineage;
+use super::relocate::old_location::{self, OldLocation};
 use crate::copy::Inventory;
 use crate::delta::{Add, DataFile, Output, Snapshot, TableSchema};
 use crate::error::{ErrorClass, Result, error};
@@ -27,6 +28,8 @@ struct Verifier<'a> {
     inventory: Inventory,
     /// Set for `FULL`, with the file that each copy was made from.
     full: Option<(TableSchema, HashMap<Location, Location>)>,
+    /// The locations that the table has left, and that still have the originals of its files.
+    old_roots: Vec<Location>,
 }
 
 impl Warehouse {
@@ -40,8 +43,8 @@ impl Warehouse {
             false => None,
         };
         let at_once = if full.is_some() { READS_AT_ONCE } else { CONCURRENCY };
-        let (verifier, mut files, mut findings) =
-            (&Verifier { table, inventory, full }, table.files(), Vec::new());
+        let (old_roots, mut findings) = Box::pin(self.check_old_locations(table)).await?;
+        let (verifier, mut files) = (&Verifier { table, inventory, full, old_roots }, table.files());
         while let Some(adds) = files.next().await? {
             let found = futures::stream::iter(adds).map(|add| verifier.check(add)).buffer_unordered(at_once);
             findings.extend(found.try_concat().await?);
@@ -50,6 +53,27 @@ impl Warehouse {
         findings.sort();
         findings.dedup_by(|a, b| a.file == b.file);
         Ok(findings)
+    }
+
+    /// The old locations that are still the table's, and a finding for each whose fence was overwritten.
+    async fn check_old_locations(&self, table: &Snapshot) -> Result<(Vec<Location>, Vec<Finding>)> {
+        let (lake, mut roots, mut findings) = (&*self.lake, Vec::new(), Vec::new());
+        for moved in old_location::watched_for(lake, table.root()).await? {
+            let state = old_location::inspect(lake, &moved).await;
+            match state.map_err(|error| {
+                error.note("The table has left that location, whose fence is checked too.")
+            })? {
+                OldLocation::Vacated => continue,
+                OldLocation::Closed | OldLocation::Mended { .. } => {}
+                OldLocation::Breached(_) => findings.push(Finding {
+                    file: lake.log(&moved.source).commit_file(moved.done_at_version().unwrap_or_default()),
+                    fault: crate::table::handover::OVERWRITTEN,
+                    detail: old_location::breach(&moved).message().to_owned(),
+                }),
+            }
+            roots.push(moved.source);
+        }
+        Ok((roots, findings))
     }
 }
 
@@ -87,14 +111,26 @@ impl Verifier<'_> {
                 ("WRONG_SIZE", format!("It has {size} bytes, and the log needs {}.", sizes.start()))
             }
             (_, None) => return Ok(None),
-            (_, Some((_, originals))) => match (unreadable(&file, read.await)?, originals.get(&file)) {
-                (None, Some(original)) if storage.are_equal(&file, original).await? == Some(false) => {
+            (_, Some((_, originals))) => match unreadable(&file, read.await)? {
+                None if let Some(original) = self.other_bytes(&file, originals.get(&file)).await? => {
                     ("DIFFERS", format!("It is a copy of {original}, and one of the two has changed."))
                 }
-                (finding, _) => return Ok(finding),
+                finding => return Ok(finding),
             },
         };
         Ok(Some(Finding { file, fault, detail }))
+    }
+
+    /// A file that this one was cloned or moved from, and that it differs from.
+    async fn other_bytes(&self, file: &Location, cloned_from: Option<&Location>) -> Result<Option<Location>> {
+        let name = file.below(self.table.root());
+        let moved_from: Vec<_> = self.old_roots.iter().filter_map(|root| Some(root.child(name?))).collect();
+        for original in cloned_from.into_iter().chain(&moved_from) {
+            if self.table.log.storage.are_equal(file, original).await? == Some(false) {
+                return Ok(Some(original.clone()));
+            }
+        }
+        Ok(None)
     }
 
     async fn read(&self, add: &Add) -> Result<()> {

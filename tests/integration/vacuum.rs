@@ -5,7 +5,7 @@ use serde_json::json;
 use url::Url;
 
 use crate::fixture::samples::{self, ROWS};
-use crate::fixture::{HandMade, Sandbox, amend, assert_mentions, commit_time, disk, remove};
+use crate::fixture::{HandMade, Sandbox, Session, amend, assert_mentions, commit_time, disk, remove};
 
 const OVERWRITE: &str = "INSERT OVERWRITE t VALUES (9, 'z')";
 
@@ -14,15 +14,15 @@ fn hours_ago(hours: u64) -> u64 {
 }
 
 /// A file that no log names, from 2024.
-fn litter(path: &std::path::Path) {
+pub fn litter(path: &std::path::Path) {
     disk::write(path, "litter");
     disk::set_time(path, commit_time(0));
 }
 
-impl Sandbox {
+impl Session {
     /// Returns the number of files that went.
     #[track_caller]
-    fn vacuum_all(&self, table: &str) -> String {
+    pub fn vacuum_all(&self, table: &str) -> String {
         self.allow_short_retention();
         self.cells(&format!("VACUUM {table} RETAIN 0 HOURS"), "num_deleted_files")
     }
@@ -89,19 +89,6 @@ fn another_engines_shallow_clone_is_safe_once_it_is_registered() {
     sandbox.run(OVERWRITE);
     assert_eq!(sandbox.vacuum_all("t"), "1");
     sandbox.assert_rows("c", &ROWS[..2]);
-}
-
-#[test]
-fn a_clone_that_cannot_be_read_stops_the_vacuum_of_its_source() {
-    let sandbox = Sandbox::new();
-    let table = samples::plain(&sandbox, "t");
-    sandbox.run("CREATE TABLE c SHALLOW CLONE t LOCATION '$DIR/c'");
-    sandbox.run(OVERWRITE);
-    sandbox.allow_short_retention();
-    let before = disk::contents(&table.root);
-    let error = disk::without(&sandbox.path("c"), || sandbox.error("VACUUM t RETAIN 0 HOURS"));
-    assert_mentions(error, "main.default.c");
-    assert!(disk::contents(&table.root) == before);
 }
 
 #[test]
@@ -204,13 +191,26 @@ fn hidden_files_and_folders_and_tables_inside_the_table_stay() {
         ".a.parquet.crc",
         "metadata/v1.json",
         "x/_y/z",
+        "_checkpoint_job=a/offsets/0",
+        "catalog.db",
+        "catalog.db-wal",
+        "lakeshift-warehouse/catalog.db",
+        "lakeshift-warehouse/managed/being-made/a.parquet",
     ];
-    let gone = ["_part=1/a.parquet", "plain/a.parquet", "notes.txt"];
+    let gone = ["_change_data/a.parquet", "plain/a.parquet", "notes.txt"];
     kept.iter().chain(&gone).for_each(|name| litter(&table.root.join(name)));
     HandMade::at(table.root.join("inner")).append("a.parquet", json!([[7, "g"]]));
     assert_eq!(sandbox.vacuum_all("t"), "3");
     assert!(kept.iter().chain(&["inner/a.parquet"]).all(|name| table.root.join(name).exists()));
     sandbox.assert_rows("t", ROWS);
+}
+
+#[test]
+fn a_hidden_folder_is_entered_only_if_it_is_a_partitions() {
+    let sandbox = Sandbox::new();
+    sandbox.run("CREATE TABLE t PARTITIONED BY (_p) LOCATION '$DIR/t' AS SELECT 1 AS id, 'a' AS _p");
+    ["t/_p=b/a.parquet", "t/_q=b/a.parquet"].iter().for_each(|name| litter(&sandbox.path(name)));
+    assert_eq!(sandbox.rows("VACUUM t DRY RUN"), [sandbox.path("t/_p=b/a.parquet").display().to_string()]);
 }
 
 #[test]

@@ -11,11 +11,12 @@ use crate::delta::Direction;
 
 on_both_databases! {
     windows_have_defaults_and_are_the_same_for_every_process,
-    undrop_brings_back_the_last_table_of_a_name_within_the_window,
+    undrop_brings_back_the_last_table_of_a_name,
     a_dropped_table_frees_its_location_only_if_it_is_external,
     a_moving_table_cannot_be_dropped_and_a_dropped_one_cannot_move,
     of_an_undrop_and_a_purge_that_race_exactly_one_wins,
     a_purge_ends_the_holds_and_then_the_record_of_a_dropped_table,
+    of_a_rerun_and_the_purge_of_an_abandoned_folder_only_one_goes_on,
     an_old_location_is_abandoned_only_while_the_table_is_away_and_at_rest,
     no_rollback_starts_to_an_abandoned_location,
     maintenance_records_read_back_oldest_first,
@@ -42,22 +43,23 @@ async fn windows_have_defaults_and_are_the_same_for_every_process(site: Site) {
     }
 }
 
-async fn undrop_brings_back_the_last_table_of_a_name_within_the_window(site: Site) {
+async fn undrop_brings_back_the_last_table_of_a_name(site: Site) {
     let (catalog, t) = (site.open().await, name("t"));
-    assert_eq!(refusal(catalog.undrop_table(&t, 1).await), ErrorClass::TableNotFound);
+    assert_eq!(catalog.last_dropped(&t).await.unwrap(), None);
     let first = publish(&catalog, "t", "first").await;
     catalog.drop_table(&first, 10).await.unwrap();
     assert_eq!(refusal(catalog.drop_table(&first, 10).await), ErrorClass::TableNotFound);
     let second = publish(&catalog, "t", "second").await;
-    assert_eq!(refusal(catalog.undrop_table(&t, 10).await), ErrorClass::TableAlreadyExists);
+    assert_eq!(refusal(catalog.undrop_table(&first).await), ErrorClass::TableAlreadyExists);
     catalog.drop_table(&second, 10).await.unwrap();
     assert_eq!(catalog.tables().await.unwrap(), []);
 
-    catalog.undrop_table(&t, 10).await.unwrap();
+    assert_eq!(catalog.last_dropped(&t).await.unwrap(), Some((second.clone(), 11)));
+    catalog.undrop_table(&second).await.unwrap();
     assert_eq!(catalog.table(&t).await.unwrap().as_ref(), Some(&second));
     catalog.rename(&second, &name("u")).await.unwrap();
-    assert_eq!(refusal(catalog.undrop_table(&t, 11 + 7 * DAY).await), ErrorClass::TableNotFound);
-    catalog.undrop_table(&t, 10 + 7 * DAY).await.unwrap();
+    assert_eq!(refusal(catalog.undrop_table(&second).await), ErrorClass::TableNotFound);
+    catalog.undrop_table(&first).await.unwrap();
     assert_eq!(catalog.table(&t).await.unwrap(), Some(first));
 }
 
@@ -69,7 +71,7 @@ async fn a_dropped_table_frees_its_location_only_if_it_is_external(site: Site) {
     }
     assert_eq!(refusal(catalog.classify(&managed.location).await), ErrorClass::LocationOverlap);
     publish(&catalog, "inside", "e/inside").await;
-    assert_eq!(refusal(catalog.undrop_table(&external.name, 11).await), ErrorClass::LocationOverlap);
+    assert_eq!(refusal(catalog.undrop_table(&external).await), ErrorClass::LocationOverlap);
 }
 
 async fn a_moving_table_cannot_be_dropped_and_a_dropped_one_cannot_move(site: Site) {
@@ -87,7 +89,7 @@ async fn of_an_undrop_and_a_purge_that_race_exactly_one_wins(site: Site) {
         let table = publish_managed(&user, &format!("t{round}")).await;
         user.drop_table(&table, 10).await.unwrap();
         let (undropped, abandoned) =
-            futures::join!(user.undrop_table(&table.name, 11), upkeep.abandon_dropped(&table, 10));
+            futures::join!(user.undrop_table(&table), upkeep.abandon_dropped(&table, 10));
         assert_ne!(undropped.is_ok(), abandoned.unwrap(), "round {round}");
     }
 }
@@ -95,16 +97,16 @@ async fn of_an_undrop_and_a_purge_that_race_exactly_one_wins(site: Site) {
 async fn a_purge_ends_the_holds_and_then_the_record_of_a_dropped_table(site: Site) {
     let catalog = site.open().await;
     let table = publish_managed(&catalog, "c").await;
-    catalog.hold(&table.location, &[at("t")]).await.unwrap();
+    catalog.hold(&table.location, &[at("t")], None).await.unwrap();
     catalog.grant(&(&table).into(), "ann", &[Privilege::Select]).await.unwrap();
     assert!(!catalog.abandon_dropped(&table, 10).await.unwrap(), "it is not dropped");
     catalog.drop_table(&table, 20).await.unwrap();
     assert!(!catalog.abandon_dropped(&table, 10).await.unwrap(), "that was an earlier drop");
-    assert_eq!(holders(&catalog, "t", 20).await.len(), 1);
+    assert_eq!(holders(&catalog, "t").await.len(), 1);
 
     assert!(catalog.abandon_dropped(&table, 20).await.unwrap());
-    assert_eq!(holders(&catalog, "t", 20).await, []);
-    assert_eq!(refusal(catalog.undrop_table(&table.name, 20).await), ErrorClass::TableNotFound);
+    assert_eq!(holders(&catalog, "t").await, []);
+    assert_eq!(refusal(catalog.undrop_table(&table).await), ErrorClass::TableNotFound);
     assert!(catalog.finished_cleanups().await.unwrap().is_empty());
 
     catalog.forget_dropped(&table, 30).await.unwrap();
@@ -112,6 +114,25 @@ async fn a_purge_ends_the_holds_and_then_the_record_of_a_dropped_table(site: Sit
     assert_eq!((directory.dropped, directory.grants), (Vec::new(), Vec::new()));
     assert!(catalog.pin(&pin("late", "x"), &[table.location.child("p=1")]).await.unwrap());
     assert_eq!(catalog.finished_cleanups().await.unwrap(), [table.id]);
+}
+
+async fn of_a_rerun_and_the_purge_of_an_abandoned_folder_only_one_goes_on(site: Site) {
+    let (catalog, table) = (site.open().await, name("a`b"));
+    let reserved = catalog.reserve(&table, "source", None, 1).await.unwrap();
+    catalog.reserve(&table, "source", Some(&at("external")), 1).await.unwrap();
+    let [stale] = catalog.unfinished().await.unwrap().try_into().unwrap();
+    assert_eq!((&stale.name, &stale.location), (&table, &reserved.location));
+    catalog.reserve(&table, "source", None, 2).await.unwrap();
+    assert!(!catalog.abandon_unfinished(&stale).await.unwrap(), "a rerun has taken it up");
+
+    let [unfinished] = catalog.unfinished().await.unwrap().try_into().unwrap();
+    assert!(catalog.abandon_unfinished(&unfinished).await.unwrap());
+    let late =
+        TableEntry { kind: TableKind::Managed, location: reserved.location.clone(), ..entry("a`b", "") };
+    assert_eq!(refusal(catalog.publish(&late, None).await), ErrorClass::TableBusy);
+    catalog.forget_unfinished(&unfinished, 3).await.unwrap();
+    assert_eq!(catalog.unfinished().await.unwrap(), []);
+    assert_ne!(catalog.reserve(&table, "source", None, 4).await.unwrap().location, reserved.location);
 }
 
 /// A finished conversion, and a rollback of it that has not started.

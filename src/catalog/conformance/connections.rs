@@ -2,10 +2,12 @@
 
 use futures::FutureExt;
 
-use super::{Site, at, name, publish, refusal, schema};
+use super::{Site, at, entry, name, publish, refusal, schema};
 use crate::ErrorClass;
 use crate::catalog::database::{Database, Session};
-use crate::catalog::{Address, Catalog, CloneKind, CloneRecord, TableVersion};
+use crate::catalog::{
+    Address, Catalog, CloneKind, CloneRecord, SchemaEntry, TableEntry, TableKind, TableVersion,
+};
 use crate::storage::test_servers;
 
 on_both_databases! {
@@ -13,6 +15,7 @@ on_both_databases! {
     a_catalog_remembers_its_warehouse,
     a_catalog_from_a_newer_release_is_refused,
     a_catalog_of_the_first_release_keeps_its_tables_and_gains_clones,
+    a_released_catalog_gives_back_the_folders_that_it_adopted_and_knows_its_schema_clones,
     a_dropped_transaction_leaves_nothing_and_frees_the_lock,
     a_reader_neither_waits_for_a_writer_nor_sees_its_work,
     a_call_that_is_dropped_midway_does_not_spoil_the_next,
@@ -55,6 +58,48 @@ async fn a_catalog_of_the_first_release_keeps_its_tables_and_gains_clones(site: 
         catalog.record_clone(&record(version)).await.unwrap();
     }
     assert_eq!(catalog.clones().await.unwrap(), [record(3)]);
+}
+
+/// Takes back every migration after the second.
+async fn downgrade(catalog: &Catalog) {
+    let mut session = catalog.database.write().await.unwrap();
+    for undo in [
+        "DROP TABLE cloned_versions",
+        "DROP TABLE schema_clones",
+        "ALTER TABLE tables DROP COLUMN alias",
+        "DELETE FROM migrations WHERE version > 2",
+    ] {
+        session.execute(sqlx::query(undo)).await.unwrap();
+    }
+    session.commit().await.unwrap();
+}
+
+async fn a_released_catalog_gives_back_the_folders_that_it_adopted_and_knows_its_schema_clones(site: Site) {
+    assert!(!site.address.has_catalog().await.unwrap());
+    let old = site.open().await;
+    assert!(site.address.has_catalog().await.unwrap());
+    let copy = SchemaEntry { created_at: 2, ..schema("copy", Some("hive")) };
+    old.create_schema(&copy).await.unwrap();
+    let original = publish(&old, "t", "t").await;
+    let (name, kind) = (copy.name.table("t"), TableKind::Managed);
+    let location = old.new_managed_location(&name).await.unwrap();
+    let made = TableEntry { name, kind, location, ..entry("t", "") };
+    let adopted = TableEntry { kind, ..entry("adopted", "hive/v1.2-orders") };
+    let end =
+        |table: &TableEntry| TableVersion { root: table.location.clone(), id: table.id.clone(), version: 0 };
+    for table in [&made, &adopted] {
+        old.publish(table, None).await.unwrap();
+    }
+    old.record_clone(&CloneRecord { clone: end(&made), source: end(&original), kind: CloneKind::Deep })
+        .await
+        .unwrap();
+    downgrade(&old).await;
+
+    let catalog = site.open().await;
+    let external = TableEntry { kind: TableKind::External, ..adopted };
+    assert_eq!(catalog.tables().await.unwrap(), [made, external, original.clone()]);
+    assert_eq!(catalog.schema_source(&copy.name).await.unwrap().as_ref(), Some(&original.name.schema));
+    assert_eq!(catalog.schema_source(&original.name.schema).await.unwrap(), None);
 }
 
 async fn a_catalog_from_a_newer_release_is_refused(site: Site) {

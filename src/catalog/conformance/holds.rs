@@ -1,16 +1,14 @@
 //! Holds, pins and deleters: what a deleter is told to spare, and what a clone is told to wait for.
 
-use super::{Site, at, name, publish, refusal};
-use crate::ErrorClass;
-use crate::catalog::{Catalog, Holder, Lease, Pin, Window};
-use crate::clock::{DAY, Millis};
+use super::{Site, at, publish};
+use crate::catalog::{Catalog, ClonedFrom, Holder, Lease, Pin, TableEntry};
+use crate::clock::Millis;
 
 on_both_databases! {
     a_holder_is_found_from_above_and_below_its_folders_and_only_once,
     a_holder_gives_up_history_only_forwards,
-    a_dropped_holder_counts_until_its_window_ends,
-    a_holder_that_a_deleter_has_passed_over_cannot_come_back,
-    only_a_write_by_path_ends_the_drop_of_an_external_table,
+    a_dropped_external_holder_counts_until_it_is_released,
+    a_holder_remembers_the_range_of_versions_that_it_was_cloned_from,
     a_deleter_sees_each_pin_in_its_folders_until_it_is_dropped_or_expires,
     a_deleter_counts_until_it_stops_and_cannot_renew_an_expired_lease,
     of_a_pin_and_a_deleter_that_race_at_least_one_sees_the_other,
@@ -24,87 +22,80 @@ fn lease(token: &str, expires_at: Millis) -> Lease {
     Lease { token: token.into(), expires_at }
 }
 
-pub(super) async fn holders(catalog: &Catalog, root: &str, now: Millis) -> Vec<Holder> {
-    let mut holders = catalog.holders(&at(root), now).await.unwrap();
+pub(super) async fn holders(catalog: &Catalog, root: &str) -> Vec<Holder> {
+    let mut holders = catalog.holders(&at(root)).await.unwrap();
     holders.sort_by(|a, b| a.root.cmp(&b.root));
     holders
 }
 
-fn holder(root: &str, table: Option<&str>) -> Holder {
-    Holder { root: at(root), name: table.map(name), dropped: false, vacuumed_until: 0 }
+fn holder(root: &str, entry: Option<&TableEntry>) -> Holder {
+    Holder { entry: entry.cloned(), ..Holder::at(at(root)) }
 }
 
 async fn a_holder_is_found_from_above_and_below_its_folders_and_only_once(site: Site) {
     let catalog = site.open().await;
-    publish(&catalog, "c", "warehouse/c é").await;
-    catalog.hold(&at("warehouse/c é"), &[at("data/t/a"), at("data/t/b")]).await.unwrap();
-    catalog.hold(&at("wide"), &[at("data")]).await.unwrap();
-    catalog.hold(&at("data/t"), &[at("data/t")]).await.unwrap();
+    let clone = publish(&catalog, "c", "warehouse/c é").await;
+    catalog.hold(&at("warehouse/c é"), &[at("data/t/a"), at("data/t/b")], None).await.unwrap();
+    catalog.hold(&at("wide"), &[at("data")], None).await.unwrap();
+    catalog.hold(&at("data/t"), &[at("data/t")], None).await.unwrap();
 
     let other = site.open().await;
     assert_eq!(
-        holders(&other, "data/t", 1).await,
-        [holder("warehouse/c é", Some("c")), holder("wide", None)]
+        holders(&other, "data/t").await,
+        [holder("warehouse/c é", Some(&clone)), holder("wide", None)]
     );
-    assert_eq!(holders(&other, "data/t2", 1).await, [holder("wide", None)]);
-    assert_eq!(holders(&other, "data2", 1).await, []);
+    assert_eq!(holders(&other, "data/t2").await, [holder("wide", None)]);
+    assert_eq!(holders(&other, "data2").await, []);
 }
 
 async fn a_holder_gives_up_history_only_forwards(site: Site) {
     let catalog = site.open().await;
     for root in ["a", "b"] {
-        catalog.hold(&at(root), &[at("t")]).await.unwrap();
+        catalog.hold(&at(root), &[at("t")], None).await.unwrap();
     }
     for cutoff in [1 << 42, 5] {
         catalog.give_up_history(&at("a"), cutoff).await.unwrap();
     }
-    catalog.hold(&at("a"), &[at("t"), at("t/new")]).await.unwrap();
+    catalog.hold(&at("a"), &[at("t"), at("t/new")], None).await.unwrap();
     let vacuumed = Holder { vacuumed_until: 1 << 42, ..holder("a", None) };
-    assert_eq!(holders(&catalog, "t", 1).await, [vacuumed, holder("b", None)]);
+    assert_eq!(holders(&catalog, "t").await, [vacuumed, holder("b", None)]);
 }
 
-async fn dropped_holder(catalog: &Catalog) {
-    let clone = publish(catalog, "c", "c").await;
-    catalog.hold(&clone.location, &[at("t")]).await.unwrap();
+async fn a_dropped_external_holder_counts_until_it_is_released(site: Site) {
+    let catalog = site.open().await;
+    let clone = publish(&catalog, "c", "c").await;
+    catalog.hold(&clone.location, &[at("t/a"), at("u")], None).await.unwrap();
     catalog.drop_table(&clone, 10).await.unwrap();
+    assert!(catalog.abandon_dropped(&clone, 10).await.unwrap());
+    assert_eq!(holders(&catalog, "t").await, [Holder { dropped_at: Some(10), ..holder("c", Some(&clone)) }]);
+    catalog.forget_dropped(&clone, 20).await.unwrap();
+    assert_eq!(holders(&catalog, "t").await, [holder("c", None)]);
+
+    catalog.release(&clone.location, Some(&[at("t")])).await.unwrap();
+    assert_eq!((holders(&catalog, "t").await.len(), holders(&catalog, "u").await.len()), (0, 1));
+    catalog.release(&clone.location, None).await.unwrap();
+    assert_eq!(catalog.every_holder().await.unwrap(), []);
 }
 
-async fn a_dropped_holder_counts_until_its_window_ends(site: Site) {
+async fn a_holder_remembers_the_range_of_versions_that_it_was_cloned_from(site: Site) {
     let catalog = site.open().await;
-    dropped_holder(&catalog).await;
-    assert_eq!(
-        holders(&catalog, "t", 10 + 7 * DAY).await,
-        [Holder { dropped: true, ..holder("c", Some("c")) }]
-    );
-    assert_eq!(holders(&catalog, "t", 11 + 7 * DAY).await, []);
-    catalog.undrop_table(&name("c"), 20).await.unwrap();
-    assert_eq!(holders(&catalog, "t", 11 + 7 * DAY).await, [holder("c", Some("c"))]);
-}
-
-async fn a_holder_that_a_deleter_has_passed_over_cannot_come_back(site: Site) {
-    let catalog = site.open().await;
-    dropped_holder(&catalog).await;
-    assert!(!catalog.pin(&pin("early", "c"), &[at("t")]).await.unwrap());
-    let readers = catalog.start_deleting(&at("t"), &lease("late", 9 * DAY), 8 * DAY).await.unwrap();
-    assert_eq!(readers.holders, []);
-
-    catalog.set_windows(&[(Window::Undrop, 30 * DAY)]).await.unwrap();
-    assert_eq!(refusal(catalog.undrop_table(&name("c"), 20).await), ErrorClass::TableNotFound);
-    assert!(
-        catalog.pin(&pin("late", "c"), &[at("t")]).await.unwrap(),
-        "its log no longer vouches for its files"
-    );
-    assert!(!catalog.pin(&pin("other", "t"), &[at("t")]).await.unwrap());
-}
-
-async fn only_a_write_by_path_ends_the_drop_of_an_external_table(site: Site) {
-    let catalog = site.open().await;
-    dropped_holder(&catalog).await;
-    catalog.hold(&at("c"), &[at("u")]).await.unwrap();
-    assert_eq!(holders(&catalog, "u", 8 * DAY).await, []);
-    catalog.reclaim(&at("c")).await.unwrap();
-    assert_eq!(holders(&catalog, "u", 8 * DAY).await, [holder("c", None)]);
-    assert_eq!(refusal(catalog.undrop_table(&name("c"), 20).await), ErrorClass::TableNotFound);
+    let from = |id: &str, first, last, newest_file| ClonedFrom {
+        root: at("t"),
+        table_id: id.into(),
+        first,
+        last,
+        newest_file,
+    };
+    for taken in
+        [from("a", 5, 5, 50), from("a", 1 << 40, 1 << 40, 1 << 42), from("a", 2, 2, 20), from("b", 0, 0, 1)]
+    {
+        catalog.hold(&at("c"), &[at("t")], Some(&taken)).await.unwrap();
+    }
+    let all = vec![from("b", 0, 0, 1), from("a", 2, 1 << 40, 1 << 42)];
+    assert_eq!(catalog.holds_of(&at("c")).await.unwrap(), (vec![at("t")], all.clone()));
+    assert_eq!(holders(&catalog, "t").await, [Holder { cloned_from: all, ..holder("c", None) }]);
+    catalog.release(&at("c"), None).await.unwrap();
+    assert_eq!(catalog.holds_of(&at("c")).await.unwrap(), (Vec::new(), Vec::new()));
 }
 
 async fn a_deleter_sees_each_pin_in_its_folders_until_it_is_dropped_or_expires(site: Site) {

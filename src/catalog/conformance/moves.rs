@@ -119,7 +119,7 @@ async fn rival_changes_never_overwrite_each_other(site: Site) {
 async fn a_finished_move_switches_the_table_and_its_holds_and_is_final(site: Site) {
     let catalog = site.open().await;
     let (table, moved) = start(&catalog).await;
-    catalog.hold(&table.location, &[at("parent"), at("parent")]).await.unwrap();
+    catalog.hold(&table.location, &[at("parent"), at("parent")], None).await.unwrap();
     let done = enter(&catalog, &moved, DONE).await;
 
     let switched = TableEntry { kind: TableKind::Managed, location: moved.destination.clone(), ..table };

@@ -108,10 +108,10 @@ async fn a_catalog_that_holds_anything_is_dropped_only_with_cascade(site: Site) 
     assert_eq!(refusal(catalog.drop_catalog("dev", true, 10).await), ErrorClass::SchemaNotFound);
     let gone = Securable::Schema(inside);
     assert_eq!(refusal(catalog.grant(&gone, "ann", &[Privilege::All]).await), ErrorClass::SchemaNotFound);
-    assert_eq!(refusal(catalog.undrop_table(&table.name, 11).await), ErrorClass::SchemaNotFound);
+    assert_eq!(refusal(catalog.undrop_table(&table).await), ErrorClass::SchemaNotFound);
 
     catalog.create_catalog(&dev).await.unwrap();
-    catalog.undrop_table(&table.name, 11).await.unwrap();
+    catalog.undrop_table(&table).await.unwrap();
     let directory = catalog.directory().await.unwrap();
     assert_eq!((directory.tables, directory.views, directory.grants), (vec![table], Vec::new(), Vec::new()));
 }
@@ -174,7 +174,7 @@ async fn grants_follow_a_table_and_not_its_name(site: Site) {
     enter(&catalog, &moved, DONE).await.unwrap();
     catalog.rename(&table, &name("u")).await.unwrap();
     catalog.drop_table(&table, 10).await.unwrap();
-    catalog.undrop_table(&name("u"), 11).await.unwrap();
+    catalog.undrop_table(&catalog.last_dropped(&name("u")).await.unwrap().unwrap().0).await.unwrap();
     publish(&catalog, "t", "new").await;
     let directory = catalog.directory().await.unwrap();
     for (table, allowed) in [("u", true), ("t", false)] {

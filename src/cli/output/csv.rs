@@ -4,9 +4,9 @@ use std::io::{self, Write};
 
 use arrow::array::{Array, RecordBatch};
 use arrow::datatypes::{DataType, Schema};
-use arrow::util::display::{ArrayFormatter, FormatOptions};
 use lakeshift::Error;
 
+use super::text;
 use crate::cli::Failure;
 
 pub fn write_heading(schema: &Schema, out: &mut impl Write) -> io::Result<()> {
@@ -14,21 +14,20 @@ pub fn write_heading(schema: &Schema, out: &mut impl Write) -> io::Result<()> {
 }
 
 pub fn write_rows(batch: &RecordBatch, out: &mut impl Write) -> Result<(), Failure> {
-    let options = FormatOptions::new().with_null("NULL");
     let columns = batch.columns().iter().map(|column| {
         let is_text = matches!(
             column.data_type(),
             DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View | DataType::Dictionary(_, _)
         );
-        Ok((column.logical_nulls(), ArrayFormatter::try_new(column, &options)?, is_text))
+        Ok((column.logical_nulls(), text::column(column)?, is_text))
     });
-    let columns = columns.collect::<Result<Vec<_>, Error>>()?;
+    let mut columns = columns.collect::<Result<Vec<_>, Error>>()?;
     for row in 0..batch.num_rows() {
-        let cells = columns.iter().map(|(nulls, formatter, is_text)| {
+        let cells = columns.iter_mut().map(|(nulls, texts, is_text)| {
             let text = nulls
                 .as_ref()
                 .is_none_or(|nulls| nulls.is_valid(row))
-                .then(|| formatter.value(row).to_string())?;
+                .then(|| std::mem::take(&mut texts[row]))?;
             Some(if *is_text { defuse(text) } else { text })
         });
         write_line(cells, out)?;

@@ -39,6 +39,7 @@ impl Rows {
     }
 
     pub fn write(&mut self, batch: &RecordBatch, out: &mut impl Write) -> Result<(), Failure> {
+        super::text::check(batch)?;
         let columns = batch.schema_ref().fields().iter().zip(batch.columns());
         let encoders = columns.map(|(field, column)| make_encoder(field, column, &self.options));
         let mut encoders = encoders.collect::<Result<Vec<_>, _>>().map_err(Error::from)?;

@@ -4,13 +4,15 @@ mod batches;
 mod csv;
 mod json;
 mod table;
+mod text;
 
 use std::io::{self, BufWriter, Write};
 
 use lakeshift::datafusion::prelude::DataFrame;
 
 use self::batches::Batches;
-pub use self::table::{Expanded, cells};
+pub use self::table::Expanded;
+pub use self::text::cells;
 use super::Failure;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -27,7 +29,7 @@ pub async fn print(frame: DataFrame, format: Format, expanded: Expanded) -> Resu
     let schema = frame.schema().inner().clone();
     let mut batches = Batches::of(frame).await?;
     // Nothing is printed until the first rows are there, so most errors leave no half of a result.
-    batches.look_ahead(1).await?;
+    batches.look_ahead(1).await?.iter().try_for_each(text::check)?;
     let mut out = BufWriter::new(io::stdout());
     match format {
         Format::Json => {

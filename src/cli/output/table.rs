@@ -4,18 +4,16 @@ use std::io::{self, Write};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use arrow::util::display::{ArrayFormatter, FormatOptions};
 use arrow::util::pretty::pretty_format_batches_with_options;
 use console::Term;
 use lakeshift::Error;
 
 use super::Batches;
+use super::text::{self, SPELLING, cells};
 use crate::cli::{Failure, screen};
 
 /// The rows that decide how wide the columns are. Only they are held in memory.
 const MEASURED_ROWS: usize = 10_000;
-
-const SPELLING: FormatOptions<'static> = FormatOptions::new().with_null("NULL");
 
 /// Whether rows are shown as records.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,6 +35,7 @@ pub async fn write(
         let empty = [RecordBatch::new_empty(schema.clone())];
         let first = batches.look_ahead(MEASURED_ROWS).await?;
         let first = if first.is_empty() { &empty[..] } else { first };
+        first.iter().try_for_each(text::check)?;
         let grid = pretty_format_batches_with_options(first, &SPELLING).map_err(Error::from)?.to_string();
         let (top, border) = grid.rsplit_once('\n').unwrap_or_default();
         if expanded == Expanded::Off || columns.is_none_or(|columns| border.len() <= columns) {
@@ -46,15 +45,6 @@ pub async fn write(
         }
     }
     write_records(schema, batches, columns.unwrap_or(screen::USUAL_COLUMNS), out).await
-}
-
-/// The text of each cell, row by row.
-pub fn cells(batch: &RecordBatch) -> Result<Vec<Vec<String>>, Error> {
-    let options = SPELLING;
-    let columns = batch.columns().iter().map(|column| ArrayFormatter::try_new(column, &options));
-    let columns = columns.collect::<Result<Vec<_>, _>>()?;
-    let row = |row| columns.iter().map(|column| column.value(row).to_string()).collect();
-    Ok((0..batch.num_rows()).map(row).collect())
 }
 
 /// Goes on with the widths that `border` shows. A longer value pushes its line out, and is never cut.

@@ -3,6 +3,8 @@
 use super::diff::Diff;
 use super::placement::Placement;
 use super::{CloneMetrics, Cloning, Depth};
+use crate::catalog::ClonedFrom;
+use crate::clock::Millis;
 use crate::copy::{CopyPlan, Inventory, OnFault};
 use crate::delta::properties::{ROW_ID_COLUMN, ROW_VERSION_COLUMN};
 use crate::delta::{
@@ -24,10 +26,21 @@ pub(super) struct Draft<'a> {
     pub metrics: CloneMetrics,
     pub copies: CopyPlan,
     pub inventory: Inventory,
-    pub holds: Holds,
+    holds: Holds,
+    /// The latest modification time among the source's files.
+    newest_file: Millis,
     /// Whether the source reads files of the target itself.
     reads_target: bool,
     source_is_shallow: bool,
+}
+
+/// The files that a clone's commit names and that were not copied for it.
+pub(super) struct Borrowed {
+    pub folders: Vec<Location>,
+    /// Those outside the clone, which is at `holder`.
+    pub holds: Holds,
+    pub holder: Location,
+    pub cloned_from: ClonedFrom,
 }
 
 impl<'a> Draft<'a> {
@@ -48,6 +61,10 @@ impl<'a> Draft<'a> {
         }
         if let Some(current) = current {
             definition.succeed(&current.definition, &request.properties);
+            definition
+                .metadata
+                .configuration
+                .keep_longer_retention(current.properties(), &request.properties);
             let ours = current.properties().text(ROW_ID_COLUMN);
             if definition.properties().contains_key(ROW_ID_COLUMN)
                 && ours.is_some()
@@ -75,6 +92,7 @@ impl<'a> Draft<'a> {
             copies,
             inventory,
             holds,
+            newest_file: 0,
             reads_target: false,
             source_is_shallow: false,
         }
@@ -98,6 +116,7 @@ impl<'a> Draft<'a> {
             let mut admitted = Vec::with_capacity(adds.len());
             for mut add in adds {
                 self.metrics.source.count(add.size);
+                self.newest_file = self.newest_file.max(add.modification_time);
                 self.source_is_shallow |= add.path.is_absolute();
                 if counts_rows {
                     add.count_rows(&self.source.log).await?;
@@ -148,16 +167,28 @@ impl<'a> Draft<'a> {
         if self.source_is_shallow { explain_broken_clone(error, self.source.root()) } else { error }
     }
 
-    /// Makes sure of every copy before the commit names it, and returns the folders of the files that were not copied.
-    pub async fn copy_and_hold(&mut self, target: &Log) -> Result<Vec<Location>> {
+    /// Makes sure of every copy before the commit names it.
+    pub async fn copy(&mut self, target: &Log) -> Result<Borrowed> {
         let lake = self.cloning.lake;
         let plan = std::mem::take(&mut self.copies).offered_to(lake.cluster.clone());
         let copies = plan.run(&lake.storage, self.cloning.meter, OnFault::Fail).await;
         copies.map_err(|error| {
             self.explain(error).note("Nothing was committed, and a rerun keeps the copies made so far.")
         })?;
-        let mut borrowed = self.holds.folders()?;
-        borrowed.extend(self.reads_target.then(|| target.root.clone()));
-        self.holds.take(lake, &target.root).await.map(|()| borrowed)
+        let mut folders = self.holds.folders();
+        folders.extend(self.reads_target.then(|| target.root.clone()));
+        let cloned_from = ClonedFrom {
+            root: self.source.root().clone(),
+            table_id: self.source.definition.metadata.id.clone(),
+            first: self.source.version,
+            last: self.source.version,
+            newest_file: self.newest_file,
+        };
+        Ok(Borrowed {
+            folders,
+            holds: std::mem::take(&mut self.holds),
+            holder: target.root.clone(),
+            cloned_from,
+        })
     }
 }

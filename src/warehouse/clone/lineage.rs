@@ -5,17 +5,15 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use futures::TryStreamExt;
-
 use super::placement::Namer;
 use super::rehome::Rehoming;
 use crate::catalog::{CloneKind, CloneRecord, Directory, Holder, TableName, TableVersion};
 use crate::copy::Tally;
-use crate::delta::{Action, Definition, HistoryEntry, ParquetFolder, Snapshot, Version, is_data_name};
+use crate::delta::{Action, Definition, HistoryEntry, ParquetFolder, Snapshot, Version};
 use crate::error::Result;
 use crate::storage::Location;
 use crate::table::{Lake, Table, TableRef};
-use crate::warehouse::retention::{Candidates, logs_of};
+use crate::warehouse::retention::{Listed, holders};
 use crate::warehouse::{Warehouse, site};
 
 #[derive(Debug)]
@@ -28,6 +26,8 @@ pub(crate) struct CloneStatus {
     pub source_version: Option<Version>,
     /// The source's files that the source no longer reads, and the clone keeps from deletion.
     pub held: Tally,
+    /// If not, it holds the versions that it was cloned from.
+    pub readable: bool,
 }
 
 pub(super) fn end(root: &Location, definition: &Definition, version: Version) -> TableVersion {
@@ -117,31 +117,35 @@ impl Warehouse {
             let dropped = entry.is_none()
                 && known.directory.dropped.iter().any(|(table, _)| table.location == record.clone.root);
             let root = entry.map_or(&record.clone.root, |entry| &entry.location).clone();
-            let holder = Holder {
-                root: root.clone(),
-                name: entry.map(|entry| entry.name.clone()),
-                dropped,
-                vacuumed_until: 0,
-            };
             if !dropped {
-                found.entry(root).or_insert((holder, None));
+                found
+                    .entry(root.clone())
+                    .or_insert((Holder { entry: entry.cloned(), ..Holder::at(root) }, None));
             }
         }
 
         let mut clones = Vec::new();
         for (root, (holder, held)) in found.into_iter().filter(|(root, _)| !roots.contains(root)) {
-            let Some(clone) = logs_of(lake, &holder).await?.pop() else { continue };
-            let origin = known.origin_of(&clone).await?.filter(is_of_source);
+            let clone = holders::newest(lake, &holder).await.ok();
+            let origin = match &clone {
+                Some(clone) => known.origin_of(clone).await?,
+                // One that has neither a name nor a hold has simply been deleted.
+                None if held.is_none() && holder.entry.is_none() => continue,
+                None => known.records.iter().find(|record| record.clone.root == root).cloned(),
+            };
+            let origin = origin.filter(is_of_source);
             if origin.is_some() || held.is_some() {
-                let kind = origin.as_ref().map_or(CloneKind::Shallow, |origin| origin.kind);
-                let source_version = origin.map(|origin| origin.source.version);
+                let marked = holder.cloned_from.iter().rfind(|from| roots.contains(&from.root));
                 clones.push(CloneStatus {
-                    name: holder.name,
+                    kind: origin.as_ref().map_or(CloneKind::Shallow, |origin| origin.kind),
+                    source_version: origin
+                        .map(|origin| origin.source.version)
+                        .or(marked.map(|from| from.last)),
+                    name: holder.entry.map(|entry| entry.name),
                     root,
-                    dropped: holder.dropped,
-                    kind,
-                    source_version,
+                    dropped: holder.dropped_at.is_some(),
                     held: held.unwrap_or_default(),
+                    readable: clone.is_some(),
                 });
             }
         }
@@ -152,21 +156,20 @@ impl Warehouse {
 
 /// Each table that retains a file below `root`, with those of its files that `source` itself no longer reads.
 async fn held_back(lake: &Lake, source: &Snapshot, root: &Location) -> Result<Vec<(Holder, Tally)>> {
-    let (holders, mut found) = (lake.catalog.holders(root, lake.now()).await?, Vec::new());
+    let (holders, mut found) = (holders::of(lake, root).await?, Vec::new());
     if holders.is_empty() {
         return Ok(found);
     }
-    let files: Vec<_> = lake.storage.list(root, "").try_collect().await?;
-    let all = Candidates::new(
-        root,
-        files.into_iter().filter(|file| file.location.below(root).is_some_and(is_data_name)),
-    );
+    let all = Listed::take(lake, root, Some(source)).await?.candidates(|_, _| true);
     let mut unread = all.clone();
     unread.spare_live(source).await?;
     for holder in holders {
+        if holders::has_lapsed(lake, &holder).await {
+            continue;
+        }
         let mut free = all.clone();
-        free.spare_holder(lake, &holder, lake.now()).await?;
-        if all.tally_beyond(&free).files > 0 {
+        let unreadable = free.spare_holder(lake, &holder, lake.now()).await?;
+        if unreadable.is_some() || all.tally_beyond(&free).files > 0 {
             found.push((holder, unread.tally_beyond(&free)));
         }
     }
@@ -191,10 +194,11 @@ pub(crate) async fn originals(lake: &Lake, clone: &Snapshot) -> Result<HashMap<L
         CloneKind::Shallow => return Ok(originals),
         CloneKind::Detached => (clone.clone(), made.version.saturating_sub(1)),
         CloneKind::Deep | CloneKind::Replica => {
-            let entry = known.directory.table_at(&source.root);
-            let table =
-                entry.map_or(TableRef::Path(source.root.clone()), |entry| TableRef::Name(entry.name.clone()));
-            match Table::find(lake, &table).await {
+            let table = match known.directory.table_at(&source.root) {
+                Some(entry) => Table::reopen(lake, entry).await.map(Some),
+                None => Table::find(lake, &TableRef::Path(source.root.clone())).await,
+            };
+            match table {
                 Ok(Some(table)) if is_version_of(&source, &table.snapshot) => {
                     (table.snapshot, source.version)
                 }

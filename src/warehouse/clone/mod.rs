@@ -11,21 +11,22 @@ mod like;
 pub(crate) mod lineage;
 mod placement;
 mod rehome;
+mod release;
 mod replica;
 pub(crate) mod schema;
 
 use std::fmt;
 
 pub(crate) use self::detach::DetachMetrics;
-use self::draft::Draft;
+use self::draft::{Borrowed, Draft};
 use super::forecast::Forecast;
 use super::site::{NewSite, Site, Target};
 use super::{Warehouse, retention};
-use crate::catalog::{CloneKind, quote};
+use crate::catalog::{CloneKind, TableEntry, quote};
 use crate::copy::{Fault, Meter, Tally};
 use crate::delta::properties::{APPEND_ONLY, PROTECTED_BEFORE, ROW_ID_COLUMN};
 use crate::delta::{Access, Definition, ParquetFolder, Rows, Snapshot, Version};
-use crate::error::{Result, bail};
+use crate::error::{ErrorClass, Result, bail};
 use crate::storage::Location;
 use crate::table::{AsOf, Lake, Reads, Table, TableRef};
 
@@ -53,6 +54,8 @@ impl fmt::Display for CloneSource {
 #[derive(Clone, Debug)]
 pub(crate) struct CloneRequest {
     pub source: CloneSource,
+    /// The table that the source's name meant when the statement was planned.
+    pub resolved_source: Option<TableEntry>,
     pub target: Target,
     pub depth: Depth,
     /// Only for a deep clone of a Delta table, with no properties of its own.
@@ -98,9 +101,18 @@ impl Warehouse {
 }
 
 impl CloneRequest {
+    async fn open_table(&self, lake: &Lake, source: &TableRef) -> Result<Table> {
+        match &self.resolved_source {
+            Some(entry) => Table::reopen(lake, entry).await,
+            None => Table::open(lake, source).await,
+        }
+    }
+
     async fn open_source(&self, lake: &Lake, access: Access) -> Result<Snapshot> {
         match &self.source {
-            CloneSource::Delta(table, as_of) => Table::open(lake, table).await?.as_of(*as_of, access).await,
+            CloneSource::Delta(table, as_of) => {
+                self.open_table(lake, table).await?.as_of(*as_of, access).await
+            }
             CloneSource::Parquet(folder) => folder.snapshot(&lake.storage, lake.now()).await,
         }
     }
@@ -140,15 +152,19 @@ impl Cloning<'_> {
 
     async fn create(&self, site: &NewSite, definition: Definition) -> Result<CloneMetrics> {
         let lake = self.lake;
-        if self.request.depth == Depth::Deep {
-            site.claim(self.lender_of_names()).await?;
+        match self.request.depth {
+            Depth::Deep => site.claim(self.lender_of_names()).await?,
+            // A location that cannot be written must fail before it has a hold, which nothing would end.
+            Depth::Shallow if self.request.target.explicit_location().is_some() => site.claim(None).await?,
+            Depth::Shallow => {}
         }
         let mut draft = Draft::new(self, definition, None).add_files(&site.log).await?;
-        if self.request.target.explicit_location().is_some() {
-            draft.holds.reclaim(lake, &site.log.root).await?;
+        let borrowed = draft.copy(&site.log).await?;
+        let committed = borrowing(lake, self.source, &borrowed, site.commit(lake, &mut draft.commit)).await;
+        if committed.as_ref().is_err_and(|error| error.class() == ErrorClass::FileNotFound) {
+            site.abandon().await;
         }
-        let borrowed = draft.copy_and_hold(&site.log).await?;
-        borrowing(lake, self.source, &borrowed, site.commit(lake, &mut draft.commit)).await?;
+        committed?;
         site.publish(lake).await?;
         self.record(&site.log.root, &draft.definition, 0).await;
         site.checkpoint(lake, draft.checkpoint).await;
@@ -165,10 +181,7 @@ impl Cloning<'_> {
         }
         let mut draft = Draft::new(self, definition, Some(current)).add_files(&current.log).await?;
         self.check_replacement(&table, &draft)?;
-        if table.entry.is_none() {
-            draft.holds.reclaim(lake, current.root()).await?;
-        }
-        let borrowed = draft.copy_and_hold(&current.log).await?;
+        let borrowed = draft.copy(&current.log).await?;
         let Draft { definition, mut commit, metrics, mut inventory, .. } = draft;
         if author == Author::Recovered && commit.files.is_empty() && commit.definition.is_none() {
             self.record(table.snapshot.root(), &definition, table.snapshot.version).await;
@@ -233,6 +246,10 @@ impl Cloning<'_> {
         }
         let faults = forecast.check(draft.copies.survey(&lake.storage).await).unwrap_or_default().faults;
         forecast.blockers.extend(faults.iter().map(Fault::error));
+        if self.request.depth == Depth::Shallow {
+            let in_doubt = retention::Pinned::default().in_doubt(source);
+            forecast.check(async { retention::check_exist(lake, in_doubt.await?).await }.await);
+        }
     }
 
     fn check_location(&self) -> Result<()> {
@@ -283,11 +300,11 @@ impl Cloning<'_> {
     }
 }
 
-/// Runs a commit that names the source's files in `folders` where they are, so that no clean-up takes them first.
+/// Runs a commit that names the source's files where they are, so that no clean-up takes them first, or later.
 async fn borrowing<T>(
     lake: &Lake,
     source: &Snapshot,
-    folders: &[Location],
+    Borrowed { folders, holds, holder, cloned_from }: &Borrowed,
     commit: impl Future<Output = Result<T>>,
 ) -> Result<T> {
     if folders.is_empty() {
@@ -295,9 +312,10 @@ async fn borrowing<T>(
     }
     let commit = async |pinned: retention::Pinned| {
         retention::check_present(lake, folders, pinned.in_doubt(source).await?).await?;
+        holds.take(lake, holder, Some(cloned_from)).await?;
         commit.await
     };
-    retention::pinned(lake, source, folders, commit).await
+    Box::pin(retention::pinned(lake, source, folders, commit)).await
 }
 
 fn cloned_definition(

@@ -13,7 +13,7 @@ use crate::copy::{CopyPlan, Inventory, OnFault};
 use crate::delta::{Access, Action, Add, Listing, Log, Snapshot, VectorLengths, Version, checkpoint};
 use crate::error::{Error, Result, bail, error};
 use crate::storage::{CONCURRENCY, as_plain_failure, missing};
-use crate::table::{Table, live_faults, refuse_unopened_destination, uniform};
+use crate::table::{live_faults, refuse_unopened_destination, uniform};
 use crate::warehouse::forecast::Forecast;
 use crate::warehouse::retention;
 use crate::warehouse::site::{self, Site};
@@ -208,7 +208,7 @@ impl Cloning<'_> {
         // A rival may have shipped commits that the source got after this statement read it.
         let newest = match &self.request.source {
             CloneSource::Delta(table, _) if replica.version > self.source.version => {
-                Table::open(self.lake, table).await?.snapshot
+                self.request.open_table(self.lake, table).await?.snapshot
             }
             _ => self.source.clone(),
         };

@@ -3,7 +3,7 @@
 use futures::{StreamExt, TryStreamExt};
 
 use super::{Author, CloneMetrics, CloneRequest, CloneSource, Cloning, Depth};
-use crate::catalog::{SchemaEntry, Staging, TableEntry, TableKind, TableName, ViewEntry};
+use crate::catalog::{SchemaEntry, SchemaName, Staging, TableEntry, TableKind, TableName, ViewEntry};
 use crate::clock::{self, Millis};
 use crate::copy::Meter;
 use crate::delta::{Access, Snapshot};
@@ -26,6 +26,7 @@ pub(crate) struct Members {
 
 #[derive(Clone, Debug)]
 pub(crate) struct SchemaClone {
+    pub source: SchemaName,
     pub target: SchemaEntry,
     /// The source's tables, and its views as the target is to have them.
     pub members: Members,
@@ -33,6 +34,8 @@ pub(crate) struct SchemaClone {
     pub replaced: Option<Members>,
     pub depth: Depth,
     pub time: Option<Millis>,
+    /// Whether it may replace a schema that is no clone of the source.
+    pub force: bool,
 }
 
 #[derive(Debug)]
@@ -70,10 +73,17 @@ impl Warehouse {
             None => Some(lake.catalog.stage_schema(&request.target, &keys(&chosen)).await?),
         };
         let (old_tables, old_views) = request.obsolete(&chosen);
-        // The tables that are about to be replaced may read those that are about to go.
-        let leaving: Vec<_> = request.replaced.iter().flat_map(|old| &old.tables).collect();
-        refuse_if_read(lake, &old_tables, &leaving).await?;
-        for view in old_views {
+        // A new schema appears whole or not at all. A replaced one changes table by table, so each is checked first.
+        if request.replaced.is_some() {
+            for Forecast { table, blockers, .. } in Box::pin(request.foresee(lake, &chosen)).await {
+                if let Some(blocker) = blockers.into_iter().next() {
+                    return Err(blocker.note(format_args!("That is {table}. Nothing was changed.")));
+                }
+            }
+        }
+        let (in_the_way, old_views): (Vec<_>, Vec<_>) =
+            old_views.into_iter().partition(|view| chosen.iter().any(|table| table.name == view.name));
+        for view in in_the_way {
             lake.catalog.drop_view(view).await?;
         }
 
@@ -107,7 +117,7 @@ impl Warehouse {
             let entries: Vec<_> = entries
                 .map(|(table, folder)| new_entry(lake, &table.name, TableKind::Managed, &folder.location))
                 .collect();
-            lake.catalog.publish_schema(staging, &entries, &request.members.views).await?;
+            lake.catalog.publish_schema(staging, &request.source, &entries, &request.members.views).await?;
         } else {
             refuse_if_read(lake, &old_tables, &old_tables.iter().collect::<Vec<_>>()).await?;
             for table in old_tables {
@@ -115,9 +125,13 @@ impl Warehouse {
                 outcomes.retain(|(name, _)| *name != table.name);
                 outcomes.push((table.name, Outcome::Dropped));
             }
+            for view in old_views {
+                lake.catalog.drop_view(view).await?;
+            }
             for view in &request.members.views {
                 lake.catalog.put_view(view).await?;
             }
+            lake.catalog.record_schema_clone(&request.target.name, &request.source).await?;
         }
         outcomes.sort_by(|a, b| a.0.cmp(&b.0));
         Ok(outcomes)
@@ -132,15 +146,26 @@ impl Warehouse {
                 Err(error) => forecasts.push(Forecast { blockers: vec![error], ..Forecast::of(&name) }),
             }
         }
-        let mut of_schema = Forecast::of(&request.target.name);
-        let staging = match request.replaced {
-            Some(_) => None,
-            None => of_schema.check(lake.catalog.foresee_staging(&request.target, &keys(&chosen)).await),
+        forecasts.extend(Box::pin(request.foresee(lake, &chosen)).await);
+        forecasts.sort_by(|a, b| a.table.cmp(&b.table));
+        forecasts.dedup_by(|later, earlier| later.table == earlier.table);
+        Ok(forecasts)
+    }
+}
+
+impl SchemaClone {
+    /// What would happen to each table. The schema itself comes first, if something stands in its way.
+    async fn foresee(&self, lake: &Lake, chosen: &[Chosen]) -> Vec<Forecast> {
+        let mut of_schema = Forecast::of(&self.target.name);
+        let staging = match self.replaced {
+            Some(_) => of_schema.check(self.check_may_replace(lake).await).and(None),
+            None => of_schema.check(lake.catalog.foresee_staging(&self.target, &keys(chosen)).await),
         };
-        for (index, Chosen { request: table, name, source }) in chosen.iter().enumerate() {
+        let mut forecasts = Vec::from_iter(Some(of_schema).filter(|forecast| !forecast.blockers.is_empty()));
+        for (index, Chosen { request, name, source }) in chosen.iter().enumerate() {
             let (cloning, mut forecast) =
-                (Cloning { lake, request: table, source, meter: &Meter::default() }, Forecast::of(name));
-            if request.replaced.is_some() {
+                (Cloning { lake, request, source, meter: &Meter::default() }, Forecast::of(name));
+            if self.replaced.is_some() {
                 cloning.foresee(&mut forecast).await;
             } else {
                 let mut site = None;
@@ -152,28 +177,33 @@ impl Warehouse {
             }
             forecasts.push(forecast);
         }
-        for table in request.obsolete(&chosen).0 {
-            if forecasts.iter().all(|known| known.table != table.name.to_string()) {
-                let mut forecast = Forecast::of(&table.name);
-                let leaving: Vec<_> = request.replaced.iter().flat_map(|old| &old.tables).collect();
-                forecast.check(refuse_if_read(lake, &[table], &leaving).await);
-                forecasts.push(forecast);
-            }
+        // The tables that are about to be replaced may read those that are about to go.
+        let leaving: Vec<_> = self.replaced.iter().flat_map(|old| &old.tables).collect();
+        for table in self.obsolete(chosen).0 {
+            let mut forecast = Forecast::of(&table.name);
+            forecast.check(check_at_rest(lake, &table).await);
+            forecast.check(refuse_if_read(lake, &[table], &leaving).await);
+            forecasts.push(forecast);
         }
-        forecasts.extend(Some(of_schema).filter(|forecast| !forecast.blockers.is_empty()));
-        forecasts.sort_by(|a, b| a.table.cmp(&b.table));
-        Ok(forecasts)
+        forecasts
     }
-}
 
-impl SchemaClone {
+    /// With source and target swapped by a slip, a `REPLACE` would overwrite production with its test copy.
+    async fn check_may_replace(&self, lake: &Lake) -> Result<()> {
+        let (target, source) = (&self.target.name, &self.source);
+        let is_empty = self.replaced.iter().all(|old| old.tables.is_empty() && old.views.is_empty());
+        if !self.force && !is_empty && lake.catalog.schema_source(target).await?.as_ref() != Some(source) {
+            bail!(
+                SchemaAlreadyExists,
+                "{target} is not a clone of {source}, and would lose its tables and views. If you mean that, add FORCE."
+            );
+        }
+        Ok(())
+    }
+
     async fn fix_versions(&self, lake: &Lake, access: Access) -> Result<Vec<Fixed<'_>>> {
         if let Some(time) = self.time.filter(|time| *time > lake.now()) {
-            bail!(
-                TimestampTooLate,
-                "{} is in the future. Use an earlier time, or leave out AS OF.",
-                clock::display(time)
-            );
+            bail!(TimestampTooLate, "{} is in the future. Use an earlier time.", clock::display(time));
         }
         let fix = |index: usize| async move {
             let entry = &self.members.tables[index];
@@ -187,7 +217,7 @@ impl SchemaClone {
     }
 
     async fn fix_version(&self, lake: &Lake, entry: &TableEntry, access: Access) -> Result<Option<Snapshot>> {
-        let table = Table::open(lake, &TableRef::Name(entry.name.clone())).await?;
+        let table = Table::reopen(lake, entry).await?;
         let version = match self.time {
             None => None,
             Some(time) => match table.snapshot.version_at(time).await {
@@ -209,10 +239,15 @@ impl SchemaClone {
     fn choose(&self, entry: &TableEntry, name: TableName, source: Snapshot) -> Chosen {
         let request = CloneRequest {
             source: CloneSource::Delta(TableRef::Name(entry.name.clone()), None),
+            resolved_source: Some(entry.clone()),
             target: Target {
-                table: TableRef::Name(name.clone()),
-                location: None,
-                mode: CreateMode::CreateOrReplace,
+                resolved: self
+                    .replaced
+                    .iter()
+                    .flat_map(|old| &old.tables)
+                    .find(|old| old.name == name)
+                    .cloned(),
+                ..Target::new(TableRef::Name(name.clone()), CreateMode::CreateOrReplace)
             },
             depth: self.depth,
             with_history: false,
@@ -236,11 +271,7 @@ impl SchemaClone {
 impl Cloning<'_> {
     /// Makes the table in `folder`, and gives it no name.
     async fn stage(&self, staging: &Staging, folder: &Location) -> Result<CloneMetrics> {
-        let target = Target {
-            table: TableRef::Path(folder.clone()),
-            location: None,
-            mode: CreateMode::CreateOrReplace,
-        };
+        let target = Target::new(TableRef::Path(folder.clone()), CreateMode::CreateOrReplace);
         let nameless = Cloning { request: &CloneRequest { target, ..self.request.clone() }, ..*self };
         let definition = self.definition().await?;
         match staged_site(self.lake, folder).await? {
@@ -257,6 +288,13 @@ impl Cloning<'_> {
 
 async fn refuse_if_read(lake: &Lake, tables: &[TableEntry], ignored: &[&TableEntry]) -> Result<()> {
     Box::pin(refuse_if_cloned(lake, tables, ignored, "drop the table with FORCE")).await
+}
+
+async fn check_at_rest(lake: &Lake, table: &TableEntry) -> Result<()> {
+    if lake.catalog.moves_of(table).await?.last().is_some_and(|last| last.phase.is_active()) {
+        bail!(TableBusy, "{} is being moved. Let the move finish, or end it with CANCEL MOVE.", table.name);
+    }
+    Ok(())
 }
 
 async fn staged_site(lake: &Lake, folder: &Location) -> Result<Site> {

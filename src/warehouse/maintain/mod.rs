@@ -1,9 +1,11 @@
 //! Upkeep: what a catalog does for its managed tables, so that their owners need not.
 //!
-//! `tables` compacts, checkpoints and vacuums, and `leftovers` empties the locations that tables have left. Each step
-//! is a statement that is safe beside any other, so two runs at once need no lock.
+//! `tables` compacts, checkpoints and vacuums, `old_locations` empties the locations that tables have left, and `purge`
+//! deletes the folders of tables that are gone. Each step is a statement that is safe beside any other, so two runs at
+//! once need no lock.
 
-mod leftovers;
+mod old_locations;
+mod purge;
 mod tables;
 #[cfg(test)]
 mod tests;
@@ -11,10 +13,14 @@ mod tests;
 use std::pin::Pin;
 
 use super::Warehouse;
+use super::retention::{self, Candidates};
 use crate::catalog::{MaintenanceRecord, TableName};
+use crate::clock;
 use crate::copy::Tally;
 use crate::error::{Error, Result, bail};
 use crate::storage::Location;
+use crate::table::windows::Span;
+use crate::table::{Holds, Lake};
 
 /// One thing that upkeep did, or would do.
 #[derive(Clone, Debug)]
@@ -50,6 +56,12 @@ pub enum MaintenanceOperation {
     EmptyOldLocation,
     /// The files of a dropped managed table go.
     PurgeDroppedTable,
+    /// The files of a clone that never got its name go.
+    PurgeAbandonedCopies,
+    /// A look at the fence of a move. It is listed only if it fails.
+    CheckFence,
+    /// Paths get the spelling that Spark needs, in a commit that changes no row.
+    Respell,
 }
 
 /// How an action ended.
@@ -75,6 +87,9 @@ impl MaintenanceOperation {
             Self::Vacuum => "VACUUM",
             Self::EmptyOldLocation => "EMPTY OLD LOCATION",
             Self::PurgeDroppedTable => "PURGE DROPPED TABLE",
+            Self::PurgeAbandonedCopies => "PURGE ABANDONED COPIES",
+            Self::CheckFence => "CHECK FENCE",
+            Self::Respell => "RESPELL",
         }
     }
 }
@@ -142,9 +157,26 @@ impl Round<'_> {
         }
         let directory = catalog.directory().await?;
         self.keep_tables(&directory).await?;
-        self.empty_old_locations(&directory).await?;
+        self.keep_old_locations(&directory).await?;
         self.purge_dropped_tables(&directory).await?;
+        self.purge_abandoned_copies().await?;
+        if !self.dry_run {
+            Box::pin(self.mark_holds()).await?;
+        }
         Ok(self.actions)
+    }
+
+    /// A hold has no marker if its source was read-only, or if it was taken before there were markers.
+    async fn mark_holds(&self) -> Result<()> {
+        let lake = &*self.warehouse.lake;
+        for holder in lake.catalog.every_holder().await? {
+            if !retention::holders::has_lapsed(lake, &holder).await
+                && let Err(error) = Holds::mark(lake, &holder.root).await
+            {
+                tracing::warn!("other catalogs may not know of the shallow clone {holder}: {error}");
+            }
+        }
+        Ok(())
     }
 
     /// Runs one action, and records it unless there was nothing to do. Its failure stops no other.
@@ -206,12 +238,20 @@ impl crate::ErrorClass {
                 | Self::MetadataChanged
                 | Self::ProtocolChanged
                 | Self::TableBusy
+                | Self::TableMoved
         )
     }
 }
 
-fn tally(files: &[crate::storage::FileInfo]) -> Tally {
-    let mut tally = Tally::default();
-    files.iter().for_each(|file| tally.count(file.size));
-    tally
+fn reason(event: &str, span: Span) -> String {
+    let (at, window) = (clock::display(span.start), clock::display_span(span.length));
+    format!("The table was {event} at {at}, more than {window} ago.")
+}
+
+/// For a folder that no table lives in.
+async fn delete_or_count(lake: &Lake, candidates: Candidates, dry_run: bool) -> Result<Tally> {
+    match dry_run || candidates.is_empty() {
+        true => Ok(candidates.tally()),
+        false => retention::delete(lake, candidates, async { Ok(None) }).await,
+    }
 }

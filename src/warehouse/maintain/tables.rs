@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 
-use super::{Finding, MaintenanceOperation, Round, Subject, tally};
-use crate::catalog::{Directory, TableEntry, TableKind};
+use super::{Finding, MaintenanceOperation, Round, Subject};
+use crate::catalog::{Directory, Move, TableEntry, TableKind};
 use crate::clock::display_span;
 use crate::copy::Tally;
 use crate::delta::{Access, Add, StringMap, checkpoint};
 use crate::error::Result;
-use crate::table::{Table, clean_log};
+use crate::table::{Table, clean_log, windows};
 use crate::warehouse::Warehouse;
 use crate::warehouse::optimize::Optimize;
 use crate::warehouse::vacuum::Retain;
@@ -131,12 +131,19 @@ async fn write_checkpoint(warehouse: &Warehouse, table: Table, dry_run: bool) ->
 }
 
 async fn vacuum(warehouse: &Warehouse, table: Table, dry_run: bool) -> Result<Finding> {
-    let (retain, retention) =
-        (Retain { span: None, checked: true }, table.snapshot.properties().file_retention()?);
-    let files = match dry_run {
-        true => tally(&warehouse.vacuum_dry_run(&table, retain).await?),
-        false => warehouse.vacuum(table, retain).await?,
-    };
+    let (lake, retention) = (&*warehouse.lake, table.snapshot.properties().file_retention()?);
+    // Nobody may have vacuumed the table before, and a conversion must not cost it that history by surprise.
+    let moves = lake.catalog.moves().await?;
+    let conversion = windows::open_conversion(lake, &moves, table.snapshot.root()).await?;
+    let retain =
+        Retain { span: None, checked: true, history_through: conversion.and_then(Move::done_at_version) };
+    let mut files = Tally::default();
+    match dry_run {
+        true => {
+            warehouse.vacuum_dry_run(&table, retain).await?.iter().for_each(|file| files.count(file.size))
+        }
+        false => files = warehouse.vacuum(table, retain).await?,
+    }
     let reason =
         format!("No version of the last {} and no clone reads these files.", display_span(retention));
     Ok((files.files > 0).then_some((reason, files)))

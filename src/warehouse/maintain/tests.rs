@@ -8,7 +8,7 @@ use arrow::util::display::array_value_to_string;
 use datafusion::prelude::SessionContext;
 
 use super::MaintenanceOutcome;
-use crate::clock::{Clock, DAY, Millis, SystemClock};
+use crate::clock::{Clock, DAY, Millis, SECOND, SystemClock};
 use crate::{ErrorClass, Result, SessionExt, Warehouse};
 
 #[derive(Debug)]
@@ -133,6 +133,8 @@ async fn a_managed_location_is_emptied_seven_days_after_a_rollback_and_the_exter
     let world = World::new().await;
     world.run("ALTER TABLE t SET MANAGED; INSERT INTO t VALUES (4)").await;
     let managed = world.location("t").await;
+    // Commit times never repeat, so on a stopped clock they run ahead.
+    world.pass(SECOND);
     world.run("ALTER TABLE t UNSET MANAGED").await;
     world.assert_due_after(7 * DAY, "EMPTY OLD LOCATION 3").await;
     world.pass(30 * DAY);
@@ -147,7 +149,9 @@ async fn a_second_conversion_starts_the_window_again() {
         .run("ALTER METASTORE SET PROPERTIES (rolled_back_retention = '99 days'); ALTER TABLE t SET MANAGED")
         .await;
     world.pass(10 * DAY);
-    world.run("ALTER TABLE t UNSET MANAGED; ALTER TABLE t SET MANAGED").await;
+    world.run("ALTER TABLE t UNSET MANAGED").await;
+    world.pass(SECOND);
+    world.run("ALTER TABLE t SET MANAGED").await;
     world.assert_due_after(14 * DAY, "EMPTY OLD LOCATION 2").await;
 }
 
@@ -300,4 +304,45 @@ async fn a_pin_of_a_version_that_the_log_lacks_spares_every_file_until_it_expire
         assert_eq!(data_files(&path), files);
         world.pass(DAY);
     }
+}
+
+#[tokio::test]
+async fn the_versions_from_before_a_conversion_stay_throughout_its_rollback_window() {
+    let world = World::new().await;
+    world.run("ALTER TABLE t SET TBLPROPERTIES ('delta.checkpointInterval' = '1')").await;
+    world.run("INSERT OVERWRITE t VALUES (7)").await;
+    world.pass(100 * DAY);
+    // Its own commits would have cleaned the log by now, and those of another writer need not.
+    let dry_run = world.run("SELECT message FROM (ALTER TABLE t SET MANAGED DRY RUN)").await.remove(0);
+    let until = crate::clock::display(world.clock.now() + 14 * DAY);
+    assert!(dry_run.contains(&until) && dry_run.contains("1 week"), "{dry_run}");
+    world.run("ALTER TABLE t SET MANAGED; INSERT INTO t VALUES (8); INSERT OVERWRITE t VALUES (9)").await;
+    world.pass(14 * DAY);
+    assert_eq!(world.maintain().await, ["VACUUM 1"]);
+    assert_eq!(world.run("INSERT INTO t VALUES (10); SELECT sum(id) FROM t VERSION AS OF 1").await, ["3"]);
+    world.pass(1);
+    assert_eq!(world.warehouse.maintain().await.unwrap()[0].files, 3);
+}
+
+#[tokio::test]
+async fn the_copies_of_an_abandoned_clone_go_after_the_undrop_window_and_a_rerun_starts_it_again() {
+    let world = World::new().await;
+    let mut files: Vec<_> =
+        std::fs::read_dir(world.location("t").await).unwrap().map(|entry| entry.unwrap().path()).collect();
+    files.retain(|file| file.is_file());
+    let managed = world.folder.path().join("warehouse/managed");
+    // The copier keeps what it has copied before it meets the file that is gone.
+    for lost in &files {
+        let bytes = std::fs::read(lost).unwrap();
+        std::fs::remove_file(lost).unwrap();
+        world.pass(6 * DAY);
+        world.attempt("CREATE TABLE c DEEP CLONE t").await.unwrap_err();
+        std::fs::write(lost, bytes).unwrap();
+        if data_files(&std::fs::read_dir(&managed).unwrap().next().unwrap().unwrap().path()) > 0 {
+            break;
+        }
+    }
+    world.assert_due_after(7 * DAY, "PURGE ABANDONED COPIES 1").await;
+    assert_eq!(std::fs::read_dir(&managed).unwrap().count(), 0);
+    assert_eq!(world.run("CREATE TABLE c DEEP CLONE t; SELECT sum(id) FROM c").await, ["3"]);
 }

@@ -5,21 +5,21 @@ use std::time::Duration;
 
 use super::super::Warehouse;
 use super::super::lease::{self, DELETES_PER_RENEWAL, Owner};
-use crate::catalog::{Move, Phase, TableName};
+use crate::catalog::{Move, Phase, TableEntry, TableName};
 use crate::clock::{HOUR, Millis};
 use crate::delta::{Action, Direction, Snapshot, is_data_name};
 use crate::error::{Error, ErrorClass, Result};
 use crate::storage::{Digest, Location};
-use crate::table::{Lake, Mirror, Table, handover};
+use crate::table::{Lake, Mirror, handover};
 
 /// A delete cannot be made conditional, and the next rollback reuses the names that this cancel deletes. So while a
 /// delete may be on its way, nobody takes over until it is long overdue.
 const CANCEL_LEASE: Millis = HOUR;
 
 impl Warehouse {
-    pub(crate) async fn cancel_move(&self, name: &TableName) -> Result<Move> {
-        let lake = &*self.lake;
-        let last = lake.catalog.moves_of(&Table::entry(lake, name).await?).await?.pop();
+    pub(crate) async fn cancel_move(&self, table: &TableEntry) -> Result<Move> {
+        let (lake, name) = (&*self.lake, &table.name);
+        let last = lake.catalog.moves_of(table).await?.pop();
         let Some(active) = last.filter(|last| last.phase.is_active()) else {
             return Err(refusal(
                 "NO_ACTIVE_MOVE",
@@ -27,7 +27,7 @@ impl Warehouse {
             ));
         };
         cancel(lake, name, &active).await?;
-        if let Err(error) = Box::pin(self.resume_uniform(name)).await {
+        if let Err(error) = Box::pin(self.resume_uniform(table)).await {
             tracing::warn!("if the move switched UniForm off, it is still off: {error}");
         }
         Ok(active)

@@ -1,13 +1,14 @@
 //! What stops a move before it has changed anything.
 
-use super::Original;
-use crate::catalog::{Move, Phase, TableName, Window};
+use super::{Original, old_location};
+use crate::catalog::{Move, TableEntry, TableName};
 use crate::clock::{self, Millis};
 use crate::delta::properties::UNIFORM;
 use crate::delta::{Access, Definition, Direction, Log, Snapshot, Version};
 use crate::error::{Error, Result};
 use crate::storage::Location;
-use crate::table::Lake;
+use crate::table::{Lake, windows};
+use crate::warehouse::uniform::MoveRequest;
 
 pub(super) fn check_table(name: &TableName, definition: &Definition, direction: Direction) -> Result<()> {
     definition.check(Access::Commit, name)?;
@@ -44,33 +45,51 @@ pub(super) async fn check_stores(lake: &Lake, roots: [&Location; 2], direction: 
     Ok(())
 }
 
+/// A table in an object store goes to a local disk only if somebody has chosen that place for it.
+pub(super) async fn check_leaves_no_store(
+    lake: &Lake,
+    table: &TableEntry,
+    destination: &Location,
+) -> Result<()> {
+    if table.location.is_local()
+        || !destination.is_local()
+        || lake.catalog.managed_location(&table.name.schema).await?.is_some()
+    {
+        return Ok(());
+    }
+    let message = format!(
+        "{} is in {}, and would move to this machine's disk, {}. Rename it into a schema or a catalog that has a \
+         MANAGED LOCATION, in a bucket or on a disk that you name.",
+        table.name,
+        table.location.origin(),
+        destination.parent()
+    );
+    Err(Direction::ToManaged.failure("LOCAL_DESTINATION", message))
+}
+
 /// Finds the location that a rollback returns to, and makes sure that it is as the conversion left it.
 pub(super) async fn check_rollback(
     lake: &Lake,
-    name: &TableName,
+    request: &MoveRequest,
     moves: &[Move],
     managed: &Snapshot,
     started_at: Millis,
 ) -> Result<(Location, Original)> {
+    let name = &request.table.name;
     let refuse = |subclass, cause: String| {
         let message = format!("{name} {cause}. For an external copy, use DEEP CLONE with a LOCATION.");
         Err(Direction::ToExternal.failure(subclass, message))
     };
-    let last_done = moves.iter().rev().find_map(|moved| match moved.phase {
-        Phase::Done { fence, at } => Some((moved, fence, at)),
-        _ => None,
-    });
-    let Some((conversion, fence, at)) =
-        last_done.filter(|(moved, _, _)| moved.direction == Direction::ToManaged)
+    let last_done = moves.iter().rev().find_map(|moved| Some((moved, moved.done_at_version()?)));
+    let Some((conversion, fence)) = last_done.filter(|(moved, _)| moved.direction == Direction::ToManaged)
     else {
         return refuse(
             "NOT_CONVERTED",
             "was created as a managed table, so it has no location to go back to".into(),
         );
     };
-    let window = lake.catalog.window(Window::Rollback).await?;
-    if started_at > at.saturating_add(window) {
-        let (converted, window) = (clock::display(at), clock::display_span(window));
+    if let Some(span) = windows::after_move(lake, conversion).await?.filter(|span| span.is_over(started_at)) {
+        let (converted, window) = (clock::display(span.start), clock::display_span(span.length));
         return refuse(
             "TIME_WINDOW_EXCEEDED",
             format!("was converted at {converted}, and a rollback is possible for {window}"),
@@ -85,6 +104,22 @@ pub(super) async fn check_rollback(
         Some(_) => return changed("something has overwritten the fence there, or committed past it"),
         None => return changed("its log is gone"),
     };
+    if let Some(found) = fenced.fence()?.filter(|found| !old_location::leads_here(found, conversion)) {
+        if !request.force {
+            return refuse(
+                "OTHER_WAREHOUSE",
+                format!(
+                    "cannot go back to {}: the fence there leads to {}, so this warehouse is a copy or has been moved. \
+                     If it has been moved, add FORCE",
+                    old.root, found.destination
+                ),
+            );
+        }
+        old_location::check_destination_is_lost(lake, &found).await?;
+    }
+    if fenced.version != fence {
+        return changed("something has overwritten the fence there, or committed past it");
+    }
     // The mirror compares the commits that it places. The one that lifts the fence is not among them.
     if listing.commits.contains_key(&(fence + 1))
         || listing.commits.keys().next_back() > Some(&managed.clone().advance().await?.version)

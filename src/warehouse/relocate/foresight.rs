@@ -4,18 +4,17 @@ use super::super::forecast::Forecast;
 use super::super::uniform::MoveRequest;
 use super::super::{Warehouse, lease};
 use super::checks;
-use crate::catalog::{Phase, TableKind};
+use crate::catalog::{Phase, TableKind, Window};
 use crate::delta::{Access, Direction, Fence, Version};
 use crate::error::Result;
 use crate::storage::Location;
-use crate::table::{Mirror, Table, TableRef};
+use crate::table::{Mirror, Table};
 
 impl Warehouse {
     pub(crate) async fn forecast_move(&self, request: &MoveRequest) -> Result<Forecast> {
-        let (lake, mut forecast) = (&*self.lake, Forecast::of(&request.name));
-        Table::entry(lake, &request.name).await?;
-        let Some(table) = forecast.check(Table::open(lake, &TableRef::Name(request.name.clone())).await)
-        else {
+        let (lake, mut forecast) = (&*self.lake, Forecast::of(&request.table.name));
+        let entry = Table::current(lake, &request.table).await?;
+        let Some(table) = forecast.check(Table::read(lake, entry).await) else {
             return Ok(forecast);
         };
         if let Some((destination, lift)) = self.foresee_route(request, &table, &mut forecast).await? {
@@ -42,7 +41,7 @@ impl Warehouse {
         table: &Table,
         forecast: &mut Forecast,
     ) -> Result<Option<(Location, Option<Version>)>> {
-        let (lake, name, direction) = (&*self.lake, &request.name, request.direction);
+        let (lake, name, direction) = (&*self.lake, &request.table.name, request.direction);
         let Some(entry) = &table.entry else { return Ok(None) };
         let moves = lake.catalog.moves_of(entry).await?;
         // Past its fence, a move has taken the table to the location that `entry` gives.
@@ -65,16 +64,20 @@ impl Warehouse {
         let resumed = active.filter(|active| !matches!(active.phase, Phase::Cancelling { .. }));
         if direction == Direction::ToManaged {
             forecast.compare(&definition.protocol, &Fence::after_conversion(&definition).0);
+            let kept_until = lake.now().saturating_add(lake.catalog.window(Window::Rollback).await?);
+            forecast.message = Some(super::status::history_notice(&definition, kept_until));
             if let Some(resumed) = resumed {
                 forecast.destination = Some(resumed.destination.to_string());
                 return Ok(Some((resumed.destination.clone(), None)));
             }
-            let folder = lake.catalog.new_managed_location(name).await?;
+            let folder = lake.catalog.new_managed_location(&entry.name).await?;
+            forecast.check(checks::check_leaves_no_store(lake, entry, &folder).await);
             forecast.goes_to_new_folder(&folder);
             return Ok(Some((folder, None)));
         }
         let started_at = resumed.map_or(lake.now(), |resumed| resumed.started_at);
-        let found = Box::pin(checks::check_rollback(lake, name, &moves, &table.snapshot, started_at)).await;
+        let found =
+            Box::pin(checks::check_rollback(lake, request, &moves, &table.snapshot, started_at)).await;
         Ok(forecast.check(found).map(|(location, original)| {
             forecast.destination = Some(location.to_string());
             forecast

@@ -9,20 +9,25 @@
 mod cancel;
 mod checks;
 mod foresight;
+mod mend;
+pub(super) mod old_location;
+mod reopen;
 mod status;
 
 use std::time::Duration;
 
+pub(crate) use self::mend::Strays;
 pub(crate) use self::status::MoveStatus;
 use super::Warehouse;
 use super::lease::{self, Owner};
+use super::uniform::MoveRequest;
 use crate::catalog::{Move, Phase, TableEntry, TableKind, TableName};
 use crate::clock::{Millis, SECOND};
 use crate::copy::{Meter, Progress, Tally};
 use crate::delta::{Definition, Direction, Fence, Snapshot, Version};
 use crate::error::{Error, Result};
 use crate::storage::Location;
-use crate::table::{Lake, Mirror, Stage, Table, handover};
+use crate::table::{Holds, Lake, Mirror, Stage, Table, handover};
 
 const LEASE: Millis = 30 * SECOND;
 const HEARTBEAT: Duration = Duration::from_secs(1);
@@ -38,6 +43,7 @@ pub(crate) struct Moved {
     pub location: Location,
     pub version: Version,
     pub copied: Tally,
+    pub strays: Strays,
 }
 
 /// What a rollback goes back to.
@@ -58,11 +64,11 @@ struct Relocation<'a> {
 }
 
 impl Warehouse {
-    pub(crate) async fn relocate(&self, name: &TableName, direction: Direction) -> Result<Moved> {
-        let lake = &*self.lake;
+    pub(crate) async fn relocate(&self, request: &MoveRequest) -> Result<Moved> {
+        let (lake, name, direction) = (&*self.lake, &request.table.name, request.direction);
         // Each turn but the last finds that a rival has changed the table's moves since they were read.
         for _ in 0..100 {
-            let entry = Table::entry(lake, name).await?;
+            let entry = Table::current(lake, &request.table).await?;
             let moves = lake.catalog.moves_of(&entry).await?;
             let Table { entry: Some(settled), snapshot, .. } = Table::settle(lake, entry.clone()).await?
             else {
@@ -75,19 +81,20 @@ impl Warehouse {
                 {
                     return Err(checks::busy(name, active, direction));
                 }
-                // This statement may itself have finished a move that had been interrupted after its fence.
-                let changed = entry.kind != settled.kind;
+                let strays = Box::pin(mend::mend(lake, &settled)).await?;
                 return Ok(Moved {
-                    changed,
+                    // This statement may itself have finished a move that had been interrupted after its fence.
+                    changed: entry.kind != settled.kind || strays.mended,
                     location: settled.location,
-                    version: snapshot.version,
-                    copied: Tally::default(),
+                    version: snapshot.version + strays.brought,
+                    copied: strays.copied,
+                    strays,
                 });
             }
             if settled != entry {
                 continue;
             }
-            match Relocation::claim(lake, &entry, name, direction, &moves, &snapshot).await {
+            match Relocation::claim(lake, &entry, request, &moves, &snapshot).await {
                 Ok(Some(relocation)) => return relocation.run().await,
                 Ok(None) => {}
                 // A rival may have moved the table under the checks.
@@ -114,11 +121,11 @@ impl<'a> Relocation<'a> {
     async fn claim(
         lake: &'a Lake,
         entry: &TableEntry,
-        name: &'a TableName,
-        direction: Direction,
+        request: &'a MoveRequest,
         moves: &[Move],
         snapshot: &Snapshot,
     ) -> Result<Option<Self>> {
+        let (name, direction) = (&request.table.name, request.direction);
         let active = moves.last().filter(|last| last.phase.is_active());
         if let Some(active) = active {
             if active.direction != direction || active.source != entry.location {
@@ -136,10 +143,14 @@ impl<'a> Relocation<'a> {
         let started_at = active.map_or(lake.now(), |active| active.started_at);
         let (destination, original) = match (direction, active) {
             (Direction::ToManaged, Some(active)) => (active.destination.clone(), None),
-            (Direction::ToManaged, None) => (lake.catalog.new_managed_location(name).await?, None),
+            (Direction::ToManaged, None) => {
+                let destination = lake.catalog.new_managed_location(&entry.name).await?;
+                checks::check_leaves_no_store(lake, entry, &destination).await?;
+                (destination, None)
+            }
             (Direction::ToExternal, _) => {
                 let (location, original) =
-                    checks::check_rollback(lake, name, moves, snapshot, started_at).await?;
+                    checks::check_rollback(lake, request, moves, snapshot, started_at).await?;
                 // A VACUUM from before the conversion could delete a file that the rollback finds in place.
                 super::retention::await_deleters(lake, std::slice::from_ref(&location)).await?;
                 (location, Some(original))
@@ -197,7 +208,7 @@ impl<'a> Relocation<'a> {
             Ok(fenced) => self.finish(&fenced, &mut copied).await,
             Err(error) => self.recover(error, &mut copied).await,
         };
-        let Self { lake, record, owner, meter, .. } = self;
+        let Self { lake, name, record, owner, meter, .. } = self;
         let release = |moved: &mut Move| {
             moved.progress = meter.progress();
             moved.lease.take_if(|lease| lease.token == owner.token).is_some()
@@ -205,7 +216,12 @@ impl<'a> Relocation<'a> {
         if finished.is_ok() || lake.catalog.change_move(&record.id, release).await.is_ok() {
             owner.retire();
         }
-        Ok(Moved { changed: true, location: record.destination, version: finished? + 1, copied })
+        let version = finished? + 1;
+        // Its old markers lead here by way of the fence, and upkeep tries again.
+        if let Err(error) = Box::pin(Holds::mark(lake, &record.destination)).await {
+            tracing::warn!("the markers of {name} still give its old location: {error}");
+        }
+        Ok(Moved { changed: true, location: record.destination, version, copied, strays: Strays::default() })
     }
 
     /// Steps 2 and 3. A crash in step 2 leaves the source untouched, and whole files at the destination.
@@ -279,15 +295,14 @@ impl<'a> Relocation<'a> {
 
     /// Steps 4 and 5. Returns the fence's version.
     async fn finish(&self, fenced: &Snapshot, copied: &mut Tally) -> Result<Version> {
-        let fence = fenced.fence()?.ok_or_else(|| {
-            self.failure("FENCE_OVERWRITTEN", "a writer that does not use put-if-absent replaced the fence")
-        })?;
+        let fence = fenced.fence()?.ok_or_else(|| handover::overwritten(self.record.direction, self.name))?;
         let rest = handover::finish(self.lake, fenced, &fence, &self.meter).await;
-        *copied += rest.map_err(|error| {
-            error.note(format_args!(
+        *copied += rest.map_err(|error| match error.subclass() {
+            Some(handover::OVERWRITTEN) => error,
+            _ => error.note(format_args!(
                 "{} can still be read, and the next write to it or a rerun finishes the move.",
                 self.name
-            ))
+            )),
         })?;
         Ok(fence.version)
     }

@@ -1,74 +1,57 @@
-//! Files that may be deleted, less each one that some table is found to read.
+//! Files that may be deleted, less each one that some table may read.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use crate::catalog::{Holder, Readers};
+use super::aliases::{Namesakes, RealPaths, Root};
+use super::holders::{self, Unreadable};
+use crate::catalog::{ClonedFrom, Holder, Readers};
 use crate::clock::Millis;
 use crate::copy::Tally;
-use crate::delta::{Access, Action, Snapshot, Version};
-use crate::error::{Result, bail};
+use crate::delta::{Action, Snapshot, Version};
+use crate::error::Result;
 use crate::storage::{Digest, FileInfo, Location};
-use crate::table::{Lake, handover};
-
-const REACHABLE: [&str; 6] = ["file", "s3", "gs", "az", "abfs", "abfss"];
-
-/// Resolves symbolic links, with one look at each folder.
-#[derive(Clone, Default)]
-pub(crate) struct RealPaths(HashMap<Location, Location>);
-
-impl RealPaths {
-    pub fn of(&mut self, file: Location) -> Result<Location> {
-        let folder = file.parent();
-        let Some(path) = folder.local_path() else { return Ok(file) };
-        if !self.0.contains_key(&folder) {
-            self.0.insert(folder.clone(), Location::from_path(&path)?);
-        }
-        Ok(self.0[&folder].child(file.name()))
-    }
-
-    /// The file, and if that is itself a link, each file on the way to its bytes.
-    pub fn chain(&mut self, file: Location) -> Result<Vec<Location>> {
-        let mut chain = vec![self.of(file)?];
-        while let Some(link) = chain.last().and_then(Location::local_path)
-            && let Ok(target) = std::fs::read_link(&link)
-            && let target = link.with_file_name(target)
-            && let (Some(folder), Some(name)) = (target.parent(), target.file_name())
-        {
-            let next = Location::from_path(folder)?.child(&name.to_string_lossy());
-            if chain.contains(&next) {
-                break;
-            }
-            chain.push(next);
-        }
-        Ok(chain)
-    }
-}
+use crate::table::Lake;
 
 #[derive(Clone)]
 pub(crate) struct Candidates {
-    root: Location,
-    /// By key alone, since a log may call the same store by another name.
+    root: Root,
+    /// By their names below the root.
     files: HashMap<Digest, FileInfo>,
-    /// Names of files that a log places in a store that we cannot tell from this one, such as a mount.
-    spared_names: std::collections::HashSet<Digest>,
+    /// The last parts of those names.
+    file_names: HashSet<Digest>,
+    namesakes: Namesakes,
     real_paths: RealPaths,
     /// The id and the last version of each table whose log has been read.
     seen: HashMap<Location, (String, Version)>,
+    /// The dropped clones that were passed over, since their windows have ended.
+    pub(super) lapsed: Vec<Holder>,
 }
 
 impl Candidates {
-    pub fn new(root: &Location, files: impl Iterator<Item = FileInfo>) -> Self {
-        let files = files.map(|file| (Digest::of(file.location.key()), file)).collect();
-        let (spared_names, real_paths, seen) = Default::default();
-        Self { root: root.clone(), files, spared_names, real_paths, seen }
+    pub(super) fn new(root: Root, files: impl Iterator<Item = FileInfo>) -> Self {
+        let keyed = |file: FileInfo| Some((Digest::of(file.location.below(&root.named)?), file));
+        let files: HashMap<_, _> = files.filter_map(keyed).collect();
+        let file_names = files.values().map(|file| Digest::of(file.location.name())).collect();
+        let (namesakes, real_paths, seen, lapsed) = Default::default();
+        Self { root, files, file_names, namesakes, real_paths, seen, lapsed }
     }
 
     pub fn root(&self) -> &Location {
-        &self.root
+        &self.root.named
     }
 
     pub fn is_empty(&self) -> bool {
         self.files.is_empty()
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &FileInfo> {
+        self.files.values()
+    }
+
+    pub fn tally(&self) -> Tally {
+        let mut tally = Tally::default();
+        self.files().for_each(|file| tally.count(file.size));
+        tally
     }
 
     /// The files that are among these and that `other` has spared.
@@ -84,7 +67,6 @@ impl Candidates {
     /// In the order of their names.
     pub fn into_files(self) -> Vec<FileInfo> {
         let mut files: Vec<_> = self.files.into_values().collect();
-        files.retain(|file| !self.spared_names.contains(&Digest::of(file.location.name())));
         files.sort_by(|a, b| a.location.cmp(&b.location));
         files
     }
@@ -108,44 +90,87 @@ impl Candidates {
             .visit_commits(versions, |version, action| visit(listing.commits[&version].modified, action))
             .await?;
         self.seen.insert(table.root().clone(), (table.definition.metadata.id.clone(), table.version));
-        Ok(())
+        self.spare_twins(table).await
     }
 
-    /// Spares what each holder retains, by its own retention or its own last `VACUUM`.
-    pub async fn spare_held(&mut self, lake: &Lake, now: Millis) -> Result<()> {
-        for holder in lake.catalog.holders(&self.root, now).await? {
+    /// Spares every file of the versions up to `last` that the log still has.
+    pub async fn spare_history(&mut self, table: &Snapshot, last: Version) -> Result<()> {
+        let listing = table.log.list().await?;
+        table.visit_lost_commits(&listing, |action| self.spare(table, action)).await?;
+        let versions = listing.commits.range(..=last).map(|(version, _)| *version).collect();
+        table.visit_commits(versions, |_, action| self.spare(table, action)).await?;
+        self.spare_twins(table).await
+    }
+
+    /// Spares what other tables read here: each holder, and a table whose folder this one lies in.
+    pub async fn spare_others(&mut self, lake: &Lake, now: Millis) -> Result<()> {
+        if self.is_empty() {
+            return Ok(());
+        }
+        let mut above: Vec<_> = self.root.named.ancestors().collect();
+        above.extend(self.root.real.ancestors().filter(|folder| !folder.contains(&self.root.named)));
+        for folder in above {
+            let log = lake.log(&folder);
+            if log.is_visible().await?
+                && let Some(outer) = Snapshot::latest(&log).await?
+            {
+                self.spare_history(&outer, outer.version).await?;
+            }
+        }
+        for holder in holders::of(lake, self.root()).await? {
             if self.is_empty() {
                 break;
             }
-            self.spare_holder(lake, &holder, now).await?;
+            if holders::has_lapsed(lake, &holder).await {
+                self.lapsed.push(holder);
+            } else if let Some(Unreadable(cause)) = self.spare_holder(lake, &holder, now).await? {
+                tracing::warn!(
+                    "the shallow clone {holder} cannot be read, so it holds the versions of {} that it was cloned from. \
+                     If it is gone for good, use ALTER TABLE … RELEASE CLONE. {}",
+                    self.root(),
+                    cause.message()
+                );
+            }
         }
         Ok(())
     }
 
-    pub async fn spare_holder(&mut self, lake: &Lake, holder: &Holder, now: Millis) -> Result<()> {
-        for table in logs_of(lake, holder).await? {
+    /// Spares what a holder retains, by its own retention or its own last `VACUUM`.
+    pub async fn spare_holder(
+        &mut self,
+        lake: &Lake,
+        holder: &Holder,
+        now: Millis,
+    ) -> Result<Option<Unreadable>> {
+        let read = async {
+            let table = holders::newest(lake, holder).await?;
             let cutoff = now.saturating_sub(table.properties().file_retention()?).max(holder.vacuumed_until);
-            self.spare_retained(&table, cutoff).await?;
+            self.spare_retained(&table, cutoff).await
+        };
+        match read.await {
+            Ok(()) => Ok(None),
+            Err(cause) => self.spare_unreadable(lake, holder).await.map(|()| Some(Unreadable(cause))),
         }
-        Ok(())
     }
 
     /// Spares every file of the commits that have not been seen yet, whatever their times.
-    pub async fn spare_new(&mut self, table: &Snapshot) -> Result<()> {
+    pub(super) async fn spare_new(&mut self, table: &Snapshot) -> Result<()> {
         match self.seen.get(table.root()) {
             Some((id, seen)) if *id == table.definition.metadata.id && *seen <= table.version => {
-                table
-                    .visit_commits((seen + 1..=table.version).collect(), |_, action| {
-                        self.spare(table, action)
-                    })
-                    .await
+                let versions = (seen + 1..=table.version).collect();
+                table.visit_commits(versions, |_, action| self.spare(table, action)).await?;
+                self.spare_twins(table).await
             }
             _ => self.spare_retained(table, Millis::MIN).await,
         }
     }
 
     /// A statement drops its pin only after its commit, so what the pins miss is in the logs that are read later.
-    pub async fn spare_readers(&mut self, lake: &Lake, Readers { holders, pins }: &Readers) -> Result<()> {
+    pub(super) async fn spare_readers(
+        &mut self,
+        lake: &Lake,
+        Readers { holders, pins }: &Readers,
+    ) -> Result<()> {
         for pin in pins {
             let log = lake.log(&pin.root);
             let listing = log.list().await?;
@@ -157,8 +182,8 @@ impl Candidates {
             self.spare_live(&Snapshot::load(&log, &listing, pin.version).await?).await?;
         }
         for holder in holders {
-            for table in logs_of(lake, holder).await? {
-                self.spare_new(&table).await?;
+            if async { self.spare_new(&holders::newest(lake, holder).await?).await }.await.is_err() {
+                self.spare_unreadable(lake, holder).await?;
             }
         }
         Ok(())
@@ -169,47 +194,75 @@ impl Candidates {
         while let Some(actions) = live.next_actions().await? {
             actions.iter().try_for_each(|action| self.spare(table, action))?;
         }
+        self.spare_twins(table).await
+    }
+
+    /// Its disk may only be away, so a holder that cannot be read holds the versions that it was cloned from.
+    async fn spare_unreadable(&mut self, lake: &Lake, holder: &Holder) -> Result<()> {
+        if holder.cloned_from.is_empty() {
+            self.files.clear();
+        }
+        for source in &holder.cloned_from {
+            if !self.is_empty() && !self.spare_versions(lake, source).await.unwrap_or(false) {
+                self.spare_all_but_newer(lake, source.newest_file).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Says whether the source's log still has those versions.
+    async fn spare_versions(&mut self, lake: &Lake, source: &ClonedFrom) -> Result<bool> {
+        let log = lake.log(&source.root);
+        let first = Snapshot::load(&log, &log.list().await?, source.first).await?;
+        if first.definition.metadata.id != source.table_id {
+            return Ok(false);
+        }
+        let later = (source.first + 1..=source.last).collect();
+        first.visit_commits(later, |_, action| self.spare(&first, action)).await?;
+        self.spare_live(&first).await.map(|()| true)
+    }
+
+    /// Keeps as candidates only the data files that the log here shows to have been written after `time`.
+    async fn spare_all_but_newer(&mut self, lake: &Lake, time: Millis) -> Result<()> {
+        let mut is_newer = HashMap::new();
+        if let Some(table) = Snapshot::latest(&lake.log(self.root())).await? {
+            let visit = |action: &Action| {
+                if let Action::Add(add) = action
+                    && let Some(name) = self.root.name_of(&table.root().resolve(&add.path)?)
+                {
+                    *is_newer.entry(Digest::of(name)).or_insert(true) &= add.modification_time > time;
+                }
+                Ok(())
+            };
+            table.visit_history(&table.log.list().await?, visit).await?;
+        }
+        self.files.retain(|name, _| is_newer.get(name) == Some(&true));
         Ok(())
     }
 
     fn spare(&mut self, table: &Snapshot, action: &Action) -> Result<()> {
         for (path, _) in action.files()? {
-            for file in self.real_paths.chain(table.root().resolve(&path)?)? {
-                self.files.remove(&Digest::of(file.key()));
-                let scheme = file.origin().split(':').next().unwrap_or_default();
-                if !REACHABLE.contains(&scheme) && path.has_scheme() {
-                    self.spared_names.insert(Digest::of(file.name()));
+            let (file, mut is_here) = (table.root().resolve(&path)?, false);
+            for alias in self.real_paths.chain(file.clone())?.iter().chain([&file]) {
+                if let Some(name) = self.root.possible_name_of(alias) {
+                    self.files.remove(&Digest::of(name));
+                    is_here = true;
                 }
+            }
+            if !is_here && self.file_names.contains(&Digest::of(file.name())) {
+                let is_own = table.root().contains(&file);
+                self.namesakes.note(file, is_own);
             }
         }
         Ok(())
     }
-}
 
-/// The newest version of a holder, and the same where it has moved to if the catalog does not say so yet.
-pub(crate) async fn logs_of(lake: &Lake, holder: &Holder) -> Result<Vec<Snapshot>> {
-    let name = holder.name.as_ref().map_or_else(|| holder.root.to_string(), ToString::to_string);
-    let load = async {
-        let (mut logs, mut root): (Vec<Snapshot>, _) = (Vec::new(), Some(holder.root.clone()));
-        while let Some(next) = root.take().filter(|next| logs.iter().all(|seen| seen.root() != next)) {
-            let Some(table) = Snapshot::latest(&lake.log(&next)).await? else { break };
-            match table.fence()? {
-                Some(fence) => root = handover::is_open(lake, &fence).await?.then_some(fence.destination),
-                None => table.definition.check(Access::Read, &name)?,
-            }
-            logs.push(table);
+    /// Ends each run of [`Self::spare`].
+    async fn spare_twins(&mut self, table: &Snapshot) -> Result<()> {
+        let twins = self.namesakes.look(&table.log.storage, &self.root.named).await;
+        if !twins.is_empty() {
+            self.files.retain(|_, file| !twins.may_have(file));
         }
-        // Without a name, it is a clone that never committed, or one that its owner has deleted.
-        if logs.is_empty() && holder.name.is_some() && !holder.dropped {
-            bail!(
-                MissingDeltaTable,
-                "There is no Delta table at {}. If it is gone for good, drop it.",
-                holder.root
-            );
-        }
-        Ok(logs)
-    };
-    load.await.map_err(|error: crate::Error| {
-        error.note(format_args!("{name} is a shallow clone that may read this table's files."))
-    })
+        Ok(())
+    }
 }

@@ -1,28 +1,36 @@
-//! The one rule for deleting a data file: no known table reads it, now or in a version within its retention.
+//! The one rule for deleting a data file: it goes only with proof that no table reads it, now or in a version within
+//! its retention.
 //!
-//! `candidates` applies the rule to the logs as they are. The rest is about commits that are still to come:
+//! `listed` proves that the log and the folder agree, and sets aside what is never the table's. `candidates` spares
+//! what the logs name, under any of its `aliases`, for the table and for its `holders`. The rest is about commits that
+//! are still to come. Each pin and deleter is in the catalog, and in a marker for those who use another catalog.
 //!
 //! - A deleter notes each table's version, announces itself, and then spares whatever was committed or pinned since.
 //! - So a file that is live in a table's newest version is always safe to name, once it is pinned.
 //! - Any other file is safe if, after the pin, no deleter is at work and the file is there.
 
+mod aliases;
 mod candidates;
+pub(super) mod holders;
+mod listed;
 
 use std::collections::HashSet;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
 
-pub(super) use self::candidates::{Candidates, RealPaths, logs_of};
+pub(super) use self::aliases::RealPaths;
+pub(super) use self::candidates::Candidates;
+pub(super) use self::listed::Listed;
 use super::lease::{self, DELETES_PER_RENEWAL, Owner};
-use crate::catalog::Pin;
+use crate::catalog::{Lease, Pin, Readers};
 use crate::clock::{self, DAY, HOUR, Millis};
 use crate::copy::{Fault, Tally};
 use crate::delta::features::TABLE_MOVED;
 use crate::delta::{Action, Snapshot};
 use crate::error::{ErrorClass, Result, bail};
 use crate::storage::{CONCURRENCY, Digest, Location};
-use crate::table::Lake;
+use crate::table::{Lake, markers};
 
 /// A crashed statement's pin only keeps files for longer, so it can outlast any commit by far.
 const PIN_LIFE: Millis = DAY;
@@ -47,6 +55,7 @@ impl Files {
     }
 }
 
+#[derive(Default)]
 pub(super) struct Pinned {
     /// Whether one of the folders, or the source itself, has been given up. Its log then says nothing about its files.
     abandoned: bool,
@@ -62,10 +71,22 @@ pub(super) async fn pinned<T>(
     let id = uuid::Uuid::new_v4().to_string();
     let pin =
         Pin { id, root: source.root().clone(), version: source.version, expires_at: lake.now() + PIN_LIFE };
-    let result = commit(Pinned { abandoned: lake.catalog.pin(&pin, folders).await? }).await;
+    let abandoned = lake.catalog.pin(&pin, folders).await?;
+    let mut marked = Vec::new();
+    let result = async {
+        marked = markers::tables_of(lake, folders).await?;
+        for root in &marked {
+            markers::put(lake, root, &pin).await?;
+        }
+        commit(Pinned { abandoned }).await
+    };
+    let result = result.await;
     if !result.as_ref().is_err_and(|error| error.class() == ErrorClass::CommitOutcomeUnknown) {
         // It expires by itself.
         _ = lake.catalog.unpin(&pin).await;
+        for root in &marked {
+            _ = markers::remove(lake, root, &pin).await;
+        }
     }
     result
 }
@@ -113,6 +134,11 @@ pub(super) async fn check_present(lake: &Lake, folders: &[Location], files: File
         return Ok(());
     }
     await_deleters(lake, folders).await?;
+    check_exist(lake, files).await
+}
+
+/// Refuses unless the files are there at this moment.
+pub(super) async fn check_exist(lake: &Lake, files: Files) -> Result<()> {
     let check = |(file, size): (Location, Option<u64>)| async move {
         let fault = match (lake.storage.head(&file).await?, size) {
             (None, _) => Fault::Missing(file),
@@ -128,9 +154,13 @@ pub(super) async fn check_present(lake: &Lake, folders: &[Location], files: File
 
 /// Waits a little for those who are deleting in `folders`.
 pub(super) async fn await_deleters(lake: &Lake, folders: &[Location]) -> Result<()> {
-    let mut polls = 0;
+    let (tables, mut polls) = (markers::tables_of(lake, folders).await?, 0);
     loop {
-        let deleters = lake.catalog.deleters(folders).await?;
+        let mut deleters = lake.catalog.deleters(folders).await?;
+        for root in &tables {
+            let marked = markers::read::<Lease>(lake, root).await?;
+            deleters.extend(marked.into_iter().map(|lease| (root.clone(), lease)));
+        }
         let Some((root, lease)) = deleters.iter().find(|(_, lease)| lease::is_alive(lake, lease)) else {
             return Ok(());
         };
@@ -159,15 +189,20 @@ pub(super) async fn delete(
     let (owner, root) = (Owner::new(lake), candidates.root().clone());
     let mut in_flight = false;
     let deleting = async {
-        let readers =
-            lake.catalog.start_deleting(&root, &owner.lease(lake, DELETER_LEASE), lake.now()).await?;
+        for holder in &candidates.lapsed {
+            holders::give_up(lake, holder).await?;
+        }
+        let readers = start_deleting(lake, &root, &owner.lease(lake, DELETER_LEASE)).await?;
         if let Some(table) = announce.await? {
             candidates.spare_new(&table).await?;
         }
         candidates.spare_readers(lake, &readers).await?;
         let mut deleted = Tally::default();
         for batch in candidates.into_files().chunks(DELETES_PER_RENEWAL) {
-            if !lake.catalog.keep_deleting(&owner.lease(lake, DELETER_LEASE), lake.now()).await? {
+            // The marker comes first, so that the catalog's answer shows that it never ran out.
+            let lease = owner.lease(lake, DELETER_LEASE);
+            markers::put(lake, &root, &lease).await?;
+            if !lake.catalog.keep_deleting(&lease, lake.now()).await? {
                 bail!(
                     TableBusy,
                     "The clean-up of {root} stalled for so long that others went ahead. Run it again."
@@ -186,8 +221,31 @@ pub(super) async fn delete(
     };
     let deleted = deleting.await;
     // A delete that timed out may yet take effect, so that lease has to run out.
-    if in_flight || lake.catalog.stop_deleting(&owner.token).await.is_ok() {
+    let stop = async || {
+        lake.catalog.stop_deleting(&owner.token).await?;
+        markers::remove(lake, &root, &owner.lease(lake, 0)).await
+    };
+    if in_flight || stop().await.is_ok() {
         owner.retire();
     }
     deleted
+}
+
+/// Announces a deleter, and then reads what it has to spare: a later pin finds the deleter.
+async fn start_deleting(lake: &Lake, root: &Location, lease: &Lease) -> Result<Readers> {
+    markers::put(lake, root, lease).await?;
+    let now = lake.now();
+    let Readers { holders, mut pins } = lake.catalog.start_deleting(root, lease, now).await?;
+    for dead in markers::read::<Lease>(lake, root).await?.iter().filter(|other| other.expires_at <= now) {
+        markers::remove(lake, root, dead).await?;
+    }
+    // Pins come before holds, since a clone drops its pin after it has taken its hold.
+    for pin in markers::read::<Pin>(lake, root).await? {
+        if pin.expires_at <= now {
+            markers::remove(lake, root, &pin).await?;
+        } else if pins.iter().all(|known| (&known.root, known.version) != (&pin.root, pin.version)) {
+            pins.push(pin);
+        }
+    }
+    Ok(Readers { holders: holders::with_marked(lake, root, holders).await?, pins })
 }

@@ -1,0 +1,121 @@
+//! Holds, pins and deleters as small files beside a table's log, where those who use another catalog find them.
+
+use std::collections::HashSet;
+
+use futures::{StreamExt, TryStreamExt};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::Lake;
+use crate::catalog::{ClonedFrom, Lease, Pin};
+use crate::error::{Error, Result, error};
+use crate::storage::{CONCURRENCY, FileInfo, Location, Spool, is_denial};
+
+const FOLDER: &str = "markers";
+
+pub(crate) trait Marker: Serialize + DeserializeOwned {
+    const PREFIX: &str;
+
+    /// What tells it from others of its kind.
+    fn key(&self) -> String;
+}
+
+/// The table at `clone` has read files of the table that this lies in.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct HoldMarker {
+    pub clone: Location,
+    pub cloned_from: Vec<ClonedFrom>,
+}
+
+impl Marker for HoldMarker {
+    const PREFIX: &str = "hold-";
+
+    fn key(&self) -> String {
+        self.clone.url()
+    }
+}
+
+impl Marker for Pin {
+    const PREFIX: &str = "pin-";
+
+    fn key(&self) -> String {
+        self.id.clone()
+    }
+}
+
+impl Marker for Lease {
+    const PREFIX: &str = "deleter-";
+
+    fn key(&self) -> String {
+        self.token.clone()
+    }
+}
+
+pub(crate) fn file_of<M: Marker>(lake: &Lake, root: &Location, marker: &M) -> Location {
+    let id = Uuid::new_v5(&Uuid::NAMESPACE_URL, marker.key().as_bytes());
+    lake.log(root).own_file(FOLDER).child(&format!("{}{id}", M::PREFIX))
+}
+
+/// Returns the cause, and no error, if the table is read-only for us. A rehearsal leaves real tables as they are.
+pub(crate) async fn put(lake: &Lake, root: &Location, marker: &impl Marker) -> Result<Option<Error>> {
+    if lake.storage.check_writable(root).is_err() {
+        return Ok(None);
+    }
+    let mut content = Spool::default();
+    content.push_json_line(marker)?;
+    unless_read_only(root, lake.storage.put(&file_of(lake, root, marker), &content).await)
+}
+
+/// A marker that we may not remove stays, and only keeps files for longer.
+pub(crate) async fn remove(lake: &Lake, root: &Location, marker: &impl Marker) -> Result<()> {
+    if lake.storage.check_writable(root).is_err() {
+        return Ok(());
+    }
+    unless_read_only(root, lake.storage.delete(vec![file_of(lake, root, marker)]).await).map(drop)
+}
+
+/// An object store that fails in another way may answer the next time.
+fn unless_read_only(root: &Location, outcome: Result<()>) -> Result<Option<Error>> {
+    match outcome {
+        Err(error) if root.is_local() || is_denial(&error) => Ok(Some(error)),
+        outcome => outcome.map(|()| None),
+    }
+}
+
+/// Oldest first.
+pub(crate) async fn read<M: Marker>(lake: &Lake, root: &Location) -> Result<Vec<M>> {
+    let mut files: Vec<_> = lake.storage.list(&lake.log(root).own_file(FOLDER), "").try_collect().await?;
+    files.retain(|file| file.location.name().starts_with(M::PREFIX));
+    files.sort_by_key(|file| file.modified);
+    let read = |FileInfo { location, .. }| async move {
+        let bytes = lake.storage.read(&location).await?;
+        bytes.map(|bytes| serde_json::from_slice(&bytes)).transpose().map_err(|cause| {
+            error!(
+                DamagedFile,
+                "The marker {location} cannot be read: {cause}. If no shallow clone reads this table, delete that file."
+            )
+        })
+    };
+    let markers: Vec<Option<M>> =
+        futures::stream::iter(files).map(read).buffered(CONCURRENCY).try_collect().await?;
+    Ok(markers.into_iter().flatten().collect())
+}
+
+/// The roots of the Delta tables that `folders` are, or lie in. A plain folder of files has no place for a marker.
+pub(crate) async fn tables_of(lake: &Lake, folders: &[Location]) -> Result<Vec<Location>> {
+    let (mut roots, mut seen) = (Vec::new(), HashSet::new());
+    for folder in folders {
+        for place in std::iter::once(folder.clone()).chain(folder.ancestors()) {
+            if !seen.insert(place.clone()) {
+                break;
+            }
+            if lake.log(&place).is_visible().await? {
+                roots.push(place);
+                break;
+            }
+        }
+    }
+    Ok(roots)
+}

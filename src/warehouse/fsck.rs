@@ -1,0 +1,126 @@
+//! `FSCK REPAIR TABLE`: takes the files that are gone out of a table, and respells the paths that Spark would misread.
+
+use std::collections::HashSet;
+
+use futures::{StreamExt, TryStreamExt};
+
+use super::retention::Listed;
+use super::{Warehouse, respell};
+use crate::copy::Inventory;
+use crate::delta::{Access, Action, Add, Snapshot};
+use crate::error::{Result, bail};
+use crate::storage::{CONCURRENCY, Digest, Location};
+use crate::table::{Lake, Reads, Table};
+
+/// A live file that needs repair.
+#[derive(Debug)]
+pub(crate) struct Repair {
+    pub file: Location,
+    pub is_missing: bool,
+    /// The file of its deletion vector, and whether that is missing.
+    pub vector: Option<(Location, bool)>,
+    pub is_misspelt: bool,
+    add: Add,
+}
+
+impl Repair {
+    /// Without its vector, a file would bring deleted rows back. So it goes too.
+    fn removes(&self) -> bool {
+        self.is_missing || self.vector.as_ref().is_some_and(|(_, is_missing)| *is_missing)
+    }
+}
+
+impl Warehouse {
+    /// In the order of the files.
+    pub(crate) async fn fsck(&self, mut table: Table, dry_run: bool) -> Result<Vec<Repair>> {
+        let lake = &*self.lake;
+        table.check(Access::Commit)?;
+        let repairs = find(lake, &table.snapshot).await?;
+        let removed: Vec<_> = repairs.iter().filter(|repair| repair.removes()).collect();
+        if !removed.is_empty() {
+            check_really_gone(lake, &table.snapshot, &removed).await?;
+            table.check_may_remove_rows()?;
+        }
+        if !repairs.is_empty() && respell::is_replica(&table.snapshot).await? && removed.is_empty() {
+            bail!(
+                InvalidArgument,
+                "{table} is a replica, and a commit of its own would end that. Repair its source, and refresh it."
+            );
+        }
+        if dry_run {
+            return Ok(repairs);
+        }
+        if !removed.is_empty() {
+            let mut commit = lake.new_commit("FSCK");
+            commit.metric("numRemovedFiles", removed.len() as u64);
+            for repair in &removed {
+                commit.files.push(&Action::Remove(repair.add.remove(lake.now(), true)))?;
+            }
+            let files = removed.iter().map(|repair| repair.add.key()).collect();
+            let reads = Reads::Some { files, could_match: Box::new(|_| Ok(false)) };
+            table = Box::pin(table.commit(lake, commit, &reads)).await?.again(lake).await?;
+        }
+        if repairs.iter().any(|repair| repair.is_misspelt) {
+            self.respell(table).await?;
+        }
+        Ok(repairs)
+    }
+}
+
+async fn find(lake: &Lake, table: &Snapshot) -> Result<Vec<Repair>> {
+    let (root, inventory) = (table.root(), &Inventory::take(&lake.storage, table.root()).await?);
+    let is_missing = |file: Location| async move {
+        Ok::<_, crate::Error>(inventory.size(&file).is_none() && lake.storage.head(&file).await?.is_none())
+    };
+    let look = |add: Add| async move {
+        let (file, mut vector) = (root.resolve(&add.path)?, None);
+        if let Some(found) =
+            add.deletion_vector.as_ref().map(|vector| vector.file(root)).transpose()?.flatten()
+        {
+            vector = Some((found.clone(), is_missing(found).await?));
+        }
+        let (is_missing, is_misspelt) = (is_missing(file.clone()).await?, respell::is_misspelt(&add, root));
+        let repair = Repair { file, is_missing, vector, is_misspelt, add };
+        Ok::<_, crate::Error>(Some(repair).filter(|repair| repair.removes() || repair.is_misspelt))
+    };
+    let (mut live, mut repairs) = (table.files(), Vec::new());
+    while let Some(adds) = live.next().await? {
+        let found: Vec<_> = futures::stream::iter(adds).map(look).buffered(CONCURRENCY).try_collect().await?;
+        repairs.extend(found.into_iter().flatten());
+    }
+    repairs.sort_by(|a, b| a.file.cmp(&b.file));
+    Ok(repairs)
+}
+
+/// After a slip in the log or a rename, the file is still there, and the next `VACUUM` would take it for litter.
+async fn check_really_gone(lake: &Lake, table: &Snapshot, removed: &[&Repair]) -> Result<()> {
+    let mut named = HashSet::new();
+    let visit = |action: &Action| {
+        for (path, _) in action.files()? {
+            named.insert(Digest::of(&table.root().resolve(&path)?));
+        }
+        Ok(())
+    };
+    table.visit_history(&table.log.list().await?, visit).await?;
+    let listed = Listed::take(lake, table.root(), Some(table)).await?;
+    for unnamed in listed.files().iter().filter(|file| !named.contains(&Digest::of(&file.location))) {
+        let resembles = |lost: &&&Repair| {
+            lost.is_missing
+                && lost.add.size == unnamed.size
+                && strsim::levenshtein(lost.file.name(), unnamed.location.name()) <= MOST_SLIPS
+        };
+        if let Some(lost) = removed.iter().find(resembles) {
+            bail!(
+                DamagedLog,
+                "{} is missing, but {} has its size and nearly its name, and no commit names that. If it is the file, \
+                 rename it or restore the log. If not, move it away. Nothing was changed.",
+                lost.file,
+                unnamed.location
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Two files that one job has written differ in their random ids, which is far more than this.
+const MOST_SLIPS: usize = 2;

@@ -1,0 +1,169 @@
+//! Watches the fences at the locations that tables have left, and empties those locations once their windows have ended.
+//!
+//! The catalog first rules out a return, and only then do files go, under the rule of `retention`. Files that a clone
+//! still reads stay, and a later round looks at them again. So does the log, whose fence goes on turning stale jobs away.
+
+use std::collections::HashSet;
+
+use futures::{StreamExt, TryStreamExt};
+
+use super::{Finding, MaintenanceOperation, Round, Subject, delete_or_count, reason};
+use crate::catalog::{Directory, Move, SchemaName, TableEntry};
+use crate::delta::{Action, Direction, Snapshot};
+use crate::error::{Result, bail};
+use crate::storage::{Digest, Location};
+use crate::table::{Lake, Table, windows};
+use crate::warehouse::relocate::old_location::{self, OldLocation};
+use crate::warehouse::retention::{Candidates, Listed};
+
+/// Each streams two files.
+const COMPARISONS_AT_ONCE: usize = 16;
+
+impl Round<'_> {
+    pub(super) async fn keep_old_locations(&mut self, directory: &Directory) -> Result<()> {
+        let (lake, dry_run) = (&*self.warehouse.lake, self.dry_run);
+        let tables = || directory.tables.iter().chain(directory.dropped.iter().map(|(table, _)| table));
+        for moved in old_location::watched(lake, &directory.moves).await? {
+            if directory.is_moving(&moved.table_id) || tables().any(|table| table.location == moved.source) {
+                continue;
+            }
+            // The record of a table that was dropped long ago is gone.
+            let table = tables().find(|table| table.id == moved.table_id);
+            let name =
+                table.map_or_else(|| SchemaName::default().table("(dropped)"), |table| table.name.clone());
+            let subject = Subject { name: &name, id: &moved.table_id, location: &moved.source };
+            let mut found = None;
+            let check = async {
+                match old_location::inspect(lake, moved).await? {
+                    OldLocation::Breached(_) => return Err(old_location::breach(moved)),
+                    state => found = Some(state),
+                }
+                Ok(None)
+            };
+            self.attempt(MaintenanceOperation::CheckFence, &subject, Box::pin(check)).await?;
+            if let Some(state) = found {
+                let action = empty(lake, moved, state, table, dry_run);
+                self.attempt(MaintenanceOperation::EmptyOldLocation, &subject, Box::pin(action)).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+async fn empty(
+    lake: &Lake,
+    moved: &Move,
+    state: OldLocation,
+    table: Option<&TableEntry>,
+    dry_run: bool,
+) -> Result<Finding> {
+    let Some(span) = windows::after_move(lake, moved).await?.filter(|span| span.is_over(lake.now())) else {
+        return Ok(None);
+    };
+    let fenced = match state {
+        // What is there is the only record of those commits.
+        OldLocation::Mended { left } if !left.is_empty() => return Ok(None),
+        OldLocation::Closed | OldLocation::Mended { .. } => old_location::own_fence(lake, moved).await?,
+        OldLocation::Breached(_) | OldLocation::Vacated => None,
+    };
+    let Some(fenced) = fenced else {
+        // Its disk may only be away, so the next round looks again.
+        return Ok(None);
+    };
+    check_beyond_fence(lake, moved, &fenced).await?;
+
+    let listed = Listed::take(lake, &moved.source, Some(&fenced)).await?;
+    let (mut candidates, event) = match moved.direction {
+        Direction::ToManaged => {
+            let named = named_files(&fenced).await?;
+            (listed.candidates(|file, _| named.contains(&Digest::of(&file.location))), "converted")
+        }
+        Direction::ToExternal => (listed.candidates(|_, _| true), "rolled back"),
+    };
+    let all = candidates.tally();
+    candidates.spare_others(lake, lake.now()).await?;
+    if let Some(table) = table.filter(|_| !candidates.is_empty())
+        && !lake.catalog.is_given_up(&table.id).await?
+    {
+        let current = Table::read(lake, table.clone()).await?.snapshot;
+        // A rollback has overtaken this round.
+        if *current.root() == moved.source {
+            return Ok(None);
+        }
+        Box::pin(check_copies(lake, &mut candidates, &current, dry_run)).await?;
+    }
+    if !dry_run && !lake.catalog.abandon_source(moved).await? {
+        return Ok(None);
+    }
+    let deleted = delete_or_count(lake, candidates, dry_run).await?;
+    if deleted == all && !dry_run {
+        lake.catalog.finish_cleanup(moved, lake.now()).await?;
+    }
+    Ok((deleted.files > 0).then(|| (reason(event, span), deleted)))
+}
+
+/// Leaves only files that equal their copies at the table's location, or that the table needs no longer.
+async fn check_copies(
+    lake: &Lake,
+    candidates: &mut Candidates,
+    current: &Snapshot,
+    dry_run: bool,
+) -> Result<()> {
+    let old = &candidates.root().clone();
+    let proof = async { Listed::take(lake, current.root(), Some(current)).await?.prove(current).await };
+    proof.await.map_err(|error| error.note(format_args!("{old} may have the original.")))?;
+    candidates
+        .spare_retained(current, lake.now().saturating_sub(current.properties().file_retention()?))
+        .await?;
+    if dry_run {
+        return Ok(());
+    }
+    let compare = |original: Location| async move {
+        let copy = current.root().child(original.below(old).unwrap_or_default());
+        if lake.storage.are_equal(&original, &copy).await? == Some(false) {
+            bail!(
+                DamagedFile,
+                "{original} differs from its copy {copy}, so nothing was deleted there. Find out which of the two is \
+                 damaged, and replace it with the other."
+            );
+        }
+        Ok(())
+    };
+    // Each end has Iceberg metadata and hidden files of its own.
+    let is_copied = |file: &Location| {
+        file.below(old).is_some_and(|name| !name.starts_with("metadata/"))
+            && !file.name().starts_with(['_', '.'])
+    };
+    let files: Vec<_> = candidates.files().map(|file| file.location.clone()).filter(is_copied).collect();
+    futures::stream::iter(files).map(compare).buffer_unordered(COMPARISONS_AT_ONCE).try_collect().await
+}
+
+/// A rollback that was cancelled may have left copies of later commits. Any other commit there may hold rows.
+async fn check_beyond_fence(lake: &Lake, moved: &Move, fenced: &Snapshot) -> Result<()> {
+    for version in fenced.log.list_from(fenced.version + 1).await?.commits.into_keys() {
+        let file = fenced.log.commit_file(version);
+        let is_copy = match lake.storage.spool(&lake.log(&moved.destination).commit_file(version)).await? {
+            Some(ours) => lake.storage.holds(&file, &ours).await? != Some(false),
+            None => false,
+        };
+        if !is_copy && !moved.is_undone(&lake.catalog.moves().await?) {
+            bail!(
+                DamagedLog,
+                "{file} lies past the fence, and the table's log has no such commit to compare it with. It may be left \
+                 from a cancelled rollback, or hold another writer's rows, so nothing was deleted there. Check it, and \
+                 delete it."
+            );
+        }
+    }
+    Ok(())
+}
+
+async fn named_files(table: &Snapshot) -> Result<HashSet<Digest>> {
+    let mut named = HashSet::new();
+    let visit = |action: &Action| {
+        action.files()?.iter().try_for_each(|(path, _)| {
+            table.root().resolve(path).map(|file| _ = named.insert(Digest::of(&file)))
+        })
+    };
+    table.visit_history(&table.log.list().await?, visit).await.map(|()| named)
+}

@@ -1,0 +1,112 @@
+//! Deletes the managed folders of dropped tables, and of tables that never got their names, after the undrop window.
+//!
+//! The catalog first rules out a return, and only then do files go, under the rule of `retention`. Files that a clone
+//! still reads stay, with the log, and a later round looks at them again.
+
+use super::{Finding, MaintenanceOperation, Round, Subject, delete_or_count, reason};
+use crate::catalog::{Directory, TableEntry, TableKind, Unfinished, Window};
+use crate::clock::Millis;
+use crate::copy::Tally;
+use crate::delta::Snapshot;
+use crate::error::{ErrorClass, Result};
+use crate::storage::Location;
+use crate::table::windows::{self, Span};
+use crate::table::{Holds, Lake};
+use crate::warehouse::retention::Listed;
+
+impl Round<'_> {
+    pub(super) async fn purge_dropped_tables(&mut self, directory: &Directory) -> Result<()> {
+        let (lake, dry_run) = (&*self.warehouse.lake, self.dry_run);
+        for (table, at) in &directory.dropped {
+            let subject = Subject { name: &table.name, id: &table.id, location: &table.location };
+            let action = purge_dropped(lake, table, *at, dry_run);
+            self.attempt(MaintenanceOperation::PurgeDroppedTable, &subject, Box::pin(action)).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn purge_abandoned_copies(&mut self) -> Result<()> {
+        let (lake, dry_run) = (&*self.warehouse.lake, self.dry_run);
+        for unfinished in lake.catalog.unfinished().await? {
+            let subject =
+                Subject { name: &unfinished.name, id: &unfinished.id, location: &unfinished.location };
+            let action = purge_abandoned(lake, &unfinished, dry_run);
+            self.attempt(MaintenanceOperation::PurgeAbandonedCopies, &subject, Box::pin(action)).await?;
+        }
+        Ok(())
+    }
+}
+
+async fn purge_dropped(lake: &Lake, table: &TableEntry, at: Millis, dry_run: bool) -> Result<Finding> {
+    let span = windows::after_drop(lake, table, at).await?;
+    if !span.is_over(lake.now()) || (!dry_run && !lake.catalog.abandon_dropped(table, at).await?) {
+        return Ok(None);
+    }
+    // An external table keeps its files, and so its holds.
+    let (mut finding, mut all_gone) = (None, true);
+    if table.kind == TableKind::Managed {
+        let log = readable_log(lake, &table.location).await?;
+        let listed = Listed::take(lake, &table.location, log.as_ref()).await?;
+        let deleted;
+        (deleted, all_gone) = delete_folder(lake, &table.location, listed, dry_run).await?;
+        finding = (all_gone || deleted.files > 0).then(|| (reason("dropped", span), deleted));
+    }
+    if all_gone && !dry_run {
+        lake.catalog.forget_dropped(table, lake.now()).await?;
+    }
+    Ok(finding)
+}
+
+async fn purge_abandoned(lake: &Lake, unfinished: &Unfinished, dry_run: bool) -> Result<Finding> {
+    let root = &unfinished.location;
+    let mut span = Span { start: unfinished.started_at, length: lake.catalog.window(Window::Undrop).await? };
+    if !span.is_over(lake.now()) {
+        return Ok(None);
+    }
+    let log = readable_log(lake, root).await?;
+    let listed = Listed::take(lake, root, log.as_ref()).await?;
+    // A clone that is still copying has new files.
+    span.start = listed.files().iter().map(|file| file.modified).fold(span.start, Millis::max);
+    if let Some(table) = &log {
+        let history = table.history(&table.log.list().await?, usize::MAX).await?;
+        // Somebody uses it as a table, as they do if the catalog was restored from before it got its name.
+        if history.iter().any(|commit| commit.version > 0 && commit.info.text("operation") != Some("CLONE")) {
+            return Ok(None);
+        }
+        span.start = span.start.max(table.log.latest_time_of(table.version).await?.unwrap_or_default());
+    }
+    if !span.is_over(lake.now()) || (!dry_run && !lake.catalog.abandon_unfinished(unfinished).await?) {
+        return Ok(None);
+    }
+    let (deleted, all_gone) = delete_folder(lake, root, listed, dry_run).await?;
+    if all_gone && !dry_run {
+        lake.catalog.forget_unfinished(unfinished, lake.now()).await?;
+    }
+    Ok((deleted.files > 0).then(|| (reason("left unfinished", span), deleted)))
+}
+
+/// A purge that was cut off leaves part of a log.
+async fn readable_log(lake: &Lake, root: &Location) -> Result<Option<Snapshot>> {
+    match Snapshot::latest(&lake.log(root)).await {
+        Err(error) if error.class() != ErrorClass::Storage => Ok(None),
+        latest => latest,
+    }
+}
+
+/// Deletes the files that no other table reads. If that is all of them, which it says, the log goes too.
+async fn delete_folder(lake: &Lake, root: &Location, listed: Listed, dry_run: bool) -> Result<(Tally, bool)> {
+    if !dry_run {
+        Holds::release(lake, root, None).await?;
+    }
+    let mut candidates = listed.candidates(|_, _| true);
+    let all = candidates.tally();
+    candidates.spare_others(lake, lake.now()).await?;
+    let deleted = delete_or_count(lake, candidates, dry_run).await?;
+    if deleted == all && !dry_run {
+        let log = lake.log(root);
+        lake.storage.delete_folder(&log.folder()).await?;
+        lake.storage.delete_folder(&log.own_folder()).await?;
+        lake.storage.prune(root).await?;
+    }
+    Ok((deleted, deleted == all))
+}

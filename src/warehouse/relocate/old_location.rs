@@ -1,0 +1,143 @@
+//! What has become of a location that a table has left.
+//!
+//! A writer that lists and then puts, as Spark's default log store does on S3, can replace the fence and go on
+//! committing there. Nothing can stop that, so `VERIFY`, `SHOW MOVES` and upkeep look for it, and `mend` repairs it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::catalog::Move;
+use crate::delta::{Direction, Fence, Log, Snapshot, Version};
+use crate::error::{Error, Result, bail, error};
+use crate::storage::{Location, is_missing_bucket};
+use crate::table::{Lake, handover};
+
+pub(crate) enum OldLocation {
+    /// The fence stands.
+    Closed,
+    /// A writer got past the fence. This is the newest version there.
+    Breached(Box<Snapshot>),
+    /// It has been closed again. `left` has the stray commits that could not be brought over.
+    Mended { left: Vec<Version> },
+    /// It is the old location no more: it was cleared out, reopened, or given to another table.
+    Vacated,
+}
+
+/// Says that each stray commit below a second fence has been dealt with.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Mended {
+    pub left: Vec<Version>,
+}
+
+impl Mended {
+    pub fn file(old: &Log, fence: Version) -> Location {
+        old.own_file(&format!("mended-{fence:020}"))
+    }
+}
+
+/// The finished moves whose old locations have not been emptied or returned to.
+pub(crate) async fn watched<'a>(lake: &Lake, moves: &'a [Move]) -> Result<Vec<&'a Move>> {
+    let mut done: Vec<_> =
+        moves.iter().filter(|moved| moved.done_at_version().is_some() && !moved.is_undone(moves)).collect();
+    if !done.is_empty() {
+        let emptied = lake.catalog.finished_cleanups().await?;
+        done.retain(|moved| !emptied.contains(&moved.id));
+    }
+    Ok(done)
+}
+
+/// The same for the table that is at `root`.
+pub(crate) async fn watched_for(lake: &Lake, root: &Location) -> Result<Vec<Move>> {
+    let mut moves = lake.catalog.moves().await?;
+    let brought =
+        moves.iter().filter(|moved| moved.destination == *root && moved.done_at_version().is_some());
+    let table = brought.max_by_key(|moved| moved.started_at).map(|moved| moved.table_id.clone());
+    moves.retain(|moved| Some(&moved.table_id) == table.as_ref());
+    Ok(watched(lake, &moves).await?.into_iter().cloned().collect())
+}
+
+pub(crate) async fn inspect(lake: &Lake, moved: &Move) -> Result<OldLocation> {
+    let (Some(fence), old) = (moved.done_at_version(), lake.log(&moved.source)) else {
+        return Ok(OldLocation::Vacated);
+    };
+    let at_fence = old.commit_info(fence).await?;
+    if at_fence.is_some_and(|info| info.move_id() == Some(&moved.id)) {
+        match old.commit_info(fence + 1).await? {
+            None => return Ok(OldLocation::Closed),
+            Some(next) if next.move_id().is_some() => return Ok(OldLocation::Vacated),
+            Some(_) => {}
+        }
+    }
+    let latest = match Snapshot::latest(&old).await {
+        Err(error) if is_missing_bucket(&error) => None,
+        latest => latest?,
+    };
+    let Some(latest) = latest.filter(|latest| latest.version >= fence) else {
+        return Ok(OldLocation::Vacated);
+    };
+    let id = &latest.definition.metadata.id;
+    let table = Snapshot::latest(&lake.log(&moved.destination)).await?;
+    // The catalog is read last: a rollback records its fence before it reopens the location.
+    if table.is_none_or(|table| table.definition.metadata.id != *id)
+        || old.replicated_through(id).await? >= Some(fence)
+        || moved.is_undone(&lake.catalog.moves().await?)
+    {
+        return Ok(OldLocation::Vacated);
+    }
+    let file = Mended::file(&old, latest.version);
+    match lake.storage.read(&file).await? {
+        Some(bytes) => match serde_json::from_slice(&bytes) {
+            Ok(Mended { left }) => Ok(OldLocation::Mended { left }),
+            Err(cause) => bail!(DamagedFile, "{file} cannot be read: {cause}. Delete it."),
+        },
+        None => Ok(OldLocation::Breached(latest.into())),
+    }
+}
+
+pub(crate) fn breach(moved: &Move) -> Error {
+    let message = format!(
+        "A writer has overwritten the fence at {}, or committed past it, so the table lacks what it wrote there. Stop \
+         that writer, and run ALTER TABLE … {} again: that closes the location and brings its appends over.",
+        moved.source,
+        moved.direction.operation()
+    );
+    moved.direction.failure(handover::OVERWRITTEN, message)
+}
+
+/// The newest version at the old location, if that is a fence of this move. One that leads to another warehouse is refused.
+pub(crate) async fn own_fence(lake: &Lake, moved: &Move) -> Result<Option<Snapshot>> {
+    let Some(latest) = Snapshot::latest(&lake.log(&moved.source)).await? else { return Ok(None) };
+    match latest.fence()?.filter(|fence| fence.move_id == moved.id && fence.version == latest.version) {
+        Some(fence) if !leads_here(&fence, moved) => Err(error!(
+            TableMoved,
+            "The fence at {} leads to {}, which is not in this warehouse. So this one is a copy or has been moved, and \
+             leaves that location alone. If it has been moved, delete that folder's data files yourself.",
+            moved.source,
+            fence.destination
+        )),
+        Some(_) => Ok(Some(latest)),
+        None => Ok(None),
+    }
+}
+
+/// A copy of a warehouse has the same record of a move, but with a destination of its own.
+pub(super) fn leads_here(fence: &Fence, moved: &Move) -> bool {
+    // The fence of a rollback lies in the warehouse itself.
+    fence.direction == Direction::ToExternal || fence.destination.real() == moved.destination.real()
+}
+
+/// Refuses unless there is no table where a fence leads. A store that does not answer is no proof of that.
+pub(super) async fn check_destination_is_lost(lake: &Lake, fence: &Fence) -> Result<()> {
+    let refusal = |message: String| Direction::ToExternal.failure("DESTINATION_EXISTS", message);
+    let place = &fence.destination;
+    match lake.storage.has_files(&lake.log(place).folder()).await {
+        Ok(false) => Ok(()),
+        Err(error) if is_missing_bucket(&error) => Ok(()),
+        Ok(true) => Err(refusal(format!(
+            "{} has moved to {place}, and its log is still there. Roll it back by its name, in the warehouse that has it.",
+            fence.table
+        ))),
+        Err(error) => {
+            Err(error.note(format_args!("So it is not certain that {place} is lost. Nothing was changed.")))
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! `UNSET MANAGED FORCE` of a path: lifts a fence whose destination is lost.
+
+use super::old_location::check_destination_is_lost;
+use crate::catalog::Phase;
+use crate::delta::features::TABLE_MOVED;
+use crate::delta::{Direction, Fence, Snapshot};
+use crate::error::Result;
+use crate::storage::Location;
+use crate::warehouse::Warehouse;
+use crate::warehouse::retention::Listed;
+
+impl Warehouse {
+    /// Returns the fence that was lifted, if there was one, and the newest version.
+    pub(crate) async fn reopen(&self, root: &Location) -> Result<(Option<Fence>, u64)> {
+        let lake = &*self.lake;
+        let refusal = |message: String| Err(Direction::ToExternal.failure("DESTINATION_CHANGED", message));
+        let fenced = Snapshot::require(&lake.log(root)).await?;
+        let Some(fence) = fenced.fence()? else { return Ok((None, fenced.version)) };
+        check_destination_is_lost(lake, &fence).await?;
+        let before = fenced.at(fenced.version).await?.definition;
+        let later = fenced.log.list_from(fenced.version + 1).await?.commits.into_values().next();
+        if later.is_some() || before.protocol.has(TABLE_MOVED) {
+            let file = later.map_or_else(|| fenced.log.commit_file(fenced.version), |file| file.location);
+            return refusal(format!(
+                "{file} lies past the fence. Look into the commits there, and move them away."
+            ));
+        }
+        if let Err(error) = Listed::take(lake, root, Some(&fenced)).await?.prove(&fenced).await {
+            return match error.class() {
+                crate::ErrorClass::FileNotFound => refusal(format!(
+                    "{root} no longer has all of the table's files, so it stays closed. Upkeep empties an old location \
+                     when its window ends. Restore the files or the destination from a backup."
+                )),
+                _ => Err(error),
+            };
+        }
+        let lift = Fence {
+            destination: root.clone(),
+            direction: Direction::ToExternal,
+            user: lake.user.clone(),
+            timestamps_after: before.has_in_commit_timestamps(),
+            protocol_after: before.protocol,
+            ..fence.clone()
+        };
+        let mut commit = lift.closing_commit(&fenced.definition, &fence.destination);
+        commit.parameter("force", true);
+        if !commit.try_after(&fenced, lake.now()).await? {
+            return refusal(format!("Something has just committed at {root}. Run the statement again."));
+        }
+        // This catalog may be the one whose move never ended.
+        let end = |moved: &mut crate::catalog::Move| {
+            (moved.phase, moved.lease) = (Phase::Cancelled { at: lake.now() }, None);
+            true
+        };
+        lake.catalog.change_move(&fence.move_id, end).await?;
+        Ok((Some(fence), fenced.version + 1))
+    }
+}

@@ -1,0 +1,137 @@
+//! A fence beside writers that overwrite commits, and a fence whose destination is lost or is another warehouse's.
+
+use lakeshift::ErrorClass;
+use serde_json::{Value, json};
+
+use crate::fixture::samples::{self, ROWS};
+use crate::fixture::{HandMade, Sandbox, assert_mentions, disk, remove};
+
+/// Converts `t`, and takes its fence, version 2, away. The next commit is then that of a writer who lists and puts.
+fn converted_without_fence(sandbox: &Sandbox) -> HandMade {
+    let table = samples::plain(sandbox, "t");
+    sandbox.run("ALTER TABLE t SET MANAGED");
+    std::fs::remove_file(disk::log_file(&table.root, 2, "json")).unwrap();
+    table
+}
+
+fn batch(stream: &str, version: u64) -> Value {
+    json!({ "txn": { "appId": stream, "version": version } })
+}
+
+#[test]
+fn a_commit_that_spark_is_about_to_rename_over_ours_is_taken_from_it() {
+    for statement in ["ALTER TABLE t SET MANAGED", "INSERT INTO t VALUES (4, 'd')"] {
+        let sandbox = Sandbox::new();
+        let log = samples::plain(&sandbox, "t").root.join("_delta_log");
+        let [ours, later] =
+            [2, 7].map(|version| log.join(format!(".{version:020}.json.{}.tmp", uuid::Uuid::new_v4())));
+        [&ours, &later].iter().for_each(|file| disk::write(file, "{}"));
+        sandbox.run(statement);
+        assert_eq!((ours.exists(), later.exists()), (false, true), "{statement}");
+    }
+}
+
+#[test]
+fn an_overwritten_fence_is_reported_until_a_rerun_brings_the_appends_over() {
+    let sandbox = Sandbox::new();
+    let mut old = converted_without_fence(&sandbox);
+    old.append("d.parquet", json!([[4, "d"]]));
+    old.append("e.parquet", json!([[5, "e"]]));
+    sandbox.run("INSERT INTO t VALUES (6, 'f')");
+    assert_eq!(sandbox.cells("VERIFY TABLE t", "fault"), "FENCE_OVERWRITTEN");
+    assert_eq!(sandbox.cells("SHOW MOVES", "phase"), "FENCE_OVERWRITTEN");
+    assert_mentions(&sandbox.maintain()[0], "CHECK FENCE FAILED");
+    assert_eq!(sandbox.error("ALTER TABLE t UNSET MANAGED").subclass(), Some("DESTINATION_CHANGED"));
+
+    assert_eq!(sandbox.cells("ALTER TABLE t SET MANAGED", "changed, num_copied_files"), "true|2");
+    sandbox.fails("INSERT INTO delta.`$DIR/t` VALUES (7, 'g')", ErrorClass::TableMoved);
+    // As after a crash before the last step.
+    std::fs::remove_dir_all(old.root.join("_lakeshift")).unwrap();
+    sandbox.run("OPTIMIZE t");
+    assert_eq!(sandbox.cells("ALTER TABLE t SET MANAGED", "num_copied_files"), "0");
+    assert_eq!(sandbox.cells("ALTER TABLE t SET MANAGED", "changed"), "false");
+    sandbox.assert_rows("t", &[ROWS, &["4|d", "5|e", "6|f"]].concat());
+    assert_eq!(
+        (sandbox.rows("VERIFY TABLE t").len(), sandbox.cells("SHOW MOVES", "phase").as_str()),
+        (0, "DONE")
+    );
+    assert_eq!(sandbox.maintain_after_windows(), ["EMPTY OLD LOCATION SUCCESSFUL"]);
+}
+
+#[test]
+fn other_stray_commits_are_listed_and_keep_their_location() {
+    let sandbox = Sandbox::new();
+    let mut old = converted_without_fence(&sandbox);
+    old.commit([remove(&json!({ "add": disk::action(&old.root, 1, "add") }))]);
+    old.append("d.parquet", json!([[4, "d"]]));
+    old.columns.push(crate::fixture::column("more", "long"));
+    old.redefine();
+    old.append("e.parquet", json!([[5, "e", 5]]));
+    for _ in 0..2 {
+        let message = sandbox.cells("ALTER TABLE t SET MANAGED", "message");
+        let listed = [2, 3, 4, 5].map(|version| message.contains(&format!("{version:020}.json")));
+        assert_eq!(listed, [true, false, true, true], "{message}");
+    }
+    sandbox.assert_rows("t", &[ROWS, &["4|d"]].concat());
+    assert_eq!(sandbox.maintain_after_windows(), [""; 0]);
+    assert_eq!(disk::data_files(&old.root).len(), 4);
+}
+
+#[test]
+fn a_batch_that_a_stream_has_written_again_at_the_new_location_is_not_doubled() {
+    let sandbox = Sandbox::new();
+    let mut old = converted_without_fence(&sandbox);
+    for (version, name, row) in [(1, "d.parquet", json!([[4, "d"]])), (2, "e.parquet", json!([[5, "e"]]))] {
+        old.commit([batch("stream", version), old.file(name, row)]);
+    }
+    let new = sandbox.location("t");
+    let again = HandMade::at(new.clone()).file("again.parquet", json!([[4, "d"]]));
+    let stamp = disk::action(&new, 3, "commitInfo")["inCommitTimestamp"].as_u64().unwrap() + 1;
+    let info = json!({ "commitInfo": { "inCommitTimestamp": stamp } });
+    disk::write(&disk::log_file(&new, 4, "json"), format!("{info}\n{}\n{again}\n", batch("stream", 1)));
+    sandbox.run("ALTER TABLE t SET MANAGED");
+    sandbox.assert_rows("t", &[ROWS, &["4|d", "5|e"]].concat());
+    assert!(disk::actions(&new, 5, "txn").contains(&batch("stream", 2)["txn"]));
+}
+
+#[test]
+fn a_fence_is_lifted_by_force_only_when_its_destination_is_lost_and_its_files_are_there() {
+    const REOPEN: &str = "ALTER TABLE delta.`$DIR/t` UNSET MANAGED FORCE";
+    let sandbox = Sandbox::new();
+    let mut table = samples::plain(&sandbox, "t");
+    sandbox.run("ALTER TABLE t SET MANAGED");
+    assert_eq!(sandbox.error(REOPEN).subclass(), Some("DESTINATION_EXISTS"));
+    std::fs::remove_dir_all(sandbox.location("t")).unwrap();
+    let refusal = disk::without(&table.root.join("a.parquet"), || sandbox.error(REOPEN));
+    assert_mentions(refusal, "stays closed");
+
+    assert_eq!([(); 2].map(|()| sandbox.cells(REOPEN, "changed, version")), ["true|3", "false|3"]);
+    assert_eq!(disk::action(&table.root, 3, "protocol"), table.protocol);
+    table.append("d.parquet", json!([[4, "d"]]));
+    sandbox.run("DROP TABLE t");
+    sandbox.register("t");
+    assert_eq!(sandbox.maintain_after_windows(), ["PURGE DROPPED TABLE SUCCESSFUL"]);
+    sandbox.assert_rows("t", &[ROWS, &["4|d"]].concat());
+}
+
+#[test]
+fn a_copy_of_a_warehouse_leaves_the_originals_old_location_alone_and_a_moved_one_needs_force() {
+    let sandbox = Sandbox::new();
+    let table = HandMade::at(sandbox.path("t"));
+    let original = sandbox.other_warehouse("original");
+    original.run("CREATE TABLE t LOCATION '$DIR/t' AS SELECT 1 AS id");
+    original.run("ALTER TABLE t SET MANAGED");
+    disk::copy(&sandbox.path("original"), &sandbox.path("copy"));
+    let (copy, before) = (sandbox.other_warehouse("copy"), disk::contents(&table.root));
+    assert_eq!(copy.error("ALTER TABLE t UNSET MANAGED").subclass(), Some("OTHER_WAREHOUSE"));
+    assert_eq!(copy.error("ALTER TABLE t UNSET MANAGED FORCE").subclass(), Some("DESTINATION_EXISTS"));
+    copy.run("ALTER METASTORE SET PROPERTIES (rollback_window = '0 days')");
+    let upkeep = sandbox.command().args(["--warehouse", "copy", "maintain"]).output().unwrap();
+    assert_mentions(String::from_utf8(upkeep.stdout).unwrap(), "SKIPPED");
+    assert!(disk::contents(&table.root) == before);
+
+    std::fs::remove_dir_all(sandbox.path("original")).unwrap();
+    copy.run("ALTER METASTORE SET PROPERTIES (rollback_window = '1 day')");
+    copy.run("ALTER TABLE t UNSET MANAGED FORCE");
+    copy.assert_rows("delta.`$DIR/t`", &["1"]);
+}
