@@ -49,7 +49,7 @@ impl Catalog {
         if let Some(location) = &entry.managed_location {
             self.check_managed_root(&mut session, location).await?;
         }
-        let location = entry.managed_location.as_ref().map(|location| self.encode(location));
+        let location = entry.managed_location.as_ref().map(|location| self.encode_as_typed(location));
         insert_catalog(&mut session, entry, location).await?;
         session.commit().await
     }

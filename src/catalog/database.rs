@@ -12,8 +12,11 @@ use crate::error::{Error, Result, bail, error};
 use crate::storage::Location;
 
 /// Applied in order, each once. A released one never changes.
-const MIGRATIONS: &[&str] =
-    &[include_str!("migrations/1_catalog.sql"), include_str!("migrations/2_clones.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("migrations/1_catalog.sql"),
+    include_str!("migrations/2_clones.sql"),
+    include_str!("migrations/3_aliases.sql"),
+];
 
 const MOST_IDLE: usize = 4;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);

@@ -81,7 +81,7 @@ impl Catalog {
             if session.one(stored()).await?.is_none() {
                 let insert =
                     sqlx::query("INSERT INTO settings VALUES ('warehouse', $1), ('administrator', $2)");
-                session.execute(insert.bind(root.url()).bind(user)).await?;
+                session.execute(insert.bind(root.typed_url()).bind(user)).await?;
                 let (name, owner) = (SchemaName::default().catalog, user.to_owned());
                 let main =
                     CatalogEntry { name, managed_location: None, comment: None, owner, created_at: now };
@@ -145,7 +145,12 @@ impl Catalog {
     fn encode(&self, location: &Location) -> String {
         location
             .below(&self.root)
-            .map_or_else(|| location.url(), |name| LogPath::relative(name).as_str().to_owned())
+            .map_or_else(|| location.url(), |name| LogPath::fully_escaped(name).as_str().to_owned())
+    }
+
+    /// Keeps a scheme such as `s3a:`, so it is only for a column that no query compares.
+    fn encode_as_typed(&self, location: &Location) -> String {
+        if location.below(&self.root).is_some() { self.encode(location) } else { location.typed_url() }
     }
 
     /// One statement, as a transaction. Returns the number of rows changed.

@@ -158,10 +158,12 @@ impl Catalog {
         if let Some(changed) = &changed {
             self.update_move(&mut session, changed).await?;
             if let Phase::Done { .. } = changed.phase {
-                let switch = sqlx::query("UPDATE tables SET kind = $1, location = $2 WHERE id = $3");
+                let switch =
+                    sqlx::query("UPDATE tables SET kind = $1, location = $2, alias = $3 WHERE id = $4");
                 let switch = switch
                     .bind(TableKind::from(changed.direction).as_str())
-                    .bind(self.encode(&changed.destination));
+                    .bind(self.encode(&changed.destination))
+                    .bind(changed.destination.alias());
                 session.execute(switch.bind(&changed.table_id)).await?;
                 self.transfer_holds(&mut session, &changed.source, &changed.destination).await?;
                 if changed.direction == Direction::ToManaged
@@ -186,8 +188,8 @@ impl Catalog {
         session
             .execute(
                 insert
-                    .bind(self.encode(&new.source))
-                    .bind(self.encode(&new.destination))
+                    .bind(self.encode_as_typed(&new.source))
+                    .bind(self.encode_as_typed(&new.destination))
                     .bind(new.started_at),
             )
             .await?;

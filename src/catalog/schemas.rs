@@ -26,7 +26,7 @@ impl Catalog {
         let insert = sqlx::query("INSERT INTO schemas VALUES ($1, $2, $3, $4, $5, $6)")
             .bind(&name.catalog)
             .bind(&name.schema);
-        let location = managed_location.as_ref().map(|location| self.encode(location));
+        let location = managed_location.as_ref().map(|location| self.encode_as_typed(location));
         session
             .execute(insert.bind(location).bind(comment.clone()).bind(owner).bind(*created_at))
             .await

@@ -121,7 +121,11 @@ impl Catalog {
         let mut earlier =
             self.reservations_in(session, name, (source_id, kind_at(location))).await?.into_iter();
         let earlier = earlier.find(|earlier| location.is_none_or(|location| *location == earlier.location));
-        Ok(earlier.unwrap_or_else(|| Reservation::fresh(location.cloned().unwrap_or(managed))))
+        let typed = location.cloned().unwrap_or(managed);
+        Ok(match earlier {
+            Some(earlier) => Reservation { location: earlier.location.with_alias(typed.alias()), ..earlier },
+            None => Reservation::fresh(typed),
+        })
     }
 
     pub(super) async fn reservations_in(
@@ -170,10 +174,12 @@ impl Catalog {
         self.check_name_is_free(session, name).await?;
         self.check_no_table_near(session, location).await?;
         self.forget_dropped_at(session, location).await?;
-        let insert = sqlx::query("INSERT INTO tables VALUES ($1, $2, $3, $4, $5, $6, $7, $8, NULL)").bind(id);
+        let insert =
+            sqlx::query("INSERT INTO tables VALUES ($1, $2, $3, $4, $5, $6, $7, $8, NULL, $9)").bind(id);
         let insert =
             insert.bind(&name.schema.catalog).bind(&name.schema.schema).bind(&name.table).bind(kind.as_str());
-        session.execute(insert.bind(self.encode(location)).bind(owner).bind(*created_at)).await?;
+        let insert = insert.bind(self.encode(location)).bind(owner).bind(*created_at);
+        session.execute(insert.bind(location.alias())).await?;
         session
             .execute(sqlx::query("DELETE FROM reservations WHERE location = $1").bind(self.encode(location)))
             .await
@@ -303,13 +309,15 @@ impl Catalog {
     }
 
     pub(super) fn table_entry(&self, row: &Row) -> Result<TableEntry> {
-        let kind = row.text("kind")?;
+        let (kind, location) = (row.text("kind")?, self.decode(row, "location")?);
+        let alias = row.optional_text("alias")?;
+        let alias = alias.as_deref().or(location.alias());
         let kinds = [TableKind::Managed, TableKind::External];
         Ok(TableEntry {
             id: row.text("id")?,
             name: row.table_name()?,
             kind: kinds.into_iter().find(|known| known.as_str() == kind).ok_or_else(|| damaged(&kind))?,
-            location: self.decode(row, "location")?,
+            location: location.with_alias(alias),
             owner: row.text("owner")?,
             created_at: row.number("created_at")?,
         })

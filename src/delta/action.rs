@@ -11,6 +11,9 @@ use crate::clock::Millis;
 use crate::error::Result;
 use crate::storage::{Digest, LogPath, SpooledList};
 
+/// The last second of the year 9999, as the time of a tombstone that must not expire.
+const NEVER: Millis = 253_402_300_799_000;
+
 pub(crate) type StringMap = BTreeMap<String, Option<String>>;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -135,6 +138,14 @@ impl Add {
         file_key(&self.path, self.deletion_vector.as_ref())
     }
 
+    /// Like [`Self::key`], but also the same for two spellings of the deletion vector's URL.
+    pub fn identity(&self) -> Digest {
+        match self.deletion_vector.as_ref().and_then(|vector| Some((vector.url()?, vector.offset))) {
+            Some(vector) => Digest::of(&(self.path.identity(), vector)),
+            None => self.key(),
+        }
+    }
+
     /// The rows in the file, deleted ones included.
     pub fn num_records(&self) -> Option<u64> {
         #[derive(Deserialize)]
@@ -176,6 +187,15 @@ impl Add {
             default_row_commit_version: self.default_row_commit_version,
         }
     }
+
+    /// The remove that cancels this spelling of a file that stays in the table as `path`.
+    ///
+    /// Spark's `VACUUM LITE` deletes the file of an expired tombstone unless a live path has the same text, so inside
+    /// the table it never expires. Outside, where no `VACUUM` reaches, it has expired already. That keeps it out of
+    /// checkpoints, in which Spark could take `file:///x` for the end of `file:/x`.
+    pub fn remove_spelling(&self, path: &LogPath) -> Remove {
+        self.remove(if path.is_absolute() { 0 } else { NEVER }, false)
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -203,6 +223,17 @@ pub(crate) struct Remove {
 }
 
 impl Remove {
+    /// Whether this only ends a spelling, and has to stay in the log: see [`Add::remove_spelling`].
+    pub fn is_permanent(&self) -> bool {
+        self.deletion_timestamp == Some(NEVER)
+    }
+
+    /// Whether a version that was current after `cutoff` needs the file on account of this tombstone. The end of a
+    /// spelling says nothing of that: the file has another tombstone once it leaves the table.
+    pub fn retains_after(&self, cutoff: Millis, committed: Millis) -> bool {
+        !self.is_permanent() && self.deletion_timestamp.unwrap_or(committed) > cutoff
+    }
+
     pub fn key(&self) -> Digest {
         file_key(&self.path, self.deletion_vector.as_ref())
     }

@@ -70,13 +70,23 @@ impl DeletionVector {
         self.path()?.map(|path| root.resolve(&path)).transpose()
     }
 
+    /// The file that holds the vector, if a URL names it.
+    pub fn url(&self) -> Option<Location> {
+        (self.storage_type == StorageType::Absolute)
+            .then(|| Location::from_url(&self.path_or_inline_dv).ok())?
+    }
+
     pub fn file_name(id: Uuid) -> String {
         format!("deletion_vector_{id}.bin")
     }
 
     /// The same vector, in a file named by its URL.
     pub fn at_url(&self, file: &Location) -> Self {
-        Self { storage_type: StorageType::Absolute, path_or_inline_dv: file.url(), ..self.clone() }
+        Self {
+            storage_type: StorageType::Absolute,
+            path_or_inline_dv: LogPath::absolute(file).as_str().to_owned(),
+            ..self.clone()
+        }
     }
 
     /// The same vector, in the file `name` below the table's root. Only a name made from a UUID can be relative.
@@ -84,7 +94,7 @@ impl DeletionVector {
         let (folder, file) = name.rsplit_once('/').unwrap_or(("", name));
         let id = Uuid::try_parse(file.strip_prefix("deletion_vector_")?.strip_suffix(".bin")?).ok()?;
         // Readers disagree about whether the folder is percent-encoded, so it must need no escape.
-        (Self::file_name(id) == file && LogPath::relative(folder).as_str() == folder).then(|| Self {
+        (Self::file_name(id) == file && LogPath::fully_escaped(folder).as_str() == folder).then(|| Self {
             storage_type: StorageType::Relative,
             path_or_inline_dv: format!("{folder}{}", z85::encode(id.as_bytes())),
             ..self.clone()

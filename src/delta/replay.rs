@@ -8,7 +8,7 @@ use super::log_reader::{ActionReader, Wanted};
 use super::snapshot::CommitFile;
 use super::{Action, Add, Listing, Log, Snapshot, Version};
 use crate::error::{Error, Result};
-use crate::storage::{CONCURRENCY, Digest, FileInfo};
+use crate::storage::{CONCURRENCY, Digest, FileInfo, LogPath};
 
 /// Memory grows with the file actions after the checkpoint, 16 bytes each, and not with the table.
 pub(crate) struct FileReplay {
@@ -22,6 +22,8 @@ pub(crate) struct FileReplay {
     settled: HashSet<Digest>,
     /// A commit's removes cancel older adds only, so they wait for its end.
     removed_here: Vec<Digest>,
+    /// The same files by their exact text, if tombstones are wanted.
+    spellings: HashSet<Digest>,
 }
 
 impl FileReplay {
@@ -35,6 +37,7 @@ impl FileReplay {
             in_checkpoint: false,
             settled: HashSet::new(),
             removed_here: Vec::new(),
+            spellings: HashSet::new(),
         }
     }
 
@@ -75,15 +78,30 @@ impl FileReplay {
             Action::Add(add) if self.in_checkpoint => {
                 self.settled.is_empty() || !self.settled.contains(&add.key())
             }
-            Action::Add(add) => self.settled.insert(add.key()),
+            Action::Add(add) => {
+                self.is_new_spelling(add.key(), &add.path);
+                self.settled.insert(add.key())
+            }
             Action::Remove(remove) => {
                 let key = remove.key();
                 if !self.in_checkpoint {
                     self.removed_here.push(key);
                 }
-                self.wanted == Wanted::AllFiles && !self.settled.contains(&key)
+                // What happens to a file under another spelling does not end the need for a permanent tombstone.
+                let is_new_spelling = self.is_new_spelling(key, &remove.path);
+                self.wanted == Wanted::AllFiles
+                    && if remove.is_permanent() { is_new_spelling } else { !self.settled.contains(&key) }
             }
             _ => false,
+        }
+    }
+
+    fn is_new_spelling(&mut self, key: Digest, path: &LogPath) -> bool {
+        let spelling = || Digest::of(&(key, path.as_str()));
+        match self.wanted {
+            Wanted::AllFiles if self.in_checkpoint => !self.spellings.contains(&spelling()),
+            Wanted::AllFiles => self.spellings.insert(spelling()),
+            Wanted::LiveFiles | Wanted::State => false,
         }
     }
 }

@@ -1,62 +1,69 @@
-//! Locations and log paths: the one place where a path is encoded or decoded.
+//! Locations: files and folders as people type them, and as URLs.
 
 use std::borrow::Cow;
+use std::cmp::Ordering;
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, percent_decode_str, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
+use super::LogPath;
 use crate::error::{Result, bail, error};
 
 const LOCAL: &str = "file://";
 
-/// Readers disagree about `+`, `:` and raw non-ASCII text, but all of them decode an escape.
+/// Catalogs compare URLs as text, and names of copies are derived from them, so this set never changes.
 const ESCAPED: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~').remove(b'/').remove(b'=');
 
-/// A path exactly as a Delta log spells it: percent-encoded, and relative to the table's root or absolute.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub(crate) struct LogPath(String);
+/// Other names for a scheme, each with the one that we know it by.
+const ALIASES: [(&str, &str); 3] = [("s3a", "s3"), ("s3n", "s3"), ("abfs", "abfss")];
 
-impl LogPath {
-    /// Text that comes from a log, and so is encoded already.
-    pub fn verbatim(text: impl Into<String>) -> Self {
-        Self(text.into())
+/// Which of [`ALIASES`] a location was typed with. Hadoop may know the store by that name alone, so it goes into what
+/// other engines read. It is the same place all the same, so all values are equal.
+#[derive(Clone, Copy, Default)]
+struct Alias(Option<u8>);
+
+impl Alias {
+    fn of(scheme: &str) -> Self {
+        Self(
+            (0..)
+                .zip(ALIASES)
+                .find(|(_, (alias, _))| alias.eq_ignore_ascii_case(scheme))
+                .map(|(index, _)| index),
+        )
     }
 
-    pub fn relative(name: &str) -> Self {
-        Self(utf8_percent_encode(name, ESCAPED).to_string())
+    fn names(self) -> Option<(&'static str, &'static str)> {
+        self.0.map(|index| ALIASES[usize::from(index)])
     }
+}
 
-    pub fn absolute(location: &Location) -> Self {
-        Self(location.url())
+impl PartialEq for Alias {
+    fn eq(&self, _: &Self) -> bool {
+        true
     }
+}
 
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
+impl Eq for Alias {}
 
-    pub fn is_absolute(&self) -> bool {
-        self.0.starts_with('/') || self.has_scheme()
+impl PartialOrd for Alias {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
+}
 
-    pub fn has_scheme(&self) -> bool {
-        split_scheme(&self.0).is_some()
+impl Ord for Alias {
+    fn cmp(&self, _: &Self) -> Ordering {
+        Ordering::Equal
     }
+}
 
-    /// Text that is equal for two spellings of one path. A relative path never equals an absolute one,
-    /// because other readers replay them as two files.
-    pub fn identity(&self) -> Cow<'_, str> {
-        if self.is_absolute()
-            && let Ok(location) = Location::local_root().resolve(self)
-        {
-            return Cow::Owned(format!("{}/{}", location.origin, location.key));
-        }
-        percent_decode_str(&self.0).decode_utf8_lossy()
-    }
+impl Hash for Alias {
+    fn hash<H: Hasher>(&self, _: &mut H) {}
 }
 
 /// A resolved file or folder: a store, and a key in it that holds no escapes, `.` or `..`.
@@ -65,6 +72,7 @@ impl LogPath {
 pub(crate) struct Location {
     origin: Arc<str>,
     key: String,
+    alias: Alias,
 }
 
 impl Location {
@@ -84,7 +92,7 @@ impl Location {
         if key.contains('?') {
             bail!(InvalidLocation, "A location cannot hold `?`. Give credentials in environment variables.");
         }
-        Self::new(origin, key)
+        Self::new(origin, key).map(|location| location.with_alias(Some(scheme)))
     }
 
     /// Symbolic links are resolved, so that one folder has one location however it is reached.
@@ -108,15 +116,15 @@ impl Location {
             bail!(InvalidLocation, "{url:?} is not a URL.");
         };
         let (origin, key) = split_origin(scheme, rest)?;
-        Self::new(origin, &decode(key)?)
+        Self::new(origin, &decode(key)?).map(|location| location.with_alias(Some(scheme)))
     }
 
-    fn local_root() -> Self {
-        Self { origin: LOCAL.into(), key: String::new() }
+    pub(super) fn local_root() -> Self {
+        Self { origin: LOCAL.into(), key: String::new(), alias: Alias::default() }
     }
 
     fn new(origin: Arc<str>, key: &str) -> Result<Self> {
-        Self { origin, key: String::new() }.walk(key)
+        Self { origin, key: String::new(), alias: Alias::default() }.walk(key)
     }
 
     fn walk(&self, path: &str) -> Result<Self> {
@@ -133,14 +141,14 @@ impl Location {
                 _ => key.extend(["/", segment]),
             }
         }
-        Ok(Self { origin: self.origin.clone(), key })
+        Ok(self.with_key(key))
     }
 
     /// The file that a log means by `path`, when this is the table's root.
     pub fn resolve(&self, path: &LogPath) -> Result<Self> {
         match path.as_str() {
             url if path.has_scheme() => Self::from_url(url),
-            rooted if rooted.starts_with('/') => Self::new(self.origin.clone(), &decode(rooted)?),
+            rooted if rooted.starts_with('/') => self.with_key(String::new()).walk(&decode(rooted)?),
             relative => self.walk(&decode(relative)?),
         }
     }
@@ -156,7 +164,7 @@ impl Location {
 
     /// Another object of the same store.
     pub fn with_key(&self, key: String) -> Self {
-        Self { origin: self.origin.clone(), key }
+        Self { origin: self.origin.clone(), key, alias: self.alias }
     }
 
     /// The path within the store, with no slash at either end.
@@ -206,11 +214,33 @@ impl Location {
         &self.origin
     }
 
+    /// The scheme as it was typed, if that is not the one of [`Self::origin`]: `s3a`, for example.
+    pub fn alias(&self) -> Option<&'static str> {
+        self.alias.names().map(|(alias, _)| alias)
+    }
+
+    /// The same place, as if typed with `scheme`, provided that this is another name for its own.
+    pub fn with_alias(self, scheme: Option<&str>) -> Self {
+        let alias = scheme.map(Alias::of).unwrap_or_default();
+        let fits = alias.names().is_some_and(|(_, own)| self.origin.split(':').next() == Some(own));
+        Self { alias: if fits { alias } else { Alias::default() }, ..self }
+    }
+
+    pub(super) fn typed_origin(&self) -> Cow<'_, str> {
+        match self.alias.names() {
+            Some((alias, own)) => self.origin.replacen(own, alias, 1).into(),
+            None => Cow::Borrowed(&self.origin),
+        }
+    }
+
+    /// One text for one place, however it was typed. A log needs [`LogPath::absolute`] instead.
     pub fn url(&self) -> String {
-        let mut url = String::with_capacity(self.origin.len() + 1 + self.key.len());
-        url.extend([&*self.origin, "/"]);
-        url.extend(utf8_percent_encode(&self.key, ESCAPED));
-        url
+        format!("{}/{}", self.origin, escape_all(&self.key))
+    }
+
+    /// The same, with the scheme as it was typed.
+    pub fn typed_url(&self) -> String {
+        format!("{}/{}", self.typed_origin(), escape_all(&self.key))
     }
 
     pub fn is_local(&self) -> bool {
@@ -230,7 +260,7 @@ impl Location {
 /// Prints what [`Location::parse`] reads back.
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", if self.is_local() { "" } else { &self.origin }, self.key)
+        write!(f, "{}/{}", if self.is_local() { "".into() } else { self.typed_origin() }, self.key)
     }
 }
 
@@ -242,7 +272,7 @@ impl fmt::Debug for Location {
 
 impl From<Location> for String {
     fn from(location: Location) -> Self {
-        location.url()
+        location.typed_url()
     }
 }
 
@@ -254,12 +284,16 @@ impl TryFrom<String> for Location {
     }
 }
 
+pub(super) fn escape_all(text: &str) -> PercentEncode<'_> {
+    utf8_percent_encode(text, ESCAPED)
+}
+
 fn decode(text: &str) -> Result<Cow<'_, str>> {
     let decoded = percent_decode_str(text).decode_utf8();
     decoded.map_err(|_| error!(InvalidLocation, "The escapes in the path {text:?} are not UTF-8."))
 }
 
-fn split_scheme(text: &str) -> Option<(&str, &str)> {
+pub(super) fn split_scheme(text: &str) -> Option<(&str, &str)> {
     let (scheme, rest) = text.split_once(':')?;
     let valid = scheme.starts_with(|c: char| c.is_ascii_alphabetic())
         && scheme.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c));
@@ -278,9 +312,7 @@ fn split_origin<'a>(scheme: &str, rest: &'a str) -> Result<(Arc<str>, &'a str)> 
         "file" => {
             bail!(InvalidLocation, "A file URL cannot name a host. Write file:///path, with three slashes.")
         }
-        "s3a" | "s3n" => "s3",
-        "abfs" => "abfss",
-        other => other,
+        other => Alias::of(other).names().map_or(other, |(_, own)| own),
     };
     // Azure alone puts something harmless, the container, before an `@`.
     let credentials = authority.contains('@') && scheme != "abfss";
@@ -319,6 +351,16 @@ mod tests {
         assert_eq!(at("s3a://bucket/t/"), at("s3://bucket/t"));
         assert_eq!(at("abfs://box@a.dfs.core.windows.net/t"), at("abfss://box@a.dfs.core.windows.net/t"));
         assert_eq!(at("t"), Location::from_path(&std::env::current_dir().unwrap().join("t")).unwrap());
+    }
+
+    #[test]
+    fn a_typed_scheme_is_kept_everywhere_but_in_the_text_that_is_compared() {
+        let file = at("s3a://b/t").resolve(&LogPath::verbatim("/u/é+")).unwrap().parent().child("é+");
+        assert_eq!((file.origin(), file.url().as_str()), ("s3://b", "s3://b/u/%C3%A9%2B"));
+        let stored: Location = serde_json::from_value(serde_json::json!(file)).unwrap();
+        assert_eq!(stored.to_string(), "s3a://b/u/é+");
+        assert!(std::collections::HashSet::from([stored]).contains(&at("s3://b/u/é+")));
+        assert_eq!(at("gs://b/t").with_alias(Some("s3a")).to_string(), "gs://b/t");
     }
 
     #[test]

@@ -8,6 +8,7 @@ mod conformance;
 mod digest;
 pub(crate) mod local;
 mod location;
+mod log_path;
 mod message;
 mod reading;
 mod s3;
@@ -30,7 +31,8 @@ use futures::{StreamExt, TryStreamExt};
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 
 pub(crate) use self::digest::Digest;
-pub(crate) use self::location::{Location, LogPath};
+pub(crate) use self::location::Location;
+pub(crate) use self::log_path::LogPath;
 pub(crate) use self::message::redact;
 pub(crate) use self::spool::{Spool, SpooledList};
 pub(crate) use self::stores::Lender;

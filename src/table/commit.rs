@@ -50,6 +50,12 @@ impl Table {
         )
     }
 
+    /// The table as a commit left it, given what [`Self::commit`] returned.
+    pub async fn committed(self) -> Result<Self> {
+        let version = self.snapshot.version + 1;
+        Ok(Self::new(self.entry, self.snapshot.advance_to(version).await?))
+    }
+
     /// Refuses a statement that would take rows out of an append-only table.
     pub fn check_may_remove_rows(&self) -> Result<()> {
         if self.snapshot.properties().is_true(properties::APPEND_ONLY) {

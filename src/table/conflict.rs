@@ -114,6 +114,9 @@ async fn check_not_vacuumed(read: &Snapshot, commit: &Commit, cutoff: Millis) ->
         for (path, _) in action.files()? {
             let file = read.root().resolve(&path)?;
             match action {
+                // A file that comes back may end its old spelling in the same commit, and was not live.
+                Action::Remove(ref remove)
+                    if remove.is_permanent() && commit.file_names != FileNames::New => {}
                 Action::Remove(_) => _ = live.insert(Digest::of(&file)),
                 _ if read.root().contains(&file) => added.push(file),
                 _ => {}

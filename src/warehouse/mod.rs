@@ -15,6 +15,7 @@ mod maintain;
 pub(crate) mod optimize;
 mod register;
 pub(crate) mod relocate;
+pub(crate) mod respell;
 pub(crate) mod restore;
 mod retention;
 pub(crate) mod site;

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::Warehouse;
+use super::respell::{Spellings, respelled};
 use super::retention::{self, Files};
 use crate::catalog::{Move, Phase};
 use crate::copy::Tally;
@@ -39,21 +40,36 @@ impl Warehouse {
         commit.definition =
             Some(restored(&old.definition, &current.definition)).filter(|new| *new != current.definition);
 
-        // Each live file's key, with what it says beyond that. What is left at the end is removed.
+        // Each live file, with its key and what it says beyond that. What is left at the end is removed.
         let details = |add: &Add| Digest::of(&add.partition_values);
-        let (mut live, mut files) = (HashMap::new(), current.files());
+        let (mut live, mut spellings, mut files) = (HashMap::new(), Spellings::default(), current.files());
         while let Some(adds) = files.next().await? {
-            live.extend(adds.iter().map(|add| (add.key(), details(add))));
+            live.extend(adds.iter().map(|add| (add.identity(), (add.key(), details(add)))));
+            adds.iter().for_each(|add| spellings.note(&add.path));
         }
         let (mut metrics, mut needed, mut holds) =
             (RestoreMetrics::default(), Files::default(), Holds::default());
         let mut files = old.files();
         while let Some(adds) = files.next().await? {
             for add in adds {
-                let mut add = follow_moves(add, old.version, &moves)?;
+                let then = follow_moves(add, old.version, &moves)?;
+                let mut add = match spellings.of(&then.path) {
+                    Some(path) => Add { path: path.clone(), ..then.clone() },
+                    None => respelled(&then, current.root()).unwrap_or_else(|| then.clone()),
+                };
                 metrics.after.count(add.size);
-                if live.remove(&add.key()) == Some(details(&add)) {
-                    continue;
+                if let Some(&(key, held)) = live.get(&add.identity()) {
+                    // A second add of a key replaces the first, with no remove.
+                    if held == details(&add) || key == add.key() {
+                        live.remove(&add.identity());
+                    }
+                    if held == details(&add) {
+                        continue;
+                    }
+                }
+                // The tombstone from when the file left has the old spelling, and would be its end once it expires.
+                if add.path != then.path && !add.path.is_absolute() && spellings.of(&then.path).is_none() {
+                    commit.files.push(&Action::Remove(then.remove_spelling(&add.path)))?;
                 }
                 if old.definition.has_iceberg_compat() {
                     add.count_rows(&current.log).await?;
@@ -69,7 +85,7 @@ impl Warehouse {
         }
         let mut files = current.files();
         while let Some(adds) = files.next().await? {
-            for add in adds.iter().filter(|add| live.contains_key(&add.key())) {
+            for add in adds.iter().filter(|add| live.contains_key(&add.identity())) {
                 table.check_may_remove_rows()?;
                 metrics.removed.count(add.size);
                 commit.files.push(&Action::Remove(add.remove(lake.now(), true)))?;

@@ -5,8 +5,8 @@ use std::panic::AssertUnwindSafe;
 
 use futures::{FutureExt, StreamExt, TryStreamExt};
 
-use super::Warehouse;
 use super::clone::lineage;
+use super::{Warehouse, respell};
 use crate::copy::Inventory;
 use crate::delta::{Add, DataFile, Output, Snapshot, TableSchema};
 use crate::error::{ErrorClass, Result, error};
@@ -64,8 +64,18 @@ impl Verifier<'_> {
                 None => unreadable(&root.resolve(&add.path)?, read.await)?,
             });
         }
+        let file = root.resolve(&add.path)?;
+        let misspelt = respell::is_misspelt(&add, root).then(|| Finding {
+            file: file.clone(),
+            fault: "MISSPELT",
+            detail: format!(
+                "The log spells it {}, which Spark's VACUUM and DML do not recognise. Run FSCK REPAIR TABLE; for a \
+                 replica, run it on the source and refresh.",
+                add.path.as_str()
+            ),
+        });
         findings.extend(
-            self.check_file(root.resolve(&add.path)?, add.size..=add.size, Box::pin(self.read(&add))).await?,
+            self.check_file(file, add.size..=add.size, Box::pin(self.read(&add))).await?.or(misspelt),
         );
         Ok(findings)
     }

@@ -32,6 +32,7 @@ mod refusals;
 mod rehearsal;
 mod replace;
 mod replicas;
+mod respelling;
 mod restore;
 mod schema_clones;
 mod scripts;

@@ -112,8 +112,8 @@ fn a_shallow_clone_escapes_the_path_of_a_deletion_vector_exactly_once() {
     sandbox.run("CREATE TABLE first SHALLOW CLONE odd");
     sandbox.run("CREATE TABLE second SHALLOW CLONE first");
     let url = format!(
-        "{}a%20b%25c/{}",
-        Url::from_directory_path(sandbox.path("")).unwrap(),
+        "file:{}a%20b%25c/{}",
+        Url::from_directory_path(sandbox.path("")).unwrap().path(),
         disk::data_files(&source)[1]
     );
     for clone in ["first", "second"] {

@@ -41,7 +41,11 @@ async fn a_catalog_of_the_first_release_keeps_its_tables_and_gains_clones(site: 
     let old = site.open().await;
     let table = publish(&old, "t", "t").await;
     let mut session = old.database.write().await.unwrap();
-    for undo in ["DROP TABLE clones", "DELETE FROM migrations WHERE version > 1"] {
+    for undo in [
+        "DROP TABLE clones",
+        "ALTER TABLE tables DROP COLUMN alias",
+        "DELETE FROM migrations WHERE version > 1",
+    ] {
         session.execute(sqlx::query(undo)).await.unwrap();
     }
     session.commit().await.unwrap();

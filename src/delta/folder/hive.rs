@@ -73,7 +73,7 @@ impl Partitions {
         {
             bail!(
                 InvalidParquetSource,
-                "The folders are partitioned by ({}). Name those columns in PARTITIONED BY, or leave it out.",
+                "The folders are partitioned by ({}). Name exactly those columns in PARTITIONED BY.",
                 self.names.join(", ")
             );
         }

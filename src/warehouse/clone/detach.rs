@@ -46,6 +46,10 @@ impl Warehouse {
                     }
                 }
                 let mut own = Add { data_change: false, ..placed.add };
+                // Only its deletion vector was borrowed, and a live file keeps its spelling.
+                if placed.in_target && !add.path.is_absolute() {
+                    own.path = add.path.clone();
+                }
                 if current.definition.counts_rows() && own.num_records().is_none() {
                     let mut counted = add.clone();
                     counted.count_rows(&current.log).await?;

@@ -6,10 +6,12 @@ use crate::clock::Millis;
 use crate::delta::{Add, Snapshot};
 use crate::error::Result;
 use crate::storage::{Digest, LogPath};
+use crate::warehouse::respell::Spellings;
 
 /// What is kept in memory of each of the target's files.
 struct Live {
     key: Digest,
+    identity: Digest,
     size: u64,
     modification_time: Millis,
     partition: Digest,
@@ -21,6 +23,9 @@ pub(super) struct Diff {
     by_path: HashMap<Digest, Live>,
     survivors: HashSet<Digest>,
     needs_row_ids: bool,
+    spellings: Spellings,
+    /// Whether a file stays in the target under another spelling than a new clone would give it.
+    pub keeps_other_spelling: bool,
 }
 
 impl Diff {
@@ -28,9 +33,11 @@ impl Diff {
         let mut diff = Self { needs_row_ids, ..Self::default() };
         let Some(mut files) = target.map(Snapshot::files) else { return Ok(diff) };
         while let Some(adds) = files.next().await? {
+            adds.iter().for_each(|add| diff.spellings.note(&add.path));
             diff.by_path.extend(adds.iter().map(|add| {
                 let live = Live {
                     key: add.key(),
+                    identity: add.identity(),
                     size: add.size,
                     modification_time: add.modification_time,
                     partition: Digest::of(&add.partition_values),
@@ -52,16 +59,22 @@ impl Diff {
         // The source's row ids mean nothing here, and a checkpoint's adds say that they change no data.
         let mut add = Add { data_change: true, base_row_id: None, default_row_commit_version: None, ..add };
         let same_file = self.resembles(&add.path, &add) == Some(true);
-        let Some(&Live { key, partition, row_ids, .. }) = self.live(&add.path) else { return Some(add) };
+        let Some(&Live { key, identity, partition, row_ids, .. }) = self.live(&add.path) else {
+            return Some(add);
+        };
+        if let Some(spelling) = self.spellings.of(&add.path).filter(|spelling| **spelling != add.path) {
+            (add.path, self.keeps_other_spelling) = (spelling.clone(), true);
+        }
+        let unchanged = same_file
+            && identity == add.identity()
+            && partition == Digest::of(&add.partition_values)
+            && (row_ids.is_some() || !self.needs_row_ids);
         // A second add of a key replaces the first, and a commit may not hold a remove of it as well.
-        if key == add.key() {
+        if unchanged || key == add.key() {
             self.survivors.insert(key);
-            if same_file
-                && partition == Digest::of(&add.partition_values)
-                && (row_ids.is_some() || !self.needs_row_ids)
-            {
-                return None;
-            }
+        }
+        if unchanged {
+            return None;
         }
         if let Some((id, version)) = row_ids.filter(|_| same_file) {
             (add.base_row_id, add.default_row_commit_version) = (Some(id), version);

@@ -25,6 +25,8 @@ pub(super) struct Draft<'a> {
     pub copies: CopyPlan,
     pub inventory: Inventory,
     pub holds: Holds,
+    /// Whether the commit leaves files that may need respelling.
+    pub respells: bool,
     /// Whether the source reads files of the target itself.
     reads_target: bool,
     source_is_shallow: bool,
@@ -75,6 +77,7 @@ impl<'a> Draft<'a> {
             copies,
             inventory,
             holds,
+            respells: false,
             reads_target: false,
             source_is_shallow: false,
         }
@@ -121,6 +124,7 @@ impl<'a> Draft<'a> {
             }
         }
         vectors.check(&lake.storage).await.map_err(|error| self.explain(error))?;
+        self.respells = diff.keeps_other_spelling;
         if let Some(current) = self.current {
             let mut files = current.files();
             while let Some(adds) = files.next().await? {

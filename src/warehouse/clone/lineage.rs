@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashMap};
 use futures::TryStreamExt;
 
 use super::placement::Namer;
-use super::rehome::Rehoming;
+use super::rehome::{Escapes, Rehoming};
 use crate::catalog::{CloneKind, CloneRecord, Directory, Holder, TableName, TableVersion};
 use crate::copy::Tally;
 use crate::delta::{Action, Definition, HistoryEntry, ParquetFolder, Snapshot, Version, is_data_name};
@@ -212,7 +212,8 @@ pub(crate) async fn originals(lake: &Lake, clone: &Snapshot) -> Result<HashMap<L
         for add in adds {
             if kind == CloneKind::Replica {
                 let (jobs, _) =
-                    Rehoming { source: &table.log, replica: clone.root() }.action(&mut Action::Add(add))?;
+                    Rehoming { source: &table.log, replica: clone.root(), escapes: Escapes::Hadoop }
+                        .action(&mut Action::Add(add))?;
                 originals.extend(jobs.into_iter().map(|job| (job.to, job.from)));
                 continue;
             }

@@ -20,7 +20,7 @@ pub(crate) use self::detach::DetachMetrics;
 use self::draft::Draft;
 use super::forecast::Forecast;
 use super::site::{NewSite, Site, Target};
-use super::{Warehouse, retention};
+use super::{Warehouse, respell, retention};
 use crate::catalog::{CloneKind, quote};
 use crate::copy::{Fault, Meter, Tally};
 use crate::delta::properties::{APPEND_ONLY, PROTECTED_BEFORE, ROW_ID_COLUMN};
@@ -169,7 +169,7 @@ impl Cloning<'_> {
             draft.holds.reclaim(lake, current.root()).await?;
         }
         let borrowed = draft.copy_and_hold(&current.log).await?;
-        let Draft { definition, mut commit, metrics, mut inventory, .. } = draft;
+        let Draft { definition, mut commit, metrics, mut inventory, respells, .. } = draft;
         if author == Author::Recovered && commit.files.is_empty() && commit.definition.is_none() {
             self.record(table.snapshot.root(), &definition, table.snapshot.version).await;
             return Ok(metrics);
@@ -179,13 +179,28 @@ impl Cloning<'_> {
             commit.definition = Some(definition.clone());
         }
         let entry = table.entry.clone();
-        let before = borrowing(lake, self.source, &borrowed, table.commit(lake, commit, &Reads::Everything))
-            .await?
-            .snapshot;
+        let table =
+            borrowing(lake, self.source, &borrowed, table.commit(lake, commit, &Reads::Everything)).await?;
+        let before = &table.snapshot;
         self.request.target.name_if_new(lake, entry.as_ref(), before.root()).await?;
         self.record(before.root(), &definition, before.version + 1).await;
         inventory.sweep(&lake.storage).await;
+        if respells {
+            Box::pin(self.respell(table)).await;
+        }
         Ok(metrics)
+    }
+
+    /// The clone stands without this, and upkeep tries again, so a failure is only logged.
+    async fn respell(&self, before: Table) {
+        let respell =
+            async { respell::run(self.lake, before.committed().await?, Some(self.source.root())).await };
+        if let Err(error) = respell.await {
+            tracing::warn!(
+                "{} still has misspelt paths, which FSCK REPAIR TABLE mends: {error}",
+                self.request.target.table
+            );
+        }
     }
 
     async fn foresee(&self, forecast: &mut Forecast) {

@@ -12,10 +12,36 @@ use crate::delta::features::TABLE_MOVED;
 use crate::delta::{Action, DeletionVector, Log, Version, is_data_name};
 use crate::error::{Result, error};
 use crate::storage::{Location, LogPath, Spool};
+use crate::warehouse::respell;
 
 pub(super) struct Rehoming<'a> {
     pub source: &'a Log,
     pub replica: &'a Location,
+    pub escapes: Escapes,
+}
+
+/// How a replica spells the names that it gives files. That can never change: a remove has to repeat the text of its
+/// add, and commits are compared by their bytes.
+#[derive(Clone, Copy)]
+pub(super) enum Escapes {
+    Hadoop,
+    /// That of a replica which has no record of its spelling.
+    Full,
+}
+
+impl Escapes {
+    pub async fn of(replica: &Log) -> Result<Self> {
+        Ok(replica.storage.head(&Self::record_file(replica)).await?.map_or(Self::Full, |_| Self::Hadoop))
+    }
+
+    /// For a new replica, before its first commit.
+    pub async fn record_hadoop(replica: &Log) -> Result<()> {
+        replica.storage.put(&Self::record_file(replica), &Spool::default()).await
+    }
+
+    fn record_file(replica: &Log) -> Location {
+        replica.own_file("hadoop-spelling")
+    }
 }
 
 impl Rehoming<'_> {
@@ -33,7 +59,10 @@ impl Rehoming<'_> {
         let (job, new_name) = self.job(path, size, unique_name)?;
         let (mut jobs, mut changed) = (vec![job], new_name.is_some());
         if let Some(name) = new_name {
-            *path = LogPath::relative(&name);
+            *path = match self.escapes {
+                Escapes::Hadoop => LogPath::relative(&name),
+                Escapes::Full => LogPath::fully_escaped(&name),
+            };
         }
         if let Some(vector) = vector
             && let Some(path) = vector.path()?
@@ -54,15 +83,24 @@ impl Rehoming<'_> {
         let damaged =
             |cause: &dyn std::fmt::Display| error!(DamagedLog, "The log file {file} is damaged: {cause}.");
         let (mut rewritten, mut info, mut any_changed) = (Spool::default(), Spool::default(), false);
+        let mut respells = false;
         for line in original.reader().lines() {
             let (line, mut actions, mut changed) =
                 (line.map_err(|error| damaged(&error))?, Vec::new(), false);
             if !line.trim().is_empty() {
                 Action::parse(line.as_bytes(), &mut actions).map_err(|error| damaged(&error))?;
             }
+            // Both spellings of a borrowed file have one name here, and a commit may not remove what it adds.
+            if respells && matches!(&actions[..], [Action::Remove(remove)] if !remove.is_permanent()) {
+                any_changed = true;
+                continue;
+            }
             for action in &mut actions {
                 match action {
-                    Action::CommitInfo(_) => info.push_json_line(action)?,
+                    Action::CommitInfo(found) => {
+                        respells = found.text("operation") == Some(respell::OPERATION);
+                        info.push_json_line(action)?
+                    }
                     // A lifted fence is, as at the destination of its move, its commit info alone.
                     Action::Protocol(protocol) if protocol.has(TABLE_MOVED) => return Ok(Some(info)),
                     _ => changed |= self.action(action)?.1,

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use futures::{StreamExt, TryStreamExt};
 
-use super::rehome::Rehoming;
+use super::rehome::{Escapes, Rehoming};
 use super::{CloneMetrics, CloneSource, Cloning};
 use crate::copy::{CopyPlan, Inventory, OnFault};
 use crate::delta::{Access, Action, Add, Listing, Log, Snapshot, VectorLengths, Version, checkpoint};
@@ -25,6 +25,7 @@ const COMMITS_PER_BATCH: usize = 64;
 struct Shipment {
     log: Log,
     current: Option<Snapshot>,
+    escapes: Escapes,
     /// The version to start with as a checkpoint, if the commits that lead to it are gone.
     base: Option<Snapshot>,
     commits: Vec<Version>,
@@ -39,11 +40,14 @@ impl Cloning<'_> {
         if let Site::Existing(table) | Site::Recovered(table) = &site {
             retention::await_deleters(lake, std::slice::from_ref(table.snapshot.root())).await?;
         }
-        let Shipment { log, current, base, commits, listing, copies, mut inventory } =
+        let Shipment { log, current, escapes, base, commits, listing, copies, mut inventory } =
             self.shipment(&site).await?;
         if let Site::New(site) = &site {
             site.claim(self.lender_of_names()).await?;
             site.mark().await?;
+        }
+        if current.is_none() {
+            Escapes::record_hadoop(&log).await?;
         }
         let copied =
             copies.offered_to(lake.cluster.clone()).run(&lake.storage, self.meter, OnFault::Report).await?;
@@ -52,7 +56,7 @@ impl Cloning<'_> {
         if let (Some(current), Site::Existing(_)) = (&current, &site) {
             current.check_still_in_log().await?;
         }
-        let placed = Box::pin(self.place(&log, base.as_ref(), &commits, &listing)).await;
+        let placed = Box::pin(self.place(&log, escapes, base.as_ref(), &commits, &listing)).await;
         placed.map_err(|error| {
             as_plain_failure(error).note("The commits that were copied stay, and a rerun goes on from there.")
         })?;
@@ -101,10 +105,10 @@ impl Cloning<'_> {
     /// It writes nothing.
     async fn shipment(&self, site: &Site) -> Result<Shipment> {
         let source = self.source;
-        let (log, current) = self.current(site).await?;
+        let (log, current, escapes) = self.current(site).await?;
         let listing = source.log.list().await?;
         let (earliest, rehoming) =
-            (listing.earliest(source.version).min(source.version), self.rehoming(&log));
+            (listing.earliest(source.version).min(source.version), self.rehoming(&log, escapes));
         let mut first = current.as_ref().map_or(0, |current| current.version + 1);
         let mut base = None;
         if (first..=source.version).any(|version| !listing.commits.contains_key(&version)) {
@@ -159,11 +163,11 @@ impl Cloning<'_> {
         if let Some(current) = current.as_ref().filter(|_| !borrowed_again.is_empty()) {
             Box::pin(check_unchanged(current, &borrowed_again)).await?;
         }
-        Ok(Shipment { log, current, base, commits, listing, copies, inventory })
+        Ok(Shipment { log, current, escapes, base, commits, listing, copies, inventory })
     }
 
-    /// The replica's log, and its newest version if that is one of the source's.
-    async fn current(&self, site: &Site) -> Result<(Log, Option<Snapshot>)> {
+    /// The replica's log, its newest version if that is one of the source's, and its spelling.
+    async fn current(&self, site: &Site) -> Result<(Log, Option<Snapshot>, Escapes)> {
         let (log, current) = match site {
             Site::Existing(table) | Site::Recovered(table) => {
                 (table.snapshot.log.clone(), Some(table.snapshot.clone()))
@@ -189,19 +193,21 @@ impl Cloning<'_> {
                 "A table cannot be its own replica. To go back to a version, use RESTORE."
             );
         }
+        let mut escapes = Escapes::Hadoop;
         if let Some(current) = &current {
             refuse_unopened_destination(self.lake, &log.root).await?;
-            Box::pin(self.check_follows(current)).await?;
+            escapes = Escapes::of(&log).await?;
+            Box::pin(self.check_follows(current, escapes)).await?;
         }
-        Ok((log, current))
+        Ok((log, current, escapes))
     }
 
-    async fn check_follows(&self, replica: &Snapshot) -> Result<()> {
+    async fn check_follows(&self, replica: &Snapshot, escapes: Escapes) -> Result<()> {
         let (id, target) = (&self.source.definition.metadata.id, &self.request.target.table);
         if replica.definition.metadata.id != *id {
             bail!(
                 ReplicaDiverged,
-                "{target} is not a replica of {}: they differ from version 0. Choose a new table, or leave WITH HISTORY out.",
+                "{target} is not a replica of {}: they differ from version 0. Give the replica a new name.",
                 self.request.source
             );
         }
@@ -212,7 +218,7 @@ impl Cloning<'_> {
             }
             _ => self.source.clone(),
         };
-        let rehoming = Rehoming { source: &newest.log, replica: replica.root() };
+        let rehoming = Rehoming { source: &newest.log, replica: replica.root(), escapes };
         // Each commit was added on top of one that was equal, so the newest equal one vouches for all before it.
         let mut first_own = None;
         for version in (0..=replica.version).rev() {
@@ -248,8 +254,8 @@ impl Cloning<'_> {
         let info = replica.commit_info(version).await.ok().flatten().unwrap_or_default();
         error!(
             ReplicaDiverged,
-            "{} has diverged from {} at version {version}, where it has a commit of its own ({}). Make a new replica, or \
-             leave WITH HISTORY out to overwrite its rows.",
+            "{} has diverged from {} at version {version}, where it has a commit of its own ({}). Make a new replica \
+             under another name.",
             self.request.target.table,
             self.request.source,
             info.text("operation").unwrap_or("with no operation")
@@ -259,11 +265,12 @@ impl Cloning<'_> {
     async fn place(
         &self,
         log: &Log,
+        escapes: Escapes,
         base: Option<&Snapshot>,
         commits: &[Version],
         listing: &Listing,
     ) -> Result<()> {
-        let (source, rehoming) = (self.source, &self.rehoming(log));
+        let (source, rehoming) = (self.source, &self.rehoming(log, escapes));
         if let Some(base) = base {
             checkpoint::write_to(log, base, self.lake.now(), |action| rehoming.action(action).map(drop))
                 .await?;
@@ -299,8 +306,8 @@ impl Cloning<'_> {
         }
     }
 
-    fn rehoming<'s>(&'s self, replica: &'s Log) -> Rehoming<'s> {
-        Rehoming { source: &self.source.log, replica: &replica.root }
+    fn rehoming<'s>(&'s self, replica: &'s Log, escapes: Escapes) -> Rehoming<'s> {
+        Rehoming { source: &self.source.log, replica: &replica.root, escapes }
     }
 }
 

@@ -97,9 +97,7 @@ impl Candidates {
         }
         let listing = table.log.list().await?;
         let mut visit = |committed: Millis, action: &Action| match action {
-            Action::Remove(remove) if remove.deletion_timestamp.unwrap_or(committed) > cutoff => {
-                self.spare(table, action)
-            }
+            Action::Remove(remove) if remove.retains_after(cutoff, committed) => self.spare(table, action),
             _ => Ok(()),
         };
         table.visit_lost_commits(&listing, |action| visit(Millis::MIN + 1, action)).await?;
