@@ -15,6 +15,7 @@ use crate::storage::Location;
 const MIGRATIONS: &[&str] = &[
     include_str!("migrations/1_catalog.sql"),
     include_str!("migrations/2_clones.sql"),
+    include_str!("migrations/3_aliases.sql"),
     include_str!("migrations/4_safe_deletion.sql"),
 ];
 

@@ -74,9 +74,14 @@ pub(super) async fn rename(process: &Process, name: Name) -> Result<()> {
     process.declare(name, Effect::Nothing);
     process.allow(&["DELTA_TABLE_ALREADY_EXISTS"]);
     let entry = plan(process, name).await?;
+    let taken = process.link.unobserved(process.lake().catalog.tables()).await.unwrap();
     let to = {
         let mut state = process.state();
-        let names: Vec<_> = state.model.names.keys().copied().chain(["spare", "spare"]).collect();
+        let mut names: Vec<_> = state.model.names.keys().copied().chain(["spare"]).collect();
+        // Mostly one that is free, as after a drop or an earlier rename.
+        if state.chance(0.8) {
+            names.retain(|name| *name == "spare" || taken.iter().all(|table| table.name != full_name(name)));
+        }
         state.pick(&names)
     };
     process.state().log(format!("{}   from {} to {to}", process.link.name, entry.name));

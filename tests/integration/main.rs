@@ -35,6 +35,7 @@ mod refusals;
 mod rehearsal;
 mod replace;
 mod replicas;
+mod respelling;
 mod restore;
 mod reused_names;
 mod safe_defaults;

@@ -43,6 +43,7 @@ async fn a_catalog_remembers_its_warehouse(site: Site) {
 async fn a_catalog_of_the_first_release_keeps_its_tables_and_gains_clones(site: Site) {
     let old = site.open().await;
     let table = publish(&old, "t", "t").await;
+    downgrade(&old).await;
     let mut session = old.database.write().await.unwrap();
     for undo in ["DROP TABLE clones", "DELETE FROM migrations WHERE version > 1"] {
         session.execute(sqlx::query(undo)).await.unwrap();

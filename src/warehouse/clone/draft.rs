@@ -29,6 +29,8 @@ pub(super) struct Draft<'a> {
     holds: Holds,
     /// The latest modification time among the source's files.
     newest_file: Millis,
+    /// Whether the commit leaves files that may need respelling.
+    pub respells: bool,
     /// Whether the source reads files of the target itself.
     reads_target: bool,
     source_is_shallow: bool,
@@ -93,6 +95,7 @@ impl<'a> Draft<'a> {
             inventory,
             holds,
             newest_file: 0,
+            respells: false,
             reads_target: false,
             source_is_shallow: false,
         }
@@ -140,6 +143,7 @@ impl<'a> Draft<'a> {
             }
         }
         vectors.check(&lake.storage).await.map_err(|error| self.explain(error))?;
+        self.respells = diff.keeps_other_spelling;
         if let Some(current) = self.current {
             let mut files = current.files();
             while let Some(adds) = files.next().await? {

@@ -1,4 +1,5 @@
-//! Compacts, checkpoints and vacuums a managed table, each only when its statistics show that it pays.
+//! Compacts, checkpoints and vacuums a managed table, each only when its statistics show that it pays. It also
+//! respells the paths of any table, since Spark's `VACUUM` would delete those files.
 
 use std::collections::HashMap;
 
@@ -11,6 +12,7 @@ use crate::error::Result;
 use crate::table::{Table, clean_log, windows};
 use crate::warehouse::Warehouse;
 use crate::warehouse::optimize::Optimize;
+use crate::warehouse::respell::is_misspelt;
 use crate::warehouse::vacuum::Retain;
 
 /// A compaction has to save a reader at least this many files.
@@ -22,12 +24,13 @@ impl Round<'_> {
     pub(super) async fn keep_tables(&mut self, directory: &Directory) -> Result<()> {
         let (warehouse, dry_run) = (self.warehouse, self.dry_run);
         for entry in &directory.tables {
+            let subject = Subject { name: &entry.name, id: &entry.id, location: &entry.location };
+            self.attempt(MaintenanceOperation::Respell, &subject, Box::pin(respell(warehouse, entry, dry_run))).await?;
             if entry.kind != TableKind::Managed
                 || !directory.optimization(&entry.into()).is_some_and(|(enabled, _)| enabled)
             {
                 continue;
             }
-            let subject = Subject { name: &entry.name, id: &entry.id, location: &entry.location };
             for operation in [
                 MaintenanceOperation::Compaction,
                 MaintenanceOperation::Checkpoint,
@@ -62,6 +65,26 @@ async fn at_rest(warehouse: &Warehouse, entry: &TableEntry) -> Result<Option<Tab
         }
         None => Ok(None),
     }
+}
+
+async fn respell(warehouse: &Warehouse, entry: &TableEntry, dry_run: bool) -> Result<Finding> {
+    let find = async {
+        let Some(table) = at_rest(warehouse, entry).await? else { return Ok(None) };
+        let (mut misspelt, mut live) = (Tally::default(), table.snapshot.files());
+        while let Some(adds) = live.next().await? {
+            for add in adds.iter().filter(|add| is_misspelt(add, table.snapshot.root())) {
+                misspelt.count(add.size);
+            }
+        }
+        Ok::<_, crate::Error>((misspelt.files > 0).then_some((table, misspelt)))
+    };
+    // Nobody has asked for this look, so a table that cannot be read is no failure of the round.
+    let found = find.await.inspect_err(|error| tracing::warn!("the paths of {} were not checked: {error}", entry.name));
+    let Ok(Some((table, misspelt))) = found else { return Ok(None) };
+    if !dry_run {
+        warehouse.respell(table).await?;
+    }
+    Ok(Some(("Spark's VACUUM would not recognise these paths, and would delete their files.".to_owned(), misspelt)))
 }
 
 async fn compact(warehouse: &Warehouse, table: Table, dry_run: bool) -> Result<Finding> {
