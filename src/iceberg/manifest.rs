@@ -1,6 +1,7 @@
 //! Manifests and manifest lists, in version 2 of Iceberg's format, with their required fields alone.
 
 use apache_avro::types::Value as Avro;
+use apache_avro::writer::datum::GenericDatumWriter;
 use apache_avro::{Codec, Decimal, DeflateSettings, Reader, Schema, Writer};
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::{
@@ -25,11 +26,11 @@ pub(super) struct ManifestWriter<'a> {
     log: &'a Log,
     /// Also the sequence number.
     snapshot_id: i64,
-    entry: Schema,
+    entry: Value,
 }
 
 impl<'a> ManifestWriter<'a> {
-    pub fn new(layout: &'a Layout, log: &'a Log, snapshot_id: i64) -> Result<Self> {
+    pub fn new(layout: &'a Layout, log: &'a Log, snapshot_id: i64) -> Self {
         // Readers go by the ids, and a column's own name need not be one that Avro allows.
         let partition = layout.partitions.iter().enumerate().map(|(index, column)| {
             let data_type = json!(["null", avro_type(column.logical.data_type(), index)]);
@@ -57,7 +58,7 @@ impl<'a> ManifestWriter<'a> {
                 ("data_file", 2, file),
             ],
         );
-        Ok(Self { layout, log, snapshot_id, entry: Schema::parse(entry).map_err(failed)? })
+        Self { layout, log, snapshot_id, entry }
     }
 
     pub async fn write(&self, file: &Location, mut adds: Vec<Add>) -> Result<Manifest> {
@@ -79,7 +80,7 @@ impl<'a> ManifestWriter<'a> {
         let values = [
             Avro::String(file.to_string()),
             Avro::Long(length),
-            Avro::Int(0),
+            Avro::Int(self.layout.spec_id),
             Avro::Int(0),
             id(),
             id(),
@@ -102,7 +103,7 @@ impl<'a> ManifestWriter<'a> {
             ("sequence-number", self.snapshot_id.to_string()),
         ];
         let rows = manifests.iter().map(|manifest| Ok(manifest.0.clone()));
-        let bytes = encode(&Schema::parse(schema).map_err(failed)?, &header, rows)?;
+        let bytes = encode(&schema, &header, rows)?;
         self.log.storage.put(file, &bytes.into()).await
     }
 
@@ -136,9 +137,9 @@ impl<'a> ManifestWriter<'a> {
         };
         let header = [
             ("schema", self.layout.schema.to_string()),
-            ("schema-id", "0".into()),
+            ("schema-id", self.layout.schema["schema-id"].to_string()),
             ("partition-spec", self.layout.partition_spec().to_string()),
-            ("partition-spec-id", "0".into()),
+            ("partition-spec-id", self.layout.spec_id.to_string()),
             ("content", "data".into()),
         ];
         encode(&self.entry, &header, adds.iter().enumerate().map(entry))
@@ -166,16 +167,30 @@ pub(super) fn read_list(bytes: &[u8]) -> Option<Vec<Manifest>> {
     Reader::new(bytes).ok()?.map(|entry| entry.ok().map(Manifest)).collect()
 }
 
+/// We write the file's header, since the library's would lack what it does not know of a schema: `adjust-to-utc`.
 fn encode(
-    schema: &Schema,
+    schema: &Value,
     header: &[(&str, String)],
     rows: impl Iterator<Item = Result<Avro>>,
 ) -> Result<Vec<u8>> {
-    let codec = Codec::Deflate(DeflateSettings::default());
-    let mut writer = Writer::with_codec(schema, Vec::new(), codec).map_err(failed)?;
-    for (key, value) in header.iter().chain(&[("format-version", "2".to_owned())]) {
-        writer.add_user_metadata((*key).to_owned(), value).map_err(failed)?;
-    }
+    let own = [
+        ("avro.schema", schema.to_string()),
+        ("avro.codec", "deflate".into()),
+        ("format-version", "2".into()),
+    ];
+    let entries = header.iter().chain(&own);
+    let entries =
+        entries.map(|(key, value)| ((*key).to_owned(), Avro::Bytes(value.clone().into()))).collect();
+    let entries = GenericDatumWriter::builder(&Schema::map(Schema::Bytes).build())
+        .build()
+        .and_then(|writer| writer.write_value_to_vec(Avro::Map(entries)))
+        .map_err(failed)?;
+    let marker = uuid::Uuid::new_v4().into_bytes();
+    let start = [b"Obj\x01", &entries[..], &marker].concat();
+
+    let (schema, codec) =
+        (Schema::parse(schema.clone()).map_err(failed)?, Codec::Deflate(DeflateSettings::default()));
+    let mut writer = Writer::append_to_with_codec(&schema, start, codec, marker).map_err(failed)?;
     for row in rows {
         writer.append_value(row?).map_err(failed)?;
     }
@@ -201,7 +216,9 @@ fn avro_type(data_type: &DataType, index: usize) -> Value {
         DataType::Float64 => json!("double"),
         DataType::Binary => json!("bytes"),
         DataType::Date32 => json!({ "type": "int", "logicalType": "date" }),
-        DataType::Timestamp(_, _) => json!({ "type": "long", "logicalType": "timestamp-micros" }),
+        DataType::Timestamp(_, zone) => {
+            json!({ "type": "long", "logicalType": "timestamp-micros", "adjust-to-utc": zone.is_some() })
+        }
         DataType::Decimal128(precision, scale) => json!({
             "type": "fixed", "name": format!("decimal{index}"), "size": decimal_bytes(*precision),
             "logicalType": "decimal", "precision": precision, "scale": scale,

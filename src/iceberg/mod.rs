@@ -25,15 +25,18 @@ const FILES_PER_MANIFEST: usize = 100_000;
 /// Tells our Avro files from another engine's.
 const PREFIX: &str = "lakeshift-";
 const GENERATION: &str = "lakeshift.generation";
+/// The property that says how we write metadata, and its value. Nothing is built on metadata of another revision.
+const REVISION: (&str, &str) = ("lakeshift.revision", "2");
 
 /// Describes `table` to Iceberg readers.
 pub(crate) async fn publish(table: &Snapshot, now: Millis) -> Result<()> {
-    let (log, layout) = (&table.log, Layout::of(&table.definition)?);
-    let earlier = extendable(table).await?;
+    let before = published_before(table).await?;
+    let (log, layout) = (&table.log, Layout::of(table, &before)?);
+    let earlier = extendable(table, &before).await?;
     let generation = earlier.as_ref().map_or(table.version, |earlier| earlier.generation);
     let new_file = || folder(log).child(&format!("{PREFIX}{generation:020}-{}.avro", Uuid::new_v4()));
     // Sequence number 0 is reserved for tables of Iceberg's first format.
-    let writer = ManifestWriter::new(&layout, log, table.version.cast_signed() + 1)?;
+    let writer = ManifestWriter::new(&layout, log, table.version.cast_signed() + 1);
 
     let (mut manifests, mut adds) =
         earlier.map(|earlier| (earlier.manifests, earlier.added)).unwrap_or_default();
@@ -88,17 +91,23 @@ struct Extendable {
     added: Vec<Add>,
 }
 
-/// What was published for the version before, if `table` only appends to that.
-async fn extendable(table: &Snapshot) -> Result<Option<Extendable>> {
-    let (log, Some(before)) = (&table.log, table.version.checked_sub(1)) else { return Ok(None) };
-    let Some(bytes) = log.storage.read(&metadata_file(log, before)).await? else { return Ok(None) };
-    let metadata: Value = serde_json::from_slice(&bytes).unwrap_or_default();
+/// Our metadata for the version before, or null.
+async fn published_before(table: &Snapshot) -> Result<Value> {
+    let (log, Some(before)) = (&table.log, table.version.checked_sub(1)) else { return Ok(Value::Null) };
+    let bytes = log.storage.read(&metadata_file(log, before)).await?;
+    let metadata: Value = serde_json::from_slice(&bytes.unwrap_or_default()).unwrap_or_default();
     // A folder that was copied by hand describes the files of the original.
     let is_ours = metadata["table-uuid"] == table_uuid(table) && metadata["location"] == log.root.to_string();
+    Ok(if is_ours && metadata["properties"][REVISION.0] == REVISION.1 { metadata } else { Value::Null })
+}
+
+/// What `metadata` published for the version before, if `table` only appends to that.
+async fn extendable(table: &Snapshot, metadata: &Value) -> Result<Option<Extendable>> {
+    let (log, before) = (&table.log, table.version.saturating_sub(1));
     let generation =
         metadata["properties"][GENERATION].as_str().and_then(|text| text.parse::<Version>().ok());
-    let generation = generation
-        .filter(|first| is_ours && (before.saturating_sub(MOST_APPENDED_MANIFESTS)..=before).contains(first));
+    let generation =
+        generation.filter(|first| (before.saturating_sub(MOST_APPENDED_MANIFESTS)..=before).contains(first));
     let list = metadata["snapshots"][0]["manifest-list"].as_str().and_then(|list| list.rsplit('/').next());
     let (Some(generation), Some(list)) = (generation, list) else { return Ok(None) };
 
@@ -142,10 +151,10 @@ fn table_metadata(
         "last-sequence-number": snapshot,
         "last-updated-ms": now,
         "last-column-id": layout.last_column_id,
-        "current-schema-id": 0,
+        "current-schema-id": layout.schema["schema-id"],
         "schemas": [layout.schema],
-        "default-spec-id": 0,
-        "partition-specs": [{ "spec-id": 0, "fields": layout.partition_spec() }],
+        "default-spec-id": layout.spec_id,
+        "partition-specs": [{ "spec-id": layout.spec_id, "fields": layout.partition_spec() }],
         "last-partition-id": schema::partition_id(layout.partitions.len()) - 1,
         "default-sort-order-id": 0,
         "sort-orders": [{ "order-id": 0, "fields": [] }],
@@ -153,6 +162,7 @@ fn table_metadata(
             "delta-version": table.version.to_string(),
             "schema.name-mapping.default": layout.name_mapping.to_string(),
             GENERATION: generation.to_string(),
+            REVISION.0: REVISION.1,
         },
         "current-snapshot-id": snapshot,
         "refs": { "main": { "snapshot-id": snapshot, "type": "branch" } },
@@ -162,7 +172,7 @@ fn table_metadata(
             "timestamp-ms": now,
             "manifest-list": list.to_string(),
             "summary": { "operation": if generation == table.version { "overwrite" } else { "append" } },
-            "schema-id": 0,
+            "schema-id": layout.schema["schema-id"],
         }],
         "snapshot-log": [{ "snapshot-id": snapshot, "timestamp-ms": now }],
     })

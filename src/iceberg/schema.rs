@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::delta::iceberg_compat::{iceberg_type, nested_ids};
 use crate::delta::properties::{MAX_COLUMN_ID, ROW_ID_COLUMN, ROW_VERSION_COLUMN};
 use crate::delta::schema::{self, Column, DataType, StructField};
-use crate::delta::{Definition, TableSchema};
+use crate::delta::{Snapshot, TableSchema};
 use crate::error::{Result, error};
 
 pub(super) struct Layout {
@@ -16,17 +16,25 @@ pub(super) struct Layout {
     pub name_mapping: Value,
     pub last_column_id: i64,
     pub partitions: Vec<Column>,
+    pub spec_id: i32,
 }
 
 /// A type or a field, and its part of the name mapping.
 type Described = (Value, Value);
 
 impl Layout {
-    pub fn of(definition: &Definition) -> Result<Self> {
-        let (table, properties) = (definition.schema()?, definition.properties());
+    /// Readers keep schemas and partition specs by their ids. So each keeps the id that it has in `before`, the
+    /// metadata of the version before, only while it stays the same. Else its id is the version, which none has had.
+    pub fn of(snapshot: &Snapshot, before: &Value) -> Result<Self> {
+        let (table, properties) = (snapshot.definition.schema()?, snapshot.properties());
+        let id = |known: &Value, key: &str, fields: &Value| {
+            let id = known[key].as_u64().filter(|_| known["fields"] == *fields).unwrap_or(snapshot.version);
+            i32::try_from(id)
+                .map_err(|_| error!(IcebergIncompatible, "Iceberg's ids do not go up to version {id}."))
+        };
         let (mut schema, mut name_mapping) =
             record(&table, table.columns.iter().map(|column| &column.field))?;
-        schema["schema-id"] = 0.into();
+        schema["schema-id"] = id(&before["schemas"][0], "schema-id", &schema["fields"])?.into();
         // Files may hold these beside the table's columns. Iceberg has reserved ids for them.
         let hidden = [
             (properties.text(ROW_ID_COLUMN), 107),
@@ -40,12 +48,15 @@ impl Layout {
                 mapping.push(json!({ "field-id": i32::MAX - below_most, "names": [name] }));
             }
         }
-        Ok(Self {
+        let mut layout = Self {
             schema,
             name_mapping,
             last_column_id: properties.number(MAX_COLUMN_ID).unwrap_or(0),
             partitions: table.partitions.iter().map(|index| table.columns[*index].clone()).collect(),
-        })
+            spec_id: 0,
+        };
+        layout.spec_id = id(&before["partition-specs"][0], "spec-id", &layout.partition_spec())?;
+        Ok(layout)
     }
 
     pub fn partition_spec(&self) -> Value {

@@ -18,6 +18,7 @@ mod embedding;
 mod feature_support;
 mod fixture;
 mod history;
+mod iceberg_metadata;
 mod large_logs;
 mod log_cleanup;
 mod moves;

@@ -1,8 +1,10 @@
 """pyiceberg reads the same rows as lakeshift from a table with UniForm."""
 
 import pytest
+from pyiceberg.avro.file import AvroFile
 from pyiceberg.expressions import EqualTo, IsNull
 from pyiceberg.table import StaticTable
+from pyiceberg.types import TimestampType, TimestamptzType
 
 from readers import bag, delta_rs, ids
 
@@ -170,3 +172,23 @@ def test_a_location_may_hold_a_space(lake, store):
     location = store.location("my tables/t")
     lake.sql(f"CREATE TABLE t (id BIGINT) LOCATION '{location}' {UNIFORM}", "INSERT INTO t VALUES (1)")
     assert iceberg_rows(lake, store) == ids(1)
+
+
+def test_a_manifest_gives_each_partition_timestamp_its_own_type(lake, store):
+    create_primitives(lake, "PARTITIONED BY (instant, wall)")
+    table = iceberg(lake, store, "t")
+    for manifest in table.current_snapshot().manifests(table.io):
+        with AvroFile(table.io.new_input(manifest.manifest_path)) as file:
+            partition = file.schema.find_type("data_file.partition")
+        assert [field.field_type for field in partition.fields] == [TimestamptzType(), TimestampType()]
+
+
+def test_a_new_schema_and_a_new_partition_spec_have_new_ids(lake, store):
+    lake.sql(f"CREATE TABLE t (id BIGINT) {UNIFORM}", "INSERT INTO t VALUES (1)")
+    before = iceberg(lake, store, "t")
+    lake.sql(f"REPLACE TABLE t PARTITIONED BY (part) {UNIFORM} AS SELECT 2 AS id, 'a' AS part")
+    lake.sql("INSERT INTO t VALUES (3, 'b')")
+    after = iceberg(lake, store, "t")
+    assert after.schema().schema_id != before.schema().schema_id
+    assert after.spec().spec_id != before.spec().spec_id
+    assert bag(after.scan(EqualTo("part", "b"), selected_fields=("id",)).to_arrow()) == ids(3)
