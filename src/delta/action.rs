@@ -276,6 +276,8 @@ pub(crate) struct Domain {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Sidecar {
     pub path: LogPath,
+    #[serde(rename = "sizeInBytes", skip_serializing_if = "Option::is_none")]
+    pub size: Option<u64>,
 }
 
 /// Free-form by the protocol, so every accessor is lenient.

@@ -43,8 +43,9 @@ impl Snapshot {
     /// Deletes what comes before the checkpoint `start`. After a crash the log has lost a prefix, and nothing else.
     pub async fn truncate_log(&self, listing: &Listing, start: Version, now: Millis) -> Result<()> {
         let storage = &self.log.storage;
-        // The older files go for good, so the checkpoint that replaces them has to be readable to its end.
-        let mut files = Self::load(&self.log, listing, start).await?.files();
+        // The older files go for good, so the checkpoint that replaces them has to be readable to its end,
+        // without their help.
+        let mut files = Self::of_checkpoint(&self.log, listing, start).await?.files();
         while files.next().await?.is_some() {}
 
         let commits = listing.commits.range(..start).map(|(_, file)| file.location.clone());

@@ -1,11 +1,13 @@
 //! One version of a table.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use serde_json::Value;
 
+use super::action::Sidecar;
 use super::listing::Listing;
 use super::log_reader::{ActionReader, Wanted};
 use super::{
@@ -157,30 +159,48 @@ impl Snapshot {
         }
     }
 
+    /// A checkpoint only repeats what came before it. So one that its writer left unfinished is passed over, as long
+    /// as an older one or the commits suffice.
     pub async fn load(log: &Log, listing: &Listing, version: Version) -> Result<Self> {
-        let Some(checkpoint_version) = listing.base(version) else {
-            bail!(
+        let (mut listing, mut damage) = (Cow::Borrowed(listing), None);
+        while let Some(base) = listing.base(version) {
+            match State::at_checkpoint(log, &listing, base).await {
+                Ok(state) => {
+                    if let Some(damage) = damage {
+                        tracing::warn!("a checkpoint of {} is passed over: {damage}", log.root);
+                    }
+                    return Self::replay(log, &listing, state, version).await;
+                }
+                Err(error)
+                    if matches!(
+                        error.class(),
+                        ErrorClass::DamagedFile | ErrorClass::DamagedLog | ErrorClass::FileNotFound
+                    ) =>
+                {
+                    // The caller's listing may start at this checkpoint.
+                    if damage.is_none() {
+                        (listing, damage) = (Cow::Owned(log.list().await?), Some(error));
+                    }
+                    listing.to_mut().checkpoints.retain(|older, _| Some(*older) < base);
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Err(damage.unwrap_or_else(|| {
+            error!(
                 TruncatedLog,
-                "Version {version} of {} can no longer be rebuilt: its log was cleaned up.",
-                log.root
-            );
-        };
-        let mut state = State::default();
-        let mut checkpoint =
-            checkpoint_version.map(|base| listing.checkpoints[&base].clone()).unwrap_or_default();
-        for part in &checkpoint {
-            state.apply(ActionReader::open(&log.storage, part, Wanted::State).await?).await?;
-        }
-        for sidecar in std::mem::take(&mut state.sidecars) {
-            let location = log.folder().child("_sidecars").resolve(&sidecar)?;
-            // The protocol keeps sidecars in the table's own folder, so an absolute path is good only for its name.
-            let location = log.folder().child("_sidecars").child(location.name());
-            checkpoint.push(match listing.sidecars.iter().find(|file| file.location == location) {
-                Some(file) => file.clone(),
-                None => log.storage.head(&location).await?.ok_or_else(|| missing(&location))?,
-            });
-        }
-        let first = checkpoint_version.map_or(0, |base| base + 1);
+                "Version {version} of {} can no longer be rebuilt: its log was cleaned up.", log.root
+            )
+        }))
+    }
+
+    /// The version of a checkpoint in `listing`, from that checkpoint and nothing older.
+    pub(super) async fn of_checkpoint(log: &Log, listing: &Listing, version: Version) -> Result<Self> {
+        Self::replay(log, listing, State::at_checkpoint(log, listing, Some(version)).await?, version).await
+    }
+
+    async fn replay(log: &Log, listing: &Listing, mut state: State, version: Version) -> Result<Self> {
+        let first = state.first_commit;
         let files: Vec<_> = (first..=version).map(|version| listing.commits[&version].clone()).collect();
         let cache =
             files.iter().map(|file| file.size.min(LARGEST_CACHED_COMMIT)).sum::<u64>() <= CACHE_PER_SNAPSHOT;
@@ -190,7 +210,13 @@ impl Snapshot {
             state.apply_commit(log, commit).await?;
         }
         let State {
-            protocol: Some(protocol), metadata: Some(metadata), domains, txns, last_commit_time, ..
+            protocol: Some(protocol),
+            metadata: Some(metadata),
+            domains,
+            txns,
+            last_commit_time,
+            checkpoint,
+            ..
         } = state
         else {
             bail!(DamagedLog, "The log of {} has no protocol or no metadata at version {version}.", log.root);
@@ -321,11 +347,51 @@ struct State {
     metadata: Option<Metadata>,
     domains: BTreeMap<String, Domain>,
     txns: BTreeMap<String, Txn>,
-    sidecars: Vec<crate::storage::LogPath>,
+    sidecars: Vec<Sidecar>,
+    /// The parts and sidecars of the checkpoint that replay started from, and the version after it.
+    checkpoint: Vec<FileInfo>,
+    first_commit: Version,
     last_commit_time: Option<Millis>,
 }
 
 impl State {
+    /// Without a checkpoint, it is the state before version 0.
+    async fn at_checkpoint(log: &Log, listing: &Listing, version: Option<Version>) -> Result<Self> {
+        let mut state = Self::default();
+        let Some((version, parts)) = version.and_then(|version| listing.checkpoints.get_key_value(&version))
+        else {
+            return Ok(state);
+        };
+        for part in parts {
+            state.apply(ActionReader::open(&log.storage, part, Wanted::State).await?).await?;
+        }
+        if state.protocol.is_none() || state.metadata.is_none() {
+            bail!(
+                DamagedLog,
+                "The checkpoint of {} has no protocol or no metadata at version {version}.",
+                log.root
+            );
+        }
+        (state.checkpoint, state.first_commit) = (parts.clone(), version + 1);
+        for Sidecar { path, size } in std::mem::take(&mut state.sidecars) {
+            let location = log.folder().child("_sidecars").resolve(&path)?;
+            // The protocol keeps sidecars in the table's own folder, so an absolute path is good only for its name.
+            let location = log.folder().child("_sidecars").child(location.name());
+            let file = match listing.sidecars.iter().find(|file| file.location == location) {
+                Some(file) => file.clone(),
+                None => log.storage.head(&location).await?.ok_or_else(|| missing(&location))?,
+            };
+            if size.is_some_and(|size| file.size < size) {
+                bail!(
+                    DamagedFile,
+                    "The file {location} is shorter than its checkpoint says. Restore it from a backup."
+                );
+            }
+            state.checkpoint.push(file);
+        }
+        Ok(state)
+    }
+
     async fn apply_commit(&mut self, log: &Log, commit: &CommitFile) -> Result<()> {
         self.last_commit_time = Some(commit.file.modified);
         self.apply(commit.read(log, Wanted::State).await?).await
@@ -342,7 +408,7 @@ impl State {
                         _ = self.domains.remove(&domain.domain)
                     }
                     Action::DomainMetadata(domain) => _ = self.domains.insert(domain.domain.clone(), domain),
-                    Action::Sidecar(sidecar) => self.sidecars.push(sidecar.path),
+                    Action::Sidecar(sidecar) => self.sidecars.push(sidecar),
                     Action::CommitInfo(info) => {
                         self.last_commit_time = info.in_commit_timestamp().or(self.last_commit_time)
                     }

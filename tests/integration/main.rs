@@ -11,6 +11,7 @@ mod clone_rules;
 #[cfg(feature = "cluster")]
 mod cluster;
 mod conflicts;
+mod cut_checkpoints;
 mod damage;
 mod docs;
 mod dry_run;
