@@ -13,6 +13,7 @@ use parquet::arrow::arrow_reader::RowSelection;
 use parquet::arrow::{PARQUET_FIELD_ID_META_KEY, ProjectionMask};
 use roaring::RoaringTreemap;
 
+use super::calendar::Rebase;
 use super::parquet_file::{ParquetBuilder, ParquetFile, unreadable};
 use super::reshape::{Matching, reshape};
 use super::schema::{Column, ColumnMapping};
@@ -160,6 +161,8 @@ impl DataFile {
         let schema = Arc::new(Schema::new(outputs.iter().map(Output::field).collect::<Fields>()));
 
         let (selection, mut positions) = self.live_rows(&row_groups);
+        let footer = self.parquet.metadata().file_metadata();
+        let rebases: Vec<_> = stored.iter().map(|index| Rebase::of(&self.location, footer, *index)).collect();
         let mask = ProjectionMask::roots(self.parquet.parquet_schema(), stored);
         let mut builder =
             self.parquet.with_projection(mask).with_row_groups(row_groups).with_batch_size(batch_size);
@@ -171,7 +174,12 @@ impl DataFile {
         Ok(batches
             .map(move |batch| {
                 let batch = batch.map_err(|error| unreadable(&location, error))?;
-                assemble(&batch, &sources, &schema, matching, &mut positions)
+                let stored = batch.columns().iter().zip(&rebases).map(|(values, rebase)| match rebase {
+                    Some(rebase) => rebase.apply(values),
+                    None => Ok(values.clone()),
+                });
+                let stored = stored.collect::<Result<Vec<_>>>()?;
+                assemble(&stored, batch.num_rows(), &sources, &schema, matching, &mut positions)
                     .map_err(|error| unreadable(&location, error))
             })
             .boxed())
@@ -254,17 +262,19 @@ pub(crate) fn explain_broken_clone(error: Error, clone: &Location) -> Error {
 }
 
 fn assemble(
-    batch: &RecordBatch,
+    stored: &[ArrayRef],
+    rows: usize,
     sources: &[Source],
     schema: &SchemaRef,
     matching: Matching,
     positions: &mut impl Iterator<Item = i64>,
 ) -> Result<RecordBatch, ArrowError> {
-    let rows = batch.num_rows();
     let counts = sources.iter().any(|source| matches!(source, Source::Position(_) | Source::Either(_)));
     let positions: Vec<_> = positions.take(if counts { rows } else { 0 }).collect();
-    let arrays =
-        sources.iter().map(|source| source.values(batch, matching, &positions)).collect::<Result<_, _>>()?;
+    let arrays = sources
+        .iter()
+        .map(|source| source.values(stored, rows, matching, &positions))
+        .collect::<Result<_, _>>()?;
     RecordBatch::try_new_with_options(
         schema.clone(),
         arrays,
@@ -275,22 +285,23 @@ fn assemble(
 impl Source {
     fn values(
         &self,
-        batch: &RecordBatch,
+        stored: &[ArrayRef],
+        rows: usize,
         matching: Matching,
         positions: &[i64],
     ) -> Result<ArrayRef, ArrowError> {
         match self {
             Self::Stored { index, column } => {
-                let physical = reshape(batch.column(*index), column.physical.data_type(), matching)?;
+                let physical = reshape(&stored[*index], column.physical.data_type(), matching)?;
                 reshape(&physical, column.logical.data_type(), Matching::Position)
             }
-            Self::Repeated(value) => take(value, &UInt32Array::from_value(0, batch.num_rows()), None),
+            Self::Repeated(value) => take(value, &UInt32Array::from_value(0, rows), None),
             Self::Position(base) => Ok(Arc::new(Int64Array::from_iter_values(
                 positions.iter().map(|at| at.saturating_add(*base)),
             ))),
             Self::Either(sources) => {
                 let [first, second] =
-                    sources.each_ref().map(|source| source.values(batch, matching, positions));
+                    sources.each_ref().map(|source| source.values(stored, rows, matching, positions));
                 let first = first?;
                 zip(&is_not_null(&first)?, &first, &second?)
             }

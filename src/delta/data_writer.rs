@@ -4,19 +4,24 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU64;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array};
+use arrow::array::{Array, ArrayRef, RecordBatch, UInt32Array};
 use arrow::compute::take_record_batch;
-use arrow::datatypes::{DataType, FieldRef, Fields, Float32Type, Float64Type, Schema, SchemaRef};
+use arrow::datatypes::{DataType, FieldRef, Fields, Schema, SchemaRef};
 
 use delta_kernel::table_properties::DataSkippingNumIndexedCols;
 use deltalake::datafile::writer::{PartitionWriter, PartitionWriterConfig};
+use parquet::arrow::ArrowSchemaConverter;
+use parquet::basic::Type;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::changes::{CHANGE_DATA_FOLDER, change_type_field};
+use super::float_stats::FloatStats;
+use super::parquet_file::writer_properties;
 use super::reshape::{Matching, reshape};
 use super::schema::{Column, ColumnMapping, same_name};
-use super::stats::partition_texts;
-use super::{Add, Definition, Log, Snapshot, StringMap, TableSchema, row_checks};
+use super::stats::partition_texts_from;
+use super::{Add, Definition, Log, Snapshot, StringMap, TableSchema, row_checks, user_types};
 use crate::error::{Result, bail, error};
 use crate::storage::{Location, LogPath, failure};
 
@@ -28,6 +33,9 @@ const LONGEST_FOLDER_NAME: usize = 200;
 /// Rows that wait in memory, over all partitions, before the files are finished early.
 const MOST_BUFFERED: usize = 1 << 30;
 
+/// The most rows that a partition's writer gets at once. It would split more, and might end a file among them.
+const BATCH_SIZE: usize = 8192;
+
 pub(crate) struct DataWriter {
     log: Log,
     /// The folder that the files go to.
@@ -36,6 +44,7 @@ pub(crate) struct DataWriter {
     /// The indices of the columns that the files store.
     stored: Vec<usize>,
     file_schema: SchemaRef,
+    file_properties: WriterProperties,
     target_size: u64,
     stats_columns: Vec<String>,
     open: BTreeMap<StringMap, OpenPartition>,
@@ -45,8 +54,7 @@ pub(crate) struct DataWriter {
 
 struct OpenPartition {
     writer: PartitionWriter,
-    /// Parquet leaves NaN out of its bounds, but Spark orders it above every number.
-    has_nan: bool,
+    floats: FloatStats,
 }
 
 impl DataWriter {
@@ -76,12 +84,14 @@ impl DataWriter {
                 "The table has only partition columns and void columns, so a file would hold nothing."
             );
         }
+        let file_schema = Arc::new(Schema::new(fields));
         Ok(Self {
             log: log.clone(),
             folder: log.root.clone(),
             schema,
             stored,
-            file_schema: Arc::new(Schema::new(fields)),
+            file_properties: file_properties(definition, &file_schema)?,
+            file_schema,
             target_size: definition.properties().target_file_size(),
             stats_columns,
             open: BTreeMap::new(),
@@ -97,13 +107,18 @@ impl DataWriter {
     }
 
     pub async fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        self.write_from(batch, &[]).await
+    }
+
+    /// `origins` is empty for new rows. For updated ones it has the partition values of each row's old file.
+    pub async fn write_from(&mut self, batch: &RecordBatch, origins: &[&StringMap]) -> Result<()> {
         let mut columns = batch.columns().to_vec();
         for index in &self.schema.partitions {
             columns[*index] = empty_as_null(&columns[*index])?;
         }
         row_checks::check_rows(&self.schema, &columns)?;
         let stored = self.as_stored(&columns)?;
-        for (values, rows) in self.split(&columns, batch.num_rows())? {
+        for (values, rows) in self.split(&columns, batch.num_rows(), origins)? {
             let part = match rows.len() == stored.num_rows() {
                 true => stored.clone(),
                 false => take_record_batch(&stored, &UInt32Array::from(rows))?,
@@ -136,12 +151,20 @@ impl DataWriter {
     async fn append(&mut self, values: StringMap, rows: &RecordBatch) -> Result<()> {
         let mut partition = match self.open.remove(&values) {
             Some(partition) => partition,
-            None => OpenPartition { writer: self.open_partition(&values)?, has_nan: false },
+            None => OpenPartition { writer: self.open_partition(&values)?, floats: FloatStats::default() },
         };
-        partition.has_nan |= rows.columns().iter().any(has_nan);
-        let written = partition.writer.write(rows).await;
+        let written = async {
+            for start in (0..rows.num_rows()).step_by(BATCH_SIZE) {
+                let batch = rows.slice(start, BATCH_SIZE.min(rows.num_rows() - start));
+                partition.floats.record(&batch, &self.stats_columns)?;
+                let written = partition.writer.write(&batch).await;
+                written.map_err(|error| failure("write data files in", &self.folder, error))?;
+            }
+            Ok(())
+        };
+        let written = written.await;
         self.open.insert(values, partition);
-        written.map_err(|error| failure("write data files in", &self.folder, error))
+        written
     }
 
     /// One partition rolls over by itself. Many could each hold nearly a whole file.
@@ -173,8 +196,15 @@ impl DataWriter {
     }
 
     /// Groups row numbers by their partition values, as the log spells them.
-    fn split(&self, columns: &[ArrayRef], rows: usize) -> Result<BTreeMap<StringMap, Vec<u32>>> {
-        let texts = self.schema.partitions.iter().map(|index| partition_texts(&columns[*index]));
+    fn split(
+        &self,
+        columns: &[ArrayRef],
+        rows: usize,
+        origins: &[&StringMap],
+    ) -> Result<BTreeMap<StringMap, Vec<u32>>> {
+        let texts = self.schema.partitions.iter().map(|index| {
+            partition_texts_from(&columns[*index], origins.iter().copied(), &self.schema.columns[*index])
+        });
         let mut texts = texts.collect::<Result<Vec<_>>>()?;
         let mut groups: BTreeMap<Vec<Option<String>>, Vec<u32>> = BTreeMap::new();
         for row in 0..rows {
@@ -203,9 +233,9 @@ impl DataWriter {
         PartitionWriterConfig::try_new(
             self.file_schema.clone(),
             Default::default(),
-            None,
+            Some(self.file_properties.clone()),
             size,
-            None,
+            Some(BATCH_SIZE),
             None,
             prefix,
         )
@@ -214,7 +244,13 @@ impl DataWriter {
                 store,
                 config,
                 DataSkippingNumIndexedCols::AllColumns,
-                Some(self.stats_columns.clone()),
+                // It parses each name as SQL.
+                Some(
+                    self.stats_columns
+                        .iter()
+                        .map(|name| format!("\"{}\"", name.replace('"', "\"\"")))
+                        .collect(),
+                ),
             )
         })
         .map_err(|error| failure("write data files in", &folder, error))
@@ -223,26 +259,46 @@ impl DataWriter {
     /// Ends the open files, so that later rows go to new ones.
     pub async fn close_files(&mut self) -> Result<()> {
         self.buffered = 0;
-        while let Some((values, OpenPartition { writer, has_nan })) = self.open.pop_first() {
-            for file in
-                writer.close().await.map_err(|error| failure("write data files in", &self.folder, error))?
-            {
+        while let Some((values, OpenPartition { writer, mut floats })) = self.open.pop_first() {
+            let mut files =
+                writer.close().await.map_err(|error| failure("write data files in", &self.folder, error))?;
+            // The names count up in the order of the rows.
+            files.sort_by(|a, b| (a.path.len(), &a.path).cmp(&(b.path.len(), &b.path)));
+            for file in files {
                 let location = self.log.root.with_key(file.path);
                 let name = location
                     .below(&self.log.root)
                     .ok_or_else(|| error!(Internal, "{location} is outside its table."))?;
-                self.written.push(Add {
+                let mut add = Add {
                     modification_time: file.modification_time,
-                    stats: if has_nan { file.stats.as_deref().and_then(without_bounds) } else { file.stats },
+                    stats: file.stats,
                     ..Add::new(LogPath::relative(name), values.clone(), file.size.unsigned_abs())
-                });
+                };
+                floats.complete(&mut add);
+                self.written.push(add);
             }
         }
         Ok(())
     }
 }
 
-/// The physical names of the top-level columns that get statistics, quoted as delta-rs parses them.
+/// Spark skips a row group by its bounds, which would hide a NaN, and by its dictionary, in which it would not take
+/// -0.0 for 0.0. So floats get neither.
+fn file_properties(definition: &Definition, file_schema: &Schema) -> Result<WriterProperties> {
+    let stored = ArrowSchemaConverter::new().convert(file_schema);
+    let stored =
+        stored.map_err(|e| error!(UnsupportedForWrite, "Parquet cannot store the table's columns: {e}."))?;
+    let floats =
+        stored.columns().iter().filter(|leaf| matches!(leaf.physical_type(), Type::FLOAT | Type::DOUBLE));
+    let properties = floats.fold(writer_properties(definition.properties()), |properties, leaf| {
+        properties
+            .set_column_statistics_enabled(leaf.path().clone(), EnabledStatistics::None)
+            .set_column_dictionary_enabled(leaf.path().clone(), false)
+    });
+    Ok(properties.build())
+}
+
+/// The physical names of the top-level columns that get statistics.
 fn stats_columns(definition: &Definition, schema: &TableSchema, current: Option<&Snapshot>) -> Vec<String> {
     let properties = definition.properties();
     let count = usize::try_from(properties.number("delta.dataSkippingNumIndexedCols").unwrap_or(32))
@@ -258,7 +314,9 @@ fn stats_columns(definition: &Definition, schema: &TableSchema, current: Option<
         named.map_or(*index < count, |named| named.split(',').any(top_level))
             || clustering.iter().any(|path| path.first() == Some(column.physical.name()))
     });
-    chosen.map(|(_, column)| format!("\"{}\"", column.physical.name().replace('"', "\"\""))).collect()
+    // Spark expects one count for a user-defined type, and could not parse those of its fields.
+    let chosen = chosen.filter(|(_, column)| !user_types::occur_in(&column.field));
+    chosen.map(|(_, column)| column.physical.name().clone()).collect()
 }
 
 /// The protocol keeps void columns out of data files.
@@ -276,19 +334,4 @@ pub(crate) fn empty_as_null(values: &ArrayRef) -> Result<ArrayRef> {
     let lengths = arrow::compute::kernels::length::length(values)?;
     let empty = arrow::compute::kernels::cmp::eq(&lengths, &arrow::array::Int32Array::new_scalar(0))?;
     Ok(arrow::compute::nullif(values, &empty)?)
-}
-
-fn has_nan(array: &ArrayRef) -> bool {
-    match array.data_type() {
-        DataType::Float32 => array.as_primitive::<Float32Type>().iter().flatten().any(f32::is_nan),
-        DataType::Float64 => array.as_primitive::<Float64Type>().iter().flatten().any(f64::is_nan),
-        DataType::Struct(_) => array.as_struct().columns().iter().any(has_nan),
-        _ => false,
-    }
-}
-
-fn without_bounds(stats: &str) -> Option<String> {
-    let mut stats: serde_json::Map<String, serde_json::Value> = serde_json::from_str(stats).ok()?;
-    stats.retain(|key, _| key != "minValues" && key != "maxValues");
-    serde_json::to_string(&stats).ok()
 }

@@ -3,10 +3,10 @@
 use arrow::datatypes::{Field, FieldRef};
 use uuid::Uuid;
 
-use super::features::{self, Access, Support};
+use super::features::{self, Access};
 use super::properties::{self, FEATURE_PREFIX, ICEBERG_COMPAT_V2, MAPPING_MODE, MAX_COLUMN_ID, strip_prefix};
 use super::schema::{self, ColumnMapping, DataType, PhysicalNames, StructType};
-use super::{Format, Metadata, Output, Properties, Protocol, TableSchema};
+use super::{Format, Metadata, Output, Properties, Protocol, TableSchema, identity};
 use crate::clock::Millis;
 use crate::error::{Result, bail};
 
@@ -171,12 +171,13 @@ impl Definition {
     }
 
     /// Makes this the next definition of the table that `current` defines, as `REPLACE` does. The table keeps its
-    /// id, its protocol is never lowered, and its commit times stay in its commits.
+    /// id, neither its protocol nor an identity column's mark is lowered, and its commit times stay in its commits.
     pub fn succeed(&mut self, current: &Self, typed: &[(String, String)]) {
         self.metadata.id.clone_from(&current.metadata.id);
         self.metadata.name.clone_from(&current.metadata.name);
         self.metadata.created_time = current.metadata.created_time;
         self.protocol = current.protocol.union(&self.protocol);
+        identity::keep_marks(&mut self.metadata, &current.metadata);
         if current.has_in_commit_timestamps()
             && !typed.iter().any(|(key, _)| key.eq_ignore_ascii_case(properties::TIMESTAMPS))
         {
@@ -228,7 +229,7 @@ impl Definition {
             bail!(InvalidProperty, "{FEATURE_PREFIX}{name} cannot be {value:?}. It takes 'supported'.");
         }
         let feature = features::FEATURES.iter().find(|feature| feature.name.eq_ignore_ascii_case(name));
-        match feature.filter(|feature| feature.support == Support::UpTo(Access::WriteRows)) {
+        match feature.filter(|feature| feature.support == features::ALL) {
             Some(feature) => self.require(feature.name),
             None => bail!(
                 UnsupportedForWrite,

@@ -3,7 +3,7 @@
 use super::features::IN_COMMIT_TIMESTAMP;
 use super::properties::{CONSTRAINT_PREFIX, TIMESTAMPS, strip_prefix};
 use super::schema::{self, DataType, MetadataValue, StructField, StructType, same_name};
-use super::{Definition, Rows};
+use super::{Definition, Lengths, Rows, user_types};
 use crate::error::{Result, bail, error};
 
 #[derive(Clone, Debug)]
@@ -43,6 +43,14 @@ impl Definition {
                 fields.insert(index, field.clone());
                 Ok(())
             })?;
+            // Spark takes a column's type from its declaration, if it has one, so that has to list the new field.
+            if let Some(name) = parent.first() {
+                self.edit_struct(&[], |columns| {
+                    let index = find(columns, name)?;
+                    Lengths::of(&columns[index]).declare(&mut columns[index]);
+                    Ok(())
+                })?;
+            }
         }
         self.settle(&before, Rows::Kept)?;
         self.check_column_names()
@@ -135,6 +143,12 @@ fn edited(
             let DataType::Struct(children) = &mut fields[index].data_type else {
                 bail!(InvalidQuery, "{name} is not a struct, so it has no fields.");
             };
+            if children.fields().any(user_types::is_inside) {
+                bail!(
+                    InvalidQuery,
+                    "{name} has a user-defined type, whose fields only its class can change."
+                );
+            }
             **children = edited(children, rest, edit)?;
         }
     }

@@ -18,15 +18,18 @@ pub(crate) enum Access {
     Read,
     /// Commits that write no rows: clones, moves, property changes.
     Commit,
+    /// Deletes, changes or rewrites rows that the table has, or had.
     WriteRows,
+    /// Makes new rows, which need a value for every column.
+    InsertRows,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Support {
     None,
     UpTo(Access),
-    /// Rows can be written while the table does not use the feature that its protocol allows.
-    RowsWhileUnused,
+    /// Everything while the table does not use the feature that its protocol allows, and else up to this.
+    InUseUpTo(Access),
 }
 
 #[derive(Debug)]
@@ -44,7 +47,7 @@ const fn readers(name: &'static str, support: Support) -> Feature {
     Feature { name, binds_readers: true, support }
 }
 
-const ALL: Support = Support::UpTo(Access::WriteRows);
+pub(super) const ALL: Support = Support::UpTo(Access::InsertRows);
 const NO_ROWS: Support = Support::UpTo(Access::Commit);
 const READ_ONLY: Support = Support::UpTo(Access::Read);
 
@@ -75,9 +78,9 @@ pub(crate) const FEATURES: &[Feature] = &[
     readers("variantShredding-preview", ALL),
     readers("variantType", ALL),
     readers("variantType-preview", ALL),
-    writers("icebergCompatV1", Support::RowsWhileUnused),
-    writers("icebergCompatV3", Support::RowsWhileUnused),
-    writers("identityColumns", Support::RowsWhileUnused),
+    writers("icebergCompatV1", Support::InUseUpTo(Access::Commit)),
+    writers("icebergCompatV3", Support::InUseUpTo(Access::Commit)),
+    writers("identityColumns", Support::InUseUpTo(Access::WriteRows)),
     writers("collations", NO_ROWS),
     writers("collations-preview", NO_ROWS),
     writers("columnMappingUsageTracking", NO_ROWS),
@@ -115,7 +118,7 @@ pub(super) fn check(definition: &Definition, access: Access, table: &dyn std::fm
             None => access > Access::Read || for_readers.contains(name.as_str()),
             Some(Support::None) => true,
             Some(Support::UpTo(most)) => access > most,
-            Some(Support::RowsWhileUnused) => access == Access::WriteRows && in_use(name, metadata),
+            Some(Support::InUseUpTo(most)) => access > most && in_use(name, metadata),
         });
         let (reader_known, writer_known) = protocol.is_known();
         names.extend((!reader_known).then(|| format!("reader version {}", protocol.min_reader_version)));
@@ -125,7 +128,7 @@ pub(super) fn check(definition: &Definition, access: Access, table: &dyn std::fm
         if metadata.format.provider != "parquet" {
             names.push(format!("the file format {}", metadata.format.provider));
         }
-        if access == Access::WriteRows
+        if access >= Access::WriteRows
             && metadata.configuration.has_uniform()
             && !definition.publishes_iceberg()
         {
@@ -134,7 +137,7 @@ pub(super) fn check(definition: &Definition, access: Access, table: &dyn std::fm
                 properties::UNIFORM
             ));
         }
-        if access == Access::WriteRows
+        if access >= Access::WriteRows
             && definition.has_iceberg_compat()
             && let Ok(Some(obstacle)) = definition.iceberg_obstacle()
         {
@@ -147,6 +150,7 @@ pub(super) fn check(definition: &Definition, access: Access, table: &dyn std::fm
         (_, Access::Read) => return Ok(()),
         (_, Access::Commit) => (ErrorClass::UnsupportedForWrite, "clone, move or alter", refused(access)),
         (_, Access::WriteRows) => (ErrorClass::UnsupportedForWrite, "write rows to", refused(access)),
+        (_, Access::InsertRows) => (ErrorClass::UnsupportedForWrite, "insert rows into", refused(access)),
     };
     if names.is_empty() {
         return Ok(());

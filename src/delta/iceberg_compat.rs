@@ -13,7 +13,7 @@ use super::features::ICEBERG_COMPAT;
 use super::parquet_file::ParquetFile;
 use super::properties::{ICEBERG_COMPAT_V2, MAPPING_MODE, MAX_COLUMN_ID, UNIFORM};
 use super::schema::{self, ColumnMapping, DataType, MetadataValue, PrimitiveType, StructField, StructType};
-use super::{Add, Definition, Snapshot};
+use super::{Add, Definition, Snapshot, calendar, user_types};
 use crate::error::{Result, bail};
 use crate::storage::CONCURRENCY;
 
@@ -42,6 +42,9 @@ impl Definition {
             return Ok(Some(format!("{MAPPING_MODE} has to be 'name' or 'id'")));
         }
         let columns = schema::from_json(&self.metadata.schema_string)?;
+        if let Some(column) = columns.fields().find(|column| user_types::occur_in(column)) {
+            return Ok(Some(format!("Iceberg has no type for the user-defined type in {}", column.name)));
+        }
         if assign_nested_ids(&columns, &mut 0)? != columns {
             return Ok(Some("its arrays and maps need field ids".into()));
         }
@@ -127,6 +130,8 @@ impl Snapshot {
         let numbered = file.schema().fields().iter().any(|field| field_id(field).is_some());
         let cause = if leaves.iter().any(|leaf| leaf.physical_type() == Type::INT96) {
             "stores timestamps as INT96"
+        } else if (0..leaves.len()).any(|leaf| calendar::moves_values(file.metadata(), leaf)) {
+            "has ancient dates in Spark's legacy calendar"
         } else if numbered && !ids_agree(file.schema().fields(), columns) {
             "has other field ids than the table"
         } else {

@@ -5,6 +5,7 @@
 //! the schema types, and encodes data files and their statistics.
 
 mod action;
+pub(crate) mod calendar;
 pub(crate) mod changes;
 pub(crate) mod checkpoint;
 mod cleanup;
@@ -16,9 +17,12 @@ mod deletion_vector;
 pub(crate) mod evolution;
 pub(crate) mod features;
 mod fence;
+mod float_stats;
 mod folder;
 mod history;
 pub(crate) mod iceberg_compat;
+pub(crate) mod identity;
+mod lengths;
 mod listing;
 mod log;
 mod log_reader;
@@ -32,6 +36,7 @@ pub(crate) mod schema;
 mod snapshot;
 pub(crate) mod stats;
 mod times;
+mod user_types;
 
 pub(crate) use self::action::{Action, Add, Cdc, CommitInfo, Domain, Format, Metadata, StringMap, Txn};
 pub(crate) use self::commit::{Commit, FileNames, Parent};
@@ -43,6 +48,7 @@ pub(crate) use self::features::Access;
 pub(crate) use self::fence::{Direction, Fence, respell};
 pub(crate) use self::folder::ParquetFolder;
 pub(crate) use self::history::HistoryEntry;
+pub(crate) use self::lengths::Lengths;
 pub(crate) use self::listing::{Listing, LogFileKind};
 pub(crate) use self::log::{Log, is_data_name};
 pub(crate) use self::properties::Properties;

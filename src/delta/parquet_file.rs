@@ -1,4 +1,4 @@
-//! Opens a Parquet file, a data file or a checkpoint, with the types that Delta means.
+//! A Parquet file, a data file or a checkpoint: opens one with the types that Delta means, and sets up a new one.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -12,8 +12,10 @@ use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::arrow::async_reader::AsyncFileReader;
 use parquet::basic::Type;
 use parquet::errors::ParquetError;
-use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
 
+use super::{Properties, calendar};
 use crate::error::{Error, Result, error};
 use crate::storage::{Location, Storage};
 
@@ -87,8 +89,40 @@ impl AsyncFileReader for ParquetFile {
         _: Option<&'a ArrowReaderOptions>,
     ) -> BoxFuture<'a, Result<Arc<ParquetMetaData>, ParquetError>> {
         let size = self.size;
-        async move { Ok(Arc::new(ParquetMetaDataReader::new().load_and_finish(self, size).await?)) }.boxed()
+        async move { Ok(Arc::new(recounted(ParquetMetaDataReader::new().load_and_finish(self, size).await?)?)) }
+            .boxed()
     }
+}
+
+/// What all Parquet files that we write for a table have in common.
+pub(super) fn writer_properties(table: &Properties) -> WriterPropertiesBuilder {
+    WriterProperties::builder()
+        .set_compression(table.compression())
+        .set_key_value_metadata(Some(vec![calendar::footer_entry()]))
+}
+
+/// Some writers get a file's number of rows wrong. Other readers go by its row groups, but Arrow's would read no row
+/// of a file that counts none.
+fn recounted(footer: ParquetMetaData) -> Result<ParquetMetaData, ParquetError> {
+    let rows = footer.row_groups().iter().try_fold(0_i64, |sum, group| {
+        let mut flat = group.columns().iter().filter(|chunk| chunk.column_descr().max_rep_level() == 0);
+        let is_sound = group.num_rows() >= 0 && flat.all(|chunk| chunk.num_values() <= group.num_rows());
+        sum.checked_add(group.num_rows()).filter(|_| is_sound)
+    });
+    let rows = rows.ok_or_else(|| ParquetError::General("a row group's count of rows is wrong".into()))?;
+    let file = footer.file_metadata();
+    if rows == file.num_rows() {
+        return Ok(footer);
+    }
+    let file = FileMetaData::new(
+        file.version(),
+        rows,
+        file.created_by().map(str::to_owned),
+        file.key_value_metadata().cloned(),
+        file.schema_descr_ptr(),
+        file.column_orders().cloned(),
+    );
+    Ok(ParquetMetaData::new(file, footer.row_groups().to_vec()))
 }
 
 /// Spark's INT96 timestamps are read as nanoseconds by default, which silently overflow outside 1677 to 2262.

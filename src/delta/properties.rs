@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
 
+use parquet::basic::Compression;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::clock::{DAY, Millis, display_span, parse_span};
@@ -10,6 +11,7 @@ use crate::error::{Result, bail};
 
 pub(crate) const APPEND_ONLY: &str = "delta.appendOnly";
 pub(crate) const CHANGE_DATA_FEED: &str = "delta.enableChangeDataFeed";
+const CODEC: &str = "delta.parquet.compression.codec";
 pub(crate) const CONSTRAINT_PREFIX: &str = "delta.constraints.";
 pub(crate) const FEATURE_PREFIX: &str = "delta.feature.";
 pub(crate) const ICEBERG_COMPAT_V2: &str = "delta.enableIcebergCompatV2";
@@ -77,6 +79,7 @@ const KNOWN: &[(&str, Kind)] = &[
     ("delta.logRetentionDuration", Kind::Interval),
     (MIN_READER_VERSION, Kind::Between(1, 3)),
     (MIN_WRITER_VERSION, Kind::Between(1, 7)),
+    (CODEC, Kind::OneOf(&["uncompressed", "none", "snappy", "gzip", "lz4", "lz4_raw", "zstd"])),
     ("delta.randomPrefixLength", POSITIVE),
     ("delta.randomizeFilePrefixes", Kind::Boolean),
     (PROTECTED_BEFORE, Kind::Internal),
@@ -156,6 +159,18 @@ impl Properties {
         }
     }
 
+    /// How new files are compressed. The protocol lets a writer fall back from a codec that it does not know.
+    pub fn compression(&self) -> Compression {
+        match self.text(CODEC).unwrap_or_default().trim().to_ascii_lowercase().as_str() {
+            "uncompressed" | "none" => Compression::UNCOMPRESSED,
+            "gzip" => Compression::GZIP(Default::default()),
+            "lz4" => Compression::LZ4,
+            "lz4_raw" => Compression::LZ4_RAW,
+            "zstd" => Compression::ZSTD(Default::default()),
+            _ => Compression::SNAPPY,
+        }
+    }
+
     pub fn target_file_size(&self) -> u64 {
         self.text("delta.targetFileSize").and_then(parse_size).unwrap_or(256 << 20)
     }
@@ -209,7 +224,7 @@ pub(crate) fn is_internal(key: &str) -> bool {
 /// Checks a property that a user sets, and returns its value as it is stored.
 pub(crate) fn validate(key: &str, value: &str) -> Result<String> {
     if is_internal(key) {
-        bail!(InvalidProperty, "{key} is kept by the table's writers. Leave it out.");
+        bail!(InvalidProperty, "{key} is kept by the table's writers, and cannot be set.");
     }
     if key.trim().is_empty() {
         bail!(InvalidProperty, "A table property needs a name.");

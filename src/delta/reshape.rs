@@ -113,6 +113,43 @@ pub(crate) fn reshape(array: &ArrayRef, to: &DataType, matching: Matching) -> Re
     })
 }
 
+/// Replaces each field of a struct, the elements of a list, or a map's keys and values. Any other array stays.
+pub(super) fn map_children(
+    array: &ArrayRef,
+    change: impl Fn(usize, &ArrayRef) -> crate::Result<ArrayRef>,
+) -> crate::Result<ArrayRef> {
+    let retyped =
+        |field: &Field, values: &dyn Array| field.clone().with_data_type(values.data_type().clone());
+    let of_struct = |parent: &StructArray| -> crate::Result<StructArray> {
+        let children = parent.columns().iter().enumerate().map(|(index, child)| change(index, child));
+        let children = children.collect::<crate::Result<Vec<_>>>()?;
+        let fields =
+            parent.fields().iter().zip(&children).map(|(field, child)| retyped(field, child)).collect();
+        Ok(StructArray::try_new_with_length(fields, children, parent.nulls().cloned(), parent.len())?)
+    };
+    let nulls = array.nulls().cloned();
+    Ok(match array.data_type() {
+        DataType::Struct(_) => Arc::new(of_struct(array.as_struct())?),
+        DataType::List(item) => {
+            let list = array.as_list::<i32>();
+            let values = change(0, list.values())?;
+            Arc::new(ListArray::try_new(
+                retyped(item, &values).into(),
+                list.offsets().clone(),
+                values,
+                nulls,
+            )?)
+        }
+        DataType::Map(entries, sorted) => {
+            let map = array.as_map();
+            let pairs = of_struct(map.entries())?;
+            let entries = retyped(entries, &pairs).into();
+            Arc::new(MapArray::try_new(entries, map.offsets().clone(), pairs, nulls, *sorted)?)
+        }
+        _ => array.clone(),
+    })
+}
+
 fn reshape_struct(array: &StructArray, to: &Fields, matching: Matching) -> Result<StructArray> {
     let from = array.fields();
     let here = match matching {

@@ -6,8 +6,8 @@ use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::compute::{filter, is_not_null, max, min};
 use arrow::datatypes::{Date32Type, TimestampMicrosecondType};
 
-use super::TableSchema;
 use super::schema::{DataType, PrimitiveType, type_name, visit_types};
+use super::{Lengths, TableSchema};
 use crate::error::{Result, bail};
 
 /// Years 1 to 9999, in days since 1970: what the log's dates and timestamps can spell.
@@ -45,20 +45,36 @@ pub(super) fn check_writable(schema: &TableSchema) -> Result<()> {
     Ok(())
 }
 
-/// Enforces `NOT NULL` at every depth, and the range of dates.
+/// Enforces `NOT NULL` and declared lengths at every depth, and the range of dates.
 pub(super) fn check_rows(schema: &TableSchema, columns: &[ArrayRef]) -> Result<()> {
     let mut columns = schema.columns.iter().zip(columns);
     columns.try_for_each(|(column, values)| {
-        check(values, &column.field.data_type, column.field.nullable, column.name())
+        check(values, &column.field.data_type, column.field.nullable, &column.lengths, column.name())
     })
 }
 
-fn check(values: &ArrayRef, data_type: &DataType, nullable: bool, name: &str) -> Result<()> {
+fn check(
+    values: &ArrayRef,
+    data_type: &DataType,
+    nullable: bool,
+    lengths: &Lengths,
+    name: &str,
+) -> Result<()> {
     let nulls = values.logical_null_count();
     if nulls > 0 && !nullable {
         bail!(
             NotNullViolated,
             "The column {name} is NOT NULL, and a row has no value for it. Nothing was written."
+        );
+    }
+    if let (Lengths::Char(most) | Lengths::Varchar(most), Some(texts)) =
+        (lengths, values.as_string_opt::<i32>())
+        && let Some(length) =
+            texts.iter().flatten().map(|text| text.chars().count()).find(|length| length > most)
+    {
+        bail!(
+            CheckViolated,
+            "The length of {name} is at most {most}, and a row has {length} characters for it. Nothing was written."
         );
     }
     // What lies under a null parent is not a value.
@@ -70,9 +86,15 @@ fn check(values: &ArrayRef, data_type: &DataType, nullable: bool, name: &str) ->
     let days = match data_type {
         DataType::Struct(fields) => {
             let present = present()?;
-            let mut children = fields.fields().zip(present.as_struct().columns());
-            return children.try_for_each(|(field, child)| {
-                check(child, &field.data_type, field.nullable, &format!("{name}.{}", field.name))
+            let mut children = fields.fields().zip(present.as_struct().columns()).enumerate();
+            return children.try_for_each(|(index, (field, child))| {
+                check(
+                    child,
+                    &field.data_type,
+                    field.nullable,
+                    lengths.child(index),
+                    &format!("{name}.{}", field.name),
+                )
             });
         }
         DataType::Array(array) => {
@@ -82,17 +104,25 @@ fn check(values: &ArrayRef, data_type: &DataType, nullable: bool, name: &str) ->
                 &used(list.values(), list.value_offsets()),
                 &array.element_type,
                 array.contains_null,
+                lengths.child(0),
                 &format!("{name}.element"),
             );
         }
         DataType::Map(types) => {
             let present = present()?;
             let map = present.as_map();
-            check(&used(map.keys(), map.value_offsets()), &types.key_type, false, &format!("{name}.key"))?;
+            check(
+                &used(map.keys(), map.value_offsets()),
+                &types.key_type,
+                false,
+                lengths.child(0),
+                &format!("{name}.key"),
+            )?;
             return check(
                 &used(map.values(), map.value_offsets()),
                 &types.value_type,
                 types.value_contains_null,
+                lengths.child(1),
                 &format!("{name}.value"),
             );
         }

@@ -12,7 +12,7 @@ pub(crate) use deltalake::kernel::{
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
 use super::properties::MAPPING_MODE;
-use super::{Definition, Properties, features};
+use super::{Definition, Lengths, Properties, features, user_types};
 use crate::error::{Result, bail, error};
 
 pub(crate) const CHAR_TYPE: &str = "__CHAR_VARCHAR_TYPE_STRING";
@@ -22,6 +22,9 @@ pub(crate) const GENERATED: &str = "delta.generationExpression";
 pub(crate) const INVARIANT: &str = "delta.invariants";
 const COLUMN_ID: &str = "delta.columnMapping.id";
 pub(super) const PHYSICAL_NAME: &str = "delta.columnMapping.physicalName";
+
+/// The length of a `CHAR` column, on its Arrow field, so that a query knows to compare it with padding.
+pub(crate) const CHAR_LENGTH: &str = "lakeshift.charLength";
 
 /// Marks a struct as a variant. It sits on a child, so that it travels with the type through a query.
 const VARIANT_MARK: &str = "lakeshift.variant";
@@ -62,6 +65,7 @@ pub(crate) struct Column {
     pub logical: FieldRef,
     /// With the names and field ids that files, partition values and statistics use.
     pub physical: FieldRef,
+    pub lengths: Lengths,
     pub is_partition: bool,
 }
 
@@ -73,6 +77,7 @@ impl Column {
             field: StructField::nullable(field.name(), data_type),
             logical: field.clone(),
             physical: field.clone(),
+            lengths: Lengths::Any,
             is_partition: false,
         }
     }
@@ -95,9 +100,12 @@ impl TableSchema {
         let mapping = ColumnMapping::of(definition)?;
         let fields = from_json(&definition.metadata.schema_string)?.into_fields();
         let columns = fields.map(|field| {
-            let logical = Arc::new(to_arrow_field(&field, None)?);
+            let (mut logical, lengths) = (to_arrow_field(&field, None)?, Lengths::of(&field));
+            if let Lengths::Char(length) = lengths {
+                logical.metadata_mut().insert(CHAR_LENGTH.into(), length.to_string());
+            }
             let physical = Arc::new(to_arrow_field(&field, Some(mapping))?);
-            Ok(Column { field, logical, physical, is_partition: false })
+            Ok(Column { field, logical: logical.into(), physical, lengths, is_partition: false })
         });
         let mut schema = Self { columns: columns.collect::<Result<_>>()?, partitions: Vec::new(), mapping };
         for name in &definition.metadata.partition_columns {
@@ -154,12 +162,21 @@ pub(crate) fn quote(name: &str) -> String {
 
 pub(crate) fn from_json(text: &str) -> Result<StructType> {
     let text = if text.is_empty() { r#"{"type":"struct","fields":[]}"# } else { text };
-    serde_json::from_str(text)
-        .map_err(|e| error!(UnsupportedForRead, "lakeshift cannot read the table's schema: {e}."))
+    let parsed = match text.contains("\"udt\"") {
+        true => serde_json::from_str(text).and_then(|mut schema| {
+            user_types::take_out(&mut schema);
+            serde_json::from_str(&schema.to_string())
+        }),
+        false => serde_json::from_str(text),
+    };
+    parsed.map_err(|e| error!(UnsupportedForRead, "lakeshift cannot read the table's schema: {e}."))
 }
 
 pub(crate) fn to_json(columns: &StructType) -> Result<String> {
-    serde_json::to_string(columns).map_err(|e| error!(Internal, "Cannot encode a schema: {e}."))
+    let mut schema =
+        serde_json::to_value(columns).map_err(|e| error!(Internal, "Cannot encode a schema: {e}."))?;
+    user_types::put_back(&mut schema);
+    Ok(schema.to_string())
 }
 
 pub(crate) fn struct_of(fields: Vec<StructField>) -> Result<StructType> {
@@ -217,6 +234,9 @@ pub(super) fn assign_column_mapping(
         }
     }
     let mapped = fields.fields().cloned().map(|mut field| {
+        if user_types::is_inside(&field) {
+            return Ok(field);
+        }
         if !field.metadata.contains_key(COLUMN_ID) || !matches!(names, PhysicalNames::FreshIfMissing) {
             *last_id += 1;
             let name = match names {
@@ -236,7 +256,7 @@ pub(super) fn assign_column_mapping(
 /// `stored` is `None` for the logical form.
 fn to_arrow_field(field: &StructField, stored: Option<ColumnMapping>) -> Result<Field> {
     let arrow = Field::new(&field.name, to_arrow(&field.data_type, stored)?, true);
-    if stored.is_none_or(|mapping| mapping == ColumnMapping::None) {
+    if stored.is_none_or(|mapping| mapping == ColumnMapping::None) || user_types::is_inside(field) {
         return Ok(arrow);
     }
     let (Some(name), Some(id)) = (field_text(field, PHYSICAL_NAME), field.column_mapping_id()) else {

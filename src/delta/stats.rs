@@ -3,8 +3,10 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use arrow::array::timezone::Tz;
 use arrow::array::{Array, ArrayRef, StringArray, StructArray, new_null_array};
 use arrow::compute::cast;
+use arrow::compute::kernels::cast_utils::string_to_datetime;
 use arrow::datatypes::{DataType, Field, Fields};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use serde_json::value::RawValue;
@@ -42,7 +44,7 @@ pub(crate) fn partition_values<'a>(
 }
 
 /// The inverse: each value as the log spells it.
-pub(super) fn partition_texts(values: &ArrayRef) -> Result<Vec<Option<String>>> {
+fn partition_texts(values: &ArrayRef) -> Result<Vec<Option<String>>> {
     let options = FormatOptions::new()
         .with_timestamp_format(Some("%Y-%m-%d %H:%M:%S%.6f"))
         .with_timestamp_tz_format(Some("%Y-%m-%dT%H:%M:%S%.6fZ"));
@@ -57,6 +59,32 @@ pub(super) fn partition_texts(values: &ArrayRef) -> Result<Vec<Option<String>>> 
         Some(if values.data_type().is_floating() { text.replace("inf", "Infinity") } else { text })
     };
     Ok((0..values.len()).map(text).collect())
+}
+
+/// The same for values that were read from `files`, one each. A timestamp that a file spells without a zone is in
+/// its writer's zone, which nothing records. It keeps that spelling, since one with a zone would move it.
+pub(super) fn partition_texts_from<'a>(
+    values: &ArrayRef,
+    files: impl Iterator<Item = &'a StringMap> + Clone,
+    column: &Column,
+) -> Result<Vec<Option<String>>> {
+    let mut texts = partition_texts(values)?;
+    if matches!(values.data_type(), DataType::Timestamp(_, Some(_))) {
+        let before = partition_texts(&partition_values(files.clone(), column)?)?;
+        let zones: [Tz; 2] = ["+00:00".parse()?, "+01:00".parse()?];
+        let has_no_zone = |text: &&str| {
+            let [here, there] = zones.each_ref().map(|zone| string_to_datetime(zone, text).ok());
+            here != there
+        };
+        for ((text, before), file) in texts.iter_mut().zip(before).zip(files) {
+            if let Some(spelled) =
+                partition_text(file, column).filter(|_| *text == before).filter(has_no_zone)
+            {
+                *text = Some(spelled.to_owned());
+            }
+        }
+    }
+    Ok(texts)
 }
 
 /// Java prints small decimals as `1E-8`, which Arrow's cast does not read.

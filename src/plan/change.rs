@@ -20,6 +20,7 @@ use super::insert::{AFFECTED_ROWS, is_default, position, wrong_count};
 use super::query::{in_lower_case, qualifier, scan_as};
 use super::rows::{Checks, Mixed, store};
 use super::{Command, Planner, subquery};
+use crate::delta::identity::is_identity;
 use crate::delta::schema::{self, Column, same_name};
 use crate::delta::{Access, TableSchema};
 use crate::error::{Result, bail, error};
@@ -62,7 +63,8 @@ impl Planner<'_> {
     pub(super) async fn change_rows(&mut self, change: ChangeRows) -> Result<LogicalPlan> {
         let ChangeRows { operation, name, alias, source, predicate, clauses } = change;
         let table = self.open(&self.delta_ref(&name).await?).await?;
-        table.check(Access::WriteRows)?;
+        let inserts = clauses.iter().any(|clause| clause.when == When::NotMatched);
+        table.check(if inserts { Access::InsertRows } else { Access::WriteRows })?;
         let (warehouse, details) = (self.warehouse(), table.to_string());
         let node = match operation {
             "MERGE" => "Merge",
@@ -208,6 +210,13 @@ impl Planner<'_> {
         let mut assigned: Vec<(usize, Vec<String>)> = Vec::new();
         for (index, path, value) in self.assignments(sides, visible, values).await? {
             let column = &sides.schema.columns[index];
+            if is_identity(&column.field) {
+                bail!(
+                    UnsupportedForWrite,
+                    "{} is an identity column, whose values never change. Set only other columns.",
+                    column.name()
+                );
+            }
             let overlaps = |other: &[String]| other.iter().zip(&path).all(|(a, b)| same_name(a, b));
             if assigned.iter().any(|(earlier, other)| *earlier == index && overlaps(other)) {
                 bail!(InvalidQuery, "The column {} is given a value twice.", column.name());

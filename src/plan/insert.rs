@@ -38,7 +38,7 @@ impl Planner<'_> {
             return Ok(self.host.statement_to_plan(sql::parse_for_datafusion(self.text)?).await?);
         }
         let table = self.open(&self.delta_ref(&name).await?).await?;
-        table.check(Access::WriteRows)?;
+        table.check(Access::InsertRows)?;
         let schema = table.snapshot.definition.schema()?;
         let mut values = vec![None; schema.columns.len()];
 

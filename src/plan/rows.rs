@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::datatypes::DataType;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
+use datafusion::common::metadata::FieldMetadata;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::datasource::provider_as_source;
@@ -20,7 +21,7 @@ use super::{Planner, spark};
 use crate::catalog::quote;
 use crate::delta::reshape::{Matching, reshape};
 use crate::delta::schema::{self, Column, field_text};
-use crate::delta::{Definition, Snapshot, TableSchema};
+use crate::delta::{Definition, Lengths, Snapshot, TableSchema};
 use crate::error::{Result, bail, error};
 use crate::provider::DeltaTable;
 use crate::sql;
@@ -87,7 +88,9 @@ impl Planner<'_> {
 
         let stored = schema.columns.iter().zip(values).map(|(column, value)| {
             let value = value.map_or_else(|| self.default_value(column), Ok)?;
-            Ok(store(value, column, input.schema())?.alias(name(column)))
+            // The table's own expressions compare a CHAR column as a query does.
+            let marks = Some(FieldMetadata::from(&*column.logical)).filter(|marks| !marks.is_empty());
+            Ok(store(value, column, input.schema())?.alias_with_metadata(name(column), marks))
         });
         let stored =
             stored.chain(carried.iter().map(|(expression, name)| Ok(expression.clone().alias(name))));
@@ -225,12 +228,7 @@ fn stored_conditions(definition: &Definition, schema: &TableSchema) -> Vec<(Stri
     let constraints = definition.properties().constraints();
     let mut conditions: Vec<_> =
         constraints.map(|(name, text)| (format!("CHECK constraint {name}"), text.to_owned())).collect();
-    for (path, field) in schema.nested_fields() {
-        let path = path
-            .iter()
-            .map(|field| format!("`{}`", field.name.replace('`', "``")))
-            .collect::<Vec<_>>()
-            .join(".");
+    for (_, field) in schema.nested_fields() {
         if let Some(json) = field_text(field, schema::INVARIANT) {
             let invariant: serde_json::Value = serde_json::from_str(json).unwrap_or_default();
             conditions.push((
@@ -238,14 +236,6 @@ fn stored_conditions(definition: &Definition, schema: &TableSchema) -> Vec<(Stri
                 invariant["expression"]["expression"].as_str().unwrap_or(json).to_owned(),
             ));
         }
-        let length = field_text(field, schema::CHAR_TYPE)
-            .and_then(|text| text.trim_start_matches("var").strip_prefix("char(")?.strip_suffix(')'));
-        conditions.extend(length.map(|length| {
-            (
-                format!("length of {}", quote(&field.name)),
-                format!("{path} IS NULL OR char_length({path}) <= {length}"),
-            )
-        }));
     }
     conditions
 }
@@ -321,6 +311,7 @@ pub(super) fn store(value: Expr, column: &Column, input: &DFSchema) -> Result<Ex
     let function = Store {
         column: column.name().to_owned(),
         to: to.clone(),
+        lengths: column.lengths.clone(),
         signature: Signature::any(1, Volatility::Immutable),
     };
     Ok(ScalarUDF::from(function).call(vec![value]))
@@ -331,6 +322,7 @@ pub(super) fn store(value: Expr, column: &Column, input: &DFSchema) -> Result<Ex
 struct Store {
     column: String,
     to: DataType,
+    lengths: Lengths,
     signature: Signature,
 }
 
@@ -352,9 +344,9 @@ impl ScalarUDFImpl for Store {
         if self.to.is_null() && values.logical_null_count() < values.len() {
             bail!(QueryFailed, "The column {} is void, and takes only NULL.", self.column);
         }
-        let stored = reshape(&values, &self.to, Matching::Assignment);
-        Ok(ColumnarValue::Array(stored.map_err(|cause| {
+        let stored = reshape(&values, &self.to, Matching::Assignment).map_err(|cause| {
             error!(QueryFailed, "A value does not fit the column {}: {cause}.", self.column)
-        })?))
+        })?;
+        Ok(ColumnarValue::Array(self.lengths.pad(&stored)?))
     }
 }

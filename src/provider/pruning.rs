@@ -8,7 +8,7 @@ use std::sync::Arc;
 use arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, RecordBatch, StringArray, UInt64Array, new_null_array,
 };
-use arrow::datatypes::{DataType, SchemaRef, TimestampMicrosecondType};
+use arrow::datatypes::{DataType, Date32Type, SchemaRef, TimestampMicrosecondType, UInt64Type};
 use datafusion::catalog::Session;
 use datafusion::common::pruning::PruningStatistics;
 use datafusion::common::{Column as ColumnRef, DFSchema, ScalarValue};
@@ -19,12 +19,19 @@ use datafusion::physical_expr::utils::conjunction_opt;
 use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicateBuilder};
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 
+use crate::delta::calendar::{self, FIRST_COMMON_INSTANT, FIRST_GREGORIAN_DAY};
 use crate::delta::schema::Column;
 use crate::delta::stats::{Stats, partition_values};
-use crate::delta::{Add, DataFile, TableSchema};
+use crate::delta::{Add, DataFile, Lengths, TableSchema};
 
 /// A double holds this many digits, and some writers pass a decimal's bounds through one.
 const EXACT_DIGITS: u8 = 15;
+
+/// The start of 1973, in microseconds. Since then every zone's offset has been whole minutes.
+const WHOLE_MINUTES_SINCE: i64 = 94_694_400_000_000;
+
+/// More than Spark's legacy calendar, with a zone's offset, ever differs from ours.
+const CALENDAR_DAYS: i32 = 12;
 
 #[derive(Debug)]
 pub(crate) struct Pruner {
@@ -107,7 +114,10 @@ impl Pruner {
 
     fn partitions_of(&self, files: &[Add]) -> Option<RecordBatch> {
         let values = self.schema.columns.iter().map(|column| match column.is_partition {
-            true => partition_values(files.iter().map(|add| &add.partition_values), column).ok(),
+            true => {
+                let stored = partition_values(files.iter().map(|add| &add.partition_values), column);
+                column.lengths.pad(&stored.ok()?).ok()
+            }
             false => Some(new_null_array(column.logical.data_type(), files.len())),
         });
         RecordBatch::try_new(self.schema.arrow(), values.collect::<Option<_>>()?).ok()
@@ -128,9 +138,11 @@ fn has_trusted_bounds(data_type: &DataType) -> bool {
         )
 }
 
+/// The bounds of a `CHAR` column are those of its stored values, which may lack their padding.
 fn find<'a>(schema: &'a TableSchema, column: &ColumnRef) -> Option<&'a Column> {
-    Some(&schema.columns[schema.position(&column.name)?])
-        .filter(|column| !column.logical.data_type().is_nested())
+    Some(&schema.columns[schema.position(&column.name)?]).filter(|column| {
+        !column.logical.data_type().is_nested() && !matches!(column.lengths, Lengths::Char(_))
+    })
 }
 
 struct FileBounds<'a> {
@@ -172,7 +184,10 @@ impl PruningStatistics for FileBounds<'_> {
     }
 
     fn row_counts(&self) -> Option<ArrayRef> {
-        Some(self.stats.values("numRecords", &DataType::UInt64))
+        // A count of none may come from a footer that is wrong, and would make each column look all null.
+        let counts = self.stats.values("numRecords", &DataType::UInt64);
+        let counts = counts.as_primitive_opt::<UInt64Type>()?.iter();
+        Some(Arc::new(counts.map(|rows| rows.filter(|rows| *rows > 0)).collect::<UInt64Array>()))
     }
 
     fn num_containers(&self) -> usize {
@@ -185,16 +200,31 @@ impl PruningStatistics for FileBounds<'_> {
 }
 
 /// The log cuts timestamps to milliseconds and strings to a prefix, so its bounds may lie inside the true ones.
+/// Spark 3 also cut the seconds off a zone's offset, and bounds from a footer may be in the legacy calendar.
 fn widen(bounds: ArrayRef, column: &Column, direction: i64) -> Option<ArrayRef> {
     Some(match bounds.data_type() {
         _ if column.is_partition => bounds,
         DataType::Timestamp(_, zone) => {
             let times = bounds.as_primitive_opt::<TimestampMicrosecondType>()?;
+            let doubt = |time| match time {
+                ..FIRST_COMMON_INSTANT => i64::from(CALENDAR_DAYS) * 86_400_000_000,
+                FIRST_COMMON_INSTANT..WHOLE_MINUTES_SINCE => 60_000_000,
+                _ => 1000,
+            };
             Arc::new(
                 times
-                    .unary::<_, TimestampMicrosecondType>(|time| time.saturating_add(direction * 1000))
+                    .unary::<_, TimestampMicrosecondType>(|time| time.saturating_add(direction * doubt(time)))
                     .with_timezone_opt(zone.clone()),
             )
+        }
+        DataType::Date32 => {
+            Arc::new(bounds.as_primitive_opt::<Date32Type>()?.unary::<_, Date32Type>(|day| {
+                day.saturating_add(if day < FIRST_GREGORIAN_DAY {
+                    direction as i32 * CALENDAR_DAYS
+                } else {
+                    0
+                })
+            }))
         }
         DataType::Utf8 if direction > 0 => {
             // Spark ends a prefix with U+FFFD, which sorts below an emoji.
@@ -226,7 +256,8 @@ impl RowGroupBounds<'_> {
         };
         let trusted = stored.data_type() == column.logical.data_type()
             && has_trusted_bounds(stored.data_type())
-            && !self.groups().any(old);
+            && !self.groups().any(old)
+            && !calendar::moves_values(parquet.metadata(), leaf);
         trusted.then(|| converter.with_missing_null_counts_as_zero(false))
     }
 

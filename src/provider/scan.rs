@@ -173,7 +173,13 @@ impl Reader {
             file.read(&self.projection.iter().map(output).collect::<Vec<_>>(), groups, batch_size)?;
         // An extra column may be stored under another name.
         let named = move |batch: Result<RecordBatch>| {
-            let (_, columns, rows) = batch?.into_parts();
+            let (_, mut columns, rows) = batch?.into_parts();
+            // Delta Spark stores a CHAR value as it was given, and pads it as it is read.
+            for (values, index) in columns.iter_mut().zip(&self.projection) {
+                if let Some(column) = self.pruner.schema.columns.get(*index) {
+                    *values = column.lengths.pad(values)?;
+                }
+            }
             let options = RecordBatchOptions::new().with_row_count(Some(rows));
             Ok(RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?)
         };

@@ -1,19 +1,15 @@
 //! Spark's type names.
 
-use sqlparser::ast::{ArrayElemTypeDef, DataType as Sql, ExactNumberInfo, TimezoneInfo};
+use sqlparser::ast::{ArrayElemTypeDef, CharacterLength, DataType as Sql, ExactNumberInfo, TimezoneInfo};
 
 use super::Spellings;
+use crate::delta::Lengths;
 use crate::delta::schema::{ArrayType, DataType, MapType, StructField, struct_of};
 use crate::error::{Result, bail, error};
 
-/// The Delta type that a type name means. The length of a `VARCHAR` is for the caller to look at.
+/// The Delta type that a type name means. `CHAR` and `VARCHAR` are strings, with [`lengths`] beside them.
 pub(crate) fn delta_type(sql: &Sql, spellings: &Spellings) -> Result<DataType> {
-    let nested = |inner: &Sql| match inner {
-        Sql::Varchar(Some(_)) | Sql::Char(_) => {
-            bail!(Unsupported, "lakeshift cannot enforce {inner} inside another type. Use STRING.")
-        }
-        _ => delta_type(inner, spellings),
-    };
+    let nested = |inner: &Sql| delta_type(inner, spellings);
     Ok(match sql {
         Sql::Boolean | Sql::Bool => DataType::BOOLEAN,
         Sql::TinyInt(None) => DataType::BYTE,
@@ -65,4 +61,26 @@ pub(crate) fn delta_type(sql: &Sql, spellings: &Spellings) -> Result<DataType> {
             _ => bail!(Unsupported, "lakeshift does not support the type {sql}. Its manual lists the types."),
         },
     })
+}
+
+/// The lengths that a column of this type holds its strings to.
+pub(super) fn lengths(sql: &Sql) -> Result<Lengths> {
+    let characters = |length: &Option<CharacterLength>| match length {
+        Some(CharacterLength::IntegerLength { length, unit: None }) if i32::try_from(*length).is_ok() => {
+            Ok(*length as usize)
+        }
+        _ => {
+            Err(error!(InvalidArgument, "{sql} needs a length in characters, as in CHAR(3) or VARCHAR(20)."))
+        }
+    };
+    let children: Vec<&Sql> = match sql {
+        Sql::Varchar(None | Some(CharacterLength::Max)) => Vec::new(),
+        Sql::Varchar(length) => return characters(length).map(Lengths::Varchar),
+        Sql::Char(length) => return characters(length).map(Lengths::Char),
+        Sql::Array(ArrayElemTypeDef::AngleBracket(element)) => vec![element],
+        Sql::Map(key, value) => vec![key, value],
+        Sql::Struct(fields, _) => fields.iter().map(|field| &field.field_type).collect(),
+        _ => Vec::new(),
+    };
+    children.into_iter().map(lengths).collect::<Result<_>>().map(Lengths::of_children)
 }

@@ -24,7 +24,7 @@ impl Warehouse {
     /// Returns the number of rows written.
     pub(crate) async fn insert(&self, table: Table, mode: InsertMode, rows: RowStream) -> Result<u64> {
         let (lake, snapshot) = (&self.lake, &table.snapshot);
-        table.check(Access::WriteRows)?;
+        table.check(Access::InsertRows)?;
         let mut commit = lake.new_commit("WRITE");
         commit.parameter(
             "mode",
@@ -41,10 +41,8 @@ impl Warehouse {
                 let everything = reads_table || partition.is_empty();
                 let in_partition = move |add: &Add| {
                     partition.iter().try_fold(true, |all, (column, value)| {
-                        Ok(all
-                            && stats::partition_values(std::iter::once(&add.partition_values), column)?
-                                .as_ref()
-                                == value.as_ref())
+                        let stored = stats::partition_values(std::iter::once(&add.partition_values), column)?;
+                        Ok(all && column.lengths.pad(&stored)?.as_ref() == value.as_ref())
                     })
                 };
                 let (mut files, mut removed) = (snapshot.files(), HashSet::new());

@@ -77,17 +77,20 @@ fn assert_true_of(Entry { feature, binds_readers, answers }: &Entry, in_use: boo
     table.redefine();
 
     for (answer, statements) in answers.iter().zip(STATEMENTS) {
-        let works = match *answer {
+        let works = |statement: &str| match *answer {
             "yes" => true,
             "no" => false,
             "if unused" => !in_use,
+            "no new rows" => !in_use || !statement.starts_with("INSERT"),
             other => panic!("{other:?} is no answer"),
         };
         let before = disk::contents(&table.root);
         // A table that could not be converted has nothing to roll back.
-        for statement in statements.iter().filter(|statement| works || !statement.contains("UNSET")) {
+        for statement in
+            statements.iter().filter(|statement| works(statement) || !statement.contains("UNSET"))
+        {
             let result = sandbox.try_rows(statement);
-            assert_eq!(result.is_ok(), works, "{feature}: {statement}\n{result:?}");
+            assert_eq!(result.is_ok(), works(statement), "{feature}: {statement}\n{result:?}");
             if let Err(error) = result {
                 let class = if answers[0] == "yes" { UnsupportedForWrite } else { UnsupportedForRead };
                 assert_eq!(error.class(), class, "{feature}: {statement}\n{error}");
@@ -131,7 +134,7 @@ fn each_feature_that_binds_readers_is_supported_as_the_page_says() {
 fn each_feature_that_binds_only_writers_is_supported_as_the_page_says() {
     for entry in entries().iter().filter(|entry| !entry.binds_readers) {
         assert_true_of(entry, false);
-        if entry.answers.contains(&"if unused") {
+        if ["if unused", "no new rows"].contains(&entry.answers[3]) {
             assert_true_of(entry, true);
         }
     }

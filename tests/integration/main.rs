@@ -21,6 +21,7 @@ mod fixture;
 mod history;
 mod iceberg_metadata;
 mod large_logs;
+mod legacy_calendar;
 mod log_cleanup;
 mod moves;
 mod parquet_folders;
@@ -40,7 +41,9 @@ mod scripts;
 #[cfg(feature = "server")]
 mod server;
 mod servers;
+mod spark_columns;
 mod statistics;
+mod stored_values;
 mod table_features;
 #[cfg(target_os = "linux")]
 mod terminal;

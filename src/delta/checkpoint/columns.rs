@@ -12,6 +12,7 @@ use arrow::json::ReaderBuilder;
 use serde::Serialize;
 
 use crate::delta::stats::{Stats, partition_values, struct_of_arrays};
+use crate::delta::user_types;
 use crate::delta::{Add, StringMap, TableSchema};
 use crate::error::{Result, bail};
 
@@ -92,7 +93,8 @@ pub(super) fn with_parsed_columns(
     table: &TableSchema,
 ) -> Result<RecordBatch> {
     let stored =
-        table.columns.iter().filter(|column| !column.is_partition).map(|column| column.physical.clone());
+        table.columns.iter().filter(|column| !column.is_partition && !user_types::occur_in(&column.field));
+    let stored = stored.map(|column| column.physical.clone());
     let mut parsed = vec![("stats_parsed", Stats::of(adds.iter()).to_struct(&stored.collect())?)];
     if !table.partitions.is_empty() {
         let values = table.partitions.iter().map(|index| {

@@ -9,12 +9,12 @@ use arrow::datatypes::SchemaRef;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use parquet::arrow::ArrowWriter;
-use parquet::basic::Compression;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::schema::types::ColumnPath;
 use serde::Serialize;
 use serde_json::json;
 
+use super::parquet_file::writer_properties;
 use super::{Action, Add, Definition, DeletionVector, Snapshot, TableSchema};
 use crate::clock::Millis;
 use crate::error::{Error, Result, error};
@@ -79,9 +79,18 @@ impl Builder {
     fn new(definition: &Definition, seen: Option<HashSet<Digest>>) -> Self {
         let typed = definition.properties().is_true("delta.checkpoint.writeStatsAsStruct");
         let schema = columns::schema(definition.protocol.has("v2Checkpoint"));
+        let properties = writer_properties(definition.properties())
+            .set_dictionary_enabled(false)
+            .set_column_statistics_enabled(
+                ColumnPath::new(vec!["add".into(), "stats".into()]),
+                EnabledStatistics::None,
+            )
+            .set_max_row_group_row_count(Some(ROW_GROUP))
+            .build();
         let file = typed.then(|| definition.schema()).transpose();
         Self::after(std::future::ready(file.map(|as_struct| CheckpointFile {
             schema,
+            properties,
             as_struct,
             seen,
             writer: None,
@@ -146,6 +155,7 @@ impl Builder {
 
 struct CheckpointFile {
     schema: SchemaRef,
+    properties: WriterProperties,
     /// Set if the table asks for typed statistics. The JSON ones are always written too, since they lose nothing.
     as_struct: Option<TableSchema>,
     /// Set if the adds have not been through a replay, which counts a file once however often a commit adds it.
@@ -178,20 +188,10 @@ impl CheckpointFile {
         }
         let writer = match &mut self.writer {
             Some(writer) => writer,
-            empty => {
-                let options = WriterProperties::builder()
-                    .set_compression(Compression::SNAPPY)
-                    .set_dictionary_enabled(false)
-                    .set_column_statistics_enabled(
-                        ColumnPath::new(vec!["add".into(), "stats".into()]),
-                        EnabledStatistics::None,
-                    )
-                    .set_max_row_group_row_count(Some(ROW_GROUP));
-                empty.insert(
-                    ArrowWriter::try_new(Spool::default(), batch.schema(), Some(options.build()))
-                        .map_err(failed)?,
-                )
-            }
+            empty => empty.insert(
+                ArrowWriter::try_new(Spool::default(), batch.schema(), Some(self.properties.clone()))
+                    .map_err(failed)?,
+            ),
         };
         self.rows += batch.num_rows();
         self.adds += adds.len();

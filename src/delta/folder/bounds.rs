@@ -7,6 +7,8 @@ use chrono::{DateTime, Datelike};
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 use parquet::file::statistics::Statistics;
 
+use crate::delta::calendar;
+
 /// Delta's default for `dataSkippingNumIndexedCols`.
 const INDEXED_COLUMNS: usize = 32;
 const LONGEST_TEXT: usize = 64;
@@ -50,6 +52,9 @@ pub(super) fn statistics(footer: &ParquetMetaData, schema: &Schema) -> String {
         let nulls = chunks().map(null_count).sum::<Option<u64>>();
         stats.insert("nullCount", path, nulls.map(|nulls| nulls.to_string()));
 
+        if calendar::moves_values(footer, index) {
+            continue;
+        }
         let with_values =
             chunks().filter(|chunk| null_count(chunk) != Some(chunk.num_values().unsigned_abs()));
         let ranges = with_values

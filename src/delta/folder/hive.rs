@@ -3,7 +3,7 @@
 use percent_encoding::percent_decode_str;
 
 use crate::delta::schema::{DataType, StructField, same_name, type_name};
-use crate::delta::stats::{partition_texts, partition_values};
+use crate::delta::stats::{partition_texts_from, partition_values};
 use crate::delta::{StringMap, TableSchema};
 use crate::error::{Result, bail, error};
 use crate::storage::{FileInfo, Location};
@@ -116,7 +116,8 @@ impl Partitions {
                 error!(InvalidParquetSource, "{}", error.message())
                     .note("Give it another type in PARTITIONED BY.")
             })?;
-            for (values, text) in self.values.iter_mut().zip(partition_texts(&typed)?) {
+            let texts = partition_texts_from(&typed, self.values.iter(), column)?;
+            for (values, text) in self.values.iter_mut().zip(texts) {
                 values.insert(column.name().to_owned(), text);
             }
         }

@@ -4,6 +4,7 @@
 
 mod functions;
 mod lists;
+mod padding;
 pub(super) mod typed;
 
 use std::collections::HashMap;

@@ -1,28 +1,48 @@
 //! The rules that need the types of a planned expression. None changes the type of a result.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
+use arrow::array::{AsArray, StringArray};
 use arrow::compute::kernels::numeric;
-use arrow::datatypes::{DataType, TimeUnit};
+use arrow::datatypes::{DataType, TimeUnit, TimestampMicrosecondType};
+use arrow::error::ArrowError;
+use chrono::DateTime;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result;
 use datafusion::functions as builtin;
-use datafusion::functions::expr_fn::{
-    character_length, coalesce, floor, greatest, ln, regexp_replace, to_char,
-};
+use datafusion::functions::expr_fn::{character_length, coalesce, floor, greatest, ln, regexp_replace};
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
     Between, BinaryExpr, Cast, ColumnarValue, Expr, ExprSchemable, LogicalPlan, Operator, ScalarFunctionArgs,
-    ScalarUDF, ScalarUDFImpl, Signature, TryCast, Volatility, binary_expr, cast, lit, try_cast, when,
+    ScalarUDF, ScalarUDFImpl, Signature, TryCast, Volatility, binary_expr, cast, create_udf, lit, try_cast,
+    when,
 };
 
-use super::{DIVIDE, lists};
+use super::{DIVIDE, lists, padding};
 use crate::plan::subquery;
 
 const MICROSECONDS: f64 = 1e6;
+
+/// DataFusion's `to_char` goes by way of nanoseconds, which reach only from 1677 to 2262.
+static TIME_TEXT: LazyLock<ScalarUDF> = LazyLock::new(|| {
+    let spell = |arguments: &[ColumnarValue]| {
+        let text = |micros| {
+            let time = DateTime::from_timestamp_micros(micros)
+                .ok_or_else(|| ArrowError::CastError(format!("the timestamp {micros} is out of range")))?;
+            let text = time.format("%Y-%m-%d %H:%M:%S%.6f").to_string();
+            Ok(text.trim_end_matches('0').trim_end_matches('.').to_owned())
+        };
+        let times = &ColumnarValue::values_to_arrays(arguments)?[0];
+        let texts =
+            times.as_primitive::<TimestampMicrosecondType>().iter().map(|time| time.map(text).transpose());
+        Ok(ColumnarValue::Array(Arc::new(texts.collect::<Result<StringArray, ArrowError>>()?)))
+    };
+    let instant = DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()));
+    create_udf("time_text", vec![instant], DataType::Utf8, Volatility::Immutable, Arc::new(spell))
+});
 
 /// Applies the rules to a plan, except below the nodes that `is_done`: those are tables, or the app's own views.
 pub(in crate::plan) fn in_plan(
@@ -52,7 +72,10 @@ pub(in crate::plan) fn in_expression(expression: Expr, columns: &DFSchema) -> Re
 }
 
 fn rewrite(expression: Expr, columns: &DFSchema) -> Result<Transformed<Expr>> {
-    expression.transform_up(|part| Ok(rule(&part, columns).map_or(Transformed::no(part), Transformed::yes)))
+    expression.transform_up(|mut part| {
+        let padded = padding::pad_operands(&mut part, columns);
+        Ok(rule(&part, columns).map_or(Transformed::new_transformed(part, padded), Transformed::yes))
+    })
 }
 
 fn rule(part: &Expr, columns: &DFSchema) -> Option<Expr> {
@@ -120,12 +143,9 @@ fn rule(part: &Expr, columns: &DFSchema) -> Option<Expr> {
 pub(in crate::plan) fn convert(value: &Expr, from: &DataType, to: &DataType) -> Option<Expr> {
     let seconds = || cast(cast(instant(value), DataType::Int64), DataType::Float64) / lit(MICROSECONDS);
     let converted = match (from, to) {
-        (DataType::Timestamp(_, _), DataType::Utf8 | DataType::Utf8View) => regexp_replace(
-            to_char(instant(value), lit("%Y-%m-%d %H:%M:%S%.6f")),
-            lit(r"\.?0+$"),
-            lit(""),
-            None,
-        ),
+        (DataType::Timestamp(_, _), DataType::Utf8 | DataType::Utf8View) => {
+            TIME_TEXT.call(vec![instant(value)])
+        }
         (DataType::Timestamp(_, _), to) if to.is_integer() => floor(seconds()),
         (DataType::Timestamp(_, _), to) if to.is_numeric() => seconds(),
         (from, DataType::Timestamp(_, _)) if from.is_numeric() => {

@@ -17,7 +17,7 @@ use futures::TryStreamExt;
 use self::rewrite::{Rewrite, Touched};
 use super::{RowStream, Warehouse};
 use crate::delta::schema::ColumnMapping;
-use crate::delta::{Access, Action, Add, DataFile};
+use crate::delta::{Access, Action, Add, DataFile, StringMap};
 use crate::error::{ErrorClass, Result, bail};
 use crate::storage::Digest;
 use crate::table::{FileFilter, Reads, Table};
@@ -96,7 +96,7 @@ impl Warehouse {
         }
         let mut rewrite = Rewrite::new(&table.snapshot, change.removes_rows)?;
         let result = async {
-            let (counts, touched) = take_in(&mut rewrite, rows).await?;
+            let (counts, touched) = take_in(&mut rewrite, &change.scanned, rows).await?;
             if counts == Counts::default() {
                 return Ok(counts);
             }
@@ -154,8 +154,13 @@ impl Warehouse {
 }
 
 /// Writes the new values, and notes which rows of which files give way.
-async fn take_in(rewrite: &mut Rewrite, mut rows: RowStream) -> Result<(Counts, BTreeMap<usize, Touched>)> {
+async fn take_in(
+    rewrite: &mut Rewrite,
+    scanned: &Scanned,
+    mut rows: RowStream,
+) -> Result<(Counts, BTreeMap<usize, Touched>)> {
     let (mut counts, mut touched) = (Counts::default(), BTreeMap::<usize, Touched>::new());
+    let mut partitions = HashMap::<i64, StringMap>::new();
     while let Some(batch) = rows.try_next().await? {
         let width = batch.num_columns() - TRAILER;
         let [fates, files, positions] =
@@ -181,7 +186,17 @@ async fn take_in(rewrite: &mut Rewrite, mut rows: RowStream) -> Result<(Counts, 
             if chosen.true_count() > 0 {
                 let rows: RecordBatch = filter_record_batch(&batch, &chosen)?;
                 let row_ids: &ArrayRef = rows.column(width + 3);
-                rewrite.add_rows(&rows.project(&(0..width).collect::<Vec<_>>())?, row_ids, fate).await?;
+                let files = rows.column(width + 1).as_primitive::<Int64Type>().values();
+                let files = if fate == Fate::Update { &files[..] } else { &[] };
+                for file in files {
+                    partitions
+                        .entry(*file)
+                        .or_insert_with(|| scanned.lock().files[*file as usize].partition_values.clone());
+                }
+                let origins: Vec<_> = files.iter().map(|file| &partitions[file]).collect();
+                rewrite
+                    .add_rows(&rows.project(&(0..width).collect::<Vec<_>>())?, row_ids, &origins, fate)
+                    .await?;
                 counts.inserted += if fate == Fate::Insert { rows.num_rows() as u64 } else { 0 };
             }
         }

@@ -10,7 +10,7 @@ use roaring::RoaringTreemap;
 use super::{Counts, Fate};
 use crate::delta::changes::{DELETE, INSERT, POSTIMAGE, PREIMAGE};
 use crate::delta::{
-    Action, Add, Cdc, Commit, DataFile, DataWriter, Output, Snapshot, TableSchema, VectorFile,
+    Action, Add, Cdc, Commit, DataFile, DataWriter, Output, Snapshot, StringMap, TableSchema, VectorFile,
 };
 use crate::error::{Error, Result};
 use crate::table::Lake;
@@ -48,14 +48,22 @@ impl Rewrite {
         })
     }
 
-    /// An updated row keeps its id. Its commit version is left to the new file's.
-    pub async fn add_rows(&mut self, rows: &RecordBatch, row_ids: &ArrayRef, fate: Fate) -> Result<()> {
+    /// An updated row keeps its id. Its commit version is left to the new file's. `origins` has the
+    /// partition values of each updated row's old file.
+    pub async fn add_rows(
+        &mut self,
+        rows: &RecordBatch,
+        row_ids: &ArrayRef,
+        origins: &[&StringMap],
+        fate: Fate,
+    ) -> Result<()> {
         let tracking = [row_ids.clone(), new_null_array(&DataType::Int64, rows.num_rows())];
         let count = self.table.definition.row_tracking_fields().len();
-        self.data.write(&extended(rows, &tracking[..count])?).await?;
+        self.data.write_from(&extended(rows, &tracking[..count])?, origins).await?;
         match &mut self.changes {
             Some(changes) => {
-                changes.write(&labelled(rows, if fate == Fate::Insert { INSERT } else { POSTIMAGE })?).await
+                let label = if fate == Fate::Insert { INSERT } else { POSTIMAGE };
+                changes.write_from(&labelled(rows, label)?, origins).await
             }
             None => Ok(()),
         }

@@ -44,7 +44,7 @@ impl Warehouse {
         if request.zorder.is_some() && !snapshot.clustering_columns().is_empty() {
             bail!(
                 InvalidArgument,
-                "{table} has clustering columns, which ZORDER BY would work against. Leave it out."
+                "{table} has clustering columns, which ZORDER BY would work against. OPTIMIZE alone compacts its files."
             );
         }
         let mut metrics = OptimizeMetrics::default();
