@@ -11,6 +11,7 @@ mod clone_rules;
 #[cfg(feature = "cluster")]
 mod cluster;
 mod conflicts;
+mod cut_checkpoints;
 mod damage;
 mod deletion_proof;
 mod docs;
@@ -21,7 +22,9 @@ mod fences;
 mod fixture;
 mod history;
 mod holds;
+mod iceberg_metadata;
 mod large_logs;
+mod legacy_calendar;
 mod log_cleanup;
 mod moves;
 mod parquet_folders;
@@ -44,7 +47,9 @@ mod scripts;
 #[cfg(feature = "server")]
 mod server;
 mod servers;
+mod spark_columns;
 mod statistics;
+mod stored_values;
 mod table_features;
 #[cfg(target_os = "linux")]
 mod terminal;
