@@ -10,17 +10,12 @@ use crate::error::{Result, bail};
 use crate::storage::FileInfo;
 
 impl Snapshot {
-    /// The checkpoint that the log may start with: the newest from which every version since `cutoff`, and since
-    /// `needed`, can still be rebuilt. `None` if nothing is older than that.
-    pub async fn new_start(
-        &self,
-        listing: &Listing,
-        cutoff: Millis,
-        needed: Version,
-    ) -> Result<Option<Version>> {
+    /// The checkpoint that the log may start with: the newest from which every version since `cutoff`
+    /// can still be rebuilt. `None` if nothing is older than that.
+    pub async fn new_start(&self, listing: &Listing, cutoff: Millis) -> Result<Option<Version>> {
         let recorded = self.log.recorded_times(&self.definition.metadata.id).await?;
         let mut last_expired = None;
-        for (version, file) in listing.commits.range(..=needed.min(self.version)) {
+        for (version, file) in listing.commits.range(..=self.version) {
             // A file's time can be set back by a copy, so a commit's own time counts too.
             let stamp =
                 || async { self.log.commit_info(*version).await.map(|info| info?.in_commit_timestamp()) };

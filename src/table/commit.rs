@@ -104,7 +104,7 @@ pub(crate) async fn clean_log(lake: &Lake, snapshot: &Snapshot) -> Result<()> {
     {
         return Ok(());
     }
-    match snapshot.new_start(&listing, now.saturating_sub(retention), snapshot.version).await? {
+    match snapshot.new_start(&listing, now.saturating_sub(retention)).await? {
         Some(start) => snapshot.truncate_log(&listing, start, now).await,
         None => Ok(()),
     }

@@ -29,7 +29,7 @@ fn a_clone_is_version_0_of_a_new_table_and_its_checkpoint_stands_alone() {
             disk::without(&root.join("_delta_log/_last_checkpoint"), || sandbox.assert_rows(clone, ROWS));
         });
     });
-    assert_eq!(disk::contents(&source.root), before);
+    assert_eq!(disk::table_contents(&source.root), before);
 }
 
 #[test]
@@ -198,7 +198,7 @@ fn writes_to_a_shallow_clone_stay_in_its_own_folder() {
     sandbox.run("INSERT OVERWRITE c SELECT id * 10, name FROM c");
     sandbox.assert_rows("c", &["10|a", "20|b", "30|c"]);
     sandbox.assert_rows_at("c", 0, ROWS);
-    assert_eq!(disk::contents(&source.root), before);
+    assert_eq!(disk::table_contents(&source.root), before);
 }
 
 #[test]

@@ -211,3 +211,25 @@ fn upkeep_is_quiet_about_a_new_table_at_an_old_location() {
         assert!(disk::contents(&old.root) == before);
     }
 }
+
+#[test]
+fn fsck_and_upkeep_respell_what_spark_would_take_for_litter() {
+    for by_upkeep in [false, true] {
+        let sandbox = Sandbox::new();
+        let mut table = HandMade::at(sandbox.path("t"));
+        table.commit([amend(
+            &table.file("AT&T.parquet", json!([[1, "a"]])),
+            json!({ "path": "AT%26T.parquet" }),
+        )]);
+        sandbox.register("t");
+        assert_eq!(sandbox.cells("FSCK REPAIR TABLE t DRY RUN", "dataFileMissing, misspelt"), "false|true");
+        match by_upkeep {
+            true => assert_eq!(sandbox.maintain(), ["RESPELL SUCCESSFUL"]),
+            false => sandbox.run("FSCK REPAIR TABLE t"),
+        }
+        assert_eq!(disk::action(&table.root, 1, "add")["path"], "AT&T.parquet");
+        assert_eq!((sandbox.rows("VERIFY TABLE t").len(), sandbox.maintain().len()), (0, 0));
+        assert_eq!(sandbox.vacuum_all("t"), "0");
+        sandbox.assert_rows("t", &["1|a"]);
+    }
+}

@@ -86,7 +86,7 @@ fn nothing_goes_if_the_checkpoint_that_would_replace_it_is_damaged() {
 }
 
 #[test]
-fn a_converted_table_keeps_the_commits_that_a_rollback_needs() {
+fn a_converted_table_keeps_its_whole_log_while_it_can_be_rolled_back() {
     let sandbox = Sandbox::new();
     let table = old_log(&sandbox, Checkpoint::Classic, |table| {
         table.property("delta.logRetentionDuration", "interval 0 days")
@@ -96,8 +96,7 @@ fn a_converted_table_keeps_the_commits_that_a_rollback_needs() {
     for statement in [INSERT, "DELETE FROM t WHERE id = 1", "OPTIMIZE t"] {
         sandbox.run(statement);
     }
-    // The newest checkpoint from before the conversion.
-    assert_eq!(oldest_commit(&sandbox), "2");
+    assert_eq!(oldest_commit(&sandbox), "0");
     sandbox.allow_short_retention();
     sandbox.run("VACUUM t RETAIN 0 HOURS");
 

@@ -160,6 +160,8 @@ fn a_file_in_another_bucket_is_read_from_that_bucket() {
 
     let session =
         sandbox.connect(|builder| builder.object_store("s3://home", home).object_store("s3://away", away));
+    session.run("CREATE SCHEMA here MANAGED LOCATION '$DIR/here'");
+    session.run("USE here");
     session.run("CREATE TABLE t USING DELTA LOCATION 's3://home/t'");
     session.run("CREATE TABLE shallow SHALLOW CLONE t");
     session.run("CREATE TABLE deep DEEP CLONE t");

@@ -65,7 +65,7 @@ fn assert_equal_under_random_changes(layout: u64, partitioning: &str, vectors: b
         model.chunks(5).for_each(|rows| sandbox.run(&format!("INSERT INTO source {}", values(rows))));
         sandbox.run("DELETE FROM source WHERE id = 3");
         model.retain(|row| row[0] != Some(3));
-        let (source_rows, source_files) = (shown(&model), disk::contents(&sandbox.location("source")));
+        let (source_rows, source_files) = (shown(&model), disk::table_contents(&sandbox.location("source")));
         CLONES.iter().for_each(|kind| sandbox.run(&format!("CREATE TABLE {kind} {kind} CLONE source")));
         let roots = CLONES.map(|clone| sandbox.location(clone));
 
@@ -96,7 +96,7 @@ fn assert_equal_under_random_changes(layout: u64, partitioning: &str, vectors: b
             assert_eq!(sorted(sandbox.rows(&net)), sorted(counted), "seed {seed}: the feed of {clone}");
         }
         assert!(
-            disk::contents(&sandbox.location("source")) == source_files,
+            disk::table_contents(&sandbox.location("source")) == source_files,
             "seed {seed} changed the source"
         );
         assert_eq!(sorted(sandbox.rows("SELECT * FROM source")), source_rows, "seed {seed}");

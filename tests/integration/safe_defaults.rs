@@ -160,7 +160,7 @@ fn no_format_prints_an_error_as_a_value() {
         for format in ["table", "csv", "json"] {
             let exit = sandbox.shell(&["--format", format, "-c", &format!("SELECT {value} AS v")]);
             assert_eq!((exit.status, exit.stdout.as_str()), (Some(1), ""), "{format} of {value}");
-            assert_mentions(exit.stderr, "Failed to convert");
+            assert_mentions(exit.stderr, "The column v has");
         }
     }
 }

@@ -74,9 +74,15 @@ fn maintain_goes_on_with_every_and_refuses_what_it_cannot_do() {
 fn a_conversion_says_so_when_it_leaves_its_store() {
     let sandbox = Sandbox::new();
     let session = sandbox.connect(|builder| builder.object_store("s3://far", Arc::new(InMemory::new())));
+    session.run("CREATE SCHEMA here MANAGED LOCATION '$DIR/here'");
+    session.run("USE here");
     session.run("CREATE TABLE near LOCATION '$DIR/near' AS SELECT 1 AS id");
     session.run("CREATE TABLE far LOCATION 's3://far/t' AS SELECT 1 AS id");
-    assert_eq!(session.cells("ALTER TABLE near SET MANAGED", "message"), "The table is now MANAGED.");
+    let message = session.cells("ALTER TABLE near SET MANAGED", "message");
+    assert!(
+        message.starts_with("The table is now MANAGED. Upkeep keeps the versions from before"),
+        "{message}"
+    );
     let message = session.cells("ALTER TABLE far SET MANAGED", "message");
     assert!(
         message.contains("left s3://far for the local disk") && message.contains("may cost money"),

@@ -14,12 +14,12 @@ pub fn write_heading(schema: &Schema, out: &mut impl Write) -> io::Result<()> {
 }
 
 pub fn write_rows(batch: &RecordBatch, out: &mut impl Write) -> Result<(), Failure> {
-    let columns = batch.columns().iter().map(|column| {
+    let columns = batch.columns().iter().enumerate().map(|(index, column)| {
         let is_text = matches!(
             column.data_type(),
             DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View | DataType::Dictionary(_, _)
         );
-        Ok((column.logical_nulls(), text::column(column)?, is_text))
+        Ok((column.logical_nulls(), text::column(batch, index)?, is_text))
     });
     let mut columns = columns.collect::<Result<Vec<_>, Error>>()?;
     for row in 0..batch.num_rows() {

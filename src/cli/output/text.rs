@@ -1,32 +1,40 @@
 //! Values as text. One that Arrow cannot spell is an error of the statement, where Arrow would print it as the value.
 
 use arrow::array::{Array, RecordBatch};
+use arrow::datatypes::DataType;
+use arrow::error::ArrowError;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use lakeshift::Error;
 
 pub const SPELLING: FormatOptions<'static> = FormatOptions::new().with_null("NULL").with_display_error(false);
 
-/// The text of each value in a column.
-pub fn column(column: &dyn Array) -> Result<Vec<String>, Error> {
-    let options = SPELLING;
-    let formatter = ArrayFormatter::try_new(column, &options)?;
-    Ok((0..column.len()).map(|row| formatter.value(row).try_to_string()).collect::<Result<_, _>>()?)
+/// The text of each value in the column at `index`.
+pub fn column(batch: &RecordBatch, index: usize) -> Result<Vec<String>, Error> {
+    let (values, options) = (batch.column(index), SPELLING);
+    let formatter = ArrayFormatter::try_new(values, &options)?;
+    let texts = (0..values.len()).map(|row| formatter.value(row).try_to_string());
+    texts.collect::<Result<_, _>>().map_err(|_| {
+        Error::from(ArrowError::CastError(format!(
+            "The column {} has a date or a time that is too far away to print. Filter it out, or cast it to a number.",
+            batch.schema_ref().field(index).name()
+        )))
+    })
 }
 
 /// The text of each cell, row by row.
 pub fn cells(batch: &RecordBatch) -> Result<Vec<Vec<String>>, Error> {
     let mut rows = vec![Vec::with_capacity(batch.num_columns()); batch.num_rows()];
-    for values in batch.columns() {
-        rows.iter_mut().zip(column(values)?).for_each(|(row, text)| row.push(text));
+    for index in 0..batch.num_columns() {
+        rows.iter_mut().zip(column(batch, index)?).for_each(|(row, text)| row.push(text));
     }
     Ok(rows)
 }
 
-/// For Arrow's own writers, which cannot fail at a value. Only a date or a time can be beyond spelling.
+/// For Arrow's own writers, which cannot fail at a value.
 pub fn check(batch: &RecordBatch) -> Result<(), Error> {
-    let can_fail = |values: &&dyn Array| {
-        let kind = values.data_type();
-        kind.is_temporal() || kind.is_nested() || matches!(kind, arrow::datatypes::DataType::Dictionary(_, _))
+    let may_hold_times = |index: &usize| {
+        let kind = batch.column(*index).data_type();
+        kind.is_temporal() || kind.is_nested() || matches!(kind, DataType::Dictionary(_, _))
     };
-    batch.columns().iter().map(AsRef::as_ref).filter(can_fail).try_for_each(|values| column(values).map(drop))
+    (0..batch.num_columns()).filter(may_hold_times).try_for_each(|index| column(batch, index).map(drop))
 }

@@ -25,7 +25,12 @@ impl Round<'_> {
         let (warehouse, dry_run) = (self.warehouse, self.dry_run);
         for entry in &directory.tables {
             let subject = Subject { name: &entry.name, id: &entry.id, location: &entry.location };
-            self.attempt(MaintenanceOperation::Respell, &subject, Box::pin(respell(warehouse, entry, dry_run))).await?;
+            self.attempt(
+                MaintenanceOperation::Respell,
+                &subject,
+                Box::pin(respell(warehouse, entry, dry_run)),
+            )
+            .await?;
             if entry.kind != TableKind::Managed
                 || !directory.optimization(&entry.into()).is_some_and(|(enabled, _)| enabled)
             {
@@ -79,12 +84,17 @@ async fn respell(warehouse: &Warehouse, entry: &TableEntry, dry_run: bool) -> Re
         Ok::<_, crate::Error>((misspelt.files > 0).then_some((table, misspelt)))
     };
     // Nobody has asked for this look, so a table that cannot be read is no failure of the round.
-    let found = find.await.inspect_err(|error| tracing::warn!("the paths of {} were not checked: {error}", entry.name));
+    let found = find
+        .await
+        .inspect_err(|error| tracing::warn!("the paths of {} were not checked: {error}", entry.name));
     let Ok(Some((table, misspelt))) = found else { return Ok(None) };
     if !dry_run {
         warehouse.respell(table).await?;
     }
-    Ok(Some(("Spark's VACUUM would not recognise these paths, and would delete their files.".to_owned(), misspelt)))
+    Ok(Some((
+        "Spark's VACUUM would not recognise these paths, and would delete their files.".to_owned(),
+        misspelt,
+    )))
 }
 
 async fn compact(warehouse: &Warehouse, table: Table, dry_run: bool) -> Result<Finding> {

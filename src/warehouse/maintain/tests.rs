@@ -312,10 +312,9 @@ async fn the_versions_from_before_a_conversion_stay_throughout_its_rollback_wind
     world.run("ALTER TABLE t SET TBLPROPERTIES ('delta.checkpointInterval' = '1')").await;
     world.run("INSERT OVERWRITE t VALUES (7)").await;
     world.pass(100 * DAY);
-    // Its own commits would have cleaned the log by now, and those of another writer need not.
     let dry_run = world.run("SELECT message FROM (ALTER TABLE t SET MANAGED DRY RUN)").await.remove(0);
     let until = crate::clock::display(world.clock.now() + 14 * DAY);
-    assert!(dry_run.contains(&until) && dry_run.contains("1 week"), "{dry_run}");
+    assert!(dry_run.contains(&until) && dry_run.contains("7 days"), "{dry_run}");
     world.run("ALTER TABLE t SET MANAGED; INSERT INTO t VALUES (8); INSERT OVERWRITE t VALUES (9)").await;
     world.pass(14 * DAY);
     assert_eq!(world.maintain().await, ["VACUUM 1"]);
