@@ -82,6 +82,11 @@ impl LogPath {
         (differs && respelled.is_absolute() == self.is_absolute()).then_some(respelled)
     }
 
+    /// Whether this is `file:///x` and `other` is `file:/x`.
+    pub fn differs_only_in_slashes(&self, other: &Self) -> bool {
+        self.0.split_once(":///").is_some_and(|parts| Some(parts) == other.0.split_once(":/"))
+    }
+
     /// The same path with each byte of the file's name escaped, which no replay takes for a usual spelling.
     pub fn disguised(&self) -> Self {
         let (folder, name) = self.0.split_at(self.0.rfind('/').map_or(0, |slash| slash + 1));

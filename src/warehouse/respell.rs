@@ -24,9 +24,9 @@ impl Warehouse {
     }
 }
 
-/// Whether Spark's `VACUUM` or its DML would fail to recognise this live file of the table at `root`.
-pub(crate) fn is_misspelt(add: &Add, root: &Location) -> bool {
-    respelled_path(&add.path, root).is_some()
+/// Whether Spark's `VACUUM` or its DML would fail to recognise this live file of the table.
+pub(crate) fn is_misspelt(add: &Add, table: &Snapshot) -> bool {
+    respelled_path(&add.path, table).is_some()
 }
 
 /// Whether the newest commit was copied from a source. A commit of its own would end a replica.
@@ -36,8 +36,8 @@ pub(crate) async fn is_replica(table: &Snapshot) -> Result<bool> {
 
 /// The files below `source` also take its scheme, if that was typed as `s3a:` or the like.
 pub(super) async fn run(lake: &Lake, mut table: Table, source: Option<&Location>) -> Result<u64> {
-    let root = table.snapshot.root().clone();
-    let direct = |add: &Add| in_scheme_of(source, add, &root).or_else(|| respelled(add, &root));
+    let read = table.snapshot.clone();
+    let direct = |add: &Add| in_scheme_of(source, add, read.root()).or_else(|| respelled(add, &read));
     let mut plan = Plan::new(lake, &table.snapshot, direct).await?;
     if plan.files.is_empty() || is_replica(&table.snapshot).await? {
         return Ok(0);
@@ -94,8 +94,8 @@ impl Plan {
 }
 
 /// The same file as Spark needs it, if it is misspelt.
-pub(super) fn respelled(add: &Add, root: &Location) -> Option<Add> {
-    let mut new = Add { path: respelled_path(&add.path, root)?, ..add.clone() };
+pub(super) fn respelled(add: &Add, table: &Snapshot) -> Option<Add> {
+    let mut new = Add { path: respelled_path(&add.path, table)?, ..add.clone() };
     if let Some(vector) = &mut new.deletion_vector
         && let Some(file) = vector.url()
     {
@@ -104,8 +104,13 @@ pub(super) fn respelled(add: &Add, root: &Location) -> Option<Add> {
     Some(new)
 }
 
-fn respelled_path(path: &LogPath, root: &Location) -> Option<LogPath> {
-    let respelled = path.respelled()?;
+fn respelled_path(path: &LogPath, table: &Snapshot) -> Option<LogPath> {
+    let (respelled, root) = (path.respelled()?, table.root());
+    // Only DML with deletion vectors minds `file:///x`. Elsewhere it stays, since Spark's `RESTORE` to a version before
+    // the change adds that and then removes `file:/x`, which its replay may take for the same path.
+    if path.differs_only_in_slashes(&respelled) && !table.definition.writes_deletion_vectors() {
+        return None;
+    }
     let file = root.resolve(path).ok()?;
     match file.below(root).filter(|name| is_data_name(name)) {
         Some(name) if path.is_absolute() => Some(LogPath::relative(name)),

@@ -55,7 +55,7 @@ impl Warehouse {
                 let then = follow_moves(add, old.version, &moves)?;
                 let mut add = match spellings.of(&then.path) {
                     Some(path) => Add { path: path.clone(), ..then.clone() },
-                    None => respelled(&then, current.root()).unwrap_or_else(|| then.clone()),
+                    None => respelled(&then, &old).unwrap_or_else(|| then.clone()),
                 };
                 metrics.after.count(add.size);
                 if let Some(&(key, held)) = live.get(&add.identity()) {

@@ -65,7 +65,7 @@ impl Verifier<'_> {
             });
         }
         let file = root.resolve(&add.path)?;
-        let misspelt = respell::is_misspelt(&add, root).then(|| Finding {
+        let misspelt = respell::is_misspelt(&add, self.table).then(|| Finding {
             file: file.clone(),
             fault: "MISSPELT",
             detail: format!(

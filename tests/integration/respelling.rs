@@ -13,6 +13,12 @@ use crate::fixture::{HandMade, Sandbox, amend, assert_mentions, disk, kernel, so
 
 const NAMES: [&str; 2] = ["München/C++.parquet", "plain.parquet"];
 
+fn with_vectors(sandbox: &Sandbox) -> HandMade {
+    HandMade::at(sandbox.path("t"))
+        .features(&["appendOnly", "deletionVectors"])
+        .property("delta.enableDeletionVectors", "true")
+}
+
 /// The table `t`, as Spark writes it.
 fn source(sandbox: &Sandbox, mut table: HandMade) -> HandMade {
     let files = [table.file(NAMES[0], json!([[1, "a"], [2, "b"]])), table.file(NAMES[1], json!([[3, "c"]]))];
@@ -22,7 +28,7 @@ fn source(sandbox: &Sandbox, mut table: HandMade) -> HandMade {
 }
 
 fn plain_source(sandbox: &Sandbox) -> HandMade {
-    source(sandbox, HandMade::at(sandbox.path("t")))
+    source(sandbox, with_vectors(sandbox))
 }
 
 fn versions(root: &Path) -> impl Iterator<Item = u64> {
@@ -87,7 +93,7 @@ fn clones_conversions_and_detached_tables_spell_paths_as_hadoop_does() {
 fn a_refresh_respells_in_a_commit_that_changes_no_row_and_copies_nothing() {
     for (depth, count) in [("DEEP", 1), ("SHALLOW", 2)] {
         let sandbox = Sandbox::new();
-        source(&sandbox, HandMade::at(sandbox.path("t")).property("delta.appendOnly", "true"));
+        source(&sandbox, with_vectors(&sandbox).property("delta.appendOnly", "true"));
         sandbox.run(&format!("CREATE TABLE c {depth} CLONE t"));
         let root = sandbox.location("c");
         let expected = live_paths(&root);
@@ -109,6 +115,19 @@ fn a_refresh_respells_in_a_commit_that_changes_no_row_and_copies_nothing() {
         sandbox.run(&refresh);
         assert_eq!(sandbox.history("c", "operation"), ["CLONE", "CLONE", "RESPELL", "CLONE"]);
     }
+}
+
+#[test]
+fn three_slashes_stay_in_a_table_without_deletion_vectors() {
+    let sandbox = Sandbox::new();
+    source(&sandbox, HandMade::at(sandbox.path("t")));
+    sandbox.run("CREATE TABLE c SHALLOW CLONE t");
+    let (root, [escaped, plain]) = (sandbox.location("c"), urls(&sandbox));
+    misspell(&root);
+    assert_eq!(faults(&sandbox, "c").len(), 1);
+    sandbox.run("REPLACE TABLE c SHALLOW CLONE t");
+    assert_eq!(live_paths(&root), [plain.replace("file:/", "file:///"), escaped]);
+    assert_eq!(faults(&sandbox, "c"), [""; 0]);
 }
 
 #[test]
@@ -144,7 +163,7 @@ fn a_file_that_a_refresh_adds_again_is_not_doubled_for_spark() {
 #[test]
 fn vacuum_keeps_a_respelled_file_until_it_leaves_the_table() {
     let sandbox = Sandbox::new();
-    source(&sandbox, HandMade::at(sandbox.path("t")).property("delta.checkpointInterval", "1"));
+    source(&sandbox, with_vectors(&sandbox).property("delta.checkpointInterval", "1"));
     sandbox.run("CREATE TABLE c DEEP CLONE t");
     let root = sandbox.location("c");
     misspell(&root);
@@ -202,7 +221,7 @@ fn a_replica_follows_the_respelling_of_its_source_whichever_way_it_spells_its_ow
 #[test]
 fn a_respelling_too_large_for_spark_to_read_in_order_goes_by_a_third_spelling() {
     let sandbox = Sandbox::new();
-    let mut table = HandMade::at(sandbox.path("t"));
+    let mut table = with_vectors(&sandbox);
     let add = table.file("a.parquet", json!([[1, "a"]]));
     table.commit([amend(&add, json!({ "tags": { "padding": "x".repeat(3 << 20) } }))]);
     sandbox.register("t");
