@@ -1,9 +1,11 @@
 """A test runs on the local disk, or with the mark `everywhere` on S3 as well."""
 
 import os
+import shutil
 
 import pytest
 
+import spark_session
 from binary import Lakeshift
 from stores import S3, Disk
 
@@ -38,3 +40,14 @@ def store(request, tmp_path):
 @pytest.fixture
 def lake(store, tmp_path):
     return Lakeshift(store, tmp_path)
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    """One session for all tests, with Delta if its jars are given."""
+    if not (shutil.which("java") or os.environ.get("JAVA_HOME")):
+        stop = pytest.fail if "LAKESHIFT_TEST_REQUIRED" in os.environ else pytest.skip
+        stop("Spark needs Java, and there is none.")
+    session = spark_session.start(tmp_path_factory.mktemp("spark"))
+    yield session
+    session.stop()
