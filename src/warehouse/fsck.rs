@@ -79,7 +79,7 @@ async fn find(lake: &Lake, table: &Snapshot) -> Result<Vec<Repair>> {
         {
             vector = Some((found.clone(), is_missing(found).await?));
         }
-        let (is_missing, is_misspelt) = (is_missing(file.clone()).await?, respell::is_misspelt(&add, root));
+        let (is_missing, is_misspelt) = (is_missing(file.clone()).await?, respell::is_misspelt(&add, table));
         let repair = Repair { file, is_missing, vector, is_misspelt, add };
         Ok::<_, crate::Error>(Some(repair).filter(|repair| repair.removes() || repair.is_misspelt))
     };

@@ -224,7 +224,12 @@ fn fsck_and_upkeep_respell_what_spark_would_take_for_litter() {
         sandbox.register("t");
         assert_eq!(sandbox.cells("FSCK REPAIR TABLE t DRY RUN", "dataFileMissing, misspelt"), "false|true");
         match by_upkeep {
-            true => assert_eq!(sandbox.maintain(), ["RESPELL SUCCESSFUL"]),
+            true => {
+                assert_eq!(sandbox.maintain(), [""; 0], "another engine has spelt it");
+                let ours = r#""operation":"CONVERT","engineInfo":"lakeshift/0.1.0""#;
+                replace_in_commit(&table, 0, r#""operation":"WRITE""#, ours);
+                assert_eq!(sandbox.maintain(), ["RESPELL SUCCESSFUL"]);
+            }
             false => sandbox.run("FSCK REPAIR TABLE t"),
         }
         assert_eq!(disk::action(&table.root, 1, "add")["path"], "AT&T.parquet");

@@ -42,7 +42,7 @@ pub(super) async fn record(lake: &Lake, clone: TableVersion, source: TableVersio
     }
 }
 
-pub(super) async fn of(lake: &Lake, clone: &Snapshot) -> Result<Option<CloneRecord>> {
+pub(crate) async fn of(lake: &Lake, clone: &Snapshot) -> Result<Option<CloneRecord>> {
     Known::read(lake).await?.origin_of(clone).await
 }
 

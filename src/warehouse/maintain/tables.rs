@@ -1,5 +1,5 @@
 //! Compacts, checkpoints and vacuums a managed table, each only when its statistics show that it pays. It also
-//! respells the paths of any table, since Spark's `VACUUM` would delete those files.
+//! respells the paths of any clone or converted folder, since Spark's `VACUUM` would delete those files.
 
 use std::collections::HashMap;
 
@@ -7,10 +7,11 @@ use super::{Finding, MaintenanceOperation, Round, Subject};
 use crate::catalog::{Directory, Move, TableEntry, TableKind};
 use crate::clock::display_span;
 use crate::copy::Tally;
-use crate::delta::{Access, Add, StringMap, checkpoint};
+use crate::delta::{Access, Add, CommitInfo, Snapshot, StringMap, checkpoint};
 use crate::error::Result;
-use crate::table::{Table, clean_log, windows};
+use crate::table::{Lake, Table, clean_log, windows};
 use crate::warehouse::Warehouse;
+use crate::warehouse::clone::lineage;
 use crate::warehouse::optimize::Optimize;
 use crate::warehouse::respell::is_misspelt;
 use crate::warehouse::vacuum::Retain;
@@ -77,11 +78,12 @@ async fn respell(warehouse: &Warehouse, entry: &TableEntry, dry_run: bool) -> Re
         let Some(table) = at_rest(warehouse, entry).await? else { return Ok(None) };
         let (mut misspelt, mut live) = (Tally::default(), table.snapshot.files());
         while let Some(adds) = live.next().await? {
-            for add in adds.iter().filter(|add| is_misspelt(add, table.snapshot.root())) {
+            for add in adds.iter().filter(|add| is_misspelt(add, &table.snapshot)) {
                 misspelt.count(add.size);
             }
         }
-        Ok::<_, crate::Error>((misspelt.files > 0).then_some((table, misspelt)))
+        let is_due = misspelt.files > 0 && has_our_paths(&warehouse.lake, &table.snapshot).await?;
+        Ok::<_, crate::Error>(is_due.then_some((table, misspelt)))
     };
     // Nobody has asked for this look, so a table that cannot be read is no failure of the round.
     let found = find
@@ -95,6 +97,16 @@ async fn respell(warehouse: &Warehouse, entry: &TableEntry, dry_run: bool) -> Re
         "Spark's VACUUM would not recognise these paths, and would delete their files.".to_owned(),
         misspelt,
     )))
+}
+
+/// Whether the table was cloned or converted here. Another engine's own spelling is left to its owner: deltalake
+/// escapes what Hadoop does not, and cannot remove a file that is spelt otherwise.
+async fn has_our_paths(lake: &Lake, table: &Snapshot) -> Result<bool> {
+    let is_our_conversion = |first: CommitInfo| {
+        first.text("operation") == Some("CONVERT")
+            && first.text("engineInfo").is_some_and(|engine| engine.starts_with("lakeshift/"))
+    };
+    Ok(table.log.commit_info(0).await?.is_some_and(is_our_conversion) || lineage::of(lake, table).await?.is_some())
 }
 
 async fn compact(warehouse: &Warehouse, table: Table, dry_run: bool) -> Result<Finding> {
