@@ -145,7 +145,8 @@ fn about_strays(Strays { mended, brought, copied: _, left }: &Strays) -> Vec<Str
     let mut sentences = Vec::new();
     if *mended {
         sentences.push(format!(
-            "A writer had got past the fence, and the old location is closed again. Appends brought over: {brought}."
+            "A writer had got past the fence, and the old location is closed again, for good: the table cannot go back \
+             there. Appends brought over: {brought}."
         ));
     }
     if !left.is_empty() {

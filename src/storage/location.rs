@@ -112,7 +112,12 @@ impl Location {
 
     /// The same place, with its symbolic links resolved as they are now.
     pub fn real(&self) -> Self {
-        self.local_path().and_then(|path| Self::from_path(&path).ok()).unwrap_or_else(|| self.clone())
+        let Some(path) = self.local_path() else { return self.clone() };
+        // Most paths have no link, and one call shows that.
+        if path.canonicalize().is_ok_and(|real| real == path) {
+            return self.clone();
+        }
+        Self::from_path(&path).unwrap_or_else(|_| self.clone())
     }
 
     /// The folders above this, the nearest first.

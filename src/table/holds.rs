@@ -30,21 +30,18 @@ impl Holds {
     pub fn note_action(&mut self, action: &Action, root: &Location) -> Result<()> {
         for (path, _) in action.files()? {
             if path.is_absolute() || path.as_str().contains("..") {
-                self.note(&root.resolve(&path)?);
+                self.note(&root.resolve(&path)?, None);
             }
         }
         Ok(())
     }
 
-    pub fn note(&mut self, file: &Location) {
+    /// The file may lie in the table at `root`, whose other folders then need no record.
+    pub fn note(&mut self, file: &Location, root: Option<&Location>) {
         if self.0.iter().any(|folder| folder.contains(file)) {
             return;
         }
-        let mut folder = file.parent();
-        while folder.name().contains('=') {
-            folder = folder.parent();
-        }
-        self.0.push(folder);
+        self.0.push(root.filter(|root| root.contains(file)).cloned().unwrap_or_else(|| file.parent()));
         if self.0.len() > MOST_FOLDERS {
             self.widen();
         }
@@ -68,13 +65,16 @@ impl Holds {
 
     /// Records the holds. This comes before the commit that needs them.
     pub async fn take(&self, lake: &Lake, holder: &Location, cloned_from: Option<&ClonedFrom>) -> Result<()> {
-        let folders = self.folders();
+        let mut folders = self.folders();
         if folders.is_empty() {
             return Ok(());
         }
+        let tables = markers::tables_of(lake, &folders).await?;
+        folders.retain(|folder| !tables.iter().any(|table| table.contains(folder)));
+        folders.extend_from_slice(&tables);
         let cloned_from = lake.catalog.hold(holder, &folders, cloned_from).await?;
         let marker = HoldMarker { clone: holder.clone(), cloned_from };
-        for source in markers::tables_of(lake, &folders).await?.iter().filter(|source| *source != holder) {
+        for source in tables.iter().filter(|source| *source != holder) {
             if let Some(cause) = markers::put(lake, source, &marker).await? {
                 tracing::warn!(
                     "{source} is read-only, so only this catalog protects the files that {holder} reads there. A VACUUM \
@@ -91,7 +91,7 @@ impl Holds {
         let (folders, cloned_from) = lake.catalog.holds_of(holder).await?;
         let marker = HoldMarker { clone: holder.clone(), cloned_from };
         for source in markers::tables_of(lake, &folders).await?.iter().filter(|source| *source != holder) {
-            if lake.storage.head(&markers::file_of(lake, source, &marker)).await?.is_none() {
+            if !markers::exists(lake, source, &marker).await? {
                 markers::put(lake, source, &marker).await?;
             }
         }
@@ -111,7 +111,10 @@ impl Holds {
         let table = moves.iter().rfind(|moved| moved.destination == *holder).map(|moved| &moved.table_id);
         let mut roots = Vec::new();
         for moved in moves.iter().filter(|moved| Some(&moved.table_id) == table && moved.source != *holder) {
-            if !has_open_table(lake, &moved.source).await? {
+            // The table's own holds have left with it, so any there are those of the location's next table.
+            if lake.catalog.holds_of(&moved.source).await?.0.is_empty()
+                && !has_open_table(lake, &moved.source).await?
+            {
                 roots.push(&moved.source);
             }
         }
@@ -120,9 +123,8 @@ impl Holds {
             for source in &marked {
                 markers::remove(lake, source, &marker).await?;
             }
-            lake.catalog.release(root, sources).await?;
         }
-        Ok(())
+        lake.catalog.release(holder, sources).await
     }
 }
 

@@ -37,6 +37,18 @@ impl Marker for HoldMarker {
     }
 }
 
+/// The table that this lies in has been given up, so files that its log names may be gone.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Abandoned {}
+
+impl Marker for Abandoned {
+    const PREFIX: &str = "abandoned-";
+
+    fn key(&self) -> String {
+        String::new()
+    }
+}
+
 impl Marker for Pin {
     const PREFIX: &str = "pin-";
 
@@ -53,7 +65,16 @@ impl Marker for Lease {
     }
 }
 
-pub(crate) fn file_of<M: Marker>(lake: &Lake, root: &Location, marker: &M) -> Location {
+pub(crate) async fn exists(lake: &Lake, root: &Location, marker: &impl Marker) -> Result<bool> {
+    Ok(lake.storage.head(&file_of(lake, root, marker)).await?.is_some())
+}
+
+/// Like [`put`], for a deleter: one that cannot tell others of itself must not go on.
+pub(crate) async fn require(lake: &Lake, root: &Location, marker: &impl Marker) -> Result<()> {
+    put(lake, root, marker).await?.map_or(Ok(()), Err)
+}
+
+fn file_of<M: Marker>(lake: &Lake, root: &Location, marker: &M) -> Location {
     let id = Uuid::new_v5(&Uuid::NAMESPACE_URL, marker.key().as_bytes());
     lake.log(root).own_file(FOLDER).child(&format!("{}{id}", M::PREFIX))
 }

@@ -1,6 +1,6 @@
 //! `FSCK REPAIR TABLE`: takes the files that are gone out of a table, and respells the paths that Spark would misread.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use futures::{StreamExt, TryStreamExt};
 
@@ -10,7 +10,7 @@ use crate::copy::Inventory;
 use crate::delta::{Access, Action, Add, Snapshot};
 use crate::error::{Result, bail};
 use crate::storage::{CONCURRENCY, Digest, Location};
-use crate::table::{Lake, Reads, Table};
+use crate::table::{Lake, Reads, Table, markers};
 
 /// A live file that needs repair.
 #[derive(Debug)]
@@ -92,7 +92,8 @@ async fn find(lake: &Lake, table: &Snapshot) -> Result<Vec<Repair>> {
     Ok(repairs)
 }
 
-/// After a slip in the log or a rename, the file is still there, and the next `VACUUM` would take it for litter.
+/// After a slip in the log or a rename, the file is still there, and the next `VACUUM` would take it for litter. And the
+/// source of a shallow clone may come back.
 async fn check_really_gone(lake: &Lake, table: &Snapshot, removed: &[&Repair]) -> Result<()> {
     let mut named = HashSet::new();
     let visit = |action: &Action| {
@@ -104,18 +105,31 @@ async fn check_really_gone(lake: &Lake, table: &Snapshot, removed: &[&Repair]) -
     table.visit_history(&table.log.list().await?, visit).await?;
     let listed = Listed::take(lake, table.root(), Some(table)).await?;
     for unnamed in listed.files().iter().filter(|file| !named.contains(&Digest::of(&file.location))) {
-        let resembles = |lost: &&&Repair| {
-            lost.is_missing
-                && lost.add.size == unnamed.size
-                && strsim::levenshtein(lost.file.name(), unnamed.location.name()) <= MOST_SLIPS
-        };
-        if let Some(lost) = removed.iter().find(resembles) {
+        let resembles =
+            |lost: &Location| strsim::levenshtein(lost.name(), unnamed.location.name()) <= MOST_SLIPS;
+        let lost = removed.iter().find_map(|repair| match &repair.vector {
+            Some((vector, true)) if resembles(vector) => Some(vector),
+            _ => Some(&repair.file)
+                .filter(|file| repair.is_missing && repair.add.size == unnamed.size && resembles(file)),
+        });
+        if let Some(lost) = lost {
             bail!(
                 DamagedLog,
-                "{} is missing, but {} has its size and nearly its name, and no commit names that. If it is the file, \
-                 rename it or restore the log. If not, move it away. Nothing was changed.",
-                lost.file,
+                "{lost} is missing, but {} has nearly its name, and no commit names that. If it is the file, rename it \
+                 or restore the log. If not, move it away. Nothing was changed.",
                 unnamed.location
+            );
+        }
+    }
+    let borrowed: BTreeSet<_> = removed.iter().map(|repair| repair.file.parent()).collect();
+    for folder in borrowed.into_iter().filter(|folder| !table.root().contains(folder)).collect::<Vec<_>>() {
+        if markers::tables_of(lake, std::slice::from_ref(&folder)).await?.is_empty()
+            && !lake.storage.has_files(&folder).await?
+        {
+            bail!(
+                FileNotFound,
+                "The table reads files in {folder}, and there is nothing there, so its disk may only be away. Nothing was \
+                 changed. If the source is gone for good, clone another table over this one, or drop it."
             );
         }
     }

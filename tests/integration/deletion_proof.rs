@@ -145,7 +145,31 @@ fn a_catalog_inside_a_table_stays_whatever_its_name() {
     HandMade::at(sandbox.path("t")).append("a.parquet", json!([[7, "g"]]));
     let session =
         sandbox.connect(|builder| builder.catalog(sandbox.path("t/names.sqlite").to_str().unwrap()));
-    assert_eq!(session.vacuum_all("delta.`$DIR/t`"), "0");
+    assert_eq!([&session, &*sandbox].map(|session| session.vacuum_all("delta.`$DIR/t`")), ["0", "0"]);
+}
+
+#[test]
+fn fsck_leaves_a_clone_whose_source_is_away() {
+    let sandbox = Sandbox::new();
+    let source = samples::plain(&sandbox, "t");
+    sandbox.run("CREATE TABLE c SHALLOW CLONE t");
+    assert_mentions(disk::without(&source.root, || sandbox.error("FSCK REPAIR TABLE c")), "may only be away");
+    sandbox.assert_rows("c", ROWS);
+}
+
+#[test]
+fn a_managed_location_is_compared_with_the_external_one_even_after_the_name_is_gone() {
+    let sandbox = Sandbox::new();
+    let table = samples::plain(&sandbox, "t");
+    sandbox.run("ALTER TABLE t SET MANAGED");
+    let managed = sandbox.location("t");
+    sandbox.run("ALTER TABLE t UNSET MANAGED");
+    sandbox.run("DROP TABLE t");
+    table.file("b.parquet", json!([[3, "x"]]));
+    for _ in 0..2 {
+        assert_mentions(&sandbox.maintain_after_windows()[0], "differs from its copy");
+    }
+    assert_eq!(disk::data_files(&managed), ["a.parquet", "b.parquet"]);
 }
 
 #[test]

@@ -59,22 +59,40 @@ fn an_overwritten_fence_is_reported_until_a_rerun_brings_the_appends_over() {
 }
 
 #[test]
+fn a_second_fence_that_is_overwritten_is_reported_and_mended_too() {
+    let sandbox = Sandbox::new();
+    let mut old = converted_without_fence(&sandbox);
+    old.append("d.parquet", json!([[4, "d"]]));
+    assert_mentions(sandbox.cells("ALTER TABLE t SET MANAGED DRY RUN", "message"), "overwritten the fence");
+    sandbox.run("ALTER TABLE t SET MANAGED");
+    std::fs::remove_file(disk::log_file(&old.root, 3, "json")).unwrap();
+    old.append("e.parquet", json!([[5, "e"]]));
+    assert_eq!(sandbox.cells("SHOW MOVES", "phase, rollback_deadline"), "FENCE_OVERWRITTEN|NULL");
+    sandbox.run("ALTER TABLE t SET MANAGED");
+    sandbox.assert_rows("t", &[ROWS, &["4|d", "5|e"]].concat());
+}
+
+#[test]
 fn other_stray_commits_are_listed_and_keep_their_location() {
     let sandbox = Sandbox::new();
     let mut old = converted_without_fence(&sandbox);
     old.commit([remove(&json!({ "add": disk::action(&old.root, 1, "add") }))]);
     old.append("d.parquet", json!([[4, "d"]]));
+    old.commit_exactly([
+        json!({ "commitInfo": { "operation": "MERGE" } }),
+        old.file("m.parquet", json!([[7, "m"]])),
+    ]);
     old.columns.push(crate::fixture::column("more", "long"));
     old.redefine();
     old.append("e.parquet", json!([[5, "e", 5]]));
     for _ in 0..2 {
         let message = sandbox.cells("ALTER TABLE t SET MANAGED", "message");
-        let listed = [2, 3, 4, 5].map(|version| message.contains(&format!("{version:020}.json")));
-        assert_eq!(listed, [true, false, true, true], "{message}");
+        let listed = [2, 3, 4, 5, 6].map(|version| message.contains(&format!("{version:020}.json")));
+        assert_eq!(listed, [true, false, true, true, true], "{message}");
     }
     sandbox.assert_rows("t", &[ROWS, &["4|d"]].concat());
     assert_eq!(sandbox.maintain_after_windows(), [""; 0]);
-    assert_eq!(disk::data_files(&old.root).len(), 4);
+    assert_eq!(disk::data_files(&old.root).len(), 5);
 }
 
 #[test]
@@ -131,6 +149,8 @@ fn a_copy_of_a_warehouse_leaves_the_originals_old_location_alone_and_a_moved_one
     assert!(disk::contents(&table.root) == before);
 
     std::fs::remove_dir_all(sandbox.path("original")).unwrap();
+    let reopen = copy.error("ALTER TABLE delta.`$DIR/t` UNSET MANAGED FORCE");
+    assert_eq!(reopen.subclass(), Some("DESTINATION_EXISTS"));
     copy.run("ALTER METASTORE SET PROPERTIES (rollback_window = '1 day')");
     copy.run("ALTER TABLE t UNSET MANAGED FORCE");
     copy.assert_rows("delta.`$DIR/t`", &["1"]);

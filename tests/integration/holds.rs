@@ -149,3 +149,27 @@ fn files_in_many_folders_get_one_marker_at_their_tables_root() {
     assert_eq!(markers(&table), 1);
     assert_eq!(sandbox.other_warehouse("other").vacuum_all("delta.`$DIR/t`"), "0");
 }
+
+#[test]
+fn a_table_whose_folder_is_named_like_a_partition_gets_its_marker() {
+    let sandbox = Sandbox::new();
+    let table = "delta.`$DIR/env=prod`";
+    sandbox.run(&format!("CREATE TABLE {table} PARTITIONED BY (p) AS SELECT 1 AS id, 'a' AS p"));
+    sandbox.run(&format!("CREATE TABLE between SHALLOW CLONE {table}"));
+    sandbox.run("CREATE TABLE c SHALLOW CLONE between");
+    assert_eq!(disk::contents(&sandbox.path("env=prod/_lakeshift/markers")).len(), 2);
+}
+
+#[test]
+fn another_catalog_cannot_clone_what_a_purge_has_taken() {
+    let sandbox = Sandbox::new();
+    for statement in
+        ["CREATE TABLE t AS SELECT 1 AS id", "CREATE TABLE c SHALLOW CLONE t", "INSERT INTO t VALUES (2)"]
+    {
+        sandbox.run(statement);
+    }
+    let clone = format!("CREATE TABLE late SHALLOW CLONE delta.`{}`", sandbox.location("t").display());
+    sandbox.run("DROP TABLE t FORCE");
+    assert_eq!(sandbox.maintain_after_windows(), ["PURGE DROPPED TABLE SUCCESSFUL"]);
+    sandbox.other_warehouse("other").fails(&clone, ErrorClass::FileNotFound);
+}

@@ -129,7 +129,7 @@ impl<'a> Draft<'a> {
                 }
                 let placed = placement.place(add, &diff, &self.inventory)?;
                 self.reads_target |= placed.in_target;
-                placed.outside.iter().for_each(|file| self.holds.note(file));
+                placed.outside.iter().for_each(|file| self.holds.note(file, Some(self.source.root())));
                 for job in &placed.copies {
                     if let (true, Some(size)) = (self.copies.add(job, &self.inventory)?, job.size) {
                         self.metrics.copied.count(size);

@@ -17,6 +17,7 @@ use super::retention::{self, Candidates};
 use crate::catalog::{MaintenanceRecord, TableName};
 use crate::clock;
 use crate::copy::Tally;
+use crate::delta::Snapshot;
 use crate::error::{Error, Result, bail};
 use crate::storage::Location;
 use crate::table::windows::Span;
@@ -248,10 +249,15 @@ fn reason(event: &str, span: Span) -> String {
     format!("The table was {event} at {at}, more than {window} ago.")
 }
 
-/// For a folder that no table lives in.
-async fn delete_or_count(lake: &Lake, candidates: Candidates, dry_run: bool) -> Result<Tally> {
+/// `announce` is that of [`retention::delete`].
+async fn delete_or_count(
+    lake: &Lake,
+    candidates: Candidates,
+    dry_run: bool,
+    announce: impl Future<Output = Result<Option<Snapshot>>>,
+) -> Result<Tally> {
     match dry_run || candidates.is_empty() {
         true => Ok(candidates.tally()),
-        false => retention::delete(lake, candidates, async { Ok(None) }).await,
+        false => retention::delete(lake, candidates, announce).await,
     }
 }

@@ -8,13 +8,13 @@ use std::collections::HashSet;
 use futures::{StreamExt, TryStreamExt};
 
 use super::{Finding, MaintenanceOperation, Round, Subject, delete_or_count, reason};
-use crate::catalog::{Directory, Move, SchemaName, TableEntry};
+use crate::catalog::{Directory, Holder, Move, SchemaName};
 use crate::delta::{Action, Direction, Snapshot};
 use crate::error::{Result, bail};
 use crate::storage::{Digest, Location};
-use crate::table::{Lake, Table, windows};
+use crate::table::{Lake, windows};
 use crate::warehouse::relocate::old_location::{self, OldLocation};
-use crate::warehouse::retention::{Candidates, Listed};
+use crate::warehouse::retention::{Candidates, Listed, holders};
 
 /// Each streams two files.
 const COMPARISONS_AT_ONCE: usize = 16;
@@ -42,7 +42,7 @@ impl Round<'_> {
             };
             self.attempt(MaintenanceOperation::CheckFence, &subject, Box::pin(check)).await?;
             if let Some(state) = found {
-                let action = empty(lake, moved, state, table, dry_run);
+                let action = empty(lake, moved, state, directory, dry_run);
                 self.attempt(MaintenanceOperation::EmptyOldLocation, &subject, Box::pin(action)).await?;
             }
         }
@@ -54,7 +54,7 @@ async fn empty(
     lake: &Lake,
     moved: &Move,
     state: OldLocation,
-    table: Option<&TableEntry>,
+    directory: &Directory,
     dry_run: bool,
 ) -> Result<Finding> {
     let Some(span) = windows::after_move(lake, moved).await?.filter(|span| span.is_over(lake.now())) else {
@@ -82,10 +82,9 @@ async fn empty(
     };
     let all = candidates.tally();
     candidates.spare_others(lake, lake.now()).await?;
-    if let Some(table) = table.filter(|_| !candidates.is_empty())
-        && !lake.catalog.is_given_up(&table.id).await?
+    if !candidates.is_empty()
+        && let Some(current) = Box::pin(current(lake, moved, directory)).await?
     {
-        let current = Table::read(lake, table.clone()).await?.snapshot;
         // A rollback has overtaken this round.
         if *current.root() == moved.source {
             return Ok(None);
@@ -95,11 +94,33 @@ async fn empty(
     if !dry_run && !lake.catalog.abandon_source(moved).await? {
         return Ok(None);
     }
-    let deleted = delete_or_count(lake, candidates, dry_run).await?;
+    // `UNSET MANAGED FORCE` may have reopened it.
+    let reopened = async {
+        let latest = Snapshot::require(&fenced.log).await?;
+        Ok(latest.fence()?.is_none().then_some(latest))
+    };
+    let deleted = delete_or_count(lake, candidates, dry_run, Box::pin(reopened)).await?;
     if deleted == all && !dry_run {
         lake.catalog.finish_cleanup(moved, lake.now()).await?;
     }
     Ok((deleted.files > 0).then(|| (reason(event, span), deleted)))
+}
+
+/// The newest version of the table that has moved, or `None` if it was dropped for good.
+async fn current(lake: &Lake, moved: &Move, directory: &Directory) -> Result<Option<Snapshot>> {
+    let is_its = |other: &&Move| other.table_id == moved.table_id && other.done_at_version().is_some();
+    let last = directory.moves.iter().rfind(is_its).unwrap_or(moved);
+    // An external table lives on as its folder, whatever has become of its name.
+    if last.direction == Direction::ToManaged && lake.catalog.is_given_up(&moved.table_id).await? {
+        return Ok(None);
+    }
+    let current = holders::newest(lake, &Holder::at(last.destination.clone())).await;
+    current.map(Some).map_err(|error| {
+        error.note(format_args!(
+            "So {} may have the only copy. If nobody needs that, delete the folder.",
+            moved.source
+        ))
+    })
 }
 
 /// Leaves only files that equal their copies at the table's location, or that the table needs no longer.
@@ -110,8 +131,11 @@ async fn check_copies(
     dry_run: bool,
 ) -> Result<()> {
     let old = &candidates.root().clone();
-    let proof = async { Listed::take(lake, current.root(), Some(current)).await?.prove(current).await };
-    proof.await.map_err(|error| error.note(format_args!("{old} may have the original.")))?;
+    let prove = async || {
+        let proof = async { Listed::take(lake, current.root(), Some(current)).await?.prove(current).await };
+        proof.await.map_err(|error| error.note(format_args!("{old} may have the original.")))
+    };
+    prove().await?;
     candidates
         .spare_retained(current, lake.now().saturating_sub(current.properties().file_retention()?))
         .await?;
@@ -120,14 +144,15 @@ async fn check_copies(
     }
     let compare = |original: Location| async move {
         let copy = current.root().child(original.below(old).unwrap_or_default());
-        if lake.storage.are_equal(&original, &copy).await? == Some(false) {
+        let are_equal = lake.storage.are_equal(&original, &copy).await?;
+        if are_equal == Some(false) {
             bail!(
                 DamagedFile,
                 "{original} differs from its copy {copy}, so nothing was deleted there. Find out which of the two is \
                  damaged, and replace it with the other."
             );
         }
-        Ok(())
+        Ok::<_, crate::Error>(are_equal.is_some())
     };
     // Each end has Iceberg metadata and hidden files of its own.
     let is_copied = |file: &Location| {
@@ -135,7 +160,10 @@ async fn check_copies(
             && !file.name().starts_with(['_', '.'])
     };
     let files: Vec<_> = candidates.files().map(|file| file.location.clone()).filter(is_copied).collect();
-    futures::stream::iter(files).map(compare).buffer_unordered(COMPARISONS_AT_ONCE).try_collect().await
+    let compared: Vec<_> =
+        futures::stream::iter(files).map(compare).buffer_unordered(COMPARISONS_AT_ONCE).try_collect().await?;
+    // A copy may be gone because the table has given it up, or because its disk has gone away meanwhile.
+    if compared.contains(&false) { prove().await } else { Ok(()) }
 }
 
 /// A rollback that was cancelled may have left copies of later commits. Any other commit there may hold rows.

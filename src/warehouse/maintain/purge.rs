@@ -10,9 +10,9 @@ use crate::copy::Tally;
 use crate::delta::Snapshot;
 use crate::error::{ErrorClass, Result};
 use crate::storage::Location;
+use crate::table::Lake;
 use crate::table::windows::{self, Span};
-use crate::table::{Holds, Lake};
-use crate::warehouse::retention::Listed;
+use crate::warehouse::retention::{Listed, holders};
 
 impl Round<'_> {
     pub(super) async fn purge_dropped_tables(&mut self, directory: &Directory) -> Result<()> {
@@ -96,12 +96,12 @@ async fn readable_log(lake: &Lake, root: &Location) -> Result<Option<Snapshot>> 
 /// Deletes the files that no other table reads. If that is all of them, which it says, the log goes too.
 async fn delete_folder(lake: &Lake, root: &Location, listed: Listed, dry_run: bool) -> Result<(Tally, bool)> {
     if !dry_run {
-        Holds::release(lake, root, None).await?;
+        holders::abandon(lake, root).await?;
     }
     let mut candidates = listed.candidates(|_, _| true);
     let all = candidates.tally();
     candidates.spare_others(lake, lake.now()).await?;
-    let deleted = delete_or_count(lake, candidates, dry_run).await?;
+    let deleted = delete_or_count(lake, candidates, dry_run, async { Ok(None) }).await?;
     if deleted == all && !dry_run {
         let log = lake.log(root);
         lake.storage.delete_folder(&log.folder()).await?;

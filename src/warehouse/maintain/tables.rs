@@ -106,7 +106,8 @@ async fn has_our_paths(lake: &Lake, table: &Snapshot) -> Result<bool> {
         first.text("operation") == Some("CONVERT")
             && first.text("engineInfo").is_some_and(|engine| engine.starts_with("lakeshift/"))
     };
-    Ok(table.log.commit_info(0).await?.is_some_and(is_our_conversion) || lineage::of(lake, table).await?.is_some())
+    Ok(table.log.commit_info(0).await?.is_some_and(is_our_conversion)
+        || lineage::of(lake, table).await?.is_some())
 }
 
 async fn compact(warehouse: &Warehouse, table: Table, dry_run: bool) -> Result<Finding> {

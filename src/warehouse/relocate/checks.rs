@@ -115,7 +115,7 @@ pub(super) async fn check_rollback(
                 ),
             );
         }
-        old_location::check_destination_is_lost(lake, &found).await?;
+        old_location::check_is_lost(lake, &found, &found.destination).await?;
     }
     if fenced.version != fence {
         return changed("something has overwritten the fence there, or committed past it");

@@ -4,6 +4,7 @@ use super::super::forecast::Forecast;
 use super::super::uniform::MoveRequest;
 use super::super::{Warehouse, lease};
 use super::checks;
+use super::old_location::{self, OldLocation};
 use crate::catalog::{Phase, TableKind, Window};
 use crate::delta::{Access, Direction, Fence, Version};
 use crate::error::Result;
@@ -54,6 +55,13 @@ impl Warehouse {
         }
         if entry.kind == TableKind::from(direction) {
             forecast.destination = Some(entry.location.to_string());
+            for moved in old_location::watched_for(lake, &entry.location).await? {
+                if let Some(OldLocation::Breached(_)) =
+                    forecast.check(old_location::inspect(lake, &moved).await)
+                {
+                    forecast.message = Some(old_location::breach(&moved).message().to_owned());
+                }
+            }
             return Ok(None);
         }
         let definition = request.prepared(&table.snapshot.definition);

@@ -107,7 +107,7 @@ async fn bring_appends(
         metadata = Some(Snapshot::load(&fenced.log, &listing, before).await?.definition.metadata);
     }
     let (progress, mut left) = (format!("lakeshift-strays-{}", moved.id), Vec::new());
-    let mut batches = batches_since(&Table::reopen(lake, entry).await?.snapshot, first).await?;
+    let (mut batches, mut read_through) = (HashSet::new(), first);
     for version in first..fenced.version {
         let mut stray = Stray { does_more: true, ..Stray::default() };
         if listing.commits.contains_key(&version) {
@@ -121,9 +121,8 @@ async fn bring_appends(
         // Another run has brought this commit or passed over it. The log says which, for as long as it reaches.
         let is_passed =
             table.snapshot.txns.get(&progress).is_some_and(|txn| txn.version >= version.cast_signed());
-        if is_passed && !batches.contains(&(progress.clone(), version.cast_signed())) {
-            batches = batches_since(&table.snapshot, first).await?;
-        }
+        batches.extend(batches_since(&table.snapshot, read_through).await?);
+        read_through = table.snapshot.version;
         // A stream that was restarted at the new location may have written the same batch again.
         let is_there = stray.txns.iter().any(|txn| batches.contains(&(txn.app_id.clone(), txn.version)))
             || batches.contains(&(progress.clone(), version.cast_signed()));
@@ -157,7 +156,10 @@ async fn batches_since(table: &Snapshot, version: Version) -> Result<HashSet<(St
         }
         Ok(())
     };
-    table.visit_commits(commits.into_keys().collect(), visit).await.map(|()| batches)
+    table
+        .visit_commits(commits.into_keys().filter(|later| *later <= table.version).collect(), visit)
+        .await
+        .map(|()| batches)
 }
 
 /// Whether a file that was written for one definition is a valid part of a table with the other.
@@ -172,7 +174,12 @@ impl Stray {
         let mut stray = Self::default();
         let visit = |_, action: &Action| {
             match action {
-                Action::CommitInfo(info) => stray.is_fence = info.move_id().is_some(),
+                Action::CommitInfo(info) => {
+                    stray.is_fence = info.move_id().is_some();
+                    // Which rows it adds has depended on rows that the table may have no longer, or may have gained.
+                    stray.does_more |=
+                        info.is_blind_append() == Some(false) || info.text("operation") == Some("MERGE");
+                }
                 Action::Add(add) if add.data_change => stray.adds.push(add.clone()),
                 Action::Txn(txn) => stray.txns.push(txn.clone()),
                 // The commit that brings the files gives them row ids anew.

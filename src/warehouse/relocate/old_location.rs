@@ -84,7 +84,10 @@ pub(crate) async fn inspect(lake: &Lake, moved: &Move) -> Result<OldLocation> {
         return Ok(OldLocation::Vacated);
     }
     let file = Mended::file(&old, latest.version);
-    match lake.storage.read(&file).await? {
+    // The same writer can overwrite the second fence.
+    let is_closed =
+        latest.fence()?.is_some_and(|fence| fence.move_id == moved.id && fence.version == latest.version);
+    match lake.storage.read(&file).await?.filter(|_| is_closed) {
         Some(bytes) => match serde_json::from_slice(&bytes) {
             Ok(Mended { left }) => Ok(OldLocation::Mended { left }),
             Err(cause) => bail!(DamagedFile, "{file} cannot be read: {cause}. Delete it."),
@@ -126,9 +129,8 @@ pub(super) fn leads_here(fence: &Fence, moved: &Move) -> bool {
 }
 
 /// Refuses unless there is no table where a fence leads. A store that does not answer is no proof of that.
-pub(super) async fn check_destination_is_lost(lake: &Lake, fence: &Fence) -> Result<()> {
+pub(super) async fn check_is_lost(lake: &Lake, fence: &Fence, place: &Location) -> Result<()> {
     let refusal = |message: String| Direction::ToExternal.failure("DESTINATION_EXISTS", message);
-    let place = &fence.destination;
     match lake.storage.has_files(&lake.log(place).folder()).await {
         Ok(false) => Ok(()),
         Err(error) if is_missing_bucket(&error) => Ok(()),

@@ -1,13 +1,13 @@
 //! `UNSET MANAGED FORCE` of a path: lifts a fence whose destination is lost.
 
-use super::old_location::check_destination_is_lost;
-use crate::catalog::Phase;
+use super::old_location::check_is_lost;
+use crate::catalog::{Move, Phase};
 use crate::delta::features::TABLE_MOVED;
 use crate::delta::{Direction, Fence, Snapshot};
-use crate::error::Result;
+use crate::error::{ErrorClass, Result};
 use crate::storage::Location;
 use crate::warehouse::Warehouse;
-use crate::warehouse::retention::Listed;
+use crate::warehouse::retention::{self, Listed};
 
 impl Warehouse {
     /// Returns the fence that was lifted, if there was one, and the newest version.
@@ -16,7 +16,11 @@ impl Warehouse {
         let refusal = |message: String| Err(Direction::ToExternal.failure("DESTINATION_CHANGED", message));
         let fenced = Snapshot::require(&lake.log(root)).await?;
         let Some(fence) = fenced.fence()? else { return Ok((None, fenced.version)) };
-        check_destination_is_lost(lake, &fence).await?;
+        check_is_lost(lake, &fence, &fence.destination).await?;
+        // If the warehouse has been moved, its catalog knows better than the fence where the table is.
+        if let Some(moved) = lake.catalog.find_move(&fence.move_id).await? {
+            check_is_lost(lake, &fence, &moved.destination).await?;
+        }
         let before = fenced.at(fenced.version).await?.definition;
         let later = fenced.log.list_from(fenced.version + 1).await?.commits.into_values().next();
         if later.is_some() || before.protocol.has(TABLE_MOVED) {
@@ -24,15 +28,6 @@ impl Warehouse {
             return refusal(format!(
                 "{file} lies past the fence. Look into the commits there, and move them away."
             ));
-        }
-        if let Err(error) = Listed::take(lake, root, Some(&fenced)).await?.prove(&fenced).await {
-            return match error.class() {
-                crate::ErrorClass::FileNotFound => refusal(format!(
-                    "{root} no longer has all of the table's files, so it stays closed. Upkeep empties an old location \
-                     when its window ends. Restore the files or the destination from a backup."
-                )),
-                _ => Err(error),
-            };
         }
         let lift = Fence {
             destination: root.clone(),
@@ -44,11 +39,28 @@ impl Warehouse {
         };
         let mut commit = lift.closing_commit(&fenced.definition, &fence.destination);
         commit.parameter("force", true);
-        if !commit.try_after(&fenced, lake.now()).await? {
-            return refusal(format!("Something has just committed at {root}. Run the statement again."));
+        let folders = std::slice::from_ref(root);
+        // Upkeep may be about to empty this location.
+        let lift = async |_| {
+            retention::await_deleters(lake, folders).await?;
+            Listed::take(lake, root, Some(&fenced)).await?.prove(&fenced).await?;
+            commit.try_after(&fenced, lake.now()).await
+        };
+        match Box::pin(retention::pinned(lake, &fenced, folders, lift)).await {
+            Ok(true) => {}
+            Ok(false) => {
+                return refusal(format!("Something has just committed at {root}. Run the statement again."));
+            }
+            Err(error) if error.class() == ErrorClass::FileNotFound => {
+                return refusal(format!(
+                    "{root} no longer has all of the table's files, so it stays closed. Upkeep empties an old location \
+                     when its window ends. Restore the files or the destination from a backup."
+                ));
+            }
+            Err(error) => return Err(error),
         }
         // This catalog may be the one whose move never ended.
-        let end = |moved: &mut crate::catalog::Move| {
+        let end = |moved: &mut Move| {
             (moved.phase, moved.lease) = (Phase::Cancelled { at: lake.now() }, None);
             true
         };

@@ -54,8 +54,14 @@ impl Warehouse {
             if record.direction == Direction::ToManaged && table.location == record.destination {
                 status.rollback_deadline = windows::after_move(lake, record).await?.map(windows::Span::end);
             }
-            if is_watched && matches!(old_location::inspect(lake, record).await?, OldLocation::Breached(_)) {
-                status.phase = handover::OVERWRITTEN;
+            if is_watched {
+                match old_location::inspect(lake, record).await? {
+                    OldLocation::Closed => {}
+                    OldLocation::Breached(_) => {
+                        (status.phase, status.rollback_deadline) = (handover::OVERWRITTEN, None)
+                    }
+                    OldLocation::Mended { .. } | OldLocation::Vacated => status.rollback_deadline = None,
+                }
             }
             Ok::<_, crate::Error>(())
         };

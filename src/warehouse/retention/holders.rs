@@ -4,7 +4,7 @@ use crate::catalog::{Holder, TableKind};
 use crate::delta::{Access, Snapshot};
 use crate::error::{Error, Result, bail};
 use crate::storage::Location;
-use crate::table::markers::{self, HoldMarker};
+use crate::table::markers::{self, Abandoned, HoldMarker};
 use crate::table::{Holds, Lake, handover, has_open_table, windows};
 
 /// Each step follows one move that ended since the step before.
@@ -63,9 +63,15 @@ pub(super) async fn give_up(lake: &Lake, holder: &Holder) -> Result<()> {
     if let (Some(table), Some(at)) = (&holder.entry, holder.dropped_at)
         && lake.catalog.abandon_dropped(table, at).await?
     {
-        Holds::release(lake, &holder.root, None).await?;
+        abandon(lake, &holder.root).await?;
     }
     Ok(())
+}
+
+/// Tells other catalogs that the log at `root` no longer vouches for its files, and ends that table's holds.
+pub(crate) async fn abandon(lake: &Lake, root: &Location) -> Result<()> {
+    markers::require(lake, root, &Abandoned {}).await?;
+    Holds::release(lake, root, None).await
 }
 
 /// The newest version of a holder, wherever it has moved to.

@@ -1,6 +1,8 @@
 //! One listing of a table's folder: which of its files could ever be taken, and whether it bears out the log.
 
 use std::collections::HashSet;
+use std::fs::File;
+use std::io::Read;
 
 use futures::TryStreamExt;
 
@@ -44,6 +46,8 @@ impl Listed {
                     [] => others.extend(["managed", "leases"].map(str::to_owned)),
                     folders => _ = others.insert(folders.join("/")),
                 }
+            } else if is_database(&file.location) {
+                others.extend(["", "-wal", "-shm", "-journal"].map(|ending| format!("{name}{ending}")));
             } else if !folders.iter().any(|folder| is_hidden_folder(folder, partitions)) {
                 listed.files.push(file);
             }
@@ -110,6 +114,15 @@ impl Listed {
         let wanted = |file: &FileInfo| file.location.below(&named).is_some_and(|name| wanted(file, name));
         Candidates::new(root, files.into_iter().filter(wanted))
     }
+}
+
+/// A catalog can have any name, so an SQLite file is known by its first bytes.
+fn is_database(file: &Location) -> bool {
+    let is_known = [".parquet", ".bin", ".crc"].iter().any(|ending| file.name().ends_with(ending));
+    let Some(path) = file.local_path().filter(|_| !is_known) else { return false };
+    let mut start = [0; 16];
+    File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && start == *b"SQLite format 3\0"
 }
 
 /// Spark's rule. Streams keep their checkpoints in such folders.

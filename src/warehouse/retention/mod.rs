@@ -30,7 +30,8 @@ use crate::delta::features::TABLE_MOVED;
 use crate::delta::{Action, Snapshot};
 use crate::error::{ErrorClass, Result, bail};
 use crate::storage::{CONCURRENCY, Digest, Location};
-use crate::table::{Lake, markers};
+use crate::table::Lake;
+use crate::table::markers::{self, Abandoned};
 
 /// A crashed statement's pin only keeps files for longer, so it can outlast any commit by far.
 const PIN_LIFE: Millis = DAY;
@@ -71,12 +72,19 @@ pub(super) async fn pinned<T>(
     let id = uuid::Uuid::new_v4().to_string();
     let pin =
         Pin { id, root: source.root().clone(), version: source.version, expires_at: lake.now() + PIN_LIFE };
-    let abandoned = lake.catalog.pin(&pin, folders).await?;
+    let mut abandoned = lake.catalog.pin(&pin, folders).await?;
     let mut marked = Vec::new();
     let result = async {
         marked = markers::tables_of(lake, folders).await?;
         for root in &marked {
             markers::put(lake, root, &pin).await?;
+        }
+        for root in marked.iter().chain(Some(source.root()).filter(|root| !marked.contains(root))) {
+            abandoned = match markers::exists(lake, root, &Abandoned {}).await {
+                Ok(exists) => abandoned || exists,
+                // Looking at each file instead is always safe.
+                Err(_) => true,
+            };
         }
         commit(Pinned { abandoned }).await
     };
@@ -201,7 +209,7 @@ pub(super) async fn delete(
         for batch in candidates.into_files().chunks(DELETES_PER_RENEWAL) {
             // The marker comes first, so that the catalog's answer shows that it never ran out.
             let lease = owner.lease(lake, DELETER_LEASE);
-            markers::put(lake, &root, &lease).await?;
+            markers::require(lake, &root, &lease).await?;
             if !lake.catalog.keep_deleting(&lease, lake.now()).await? {
                 bail!(
                     TableBusy,
@@ -233,7 +241,7 @@ pub(super) async fn delete(
 
 /// Announces a deleter, and then reads what it has to spare: a later pin finds the deleter.
 async fn start_deleting(lake: &Lake, root: &Location, lease: &Lease) -> Result<Readers> {
-    markers::put(lake, root, lease).await?;
+    markers::require(lake, root, lease).await?;
     let now = lake.now();
     let Readers { holders, mut pins } = lake.catalog.start_deleting(root, lease, now).await?;
     for dead in markers::read::<Lease>(lake, root).await?.iter().filter(|other| other.expires_at <= now) {
