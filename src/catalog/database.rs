@@ -54,7 +54,9 @@ impl Address {
     /// Whether a catalog has been set up there. It makes nothing.
     pub async fn has_catalog(&self) -> Result<bool> {
         if let Self::Sqlite(file) = self {
-            return Ok(file.local_path().is_some_and(|path| path.is_file()));
+            return Ok(file
+                .local_path()
+                .is_some_and(|path| path.metadata().is_ok_and(|file| file.is_file() && file.len() > 0)));
         }
         let select = sqlx::query("SELECT 1 AS found WHERE to_regclass('migrations') IS NOT NULL");
         Ok(Database::new(self.clone()).read().await?.one(select).await?.is_some())

@@ -37,7 +37,7 @@ pub(crate) use self::rights::{Right, check_principal, same_principal};
 pub(crate) use self::schemas::SchemaEntry;
 pub(crate) use self::securables::{EVERYONE, Grant, Privilege, Securable};
 pub(crate) use self::staging::Staging;
-pub(crate) use self::tables::{Reservation, TableEntry, TableKind};
+pub(crate) use self::tables::{Reservation, TableEntry, TableKind, is_managed_folder};
 pub(crate) use self::views::ViewEntry;
 pub(crate) use self::windows::Window;
 use crate::clock::Millis;

@@ -363,7 +363,8 @@ pub(super) fn managed_folder(root: &Location, name: &TableName) -> Location {
     root.child(&format!("{}.{}-{}", label(&name.schema.schema), label(&name.table), Uuid::new_v4()))
 }
 
-fn is_managed_folder(name: &str) -> bool {
+/// Whether a folder has a name that [`managed_folder`] could have given it.
+pub(crate) fn is_managed_folder(name: &str) -> bool {
     let Some((label, id)) = name.split_once('-') else { return false };
     label.contains('.') && Uuid::try_parse(id).is_ok_and(|id| id.get_version_num() == 4)
 }

@@ -71,6 +71,13 @@ impl Holds {
         }
         let tables = markers::tables_of(lake, &folders).await?;
         folders.retain(|folder| !tables.iter().any(|table| table.contains(folder)));
+        if let Some(plain) = folders.first().filter(|_| cloned_from.is_some() && !lake.storage.is_confined())
+        {
+            tracing::warn!(
+                "{plain} is no Delta table and has no place for a marker, so only this catalog protects the files that \
+                 {holder} reads there."
+            );
+        }
         folders.extend_from_slice(&tables);
         let cloned_from = lake.catalog.hold(holder, &folders, cloned_from).await?;
         let marker = HoldMarker { clone: holder.clone(), cloned_from };

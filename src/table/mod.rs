@@ -6,6 +6,7 @@ pub(crate) mod handover;
 mod holds;
 pub(crate) mod markers;
 mod mirror;
+pub(crate) mod ownership;
 pub(crate) mod uniform;
 pub(crate) mod windows;
 

@@ -8,7 +8,7 @@ use crate::delta::schema::{same_name, type_name};
 use crate::delta::{Access, Definition, Direction, Snapshot, properties};
 use crate::error::{Result, bail};
 use crate::storage::Location;
-use crate::table::{Holds, Lake, handover};
+use crate::table::{Holds, Lake, handover, ownership};
 
 pub(super) async fn register(
     lake: &Lake,
@@ -28,7 +28,10 @@ pub(super) async fn register(
     let root = snapshot.root();
     snapshot.definition.check(Access::Read, root)?;
     check_matches(spec, &snapshot.definition, root)?;
-    let entry = new_entry(lake, name, lake.catalog.classify(root).await?, root);
+    let mut entry = new_entry(lake, name, lake.catalog.classify(root).await?, root);
+    if ownership::other_maker(lake, root).await?.is_some() {
+        entry.kind = TableKind::External;
+    }
     // The moves in a replica's history are its source's.
     let mut replicated = None;
     if entry.kind == TableKind::Managed {

@@ -11,7 +11,7 @@ use crate::catalog::{Reservation, TableEntry, TableKind, TableName};
 use crate::delta::{Commit, Definition, Log, Snapshot, checkpoint};
 use crate::error::{Error, Result, bail, error};
 use crate::storage::{Location, Spool};
-use crate::table::{Lake, Table, TableRef, uniform};
+use crate::table::{Lake, Table, TableRef, ownership, uniform};
 
 const RESERVATION_KEY: &str = "lakeshiftReservationId";
 
@@ -185,7 +185,8 @@ impl NewSite {
     }
 
     /// For a table whose commits are copies, and cannot say whose they are. A rerun then gets this site again.
-    pub async fn mark(&self) -> Result<()> {
+    pub async fn mark(&self, lake: &Lake) -> Result<()> {
+        ownership::claim(lake, &self.log.root).await?;
         match &self.reservation {
             Some(reservation) => self.log.storage.put(&self.marker(reservation), &Spool::default()).await,
             None => Ok(()),
@@ -249,6 +250,7 @@ impl NewSite {
         if let Some(reservation) = &self.reservation {
             commit.record(RESERVATION_KEY, reservation.id.as_str());
         }
+        ownership::claim(lake, &self.log.root).await?;
         if !commit.try_first(&self.log, lake.now()).await? {
             return Err(self.target.already_exists());
         }

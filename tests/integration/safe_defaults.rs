@@ -181,3 +181,35 @@ fn no_refusal_advises_to_run_another_statement_by_leaving_a_clause_out() {
         assert!(!message.contains("leave"), "{message}");
     }
 }
+
+#[test]
+fn only_the_warehouse_that_made_a_managed_folder_adopts_it_or_purges_it() {
+    let sandbox = Sandbox::new();
+    let first = sandbox.other_warehouse("first");
+    first.run("CREATE SCHEMA d LOCATION '$DIR/d'");
+    first.run("CREATE TABLE d.made AS SELECT 1 AS id");
+    first.run("CREATE TABLE d.converted LOCATION '$DIR/t' AS SELECT 1 AS id");
+    first.run("ALTER TABLE d.converted SET MANAGED");
+    first.run("CREATE TABLE d.replica CLONE d.made WITH HISTORY");
+    let tables = ["d.made", "d.converted", "d.replica"];
+    let lost_catalog = sandbox.connect(|builder| {
+        builder
+            .location(sandbox.path("first").to_str().unwrap())
+            .catalog(sandbox.path("new.db").to_str().unwrap())
+    });
+    for (session, kind) in [(&*sandbox, "EXTERNAL"), (&lost_catalog, "MANAGED")] {
+        session.run("CREATE SCHEMA d LOCATION '$DIR/d'");
+        for table in tables {
+            session.run(&format!("CREATE TABLE {table} LOCATION '{}'", first.location(table).display()));
+        }
+        assert_eq!(session.rows("SELECT table_type FROM information_schema.tables"), [kind; 3]);
+    }
+
+    disk::copy(&sandbox.path("first"), &sandbox.path("copy"));
+    let copy = sandbox.other_warehouse("copy");
+    copy.run("DROP SCHEMA d CASCADE");
+    copy.run("ALTER METASTORE SET PROPERTIES (undrop_window = '0 days')");
+    let upkeep = sandbox.command().args(["--warehouse", "copy", "maintain"]).output().unwrap();
+    assert_eq!(String::from_utf8(upkeep.stdout).unwrap().matches("SKIPPED").count(), 3);
+    tables.iter().for_each(|table| first.assert_rows(table, &["1"]));
+}

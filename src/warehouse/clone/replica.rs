@@ -44,7 +44,7 @@ impl Cloning<'_> {
             self.shipment(&site).await?;
         if let Site::New(site) = &site {
             site.claim(self.lender_of_names()).await?;
-            site.mark().await?;
+            site.mark(self.lake).await?;
         }
         if current.is_none() {
             Escapes::record_hadoop(&log).await?;

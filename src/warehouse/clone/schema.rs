@@ -77,7 +77,9 @@ impl Warehouse {
         if request.replaced.is_some() {
             for Forecast { table, blockers, .. } in Box::pin(request.foresee(lake, &chosen)).await {
                 if let Some(blocker) = blockers.into_iter().next() {
-                    return Err(blocker.note(format_args!("That is {table}. Nothing was changed.")));
+                    let is_named = blocker.message().contains(&table);
+                    let which = if is_named { String::new() } else { format!("That is {table}. ") };
+                    return Err(blocker.note(format_args!("{which}Nothing was changed.")));
                 }
             }
         }

@@ -8,10 +8,10 @@ use crate::catalog::{Directory, TableEntry, TableKind, Unfinished, Window};
 use crate::clock::Millis;
 use crate::copy::Tally;
 use crate::delta::Snapshot;
-use crate::error::{ErrorClass, Result};
+use crate::error::{ErrorClass, Result, bail};
 use crate::storage::Location;
-use crate::table::Lake;
 use crate::table::windows::{self, Span};
+use crate::table::{Lake, ownership};
 use crate::warehouse::retention::{Listed, holders};
 
 impl Round<'_> {
@@ -95,6 +95,13 @@ async fn readable_log(lake: &Lake, root: &Location) -> Result<Option<Snapshot>> 
 
 /// Deletes the files that no other table reads. If that is all of them, which it says, the log goes too.
 async fn delete_folder(lake: &Lake, root: &Location, listed: Listed, dry_run: bool) -> Result<(Tally, bool)> {
+    if let Some(maker) = ownership::other_maker(lake, root).await? {
+        bail!(
+            TableMoved,
+            "The warehouse at {maker} made {root}, and may still use it, so this one leaves it alone. If that is this \
+             warehouse before it was moved, delete the folder yourself."
+        );
+    }
     if !dry_run {
         holders::abandon(lake, root).await?;
     }

@@ -101,6 +101,9 @@ pub(super) async fn check_rollback(
     let listing = old.list_from(fence).await?;
     let fenced = match Snapshot::latest(&old).await? {
         Some(snapshot) if snapshot.fence()?.is_some_and(|found| found.move_id == conversion.id) => snapshot,
+        Some(other) if other.definition.metadata.id != managed.definition.metadata.id => {
+            return changed("another table is there now");
+        }
         Some(_) => return changed("something has overwritten the fence there, or committed past it"),
         None => return changed("its log is gone"),
     };

@@ -27,7 +27,7 @@ use crate::copy::{Meter, Progress, Tally};
 use crate::delta::{Definition, Direction, Fence, Snapshot, Version};
 use crate::error::{Error, Result};
 use crate::storage::Location;
-use crate::table::{Holds, Lake, Mirror, Stage, Table, handover};
+use crate::table::{Holds, Lake, Mirror, Stage, Table, handover, ownership};
 
 const LEASE: Millis = 30 * SECOND;
 const HEARTBEAT: Duration = Duration::from_secs(1);
@@ -226,6 +226,7 @@ impl<'a> Relocation<'a> {
 
     /// Steps 2 and 3. A crash in step 2 leaves the source untouched, and whole files at the destination.
     async fn copy_and_fence(&self, mirror: &mut Mirror<'_>) -> Result<Snapshot> {
+        ownership::claim(self.lake, &self.record.destination).await?;
         // Read again under the lease, so that the fence is never tried below a version that an earlier owner tried.
         let mut source =
             Table::at_path(Snapshot::require(&self.lake.log(&self.record.source)).await?)?.snapshot;
