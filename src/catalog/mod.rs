@@ -53,6 +53,8 @@ pub(crate) struct Catalog {
     database: Database,
     /// The warehouse's folder.
     root: Location,
+    /// Where that folder was when the catalog was made. A copy of it, or a move, makes the two differ.
+    first_root: Location,
     /// Whoever made the warehouse.
     administrator: String,
 }
@@ -110,7 +112,9 @@ impl Catalog {
                     "This catalog belongs to the warehouse {known}, not {root}. Check that it is the catalog you mean."
                 )
             }
-            root => Ok(Self { database, root: root.unwrap_or(known), administrator }),
+            root => {
+                Ok(Self { database, root: root.unwrap_or(known.clone()), first_root: known, administrator })
+            }
         }
     }
 
@@ -121,6 +125,10 @@ impl Catalog {
 
     pub fn root(&self) -> &Location {
         &self.root
+    }
+
+    pub fn first_root(&self) -> &Location {
+        &self.first_root
     }
 
     pub fn administrator(&self) -> &str {

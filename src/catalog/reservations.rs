@@ -1,4 +1,4 @@
-//! The managed folders of tables that never got their names.
+//! The folders of tables that never got their names.
 
 use super::database::{Row, damaged};
 use super::{Catalog, SchemaName, TableName};
@@ -12,16 +12,17 @@ pub(crate) struct Unfinished {
     pub id: String,
     pub name: TableName,
     pub location: Location,
+    /// False for a `LOCATION`, which is its user's folder.
+    pub is_managed: bool,
     /// When a statement last began to work there.
     pub started_at: Millis,
 }
 
 impl Catalog {
-    /// Oldest first. One at a `LOCATION` is not among them, since that folder is its user's.
+    /// Oldest first.
     pub async fn unfinished(&self) -> Result<Vec<Unfinished>> {
-        let select = sqlx::query(
-            "SELECT * FROM reservations WHERE kind IN ('MANAGED', 'STAGED', 'ABANDONED') ORDER BY created_at, full_name",
-        );
+        let select =
+            sqlx::query("SELECT * FROM reservations WHERE kind <> 'SCHEMA' ORDER BY created_at, full_name");
         let read = |row: &Row| {
             let name = row.text("full_name")?;
             let unquote = |part: &str| {
@@ -34,6 +35,7 @@ impl Catalog {
                 id: row.text("id")?,
                 name: SchemaName::new(catalog, schema).table(table),
                 location: self.decode(row, "location")?,
+                is_managed: row.text("kind")? != "EXTERNAL",
                 started_at: row.number("created_at")?,
             })
         };
@@ -54,10 +56,11 @@ impl Catalog {
         session.commit().await.map(|()| true)
     }
 
-    /// Deletes the record of an abandoned folder that has been emptied.
+    /// Deletes the record of an abandoned folder that has been emptied, unless a rerun has taken it up.
     pub async fn forget_unfinished(&self, unfinished: &Unfinished, now: Millis) -> Result<()> {
         let mut session = self.database.write().await?;
-        session.execute(sqlx::query("DELETE FROM reservations WHERE id = $1").bind(&unfinished.id)).await?;
+        let delete = sqlx::query("DELETE FROM reservations WHERE id = $1 AND created_at = $2");
+        session.execute(delete.bind(&unfinished.id).bind(unfinished.started_at)).await?;
         let finish = sqlx::query("UPDATE cleanups SET finished_at = $2 WHERE id = $1");
         session.execute(finish.bind(&unfinished.id).bind(now)).await?;
         session.commit().await

@@ -160,7 +160,11 @@ pub(super) fn list(root: &Location, path: &Path, after: &str) -> io::Result<Vec<
     let mut files = Vec::new();
     let mut folders = vec![String::new()];
     while let Some(prefix) = folders.pop() {
-        let Some(entries) = if_exists(fs::read_dir(path.join(&prefix)))? else { continue };
+        let entries = match fs::read_dir(path.join(&prefix)) {
+            // As in an object store, a file has nothing below it.
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => continue,
+            entries => entries?,
+        };
         for entry in entries {
             let entry = entry?;
             // No log can name a file whose name is not text.

@@ -29,8 +29,13 @@ pub(super) fn advice(message: &str) -> &'static str {
 
 /// Whether the store has answered that we may not do this. Unlike other failures, that lasts.
 pub(crate) fn is_denial(error: &Error) -> bool {
-    let answers =
-        ["403 Forbidden", "401 Unauthorized", "lacked the necessary privileges", "Permission denied"];
+    let answers = [
+        "403 Forbidden",
+        "401 Unauthorized",
+        "AccessDenied",
+        "lacked the necessary privileges",
+        "Permission denied",
+    ];
     error.class() == ErrorClass::Storage && answers.iter().any(|answer| error.message().contains(answer))
 }
 

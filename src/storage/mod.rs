@@ -256,9 +256,13 @@ impl Storage {
         }
         let stands = async {
             self.stop_renames(location).await?;
-            self.holds(location, content).await
+            let Some((found, mut chunks)) = self.open(location).await? else { return Ok(true) };
+            // A commit starts with an id of its own, so a large one need not be read again.
+            let (start, mut ours) = (chunks.try_next().await?.unwrap_or_default(), Vec::new());
+            content.reader().take(start.len() as u64).read_to_end(&mut ours).map_err(spool::spool_error)?;
+            Ok(found.size == content.len() && start == ours)
         };
-        stands.await.map(|ours| ours != Some(false)).map_err(|error| outcome_unknown(&error))
+        stands.await.map_err(|error| outcome_unknown(&error))
     }
 
     /// Deletes the hidden files that a writer may be about to rename over `location`, so that it fails instead.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Lake;
 use crate::catalog::is_managed_folder;
-use crate::error::{Result, error};
+use crate::error::{Result, bail};
 use crate::storage::{Location, Spool, as_plain_failure};
 
 const FILE: &str = "warehouse";
@@ -41,12 +41,17 @@ pub(crate) async fn other_maker(lake: &Lake, root: &Location) -> Result<Option<L
         return Ok(None);
     }
     let file = lake.log(root).own_file(FILE);
-    let Some(bytes) = lake.storage.read(&file).await? else { return Ok(None) };
-    let Maker { warehouse } = serde_json::from_slice(&bytes).map_err(|cause| {
-        error!(
-            DamagedFile,
-            "{file} cannot be read: {cause}. If this warehouse made the folder, delete that file."
-        )
-    })?;
-    Ok(Some(warehouse).filter(|maker| maker.real() != lake.catalog.root().real()))
+    let maker = match lake.storage.read(&file).await? {
+        Some(bytes) => match serde_json::from_slice(&bytes) {
+            Ok(Maker { warehouse }) => warehouse,
+            Err(cause) => bail!(
+                DamagedFile,
+                "{file} cannot be read: {cause}. If this warehouse made the folder, delete that file."
+            ),
+        },
+        // The folder is older than that record, and may be older than a copy of the warehouse too.
+        None if lake.log(root).is_visible().await? => lake.catalog.first_root().clone(),
+        None => return Ok(None),
+    };
+    Ok(Some(maker).filter(|maker| maker.real() != lake.catalog.root().real()))
 }

@@ -108,7 +108,7 @@ impl Warehouse {
             retention::check_present(lake, &folders, needed).await?;
             table.commit(lake, commit, &Reads::Everything).await
         };
-        retention::pinned(lake, &old, &folders, commit).await.map(|_| metrics)
+        retention::pinned(lake, (old.root(), old.version), &folders, commit).await.map(|_| metrics)
     }
 }
 

@@ -52,6 +52,9 @@ pub(super) struct NewSite {
 #[serde(rename_all = "camelCase")]
 struct Origin {
     source_table_id: Option<String>,
+    /// Where that table was. Upkeep deletes an abandoned copy only if its original is there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    source_root: Option<Location>,
 }
 
 impl Target {
@@ -234,8 +237,19 @@ impl NewSite {
 
     /// Marks the folder before any data file goes there, so that a rerun may use it although it is not empty.
     pub async fn claim(&self, source_table_id: Option<&str>) -> Result<()> {
+        self.claim_for(source_table_id, None).await
+    }
+
+    /// The same for copies of the files at `source_root`.
+    pub async fn claim_for(
+        &self,
+        source_table_id: Option<&str>,
+        source_root: Option<&Location>,
+    ) -> Result<()> {
         let mut content = Spool::default();
-        content.push_json_line(&Origin { source_table_id: source_table_id.map(str::to_owned) })?;
+        let origin =
+            Origin { source_table_id: source_table_id.map(str::to_owned), source_root: source_root.cloned() };
+        content.push_json_line(&origin)?;
         self.log.storage.create(&self.log.origin_file(), &content, None).await.map(drop)
     }
 
@@ -327,6 +341,15 @@ pub(super) fn new_entry(lake: &Lake, name: &TableName, kind: TableKind, root: &L
 
 /// The id of the table whose files keep their own names when they are copied to this one.
 pub(super) async fn origin(log: &Log) -> Result<Option<String>> {
+    Ok(read_origin(log).await?.and_then(|origin| origin.source_table_id))
+}
+
+/// Where the first deep clone to this folder took its files from.
+pub(super) async fn copied_from(log: &Log) -> Result<Option<Location>> {
+    Ok(read_origin(log).await?.and_then(|origin| origin.source_root))
+}
+
+async fn read_origin(log: &Log) -> Result<Option<Origin>> {
     let content = log.storage.read(&log.origin_file()).await?;
-    Ok(content.and_then(|content| serde_json::from_slice::<Origin>(&content).ok()?.source_table_id))
+    Ok(content.and_then(|content| serde_json::from_slice(&content).ok()))
 }

@@ -262,3 +262,25 @@ fn fsck_and_upkeep_respell_what_spark_would_take_for_litter() {
         sandbox.assert_rows("t", &["1|a"]);
     }
 }
+
+#[test]
+fn at_a_location_only_the_copies_of_an_abandoned_clone_go_and_not_while_a_rerun_works() {
+    const CLONE: &str = "CREATE TABLE c DEEP CLONE t LOCATION '$DIR/c'";
+    for reruns in [false, true] {
+        let sandbox = Sandbox::new();
+        let source = samples::plain(&sandbox, "t");
+        // The newest file is copied first.
+        disk::without(&source.root.join("a.parquet"), || sandbox.error(CLONE));
+        litter(&sandbox.path("c/theirs.parquet"));
+        assert_eq!(disk::data_files(&sandbox.path("c")), ["b.parquet", "theirs.parquet"]);
+        if reruns {
+            let upkeep = || assert_eq!(sandbox.maintain_after_windows(), [""; 0]);
+            sandbox.during_copy(CLONE, upkeep).unwrap();
+        } else {
+            assert_eq!(sandbox.maintain_after_windows(), ["PURGE ABANDONED COPIES SUCCESSFUL"]);
+            assert_eq!(disk::data_files(&sandbox.path("c")), ["theirs.parquet"]);
+            sandbox.run(CLONE);
+        }
+        sandbox.assert_rows("c", ROWS);
+    }
+}

@@ -155,3 +155,67 @@ fn a_copy_of_a_warehouse_leaves_the_originals_old_location_alone_and_a_moved_one
     copy.run("ALTER TABLE t UNSET MANAGED FORCE");
     copy.assert_rows("delta.`$DIR/t`", &["1"]);
 }
+
+#[test]
+fn a_copy_of_a_warehouse_neither_rolls_back_nor_mends_what_lies_in_a_shared_location() {
+    for schema in ["shared", "default"] {
+        let sandbox = Sandbox::new();
+        let mut old = HandMade::at(sandbox.path("t"));
+        old.append("a.parquet", json!([[1, "a"]]));
+        let original = sandbox.other_warehouse("original");
+        original.run("CREATE SCHEMA shared MANAGED LOCATION '$DIR/shared'");
+        original.run(&format!("CREATE TABLE {schema}.t LOCATION '$DIR/t'"));
+        let [convert, roll_back] =
+            ["SET", "UNSET"].map(|verb| format!("ALTER TABLE {schema}.t {verb} MANAGED"));
+        original.run(&convert);
+        // As in a folder from before that record.
+        _ = std::fs::remove_file(original.location(&format!("{schema}.t")).join("_lakeshift/warehouse"));
+        disk::copy(&sandbox.path("original"), &sandbox.path("copy"));
+        let copy = sandbox.other_warehouse("copy");
+        assert_eq!(copy.error(&roll_back).subclass(), Some("OTHER_WAREHOUSE"));
+        assert_eq!(copy.error(&format!("{roll_back} FORCE")).subclass(), Some("DESTINATION_EXISTS"));
+
+        std::fs::remove_file(disk::log_file(&old.root, 1, "json")).unwrap();
+        old.append("b.parquet", json!([[2, "b"]]));
+        assert_eq!(copy.error(&convert).subclass(), Some("OTHER_WAREHOUSE"));
+        original.run(&convert);
+        original.assert_rows(&format!("{schema}.t"), &["1|a", "2|b"]);
+    }
+}
+
+#[test]
+fn a_location_that_is_open_again_beside_its_table_is_reported_and_closed() {
+    for by_force in [false, true] {
+        let sandbox = Sandbox::new();
+        let old = samples::plain(&sandbox, "t");
+        sandbox.run("ALTER TABLE t SET MANAGED");
+        let mut rows = ROWS.to_vec();
+        if by_force {
+            disk::without(&sandbox.location("t"), || {
+                sandbox.run("ALTER TABLE delta.`$DIR/t` UNSET MANAGED FORCE")
+            });
+            sandbox.run("INSERT INTO delta.`$DIR/t` VALUES (4, 'd')");
+            rows.push("4|d");
+        } else {
+            std::fs::remove_file(disk::log_file(&old.root, 2, "json")).unwrap();
+        }
+        assert_eq!(sandbox.cells("VERIFY TABLE t", "fault"), "FENCE_OVERWRITTEN");
+        sandbox.run("ALTER TABLE t SET MANAGED");
+        sandbox.fails("SELECT * FROM delta.`$DIR/t`", ErrorClass::TableMoved);
+        assert_eq!(sandbox.rows("VERIFY TABLE t"), [""; 0]);
+        sandbox.assert_rows("t", &rows);
+    }
+}
+
+#[test]
+fn a_catalog_that_was_copied_during_a_move_cannot_cancel_the_finished_move() {
+    let sandbox = Sandbox::new();
+    HandMade::at(sandbox.path("t")).append("a.parquet", json!([[1, "a"]]));
+    sandbox.run("CREATE SCHEMA shared MANAGED LOCATION '$DIR/shared'");
+    sandbox.run("CREATE TABLE shared.t LOCATION '$DIR/t'");
+    let copy = || disk::copy(&sandbox.path("warehouse"), &sandbox.path("copy"));
+    sandbox.during_copy("ALTER TABLE shared.t SET MANAGED", copy).unwrap();
+    let refusal = sandbox.other_warehouse("copy").error("ALTER TABLE shared.t CANCEL MOVE");
+    assert_eq!(refusal.subclass(), Some("ALREADY_FENCED"));
+    sandbox.assert_rows("shared.t", &["1|a"]);
+}

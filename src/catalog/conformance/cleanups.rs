@@ -119,7 +119,6 @@ async fn a_purge_ends_the_holds_and_then_the_record_of_a_dropped_table(site: Sit
 async fn of_a_rerun_and_the_purge_of_an_abandoned_folder_only_one_goes_on(site: Site) {
     let (catalog, table) = (site.open().await, name("a`b"));
     let reserved = catalog.reserve(&table, "source", None, 1).await.unwrap();
-    catalog.reserve(&table, "source", Some(&at("external")), 1).await.unwrap();
     let [stale] = catalog.unfinished().await.unwrap().try_into().unwrap();
     assert_eq!((&stale.name, &stale.location), (&table, &reserved.location));
     catalog.reserve(&table, "source", None, 2).await.unwrap();

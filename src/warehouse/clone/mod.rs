@@ -145,15 +145,30 @@ impl Cloning<'_> {
             site if self.request.with_history => Box::pin(self.replicate(site)).await?,
             Site::Existing(table) => Box::pin(self.replace(*table, definition, Author::Anyone)).await?,
             Site::Recovered(table) => Box::pin(self.replace(*table, definition, Author::Recovered)).await?,
+            Site::New(site)
+                if self.request.depth == Depth::Deep && self.request.target.explicit_location().is_some() =>
+            {
+                Box::pin(self.create_at_location(&site, definition)).await?
+            }
             Site::New(site) => Box::pin(self.create(&site, definition)).await?,
         };
         Ok(Some(metrics))
     }
 
+    /// Upkeep may take the copies of an earlier run for abandoned. A managed folder is safe from that by its reservation.
+    async fn create_at_location(&self, site: &NewSite, definition: Definition) -> Result<CloneMetrics> {
+        let folders = std::slice::from_ref(&site.log.root);
+        let create = async |_| {
+            retention::await_deleters(self.lake, folders).await?;
+            Box::pin(self.create(site, definition)).await
+        };
+        retention::pinned(self.lake, (&site.log.root, 0), folders, create).await
+    }
+
     async fn create(&self, site: &NewSite, definition: Definition) -> Result<CloneMetrics> {
         let lake = self.lake;
         match self.request.depth {
-            Depth::Deep => site.claim(self.lender_of_names()).await?,
+            Depth::Deep => site.claim_for(self.lender_of_names(), Some(self.source.root())).await?,
             // A location that cannot be written must fail before it has a hold, which nothing would end.
             Depth::Shallow if self.request.target.explicit_location().is_some() => site.claim(None).await?,
             Depth::Shallow => {}
@@ -330,7 +345,7 @@ async fn borrowing<T>(
         holds.take(lake, holder, Some(cloned_from)).await?;
         commit.await
     };
-    Box::pin(retention::pinned(lake, source, folders, commit)).await
+    Box::pin(retention::pinned(lake, (source.root(), source.version), folders, commit)).await
 }
 
 fn cloned_definition(

@@ -23,6 +23,9 @@ use crate::storage::Location;
 use crate::table::windows::Span;
 use crate::table::{Holds, Lake};
 
+/// Each streams two files.
+const COMPARISONS_AT_ONCE: usize = 16;
+
 /// One thing that upkeep did, or would do.
 #[derive(Clone, Debug)]
 #[non_exhaustive]

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 
 use futures::{StreamExt, TryStreamExt};
 
-use super::{Finding, MaintenanceOperation, Round, Subject, delete_or_count, reason};
+use super::{COMPARISONS_AT_ONCE, Finding, MaintenanceOperation, Round, Subject, delete_or_count, reason};
 use crate::catalog::{Directory, Holder, Move, SchemaName};
 use crate::delta::{Action, Direction, Snapshot};
 use crate::error::{Result, bail};
@@ -15,9 +15,6 @@ use crate::storage::{Digest, Location};
 use crate::table::{Lake, windows};
 use crate::warehouse::relocate::old_location::{self, OldLocation};
 use crate::warehouse::retention::{Candidates, Listed, holders};
-
-/// Each streams two files.
-const COMPARISONS_AT_ONCE: usize = 16;
 
 impl Round<'_> {
     pub(super) async fn keep_old_locations(&mut self, directory: &Directory) -> Result<()> {
@@ -73,6 +70,7 @@ async fn empty(
     check_beyond_fence(lake, moved, &fenced).await?;
 
     let listed = Listed::take(lake, &moved.source, Some(&fenced)).await?;
+    let originals = listed.files().iter().map(|file| file.location.clone()).collect();
     let (mut candidates, event) = match moved.direction {
         Direction::ToManaged => {
             let named = named_files(&fenced).await?;
@@ -89,7 +87,7 @@ async fn empty(
         if *current.root() == moved.source {
             return Ok(None);
         }
-        Box::pin(check_copies(lake, &mut candidates, &current, dry_run)).await?;
+        Box::pin(check_copies(lake, originals, &mut candidates, &current, dry_run)).await?;
     }
     if !dry_run && !lake.catalog.abandon_source(moved).await? {
         return Ok(None);
@@ -123,9 +121,11 @@ async fn current(lake: &Lake, moved: &Move, directory: &Directory) -> Result<Opt
     })
 }
 
-/// Leaves only files that equal their copies at the table's location, or that the table needs no longer.
+/// Leaves only the candidates that equal their copies at the table's location, or that the table needs no longer.
+/// `originals` has them all, in the order of their listing.
 async fn check_copies(
     lake: &Lake,
+    mut originals: Vec<Location>,
     candidates: &mut Candidates,
     current: &Snapshot,
     dry_run: bool,
@@ -159,9 +159,12 @@ async fn check_copies(
         file.below(old).is_some_and(|name| !name.starts_with("metadata/"))
             && !file.name().starts_with(['_', '.'])
     };
-    let files: Vec<_> = candidates.files().map(|file| file.location.clone()).filter(is_copied).collect();
-    let compared: Vec<_> =
-        futures::stream::iter(files).map(compare).buffer_unordered(COMPARISONS_AT_ONCE).try_collect().await?;
+    originals.retain(|file| candidates.has(file) && is_copied(file));
+    let compared: Vec<_> = futures::stream::iter(originals)
+        .map(compare)
+        .buffer_unordered(COMPARISONS_AT_ONCE)
+        .try_collect()
+        .await?;
     // A copy may be gone because the table has given it up, or because its disk has gone away meanwhile.
     if compared.contains(&false) { prove().await } else { Ok(()) }
 }

@@ -1,18 +1,23 @@
-//! Deletes the managed folders of dropped tables, and of tables that never got their names, after the undrop window.
+//! Deletes the folders of dropped managed tables, and the copies of tables that never got their names, after the undrop window.
 //!
 //! The catalog first rules out a return, and only then do files go, under the rule of `retention`. Files that a clone
 //! still reads stay, with the log, and a later round looks at them again.
 
-use super::{Finding, MaintenanceOperation, Round, Subject, delete_or_count, reason};
+use std::collections::HashSet;
+
+use futures::{StreamExt, TryStreamExt};
+
+use super::{COMPARISONS_AT_ONCE, Finding, MaintenanceOperation, Round, Subject, delete_or_count, reason};
 use crate::catalog::{Directory, TableEntry, TableKind, Unfinished, Window};
 use crate::clock::Millis;
 use crate::copy::Tally;
 use crate::delta::Snapshot;
 use crate::error::{ErrorClass, Result, bail};
-use crate::storage::Location;
+use crate::storage::{FileInfo, Location};
 use crate::table::windows::{self, Span};
 use crate::table::{Lake, ownership};
 use crate::warehouse::retention::{Listed, holders};
+use crate::warehouse::site;
 
 impl Round<'_> {
     pub(super) async fn purge_dropped_tables(&mut self, directory: &Directory) -> Result<()> {
@@ -63,6 +68,9 @@ async fn purge_abandoned(lake: &Lake, unfinished: &Unfinished, dry_run: bool) ->
     if !span.is_over(lake.now()) {
         return Ok(None);
     }
+    if !unfinished.is_managed {
+        return Box::pin(purge_at_location(lake, unfinished, span, dry_run)).await;
+    }
     let log = readable_log(lake, root).await?;
     let listed = Listed::take(lake, root, log.as_ref()).await?;
     // A clone that is still copying has new files.
@@ -80,6 +88,48 @@ async fn purge_abandoned(lake: &Lake, unfinished: &Unfinished, dry_run: bool) ->
     }
     let (deleted, all_gone) = delete_folder(lake, root, listed, dry_run).await?;
     if all_gone && !dry_run {
+        lake.catalog.forget_unfinished(unfinished, lake.now()).await?;
+    }
+    Ok((deleted.files > 0).then(|| (reason("left unfinished", span), deleted)))
+}
+
+/// Anyone may have put files into such a folder, so a file goes only if the clone's source has the same bytes.
+async fn purge_at_location(
+    lake: &Lake,
+    unfinished: &Unfinished,
+    mut span: Span,
+    dry_run: bool,
+) -> Result<Finding> {
+    let (root, log) = (&unfinished.location, lake.log(&unfinished.location));
+    // A replica knows its own folder by the reservation.
+    if log.is_visible().await? {
+        return Ok(None);
+    }
+    let mut deleted = Tally::default();
+    if let Some(source) = &site::copied_from(&log).await? {
+        let listed = Listed::take(lake, root, None).await?;
+        span.start = listed.files().iter().map(|file| file.modified).fold(span.start, Millis::max);
+        if !span.is_over(lake.now()) {
+            return Ok(None);
+        }
+        let check = |file: FileInfo| async move {
+            let original = source.child(file.location.below(root).unwrap_or_default());
+            let is_copy = file.is_temporary()
+                || (original.real() != file.location.real()
+                    && lake.storage.are_equal(&file.location, &original).await? == Some(true));
+            Ok::<_, crate::Error>(is_copy.then_some(file.location))
+        };
+        let checks = futures::stream::iter(listed.files().to_vec()).map(check).buffered(COMPARISONS_AT_ONCE);
+        let copies: HashSet<_> = checks.try_collect::<Vec<_>>().await?.into_iter().flatten().collect();
+        let mut candidates = listed.candidates(|file, _| copies.contains(&file.location));
+        let all = candidates.tally();
+        candidates.spare_others(lake, lake.now()).await?;
+        deleted = delete_or_count(lake, candidates, dry_run, Snapshot::latest(&log)).await?;
+        if deleted != all {
+            return Ok((deleted.files > 0).then(|| (reason("left unfinished", span), deleted)));
+        }
+    }
+    if !dry_run {
         lake.catalog.forget_unfinished(unfinished, lake.now()).await?;
     }
     Ok((deleted.files > 0).then(|| (reason("left unfinished", span), deleted)))

@@ -111,8 +111,12 @@ fn too_late(name: &TableName) -> Error {
 /// A stalled owner may still write its fence, at the version that it recorded. So that version is taken first, with
 /// an empty commit. Returns false if the fence got there before.
 async fn rule_out_fence(lake: &Lake, record: &Move) -> Result<bool> {
-    let Some(version) = record.phase.fence() else { return Ok(true) };
     let log = lake.log(&record.source);
+    let Some(version) = record.phase.fence() else {
+        // A copy of the catalog, or one from a backup, does not know how far the move has got since.
+        let fence = Snapshot::latest(&log).await?.map(|latest| latest.fence()).transpose()?.flatten();
+        return Ok(fence.is_none_or(|fence| fence.move_id != record.id));
+    };
     let latest = Snapshot::require(&log).await?;
     if latest.version + 1 == version && latest.fence()?.is_none() {
         let mut commit = lake.new_commit("CANCEL MOVE");

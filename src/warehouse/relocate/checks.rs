@@ -107,18 +107,18 @@ pub(super) async fn check_rollback(
         Some(_) => return changed("something has overwritten the fence there, or committed past it"),
         None => return changed("its log is gone"),
     };
-    if let Some(found) = fenced.fence()?.filter(|found| !old_location::leads_here(found, conversion)) {
+    if let Some(other) = old_location::made_elsewhere(lake, conversion, fenced.fence()?.as_ref()).await? {
         if !request.force {
             return refuse(
                 "OTHER_WAREHOUSE",
                 format!(
-                    "cannot go back to {}: the fence there leads to {}, so this warehouse is a copy or has been moved. \
-                     If it has been moved, add FORCE",
-                    old.root, found.destination
+                    "cannot go back to {}: its conversion belongs to {other}, so this warehouse is a copy or has been \
+                     moved. If it has been moved, add FORCE",
+                    old.root
                 ),
             );
         }
-        old_location::check_is_lost(lake, &found, &found.destination).await?;
+        old_location::check_is_lost(lake, name, &other).await?;
     }
     if fenced.version != fence {
         return changed("something has overwritten the fence there, or committed past it");

@@ -46,6 +46,16 @@ pub(super) async fn mend(lake: &Lake, table: &TableEntry) -> Result<Strays> {
             OldLocation::Closed | OldLocation::Vacated => continue,
             OldLocation::Mended { left } => left,
             OldLocation::Breached(latest) => {
+                if let Some(other) = old_location::made_elsewhere(lake, &moved, None).await?
+                    && lake.storage.has_files(&other).await?
+                {
+                    let message = format!(
+                        "The fence at {} was overwritten, but that move belongs to {other}, of which this warehouse has a \
+                         copy. Run the statement there.",
+                        moved.source
+                    );
+                    return Err(moved.direction.failure("OTHER_WAREHOUSE", message));
+                }
                 let fenced = close(lake, table, &moved, *latest).await?;
                 let mended = Mended { left: bring_appends(lake, table, &moved, &fenced, &mut strays).await? };
                 let mut record = Spool::default();
@@ -64,12 +74,14 @@ pub(super) async fn mend(lake: &Lake, table: &TableEntry) -> Result<Strays> {
 async fn close(lake: &Lake, table: &TableEntry, moved: &Move, mut latest: Snapshot) -> Result<Snapshot> {
     for _ in 0..MOST_FENCE_TRIES {
         match latest.fence()? {
-            Some(fence) if fence.move_id != moved.id || !old_location::leads_here(&fence, moved) => {
+            Some(fence) if fence.move_id != moved.id => {
                 return Err(fence
                     .moved_error(latest.root())
                     .note("Another catalog moved what was written there."));
             }
-            Some(fence) if fence.version == latest.version => return Ok(latest),
+            Some(fence) if fence.version == latest.version && old_location::leads_here(&fence, moved) => {
+                return Ok(latest);
+            }
             _ => {}
         }
         let fence = Fence {

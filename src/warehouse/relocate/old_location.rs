@@ -3,13 +3,15 @@
 //! A writer that lists and then puts, as Spark's default log store does on S3, can replace the fence and go on
 //! committing there. Nothing can stop that, so `VERIFY`, `SHOW MOVES` and upkeep look for it, and `mend` repairs it.
 
+use std::fmt::Display;
+
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::Move;
-use crate::delta::{Direction, Fence, Log, Snapshot, Version};
-use crate::error::{Error, Result, bail, error};
+use crate::delta::{CommitInfo, Direction, Fence, Log, Snapshot, Version};
+use crate::error::{Error, Result, bail};
 use crate::storage::{Location, is_missing_bucket};
-use crate::table::{Lake, handover};
+use crate::table::{Lake, handover, ownership};
 
 pub(crate) enum OldLocation {
     /// The fence stands.
@@ -63,7 +65,8 @@ pub(crate) async fn inspect(lake: &Lake, moved: &Move) -> Result<OldLocation> {
     if at_fence.is_some_and(|info| info.move_id() == Some(&moved.id)) {
         match old.commit_info(fence + 1).await? {
             None => return Ok(OldLocation::Closed),
-            Some(next) if next.move_id().is_some() => return Ok(OldLocation::Vacated),
+            // If `UNSET MANAGED FORCE` took a destination for lost that was only away, there are now two tables.
+            Some(next) if next.move_id().is_some() && !is_forced(&next) => return Ok(OldLocation::Vacated),
             Some(_) => {}
         }
     }
@@ -71,22 +74,23 @@ pub(crate) async fn inspect(lake: &Lake, moved: &Move) -> Result<OldLocation> {
         Err(error) if is_missing_bucket(&error) => None,
         latest => latest?,
     };
-    let Some(latest) = latest.filter(|latest| latest.version >= fence) else {
+    let Some(latest) = latest.filter(|latest| latest.version + 1 >= fence) else {
         return Ok(OldLocation::Vacated);
     };
     let id = &latest.definition.metadata.id;
     let table = Snapshot::latest(&lake.log(&moved.destination)).await?;
     // The catalog is read last: a rollback records its fence before it reopens the location.
     if table.is_none_or(|table| table.definition.metadata.id != *id)
-        || old.replicated_through(id).await? >= Some(fence)
+        || old.replicated_through(id).await? >= Some(fence.min(latest.version))
         || moved.is_undone(&lake.catalog.moves().await?)
     {
         return Ok(OldLocation::Vacated);
     }
     let file = Mended::file(&old, latest.version);
     // The same writer can overwrite the second fence.
-    let is_closed =
-        latest.fence()?.is_some_and(|fence| fence.move_id == moved.id && fence.version == latest.version);
+    let is_closed = latest.fence()?.is_some_and(|fence| {
+        fence.move_id == moved.id && fence.version == latest.version && leads_here(&fence, moved)
+    });
     match lake.storage.read(&file).await?.filter(|_| is_closed) {
         Some(bytes) => match serde_json::from_slice(&bytes) {
             Ok(Mended { left }) => Ok(OldLocation::Mended { left }),
@@ -106,19 +110,49 @@ pub(crate) fn breach(moved: &Move) -> Error {
     moved.direction.failure(handover::OVERWRITTEN, message)
 }
 
-/// The newest version at the old location, if that is a fence of this move. One that leads to another warehouse is refused.
+fn is_forced(info: &CommitInfo) -> bool {
+    info.0.get("operationParameters").is_some_and(|parameters| parameters["force"] == "true")
+}
+
+/// The newest version at the old location, if that is a fence of this move. Another warehouse's move is refused.
 pub(crate) async fn own_fence(lake: &Lake, moved: &Move) -> Result<Option<Snapshot>> {
     let Some(latest) = Snapshot::latest(&lake.log(&moved.source)).await? else { return Ok(None) };
-    match latest.fence()?.filter(|fence| fence.move_id == moved.id && fence.version == latest.version) {
-        Some(fence) if !leads_here(&fence, moved) => Err(error!(
+    let Some(fence) =
+        latest.fence()?.filter(|fence| fence.move_id == moved.id && fence.version == latest.version)
+    else {
+        return Ok(None);
+    };
+    if let Some(other) = made_elsewhere(lake, moved, Some(&fence)).await? {
+        bail!(
             TableMoved,
-            "The fence at {} leads to {}, which is not in this warehouse. So this one is a copy or has been moved, and \
-             leaves that location alone. If it has been moved, delete that folder's data files yourself.",
-            moved.source,
-            fence.destination
-        )),
-        Some(_) => Ok(Some(latest)),
-        None => Ok(None),
+            "The move from {} belongs to {other}. So this warehouse is a copy or has been moved, and leaves that \
+             location alone. If it has been moved, delete that folder's data files yourself.",
+            moved.source
+        );
+    }
+    Ok(Some(latest))
+}
+
+/// If this warehouse has its record of a move from another, that warehouse or the managed folder in it.
+pub(super) async fn made_elsewhere(
+    lake: &Lake,
+    moved: &Move,
+    fence: Option<&Fence>,
+) -> Result<Option<Location>> {
+    if moved.direction == Direction::ToExternal {
+        return ownership::other_maker(lake, &moved.source).await;
+    }
+    let mut destination = fence.map(|fence| fence.destination.clone());
+    if let (None, Some(version)) = (fence, moved.done_at_version())
+        && let Some(info) = lake.log(&moved.destination).commit_info(version).await?
+    {
+        let recorded =
+            info.0.get("operationParameters").and_then(|parameters| parameters["destination"].as_str());
+        destination = recorded.map(Location::parse).transpose()?;
+    }
+    match destination.filter(|destination| destination.real() != moved.destination.real()) {
+        Some(other) => Ok(Some(other)),
+        None => ownership::other_maker(lake, &moved.destination).await,
     }
 }
 
@@ -128,18 +162,16 @@ pub(super) fn leads_here(fence: &Fence, moved: &Move) -> bool {
     fence.direction == Direction::ToExternal || fence.destination.real() == moved.destination.real()
 }
 
-/// Refuses unless there is no table where a fence leads. A store that does not answer is no proof of that.
-pub(super) async fn check_is_lost(lake: &Lake, fence: &Fence, place: &Location) -> Result<()> {
-    let refusal = |message: String| Direction::ToExternal.failure("DESTINATION_EXISTS", message);
-    match lake.storage.has_files(&lake.log(place).folder()).await {
+/// Refuses unless nothing is in `folder`, which would show that a table is still there. A store that does not answer
+/// is no proof of that.
+pub(super) async fn check_is_lost(lake: &Lake, table: &impl Display, folder: &Location) -> Result<()> {
+    match lake.storage.has_files(folder).await {
         Ok(false) => Ok(()),
         Err(error) if is_missing_bucket(&error) => Ok(()),
-        Ok(true) => Err(refusal(format!(
-            "{} has moved to {place}, and its log is still there. Roll it back by its name, in the warehouse that has it.",
-            fence.table
-        ))),
-        Err(error) => {
-            Err(error.note(format_args!("So it is not certain that {place} is lost. Nothing was changed.")))
-        }
+        Ok(true) => Err(Direction::ToExternal.failure(
+            "DESTINATION_EXISTS",
+            format_args!("{table} is not lost: {folder} is still there. Roll it back by its name, in the warehouse that has it."),
+        )),
+        Err(error) => Err(error.note(format_args!("So it is not certain that {folder} is lost. Nothing was changed."))),
     }
 }

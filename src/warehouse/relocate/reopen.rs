@@ -16,10 +16,10 @@ impl Warehouse {
         let refusal = |message: String| Err(Direction::ToExternal.failure("DESTINATION_CHANGED", message));
         let fenced = Snapshot::require(&lake.log(root)).await?;
         let Some(fence) = fenced.fence()? else { return Ok((None, fenced.version)) };
-        check_is_lost(lake, &fence, &fence.destination).await?;
+        check_is_lost(lake, &fence.table, &lake.log(&fence.destination).folder()).await?;
         // If the warehouse has been moved, its catalog knows better than the fence where the table is.
         if let Some(moved) = lake.catalog.find_move(&fence.move_id).await? {
-            check_is_lost(lake, &fence, &moved.destination).await?;
+            check_is_lost(lake, &fence.table, &lake.log(&moved.destination).folder()).await?;
         }
         let before = fenced.at(fenced.version).await?.definition;
         let later = fenced.log.list_from(fenced.version + 1).await?.commits.into_values().next();
@@ -46,7 +46,7 @@ impl Warehouse {
             Listed::take(lake, root, Some(&fenced)).await?.prove(&fenced).await?;
             commit.try_after(&fenced, lake.now()).await
         };
-        match Box::pin(retention::pinned(lake, &fenced, folders, lift)).await {
+        match Box::pin(retention::pinned(lake, (root, fenced.version), folders, lift)).await {
             Ok(true) => {}
             Ok(false) => {
                 return refusal(format!("Something has just committed at {root}. Run the statement again."));

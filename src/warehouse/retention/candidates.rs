@@ -44,13 +44,13 @@ impl Candidates {
         self.files.is_empty()
     }
 
-    pub fn files(&self) -> impl Iterator<Item = &FileInfo> {
-        self.files.values()
+    pub fn has(&self, file: &Location) -> bool {
+        file.below(self.root()).is_some_and(|name| self.files.contains_key(&Digest::of(name)))
     }
 
     pub fn tally(&self) -> Tally {
         let mut tally = Tally::default();
-        self.files().for_each(|file| tally.count(file.size));
+        self.files.values().for_each(|file| tally.count(file.size));
         tally
     }
 

@@ -27,7 +27,7 @@ use crate::catalog::{Lease, Pin, Readers};
 use crate::clock::{self, DAY, HOUR, Millis};
 use crate::copy::{Fault, Tally};
 use crate::delta::features::TABLE_MOVED;
-use crate::delta::{Action, Snapshot};
+use crate::delta::{Action, Snapshot, Version};
 use crate::error::{ErrorClass, Result, bail};
 use crate::storage::{CONCURRENCY, Digest, Location};
 use crate::table::Lake;
@@ -62,16 +62,16 @@ pub(super) struct Pinned {
     abandoned: bool,
 }
 
-/// Runs `commit` while the files that `source` reads in `folders` are safe from every deleter that starts meanwhile.
+/// Runs `commit` while the files that one version of the table at `source` reads in `folders` are safe from every
+/// deleter that starts meanwhile. If the log has no such version, that is all the files there.
 pub(super) async fn pinned<T>(
     lake: &Lake,
-    source: &Snapshot,
+    (source, version): (&Location, Version),
     folders: &[Location],
     commit: impl AsyncFnOnce(Pinned) -> Result<T>,
 ) -> Result<T> {
     let id = uuid::Uuid::new_v4().to_string();
-    let pin =
-        Pin { id, root: source.root().clone(), version: source.version, expires_at: lake.now() + PIN_LIFE };
+    let pin = Pin { id, root: source.clone(), version, expires_at: lake.now() + PIN_LIFE };
     let mut abandoned = lake.catalog.pin(&pin, folders).await?;
     let mut marked = Vec::new();
     let result = async {
@@ -79,7 +79,7 @@ pub(super) async fn pinned<T>(
         for root in &marked {
             markers::put(lake, root, &pin).await?;
         }
-        for root in marked.iter().chain(Some(source.root()).filter(|root| !marked.contains(root))) {
+        for root in marked.iter().chain(Some(source).filter(|root| !marked.contains(root))) {
             abandoned = match markers::exists(lake, root, &Abandoned {}).await {
                 Ok(exists) => abandoned || exists,
                 // Looking at each file instead is always safe.
