@@ -45,6 +45,12 @@ class Lakeshift:
         assert process.returncode == 1, process.stderr or process.stdout
         return process.stderr
 
+    def faults(self, statement):
+        """The rows of a statement that reports a fault."""
+        process = self._run(["-c", statement])
+        assert process.returncode == 1, process.stderr or process.stdout
+        return json.loads(process.stdout)
+
     def location(self, table):
         return self.sql(f"DESCRIBE DETAIL {table}")[0]["location"]
 

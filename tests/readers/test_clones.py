@@ -127,7 +127,7 @@ def test_verify_names_each_damaged_file_and_only_full_looks_inside(lake, store):
     store.write(blank, bytes(len(store.read(blank))))
     names = (file.rpartition("/")[2] for file in files[:3])
     expected = list(zip(names, ["MISSING", "WRONG_SIZE", "UNREADABLE"], strict=True))
-    quick, full = lake.results("VERIFY TABLE t", "VERIFY TABLE t FULL")
+    quick, full = lake.faults("VERIFY TABLE t"), lake.faults("VERIFY TABLE t FULL")
     assert faults(quick) == expected[:2]
     assert faults(full) == expected
 
@@ -139,7 +139,7 @@ def test_verify_full_finds_a_readable_copy_that_differs_from_its_source(lake, st
     # The name of the writer, in the footer.
     store.write(file, store.read(file).replace(b"delta-rs", b"DELTA-RS"))
     assert delta_rs(store, clone) == ids(1)
-    quick, full = lake.results("VERIFY TABLE c", "VERIFY TABLE c FULL")
+    quick, full = lake.sql("VERIFY TABLE c"), lake.faults("VERIFY TABLE c FULL")
     assert (quick, faults(full)) == ([], [(file.rpartition("/")[2], "DIFFERS")])
 
 
@@ -158,6 +158,7 @@ def test_show_clones_counts_the_files_that_only_the_clone_still_reads(lake, stor
             "held_files_size": held,
             "location": clone,
             "dropped": False,
+            "readable": True,
         }
     ]
     lake.sql("SET lakeshift.vacuum.retention_check = false", "VACUUM s RETAIN 0 HOURS")

@@ -40,6 +40,8 @@ EVERY_TYPE = ", ".join(f"{name} {sql_type}" for name, (sql_type, _) in COLUMNS.i
 
 @pytest.fixture
 def server(lake):
+    # `serve` makes no warehouse, and the shell does.
+    lake.sql("SHOW TABLES")
     with lake.serve() as endpoint:
         yield endpoint
 
