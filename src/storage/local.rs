@@ -244,6 +244,19 @@ pub(crate) fn identity(path: &Path) -> io::Result<(u64, u64)> {
     Ok((number, metadata.len()))
 }
 
+/// Whether something is mounted at a folder. A bind mount shares its device number, so only the kernel can say.
+#[cfg(target_os = "linux")]
+pub(crate) fn is_mount_point(folder: &Path) -> bool {
+    use rustix::fs::{AtFlags, CWD, StatxAttributes, StatxFlags, statx};
+    statx(CWD, folder, AtFlags::empty(), StatxFlags::empty())
+        .is_ok_and(|found| found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn is_mount_point(_folder: &Path) -> bool {
+    false
+}
+
 pub(crate) fn if_exists<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),

@@ -29,6 +29,30 @@ fn a_folder_that_became_a_link_keeps_its_own_files_and_its_clones() {
     }
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn vacuum_stays_out_of_a_folder_that_is_mounted_inside_the_table() {
+    let sandbox = Sandbox::new();
+    let table = samples::plain(&sandbox, "t");
+    litter(&table.root.join("sub/litter.parquet"));
+    litter(&sandbox.path("other/deeper/live.parquet"));
+    std::fs::create_dir(table.root.join("sub/mounted")).unwrap();
+    let with_mount = |arguments: &[&str]| {
+        let mut command = std::process::Command::new("unshare");
+        command.args(["-rm", "sh", "-c", r#"mount --bind other t/sub/mounted && exec "$@""#, "sh"]);
+        for (name, _) in sandbox.command().get_envs() {
+            command.env_remove(name);
+        }
+        command.args(arguments).current_dir(sandbox.path("")).output().is_ok_and(|run| run.status.success())
+    };
+    if !with_mount(&["true"]) {
+        return eprintln!("skipped: this system lets no process have mounts of its own");
+    }
+    assert!(with_mount(&[env!("CARGO_BIN_EXE_lakeshift"), "--warehouse", "warehouse", "-c", "VACUUM t"]));
+    assert!(!table.root.join("sub/litter.parquet").exists());
+    assert!(sandbox.path("other/deeper/live.parquet").exists());
+}
+
 #[test]
 fn a_path_with_a_flipped_bit_stops_vacuum_and_fsck() {
     let sandbox = Sandbox::new();

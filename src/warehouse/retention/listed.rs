@@ -12,14 +12,14 @@ use crate::catalog::CATALOG_FILE;
 use crate::delta::changes::CHANGE_DATA_FOLDER;
 use crate::delta::{Snapshot, is_data_name};
 use crate::error::{Result, bail};
-use crate::storage::{Digest, FileInfo, Location};
+use crate::storage::{Digest, FileInfo, Location, local};
 use crate::table::Lake;
 
 pub(crate) struct Listed {
     root: Root,
     /// Every file, by its name below the root.
     names: HashSet<Digest>,
-    /// Those that are not the log's, a catalog's, an inner table's or a hidden folder's.
+    /// Those that are not the log's, a catalog's, an inner table's, a mount's or a hidden folder's.
     files: Vec<FileInfo>,
 }
 
@@ -52,6 +52,7 @@ impl Listed {
                 listed.files.push(file);
             }
         }
+        others.extend(mounts(root, &listed.files));
         listed.files.retain(|file| {
             let name = file.location.below(root).unwrap_or_default();
             let mut ends = name.match_indices('/').map(|(end, _)| end).chain([name.len()]);
@@ -114,6 +115,19 @@ impl Listed {
         let wanted = |file: &FileInfo| file.location.below(&named).is_some_and(|name| wanted(file, name));
         Candidates::new(root, files.into_iter().filter(wanted))
     }
+}
+
+/// The folders above `files` that are mounted from elsewhere. Like what lies behind a link, they may be another table's.
+fn mounts(root: &Location, files: &[FileInfo]) -> Vec<String> {
+    let Some(path) = root.local_path() else { return Vec::new() };
+    let names = files.iter().filter_map(|file| file.location.below(root));
+    let folders: HashSet<_> =
+        names.flat_map(|name| name.match_indices('/').map(|(end, _)| &name[..end])).collect();
+    folders
+        .into_iter()
+        .filter(|folder| local::is_mount_point(&path.join(folder)))
+        .map(str::to_owned)
+        .collect()
 }
 
 /// A catalog can have any name, so an SQLite file is known by its first bytes.
