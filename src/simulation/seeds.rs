@@ -107,6 +107,11 @@ fn every_seed_keeps_every_promise() {
 }
 
 #[test]
+fn a_replica_that_a_rival_names_between_two_looks_is_not_in_its_own_way() {
+    assert_eq!(simulate(992, None).violation, None);
+}
+
+#[test]
 fn a_seed_replays_call_for_call() {
     let mut traces = Vec::new();
     for seed in 0..6 {

@@ -116,14 +116,22 @@ impl Target {
         self.find_site(lake, source_id, false).await
     }
 
+    async fn existing_site(&self, lake: &Lake) -> Result<Option<Site>> {
+        Ok(self.existing(lake).await?.map(|table| match self.mode {
+            CreateMode::IfNotExists => Site::Taken,
+            _ => Site::Existing(table.into()),
+        }))
+    }
+
     async fn find_site(&self, lake: &Lake, source_id: &str, writes: bool) -> Result<Site> {
-        match self.existing(lake).await? {
-            Some(_) if self.mode == CreateMode::IfNotExists => return Ok(Site::Taken),
-            Some(table) => return Ok(Site::Existing(table.into())),
-            None => {}
+        if let Some(site) = self.existing_site(lake).await? {
+            return Ok(site);
         }
-        if let Some(location) = self.explicit_location() {
-            lake.catalog.check_external(location).await?;
+        if let Some(location) = self.explicit_location()
+            && let Err(refusal) = lake.catalog.check_external(location).await
+        {
+            // The table in the way may be this very one, which a rival has named since the first look.
+            return self.existing_site(lake).await?.ok_or(refusal);
         }
         let (root, reservation) = match &self.table {
             TableRef::Path(root) => (root.clone(), None),
@@ -208,11 +216,8 @@ impl NewSite {
         let info = if table.snapshot.version == 0 { self.log.commit_info(0).await? } else { None };
         let ours = info.is_some_and(|info| info.text(RESERVATION_KEY) == Some(&reservation.id));
         // A rival may have made the table, and named it, since this statement looked.
-        if !ours && let Some(named) = self.target.existing(lake).await? {
-            return Ok(match self.target.mode {
-                CreateMode::IfNotExists => Site::Taken,
-                _ => Site::Existing(named.into()),
-            });
+        if !ours && let Some(site) = self.target.existing_site(lake).await? {
+            return Ok(site);
         }
         if !ours && reservation.is_resumed && lake.storage.head(&self.marker(reservation)).await?.is_some() {
             return Ok(Site::New(self.into()));
