@@ -112,6 +112,11 @@ fn a_replica_that_a_rival_names_between_two_looks_is_not_in_its_own_way() {
 }
 
 #[test]
+fn a_rollback_that_was_overtaken_blames_no_writer_when_the_store_fails() {
+    assert_eq!(simulate(3570, None).violation, None);
+}
+
+#[test]
 fn a_seed_replays_call_for_call() {
     let mut traces = Vec::new();
     for seed in 0..6 {

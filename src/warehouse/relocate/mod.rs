@@ -97,8 +97,8 @@ impl Warehouse {
             match Relocation::claim(lake, &entry, request, &moves, &snapshot).await {
                 Ok(Some(relocation)) => return relocation.run().await,
                 Ok(None) => {}
-                // A rival may have moved the table under the checks.
-                Err(_) if is_overtaken(lake, &entry, &moves, &snapshot).await.unwrap_or(false) => {}
+                // A rival may have moved the table under the checks, so a refusal counts only once that is ruled out.
+                Err(_) if is_overtaken(lake, &entry, &moves, &snapshot).await? => {}
                 Err(error) => return Err(error),
             }
         }
