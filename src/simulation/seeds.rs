@@ -117,6 +117,11 @@ fn a_rollback_that_was_overtaken_blames_no_writer_when_the_store_fails() {
 }
 
 #[test]
+fn restore_finds_a_file_that_history_names_in_an_earlier_managed_folder() {
+    assert_eq!(simulate(6532, None).violation, None);
+}
+
+#[test]
 fn a_seed_replays_call_for_call() {
     let mut traces = Vec::new();
     for seed in 0..6 {

@@ -9,7 +9,7 @@ use crate::catalog::{Move, Phase};
 use crate::copy::Tally;
 use crate::delta::features::IN_COMMIT_TIMESTAMP;
 use crate::delta::properties::{MAX_COLUMN_ID, PROTECTED_BEFORE, TIMESTAMPS};
-use crate::delta::{Access, Action, Add, Definition, FileNames, Version, respell};
+use crate::delta::{Access, Action, Add, Definition, Direction, FileNames, Snapshot, respell};
 use crate::error::Result;
 use crate::storage::Digest;
 use crate::table::{AsOf, Holds, Reads, Table};
@@ -52,7 +52,7 @@ impl Warehouse {
         let mut files = old.files();
         while let Some(adds) = files.next().await? {
             for add in adds {
-                let then = follow_moves(add, old.version, &moves)?;
+                let then = follow_moves(add, &old, &moves).await?;
                 let mut add = match spellings.of(&then.path) {
                     Some(path) => Add { path: path.clone(), ..then.clone() },
                     None => respelled(&then, &old).unwrap_or_else(|| then.clone()),
@@ -131,12 +131,28 @@ fn restored(old: &Definition, current: &Definition) -> Definition {
     new
 }
 
-/// Spells a file of `version` as each move since then would have, so that it is not read at an old location.
-fn follow_moves(mut add: Add, version: Version, moves: &[Move]) -> Result<Add> {
-    for moved in
-        moves.iter().filter(|moved| matches!(moved.phase, Phase::Done { fence, .. } if fence >= version))
-    {
-        add = respell(&add, &moved.source, &moved.destination)?.unwrap_or(add);
+/// Spells a file of `old` as each move since then would have, so that it is not read at an old location.
+///
+/// A move copies only what the log names in the folder that it leaves. So a file that history names in an earlier
+/// managed folder may not have come along, and is then read there, under a hold.
+async fn follow_moves(add: Add, old: &Snapshot, moves: &[Move]) -> Result<Add> {
+    let is_since = |moved: &&Move| matches!(moved.phase, Phase::Done { fence, .. } if fence >= old.version);
+    let (mut followed, mut left_managed, mut in_doubt) = (None, false, false);
+    for moved in moves.iter().filter(is_since) {
+        in_doubt |= left_managed;
+        if let Some(respelt) = respell(followed.as_ref().unwrap_or(&add), &moved.source, &moved.destination)?
+        {
+            followed = Some(respelt);
+            left_managed |= moved.direction == Direction::ToExternal;
+        }
     }
-    Ok(add)
+    let Some(followed) = followed else { return Ok(add) };
+    if in_doubt {
+        for (path, _) in Action::Add(followed.clone()).files()? {
+            if old.log.storage.head(&old.root().resolve(&path)?).await?.is_none() {
+                return Ok(add);
+            }
+        }
+    }
+    Ok(followed)
 }
