@@ -44,6 +44,7 @@ on_every_store! {
     a_listing_starts_after_its_offset_and_stays_in_its_folder,
     odd_names_are_stored_and_listed_as_they_are,
     deletes_take_only_what_they_name,
+    rivals_can_fill_and_delete_one_folder,
     markers_and_our_own_litter_do_not_fill_a_folder,
     the_probe_for_conditional_puts_passes_and_leaves_nothing,
 }
@@ -242,4 +243,17 @@ async fn markers_and_our_own_litter_do_not_fill_a_folder(site: Site) {
 async fn the_probe_for_conditional_puts_passes_and_leaves_nothing(site: Site) {
     assert!(site.storage.honours_create(&site.first).await.unwrap());
     assert_eq!(site.names(&site.first, "").await, [""; 0]);
+}
+
+async fn rivals_can_fill_and_delete_one_folder(site: Site) {
+    let (site, folder) = (&site, &site.first.child("own"));
+    let rival = |name: &'static str| async move {
+        site.put(&folder.child("markers").child(name), "x").await;
+        site.storage.delete_folder(folder).await.unwrap();
+        site.storage.prune(&site.first).await.unwrap();
+    };
+    for _ in 0..if folder.is_local() { 100 } else { 3 } {
+        futures::join!(rival("a"), rival("b"), rival("c"));
+        assert!(!site.storage.has_files(folder).await.unwrap());
+    }
 }

@@ -16,6 +16,9 @@ pub(super) const TEMPORARY_PREFIX: &str = ".lakeshift-tmp-";
 /// Up to this many files, syncing each is cheaper than syncing a file system that others write to.
 const SYNC_EACH: usize = 16;
 
+/// Each lost race takes another step by a rival, and a purge has few.
+const RACES: usize = 20;
+
 /// Whether one call can make any number of files durable.
 pub(crate) const HAS_BARRIER: bool = cfg!(target_os = "linux");
 
@@ -99,6 +102,15 @@ pub(super) fn stage(
         sync_folders([path])?;
     }
     Ok(temporary)
+}
+
+/// Repeats a step whose folder a rival has removed or refilled under it, as two purges of one table do. An object
+/// store has no folders, so callers do not expect such a failure.
+pub(super) fn despite_rivals<T>(step: impl Fn() -> io::Result<T>) -> io::Result<T> {
+    let is_race = |error: &io::Error| {
+        matches!(error.kind(), ErrorKind::NotFound | ErrorKind::AlreadyExists | ErrorKind::DirectoryNotEmpty)
+    };
+    (0..RACES).map(|_| step()).find(|outcome| !outcome.as_ref().is_err_and(is_race)).unwrap_or_else(step)
 }
 
 pub(super) fn sync_parent(path: &Path) -> io::Result<()> {

@@ -204,10 +204,13 @@ impl Storage {
             let put = self.store(location)?.put(&location.object_path()?, content.to_bytes()?.into()).await;
             return put.map(drop).map_err(|error| failure("write", location, error));
         };
-        let content = content.reader();
+        let mut shared = Spool::default();
+        shared.append(content);
         let write = blocking(move || {
-            local::stage(&path, content, None)?.rename(&path)?;
-            local::sync_parent(&path)
+            local::despite_rivals(|| {
+                local::stage(&path, shared.reader(), None)?.rename(&path)?;
+                local::sync_parent(&path)
+            })
         });
         write.await.map_err(|error| failure("write", location, error))
     }
@@ -393,7 +396,8 @@ impl Storage {
     pub async fn delete_folder(&self, folder: &Location) -> Result<()> {
         self.check_writable(folder)?;
         if let Some(path) = folder.local_path() {
-            let removed = blocking(move || local::if_exists(std::fs::remove_dir_all(path))).await;
+            let remove = move || local::if_exists(std::fs::remove_dir_all(&path));
+            let removed = blocking(move || local::despite_rivals(remove)).await;
             return removed.map(drop).map_err(|error| failure("delete", folder, error));
         }
         self.delete(self.list(folder, "").map_ok(|file| file.location).try_collect().await?).await
