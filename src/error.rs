@@ -1,246 +1,174 @@
-//! Errors, each with a class to match on and a SQLSTATE.
+//! The error that applications see. It wraps the core's, which cannot know DataFusion's errors or a statement's text.
 
 use std::fmt;
+
+use arrow::error::ArrowError;
+use datafusion::error::DataFusionError;
+use lakeshift_core::error as core;
+pub use lakeshift_core::error::ErrorClass;
+use lakeshift_core::storage::{keep_cause, redact};
+use sqlparser::parser::ParserError;
+use sqlparser::tokenizer::Location;
 
 /// The result of a lakeshift call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-macro_rules! classes {
-    ($($(#[$doc:meta])* $variant:ident = $name:literal, $state:literal;)*) => {
-        /// What kind of thing went wrong. Names follow Databricks wherever it has one.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        #[non_exhaustive]
-        pub enum ErrorClass {
-            $($(#[$doc])* $variant,)*
-        }
-
-        impl ErrorClass {
-            /// The name that a message starts with, such as `DELTA_TABLE_ALREADY_EXISTS`.
-            pub fn name(self) -> &'static str {
-                match self { $(Self::$variant => $name,)* }
-            }
-
-            #[cfg(feature = "cluster")]
-            pub(crate) fn named(name: &str) -> Option<Self> {
-                match name { $($name => Some(Self::$variant),)* _ => None }
-            }
-
-            /// The five-character SQLSTATE code.
-            pub fn sqlstate(self) -> &'static str {
-                match self { $(Self::$variant => $state,)* }
-            }
-        }
-    };
-}
-
-classes! {
-    /// The text is not a statement.
-    Syntax = "PARSE_SYNTAX_ERROR", "42601";
-    /// The statement is well formed, but cannot be planned: an unknown column, say.
-    InvalidQuery = "INVALID_QUERY", "42000";
-    /// A query failed while it ran: a division by zero or a value out of range, say.
-    QueryFailed = "QUERY_FAILED", "22000";
-    /// A statement or clause that lakeshift does not implement.
-    Unsupported = "UNSUPPORTED_OPERATION", "0A000";
-    /// Input beyond a documented limit.
-    LimitExceeded = "LIMIT_EXCEEDED", "54000";
-    /// A name, column list or other argument that cannot be used.
-    InvalidArgument = "INVALID_ARGUMENT", "22023";
-    /// A path or URL that cannot be used.
-    InvalidLocation = "INVALID_LOCATION", "22023";
-    /// A location that is, holds or lies in another table's.
-    LocationOverlap = "LOCATION_OVERLAP", "42000";
-    /// No such catalog or schema.
-    SchemaNotFound = "SCHEMA_NOT_FOUND", "42704";
-    /// `CREATE SCHEMA` over an existing schema.
-    SchemaAlreadyExists = "SCHEMA_ALREADY_EXISTS", "42P06";
-    /// `CREATE CATALOG` over an existing catalog.
-    CatalogAlreadyExists = "CATALOG_ALREADY_EXISTS", "42P04";
-    /// `DROP` of a catalog or a schema that holds something, without `CASCADE`.
-    NotEmpty = "SCHEMA_NOT_EMPTY", "2BP01";
-    /// The principal lacks a privilege, or is not the owner.
-    PermissionDenied = "INSUFFICIENT_PERMISSIONS", "42501";
-    /// A view that reads itself, directly or through others.
-    RecursiveView = "RECURSIVE_VIEW", "42K0H";
-    /// No table of that name.
-    TableNotFound = "TABLE_OR_VIEW_NOT_FOUND", "42P01";
-    /// `CREATE` over an existing table.
-    TableAlreadyExists = "DELTA_TABLE_ALREADY_EXISTS", "42P07";
-    /// `REPLACE` without a target.
-    CannotReplaceMissingTable = "DELTA_CANNOT_REPLACE_MISSING_TABLE", "42P01";
-    /// No Delta table at a path.
-    MissingDeltaTable = "DELTA_MISSING_DELTA_TABLE", "42P01";
-    /// The location of a new table holds something else.
-    NonEmptyLocation = "DELTA_CREATE_TABLE_WITH_NON_EMPTY_LOCATION", "42601";
-    /// `CREATE TABLE` describes a table other than the one at its location.
-    DifferentDefinition = "DELTA_CREATE_TABLE_WITH_DIFFERENT_DEFINITION", "42KD7";
-    /// A clone with a path as its target and a different `LOCATION`.
-    CloneAmbiguousTarget = "DELTA_CLONE_AMBIGUOUS_TARGET", "42613";
-    /// The source of a clone is not a Delta table.
-    CloneUnsupportedSource = "DELTA_CLONE_UNSUPPORTED_SOURCE", "0AKDC";
-    /// The target of `CLONE … WITH HISTORY` has commits that its source does not.
-    ReplicaDiverged = "DELTA_REPLICA_DIVERGED", "55000";
-    /// The files of a Parquet folder do not make one table.
-    InvalidParquetSource = "DELTA_INVALID_PARQUET_SOURCE", "22KD1";
-    /// The table has no such version.
-    VersionNotFound = "DELTA_VERSION_NOT_FOUND", "22003";
-    /// A time before the oldest version that can be read.
-    TimestampTooEarly = "DELTA_TIMESTAMP_EARLIER_THAN_COMMIT_RETENTION", "42816";
-    /// A time after the newest version.
-    TimestampTooLate = "DELTA_TIMESTAMP_GREATER_THAN_COMMIT", "42816";
-    /// The version can no longer be rebuilt from the log.
-    TruncatedLog = "DELTA_TRUNCATED_TRANSACTION_LOG", "42K03";
-    /// A file of the log does not hold what the protocol requires.
-    DamagedLog = "DELTA_DAMAGED_TRANSACTION_LOG", "XX001";
-    /// A file that the table needs is gone.
-    FileNotFound = "DELTA_FILE_NOT_FOUND", "42K03";
-    /// A file that the table needs is short or unreadable.
-    DamagedFile = "DELTA_DAMAGED_FILE", "XX001";
-    /// The table uses a feature that lakeshift cannot read.
-    UnsupportedForRead = "DELTA_UNSUPPORTED_FEATURES_FOR_READ", "56038";
-    /// The table uses a feature whose duties this statement cannot meet.
-    UnsupportedForWrite = "DELTA_UNSUPPORTED_FEATURES_FOR_WRITE", "56038";
-    /// A table property that is unknown, or has a value that it cannot take.
-    InvalidProperty = "DELTA_INVALID_TABLE_PROPERTY", "22023";
-    /// The table, or one of its files, cannot meet the rules that let Iceberg read it.
-    IcebergIncompatible = "DELTA_ICEBERG_COMPAT_VIOLATION", "KD00E";
-    /// A `NULL` for a `NOT NULL` column.
-    NotNullViolated = "DELTA_NOT_NULL_CONSTRAINT_VIOLATED", "23502";
-    /// A row that fails a `CHECK` constraint, an invariant or a generated column's expression.
-    CheckViolated = "DELTA_VIOLATE_CONSTRAINT_WITH_VALUES", "23001";
-    /// A statement that would remove rows of an append-only table.
-    AppendOnly = "DELTA_CANNOT_MODIFY_APPEND_ONLY", "42809";
-    /// Several source rows of a `MERGE` would change one row of its target.
-    AmbiguousMerge = "DELTA_MULTIPLE_SOURCE_ROW_MATCHING_TARGET_ROW_IN_MERGE", "21506";
-    /// `table_changes` over a version at which the change data feed was off.
-    MissingChangeData = "DELTA_MISSING_CHANGE_DATA", "KD002";
-    /// `table_changes` over a change of schema that its rows cannot be read across.
-    IncompatibleChangeData = "DELTA_CHANGE_DATA_FEED_INCOMPATIBLE_SCHEMA_CHANGE", "0AKDC";
-    /// `VACUUM` with less than the table's retention.
-    RetentionTooShort = "DELTA_VACUUM_RETENTION_PERIOD_TOO_SHORT", "22003";
-    /// `DROP TABLE` of a table whose files a shallow clone reads.
-    HasClones = "CANNOT_DROP_TABLE_WITH_SHALLOW_CLONES", "42893";
-    /// A move or a `VACUUM` has to end before the statement can run.
-    TableBusy = "TABLE_BUSY", "55006";
-    /// A concurrent commit added rows that this statement should have seen.
-    ConcurrentAppend = "DELTA_CONCURRENT_APPEND", "2D521";
-    /// A concurrent commit removed a file that this statement read or removes.
-    ConcurrentDelete = "DELTA_CONCURRENT_DELETE_READ", "2D521";
-    /// A concurrent commit changed the schema or the properties.
-    MetadataChanged = "DELTA_METADATA_CHANGED", "2D521";
-    /// A concurrent commit changed the protocol.
-    ProtocolChanged = "DELTA_PROTOCOL_CHANGED", "2D521";
-    /// The storage stopped answering during a commit, which may or may not have taken effect.
-    CommitOutcomeUnknown = "DELTA_COMMIT_OUTCOME_UNKNOWN", "40003";
-    /// The path is one that a table has moved away from.
-    TableMoved = "DELTA_TABLE_MOVED", "55000";
-    /// `SET MANAGED` was refused or stopped. The subclass says why.
-    SetManagedFailed = "DELTA_ALTER_TABLE_SET_MANAGED_FAILED", "42809";
-    /// `UNSET MANAGED` was refused or stopped. The subclass says why.
-    UnsetManagedFailed = "DELTA_ALTER_TABLE_UNSET_MANAGED_FAILED", "42809";
-    /// `CANCEL MOVE` was refused. The subclass says why.
-    CancelMoveFailed = "DELTA_ALTER_TABLE_CANCEL_MOVE_FAILED", "42809";
-    /// The disk or the object store failed.
-    Storage = "STORAGE_ERROR", "58030";
-    /// The catalog's database failed.
-    Catalog = "CATALOG_ERROR", "58000";
-    /// The cluster cannot be reached or cannot work, or its executors see other storage than the client.
-    Cluster = "CLUSTER_ERROR", "58000";
-    /// The application cancelled the call.
-    Cancelled = "OPERATION_CANCELED", "HY008";
-    /// A fault in lakeshift itself.
-    Internal = "INTERNAL_ERROR", "XX000";
-}
-
 /// An error that prints as `[CLASS] message SQLSTATE: code`.
+///
+/// Its [`source`](std::error::Error::source) is the failure of the disk, store, database or library behind it. One that
+/// quotes a credential is replaced by its text without that.
 #[derive(Clone, Debug)]
 pub struct Error {
-    class: ErrorClass,
-    subclass: Option<&'static str>,
-    message: String,
-    /// The full name that nothing has, for a caller who knows which names to suggest.
-    pub(crate) unknown_name: Option<Box<str>>,
+    pub(crate) core: core::Error,
+    position: Option<Position>,
 }
 
-impl ErrorClass {
-    pub(crate) fn error(self, message: impl fmt::Display) -> Error {
-        Error { class: self, subclass: None, message: message.to_string(), unknown_name: None }
-    }
+/// Where in the text of a statement an error is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Position {
+    /// At a token.
+    At {
+        /// Counted from 1.
+        line: u64,
+        /// In characters, counted from 1.
+        column: u64,
+    },
+    /// The statement ends too early.
+    End,
 }
 
 impl Error {
     /// What kind of thing went wrong.
     pub fn class(&self) -> ErrorClass {
-        self.class
+        self.core.class()
     }
 
     /// The finer reason that some classes give, such as `TIME_WINDOW_EXCEEDED`.
     pub fn subclass(&self) -> Option<&'static str> {
-        self.subclass
+        self.core.subclass()
     }
 
     /// The cause and the way out, without the class and the SQLSTATE.
     pub fn message(&self) -> &str {
-        &self.message
+        self.core.message()
     }
 
-    pub(crate) fn because(self, subclass: &'static str) -> Self {
-        Self { subclass: Some(subclass), ..self }
+    /// Where the parser stopped, if the error is the parser's.
+    pub fn position(&self) -> Option<Position> {
+        self.position
     }
 
-    /// Adds a sentence that only a caller higher up can supply.
+    /// Whether the same call can succeed later with nothing else changed, as after a conflict or a timeout. It is false
+    /// for a denied request, and for a commit that may have taken effect.
+    pub fn is_retryable(&self) -> bool {
+        self.core.is_retryable()
+    }
+
+    pub(crate) fn at(self, position: impl Into<Position>) -> Self {
+        Self { position: Some(position.into()), ..self }
+    }
+
     pub(crate) fn note(self, note: impl fmt::Display) -> Self {
-        Self { message: format!("{}. {note}", self.message.trim_end_matches('.')), ..self }
+        Self { core: self.core.note(note), ..self }
     }
 
-    pub(crate) fn about(self, unknown_name: &dyn fmt::Display) -> Self {
-        Self { unknown_name: Some(unknown_name.to_string().into()), ..self }
-    }
-
-    /// Adds the one of `known` that `typed` is likeliest to be a slip for, if it is near any.
     pub(crate) fn suggest<T: AsRef<str>>(self, typed: &str, known: impl Iterator<Item = T>) -> Self {
-        let length = typed.rsplit('.').next().unwrap_or(typed).chars().count();
-        let slips = 1..=(length / 3).min(3);
-        let near = known.filter(|name| name.as_ref().len().abs_diff(typed.len()) <= 4 * slips.end());
-        let near = near
-            .map(|name| (strsim::osa_distance(typed, name.as_ref()), name))
-            .filter(|(distance, _)| slips.contains(distance));
-        match near.min_by_key(|(distance, _)| *distance) {
-            Some((_, name)) => self.note(format_args!("Did you mean {}?", name.as_ref())),
-            None => self,
-        }
+        Self { core: self.core.suggest(typed, known), ..self }
     }
 
-    /// Our own error, if a library's error wraps one.
-    pub(crate) fn within(error: &(dyn std::error::Error + 'static)) -> Option<Self> {
-        std::iter::successors(Some(error), |error| error.source())
-            .find_map(|error| error.downcast_ref::<Self>())
-            .cloned()
+    fn within(error: &(dyn std::error::Error + 'static)) -> Option<Self> {
+        let mut chain = std::iter::successors(Some(error), |error| error.source());
+        chain
+            .find_map(|error| error.downcast_ref().cloned())
+            .or_else(|| core::Error::within(error).map(Self::from))
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "[{}", self.class.name())?;
-        if let Some(subclass) = self.subclass {
-            write!(f, ".{subclass}")?;
-        }
-        write!(f, "] {} SQLSTATE: {}", self.message, self.class.sqlstate())
+        self.core.fmt(f)
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.core.source()
+    }
+}
 
-impl From<arrow::error::ArrowError> for Error {
-    fn from(error: arrow::error::ArrowError) -> Self {
-        Self::within(&error).unwrap_or_else(|| ErrorClass::QueryFailed.error(error))
+impl From<Location> for Position {
+    fn from(Location { line, column }: Location) -> Self {
+        Self::At { line, column }
+    }
+}
+
+impl From<core::Error> for Error {
+    fn from(core: core::Error) -> Self {
+        Self { core, position: None }
+    }
+}
+
+impl From<Error> for core::Error {
+    fn from(error: Error) -> Self {
+        error.core
+    }
+}
+
+impl From<ArrowError> for Error {
+    fn from(error: ArrowError) -> Self {
+        Self::within(&error).unwrap_or_else(|| core::Error::from(error).into())
+    }
+}
+
+impl From<ParserError> for Error {
+    fn from(error: ParserError) -> Self {
+        let (ParserError::TokenizerError(message) | ParserError::ParserError(message)) = error else {
+            return error!(LimitExceeded, "The statement nests too deeply. Use WITH to name its parts.");
+        };
+        // sqlparser gives the place only at the end of its text.
+        let at = |(line, column): (&str, &str)| {
+            Some(Position::At { line: line.parse().ok()?, column: column.parse().ok()? })
+        };
+        let position =
+            message.rsplit_once(" at Line: ").and_then(|(_, place)| at(place.split_once(", Column: ")?));
+        let position = position.or(message.contains("found: EOF").then_some(Position::End));
+        Self { position, ..error!(Syntax, "{message}.") }
+    }
+}
+
+impl From<Error> for DataFusionError {
+    fn from(error: Error) -> Self {
+        Self::External(error.into())
+    }
+}
+
+/// Finds lakeshift's own error inside DataFusion's, or else gives DataFusion's a class.
+impl From<DataFusionError> for Error {
+    fn from(error: DataFusionError) -> Self {
+        if let Some(ours) = Self::within(&error) {
+            return ours;
+        }
+        let root = error.find_root();
+        let class = match root {
+            DataFusionError::SQL(cause, _) => return cause.as_ref().clone().into(),
+            DataFusionError::Plan(_)
+            | DataFusionError::SchemaError(_, _)
+            | DataFusionError::Configuration(_) => ErrorClass::InvalidQuery,
+            DataFusionError::NotImplemented(_) => ErrorClass::Unsupported,
+            DataFusionError::IoError(_) | DataFusionError::ObjectStore(_) => ErrorClass::Storage,
+            _ => ErrorClass::QueryFailed,
+        };
+        // Our names ignore case, so DataFusion's hint about that would mislead.
+        let message = root.message();
+        let (message, _) = message.split_once("Column names are case sensitive").unwrap_or((&message, ""));
+        keep_cause(class.error(redact(message.trim_end())), error.into()).into()
     }
 }
 
 /// Builds an [`Error`] of a class from a format string.
 macro_rules! error {
     ($class:ident, $($message:tt)*) => {
-        $crate::error::ErrorClass::$class.error(format_args!($($message)*))
+        $crate::Error::from($crate::ErrorClass::$class.error(format_args!($($message)*)))
     };
 }
 
@@ -251,4 +179,5 @@ macro_rules! bail {
     };
 }
 
-pub(crate) use {bail, error};
+pub(crate) use bail;
+pub(crate) use error;

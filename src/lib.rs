@@ -30,46 +30,32 @@
 //! | `postgres` | a catalog in PostgreSQL |
 //! | `cluster` | copies on Ballista, in the module `cluster` |
 //!
-//! # The way of one statement
+//! # The code
 //!
-//! That `CLONE` travels down through the modules, and their imports point only down.
-//!
-//! 1. `session` takes the text.
-//! 2. `sql` parses it into a `CloneTable`.
-//! 3. `plan` resolves its names and wraps the work in a logical node, and `exec` gives that a physical operator.
-//!    Queries read tables through `provider`. Nothing below here knows DataFusion.
-//! 4. `warehouse::clone` has `table` find the source in `catalog`, and `delta` replay its log.
-//! 5. `copy` copies the files and makes them durable, here or through `cluster` on other machines.
-//! 6. `delta` writes the one commit through `storage`, and `catalog` gives the new table its name.
+//! This crate is the SQL front end. `session` takes a statement's text, `sql` parses it, `plan` resolves its names into a
+//! request, and `exec` runs that as a DataFusion operator. Queries read tables through `provider`. The work itself is
+//! done by `lakeshift-core`, which does not know DataFusion.
 
-mod catalog;
-mod clock;
+#![warn(missing_docs)]
+
 #[cfg(feature = "cluster")]
 pub mod cluster;
-mod copy;
-mod delta;
 mod error;
 mod exec;
-mod iceberg;
 mod plan;
 mod provider;
 #[cfg(feature = "server")]
 pub mod server;
 mod session;
-#[cfg(test)]
-mod simulation;
 mod sql;
-mod storage;
-mod table;
 mod warehouse;
 
 /// The version of DataFusion that lakeshift extends. It re-exports `arrow` and `object_store` in turn.
 pub use datafusion;
+pub use lakeshift_core::copy::Progress;
+pub use lakeshift_core::operations::upkeep::MaintenanceOperation;
 
-pub use self::copy::Progress;
-pub use self::error::{Error, ErrorClass, Result};
+pub use self::error::{Error, ErrorClass, Position, Result};
 pub use self::session::{CloneCall, CloneReport, MoveCall, MoveReport, SessionExt, reported_failure};
 pub use self::sql::Script;
-pub use self::warehouse::{
-    MaintenanceAction, MaintenanceOperation, MaintenanceOutcome, Warehouse, WarehouseBuilder,
-};
+pub use self::warehouse::{MaintenanceAction, MaintenanceOutcome, Warehouse, WarehouseBuilder};

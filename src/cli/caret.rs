@@ -1,13 +1,13 @@
 //! Points at the place of a syntax error.
 
 use console::Term;
-use lakeshift::{Error, ErrorClass};
+use lakeshift::{Error, ErrorClass, Position};
 
 use super::screen;
 
 /// The error's text, and for a person the line of `sql` that it is about. A program gets one line for each error.
 pub fn explain(error: &Error, sql: &str) -> String {
-    match (screen::columns(&Term::stderr()), place(error.message(), sql)) {
+    match (screen::columns(&Term::stderr()), error.position().and_then(|position| place(position, sql))) {
         (Some(columns), Some((before, after))) if error.class() == ErrorClass::Syntax => {
             format!("{error}\n{}", excerpt(before, after, columns))
         }
@@ -15,16 +15,12 @@ pub fn explain(error: &Error, sql: &str) -> String {
     }
 }
 
-/// The line that the message names, split at the column.
-fn place<'a>(message: &str, sql: &'a str) -> Option<(&'a str, &'a str)> {
-    // The last mention is ours. An earlier one is in a string that the message quotes.
-    let Some((_, numbers)) = message.rsplit_once(" at Line: ") else {
-        let at_end = message.contains("but the statement ends") || message.contains("found: EOF");
-        return sql.trim_end().lines().next_back().filter(|_| at_end).map(|line| (line, ""));
+/// The line of the error, split at its column.
+fn place(position: Position, sql: &str) -> Option<(&str, &str)> {
+    let Position::At { line, column } = position else {
+        return sql.trim_end().lines().next_back().map(|line| (line, ""));
     };
-    let (line, column) = numbers.split_once(", Column: ")?;
-    let column = column.split(|c: char| !c.is_ascii_digit()).next()?;
-    let index = |number: &str| number.parse::<usize>().ok()?.checked_sub(1);
+    let index = |number: u64| usize::try_from(number).ok()?.checked_sub(1);
     let line = sql.lines().nth(index(line)?)?;
     Some(line.split_at(line.char_indices().nth(index(column)?).map_or(line.len(), |(at, _)| at)))
 }

@@ -6,10 +6,10 @@
 use std::collections::HashSet;
 
 use futures::{StreamExt, TryStreamExt};
+use lakeshift_core::copy::{Fault, Inventory, Job};
+use lakeshift_core::storage::{CONCURRENCY, Digest, Location, SpooledList, Storage};
 
-use crate::copy::{Fault, Inventory, Job};
 use crate::error::{Error, Result, error};
-use crate::storage::{CONCURRENCY, Digest, Location, SpooledList, Storage};
 
 /// Confirms each fault of a task and one of its copies, so that a wrong set-up fails long before the copy ends.
 pub(super) async fn check_task(storage: &Storage, jobs: &[Job], faults: &[Fault]) -> Result<()> {

@@ -7,6 +7,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt};
+use lakeshift_core::copy::{Copied, Delegate, Job, Meter, OnFault, Tally};
+use lakeshift_core::storage::{SpooledList, Storage};
 
 use super::address::Address;
 use super::operator::Codec;
@@ -14,9 +16,7 @@ use super::session::Session;
 use super::task::{Report, Task};
 use super::{checks, split};
 use crate::WarehouseBuilder;
-use crate::copy::{Copied, Delegate, Job, Meter, OnFault, Tally};
 use crate::error::Result;
-use crate::storage::{SpooledList, Storage};
 
 impl WarehouseBuilder {
     /// Has the executors of the [`Scheduler`](super::Scheduler) at `url`, such as `http://host:50050`, copy the data
@@ -25,7 +25,7 @@ impl WarehouseBuilder {
     /// Executors reach storage through their own environment, not through [`object_store`](Self::object_store).
     pub fn cluster(mut self, url: &str) -> Self {
         let cluster = Address::parse(url).map(|scheduler| Cluster { scheduler, codec: Codec::default() });
-        self.cluster = Some(cluster.map(|cluster| Arc::new(cluster) as _));
+        self.0.cluster = Some(cluster.map(|cluster| Arc::new(cluster) as _).map_err(|error| error.core));
         self
     }
 }
@@ -59,17 +59,17 @@ impl Delegate for Cluster {
         total: Tally,
         meter: &Meter,
         on_fault: OnFault,
-    ) -> Result<Copied> {
+    ) -> Result<Copied, lakeshift_core::error::Error> {
         let session = Session::open(&self.scheduler).await?;
         let copy = async {
-            let mut reports = futures::stream::iter(split::tasks(jobs.iter(), total))
+            let mut reports = futures::stream::iter(split::tasks(jobs.iter().map(|job| Ok(job?)), total))
                 .map_ok(|task| self.run(&session, storage, task))
                 .try_buffer_unordered(split::TASKS_IN_FLIGHT)
                 .boxed();
             let mut all = Copied::default();
             while let Some((planned, copied)) = reports.try_next().await? {
                 if let (Some(fault), OnFault::Fail) = (copied.faults.first(), on_fault) {
-                    return Err(fault.error());
+                    return Err(fault.error().into());
                 }
                 meter.advance(planned.files, planned.bytes);
                 all.tally += copied.tally;

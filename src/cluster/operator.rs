@@ -16,10 +16,10 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties};
 use datafusion_proto::bytes::physical_plan_to_bytes_with_extension_codec;
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
+use lakeshift_core::storage::Storage;
 use tokio::sync::Notify;
 
 use super::task::Task;
-use crate::storage::Storage;
 
 /// No node of Ballista's own starts with a zero, which protobuf forbids as a tag.
 const TAG: &[u8] = b"\0lakeshift copy 1\n";

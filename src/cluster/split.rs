@@ -1,7 +1,8 @@
 //! Cuts a copy into tasks of about equal work, without holding more than one of them.
 
+use lakeshift_core::copy::{Job, Tally};
+
 use super::task::Task;
-use crate::copy::{Job, Tally};
 use crate::error::Result;
 
 /// How many tasks a statement has on the cluster at once. Each holds an HTTP/2 stream, and the scheduler allows a
@@ -59,11 +60,11 @@ pub(super) fn tasks(
 mod tests {
     use std::cell::Cell;
 
+    use lakeshift_core::storage::Location;
     use rand::rngs::StdRng;
     use rand::{RngExt, SeedableRng};
 
     use super::*;
-    use crate::storage::Location;
 
     fn job(name: &str, size: u64) -> Job {
         let root = Location::parse("s3://bucket").unwrap();

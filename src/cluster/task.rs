@@ -2,12 +2,13 @@
 //!
 //! A task holds locations and sizes. A location cannot hold a credential or an endpoint.
 
+use lakeshift_core::copy::{Copied, CopyPlan, Fault, Inventory, Job, Meter, OnFault, Tally};
+use lakeshift_core::error::Refusal;
+use lakeshift_core::storage::Storage;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::copy::{Copied, CopyPlan, Fault, Inventory, Job, Meter, OnFault, Tally};
 use crate::error::{ErrorClass, Result, error};
-use crate::storage::Storage;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -19,7 +20,7 @@ pub(super) struct Task {
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Report {
     Done { files: u64, bytes: u64, faults: Vec<Fault> },
-    Failed { class: String, message: String },
+    Failed { class: ErrorClass, message: String, is_retryable: bool },
 }
 
 impl Task {
@@ -45,9 +46,11 @@ impl Task {
         };
         match copy.await {
             Ok(Copied { tally: Tally { files, bytes }, faults }) => Report::Done { files, bytes, faults },
-            Err(error) => {
-                Report::Failed { class: error.class().name().into(), message: error.message().into() }
-            }
+            Err(error) => Report::Failed {
+                class: error.class(),
+                message: error.message().into(),
+                is_retryable: error.is_retryable(),
+            },
         }
     }
 }
@@ -60,9 +63,8 @@ impl Report {
     pub fn read(encoded: &[u8]) -> Result<Copied> {
         match decode(encoded)? {
             Self::Done { files, bytes, faults } => Ok(Copied { tally: Tally { files, bytes }, faults }),
-            Self::Failed { class, message } => {
-                Err(ErrorClass::named(&class).unwrap_or(ErrorClass::Cluster).error(message))
-            }
+            Self::Failed { class, message, is_retryable: true } => Err(class.error(message).into()),
+            Self::Failed { class, message, .. } => Err(class.error(message).refused(Refusal::Other).into()),
         }
     }
 }
@@ -82,8 +84,9 @@ fn decode<T: DeserializeOwned>(encoded: &[u8]) -> Result<T> {
 
 #[cfg(test)]
 mod tests {
+    use lakeshift_core::storage::Location;
+
     use super::*;
-    use crate::storage::Location;
 
     async fn round_trip(task: &[u8]) -> Result<Copied> {
         Report::read(&Task::run(task, &Storage::default()).await.encode()?)

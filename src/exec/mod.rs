@@ -1,6 +1,9 @@
-//! Logical nodes to physical operators, which call the core.
+//! Carries out requests: their logical node, their physical operator and their results.
 
+mod node;
 mod operator;
+mod request;
+mod result;
 
 use std::sync::Arc;
 
@@ -14,8 +17,10 @@ use datafusion::logical_expr::{Extension, LogicalPlan, UserDefinedLogicalNode};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, PhysicalPlanner};
 
+pub(crate) use self::node::{Command, CommandNode};
 use self::operator::CommandExec;
-use crate::plan::CommandNode;
+pub(crate) use self::request::{Answer, Request, Scope, Work};
+pub(crate) use self::result::{Columns, Nested, TextMap, Time, batch, row, schema};
 
 /// A session has one slot for a query planner, so this one wraps the app's and hands it all that is not ours.
 #[derive(Clone, Debug)]

@@ -14,7 +14,8 @@ use datafusion::physical_plan::{
 };
 use futures::{StreamExt, TryStreamExt};
 
-use crate::plan::Command;
+use super::node::Command;
+use crate::error::Error;
 
 #[derive(Debug)]
 pub(super) struct CommandExec {
@@ -25,7 +26,7 @@ pub(super) struct CommandExec {
 
 impl CommandExec {
     pub fn new(command: Arc<Command>, input: Option<Arc<dyn ExecutionPlan>>) -> Self {
-        let equivalences = EquivalenceProperties::new(command.schema.clone());
+        let equivalences = EquivalenceProperties::new(command.columns.clone());
         let properties = PlanProperties::new(
             equivalences,
             Partitioning::UnknownPartitioning(1),
@@ -38,7 +39,8 @@ impl CommandExec {
 
 impl DisplayAs for CommandExec {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}Exec: {}", self.command.name(), self.command.details())
+        let (name, details) = self.command.request.describe();
+        write!(f, "{name}Exec: {details}")
     }
 }
 
@@ -81,7 +83,7 @@ impl ExecutionPlan for CommandExec {
             let rows = input.map(|input| {
                 futures::stream::once(async { execute_stream(input, context) })
                     .try_flatten()
-                    .err_into()
+                    .map_err(|error| Error::from(error).core)
                     .boxed()
             });
             Ok(command.run(rows).await?)

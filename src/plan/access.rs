@@ -3,23 +3,24 @@
 
 use datafusion::datasource::listing::ListingTableUrl;
 use datafusion::sql::parser::Statement as DataFusionStatement;
+use lakeshift_core::catalog::Privilege::{CreateSchema, CreateTable, Modify, Select, UseCatalog, UseSchema};
+use lakeshift_core::catalog::Right::{self, Ownership, Privilege};
+use lakeshift_core::catalog::{Securable, TableName, same_principal};
+use lakeshift_core::delta::Snapshot;
+use lakeshift_core::operations::alter::Alteration;
+use lakeshift_core::operations::change_rows::ChangeKind;
+use lakeshift_core::operations::clone::schema::Members;
+use lakeshift_core::operations::target::CreateMode;
+use lakeshift_core::storage::Location;
+use lakeshift_core::table::{Holds, TableRef};
 
 use super::Planner;
-use super::information::SystemTable;
 use super::names::Resolved;
-use crate::catalog::Privilege::{CreateSchema, CreateTable, Modify, Select, UseCatalog, UseSchema};
-use crate::catalog::Right::{Ownership, Privilege};
-use crate::catalog::{Right, Securable, TableName, same_principal};
-use crate::delta::Snapshot;
 use crate::error::{Result, bail};
+use crate::plan::system_tables::SystemTable;
 use crate::sql::{
-    AlterAction, CloneSchema, CloneTable, Govern, Name, NamespaceAction, Show, Statement, Upkeep, ViewAction,
+    AlterAction, CloneSchema, CloneTable, Govern, Name, NamespaceAction, Show, Statement, ViewAction,
 };
-use crate::storage::Location;
-use crate::table::{Holds, TableRef};
-use crate::warehouse::alter::Alteration;
-use crate::warehouse::clone::schema::Members;
-use crate::warehouse::site::CreateMode;
 
 const READ: Right = Privilege(Select);
 const WRITE: Right = Privilege(Modify);
@@ -43,14 +44,14 @@ impl Planner<'_> {
                 }
                 AlterAction::Define(_) => self.need(&[WRITE], &alter.name).await,
             },
-            Statement::Change(change) if change.operation == "TRUNCATE" => {
+            Statement::Change(change) if change.kind == ChangeKind::Truncate => {
                 self.need(&[WRITE], &change.name).await
             }
             Statement::Change(change) => self.need(&[WRITE, READ], &change.name).await,
             Statement::Clone(clone) => self.may_clone(clone).await,
             Statement::CloneSchema(clone) => self.may_clone_schema(clone).await,
             Statement::Convert(convert) => match self.parquet_root(&convert.name)? {
-                Some(root) => self.directory().await?.require_at(self.principal(), None, &root),
+                Some(root) => Ok(self.directory().await?.require_at(self.principal(), None, &root)?),
                 None => self.need(&[READ], &convert.name).await,
             },
             Statement::CreateLike(like) => {
@@ -97,16 +98,14 @@ impl Planner<'_> {
                 schema if SystemTable::names_in(&schema).next().is_some() => Ok(()),
                 schema => self.may_use(&Securable::Schema(schema)).await,
             },
-            Statement::Upkeep(upkeep) => match &**upkeep {
-                Upkeep::Drop { name, .. } => self.need(&[Ownership], name).await,
-                Upkeep::Fsck { name, .. }
-                | Upkeep::Optimize { name, .. }
-                | Upkeep::Restore { name, .. }
-                | Upkeep::SyncMetadata(name)
-                | Upkeep::Vacuum { name, .. } => self.need(&[WRITE], name).await,
-                Upkeep::SetRetentionCheck(_) => Ok(()),
-                Upkeep::Undrop(name) => self.may_undrop(&self.table_name(name).await?).await,
-            },
+            Statement::DropTable { name, .. } => self.need(&[Ownership], name).await,
+            Statement::UndropTable(name) => self.may_undrop(&self.table_name(name).await?).await,
+            Statement::Fsck { name, .. }
+            | Statement::Optimize { name, .. }
+            | Statement::Restore(name, _)
+            | Statement::SyncMetadata(name)
+            | Statement::Vacuum { name, .. } => self.need(&[WRITE], name).await,
+            Statement::SetRetentionCheck(_) => Ok(()),
             Statement::View(name, action) => match action {
                 ViewAction::Create { mode, .. } => self.may_create(name, *mode, None, Ownership).await,
                 ViewAction::Drop { .. } | ViewAction::Redefine { .. } => self.need(&[Ownership], name).await,
@@ -144,7 +143,7 @@ impl Planner<'_> {
         let (directory, source, target) =
             (self.directory().await?, self.schema_name(&clone.source)?, self.schema_name(&clone.name)?);
         self.may_use(&Securable::Schema(source.clone())).await?;
-        let Members { tables, views } = super::clone_schema::members(&directory, &source);
+        let Members { tables, views } = Members::of(&directory, &source);
         for member in tables.iter().map(Securable::from).chain(views.iter().map(Securable::from)) {
             directory.require(self.principal(), READ, &member)?;
         }
@@ -156,11 +155,11 @@ impl Planner<'_> {
     }
 
     fn is_administrator(&self) -> bool {
-        same_principal(self.principal(), self.scope.warehouse.lake.catalog.administrator())
+        same_principal(self.principal(), self.scope.warehouse.catalog.administrator())
     }
 
     fn refuse(&self, what: &str) -> Result<()> {
-        let administrator = self.scope.warehouse.lake.catalog.administrator();
+        let administrator = self.scope.warehouse.catalog.administrator();
         bail!(
             PermissionDenied,
             "Only the administrator may {what}. That is {administrator}, not {}.",
@@ -184,7 +183,9 @@ impl Planner<'_> {
         };
         let directory = self.directory().await?;
         match directory.find(&name) {
-            Some(on) => rights.iter().try_for_each(|right| directory.require(self.principal(), *right, &on)),
+            Some(on) => {
+                Ok(rights.iter().try_for_each(|right| directory.require(self.principal(), *right, &on))?)
+            }
             // The statement will say that there is no such table, which is only for those who may look.
             None => self.may_use(&Securable::Schema(name.schema)).await,
         }
@@ -194,12 +195,12 @@ impl Planner<'_> {
     async fn need_on(&self, right: Right, on: &Securable) -> Result<()> {
         let directory = self.directory().await?;
         match on {
-            _ if directory.owner(on).is_some() => directory.require(self.principal(), right, on),
-            Securable::Schema(name) if directory.catalog(&name.catalog).is_ok() => directory.require(
+            _ if directory.owner(on).is_some() => Ok(directory.require(self.principal(), right, on)?),
+            Securable::Schema(name) if directory.catalog(&name.catalog).is_ok() => Ok(directory.require(
                 self.principal(),
                 Privilege(UseCatalog),
                 &Securable::Catalog(name.catalog.clone()),
-            ),
+            )?),
             _ => Ok(()),
         }
     }
@@ -261,18 +262,20 @@ impl Planner<'_> {
 
     async fn need_free(&self, location: Option<&str>) -> Result<Option<Location>> {
         let Some(location) = location.map(Location::parse).transpose()? else { return Ok(None) };
-        self.directory().await?.require_at(self.principal(), None, &location).map(|()| Some(location))
+        Ok(self.directory().await?.require_at(self.principal(), None, &location).map(|()| Some(location))?)
     }
 
     /// A table that the catalog does not know may be a shallow clone of one that it does.
     async fn may_follow_log(&self, root: &Location) -> Result<()> {
-        let (directory, lake) = (self.directory().await?, &self.scope.warehouse.lake);
+        let (directory, warehouse) = (self.directory().await?, &self.scope.warehouse);
         if directory.tables.iter().any(|table| table.location == *root) {
             return Ok(());
         }
-        let Some(snapshot) = Snapshot::latest(&lake.log(root)).await? else { return Ok(()) };
+        let Some(snapshot) = Snapshot::latest(&warehouse.log(root)).await? else { return Ok(()) };
         let folders = Holds::of_history(&snapshot).await?.folders();
-        folders.iter().try_for_each(|folder| directory.require_at(self.principal(), Some(READ), folder))
+        Ok(folders
+            .iter()
+            .try_for_each(|folder| directory.require_at(self.principal(), Some(READ), folder))?)
     }
 
     /// Plain files, which DataFusion reads and writes with no regard for a log.
@@ -287,7 +290,7 @@ impl Planner<'_> {
                     let location = Location::from_url(ListingTableUrl::parse(text)?.as_str())?;
                     let real =
                         location.local_path().map_or(Ok(location), |path| Location::from_path(&path))?;
-                    directory.require_at(self.principal(), Some(Ownership), &real)
+                    Ok(directory.require_at(self.principal(), Some(Ownership), &real)?)
                 })
             }
             DataFusionStatement::Statement(_) | DataFusionStatement::Reset(_) => Ok(()),

@@ -1,63 +1,32 @@
 //! Statements to logical plans. Planning resolves names and reads logs, and changes nothing.
 
 mod access;
-mod alter;
-mod as_of;
-mod change;
-mod changes;
-mod clone;
-mod clone_schema;
-mod copy;
-mod create;
-mod definition;
-mod describe;
-mod finder;
-mod forecast;
-mod govern;
-mod information;
-mod insert;
-mod inspect;
-mod moves;
+mod column_facts;
 mod names;
-mod namespaces;
-mod node;
 mod query;
-mod rows;
-mod show;
 mod spark;
-mod subquery;
-mod upkeep;
-mod views;
+mod statements;
+mod system_tables;
+mod table_rows;
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use datafusion::execution::FunctionRegistry;
 use datafusion::execution::session_state::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use lakeshift_core::catalog::{Directory, TableEntry, ViewEntry};
+use lakeshift_core::operations::clone::CloneRequest;
+use lakeshift_core::table::{Table, TableRef};
 use tokio::sync::OnceCell;
 
-pub(crate) use self::node::{Command, CommandNode};
 use self::query::Relations;
-use crate::catalog::{Directory, SchemaName, TableEntry, ViewEntry};
 use crate::error::{Result, bail};
+use crate::exec::{Answer, Columns, Command, CommandNode, Request, Scope, batch};
 use crate::sql::{self, CloneTable, Name, Parsed, Spellings, Statement};
-use crate::table::{Table, TableRef};
-use crate::warehouse::Warehouse;
-use crate::warehouse::clone::CloneRequest;
-
-/// What lakeshift keeps in a session.
-#[derive(Debug)]
-pub(crate) struct Scope {
-    pub warehouse: Warehouse,
-    /// The schema that `USE` chose.
-    pub current_schema: Mutex<SchemaName>,
-    /// Whether `VACUUM` refuses less than a table's retention.
-    pub retention_check: AtomicBool,
-}
 
 /// Plans one statement.
 struct Planner<'a> {
@@ -130,7 +99,11 @@ impl<'a> Planner<'a> {
             let Some(CommandNode { command, .. }) = CommandNode::of(&plan) else {
                 bail!(Internal, "A statement inside a query was planned as something else.");
             };
-            self.embedded.push(self.materialize(command, command.name().to_lowercase().into()).await?);
+            self.embedded.push(self.materialize(
+                command.name(),
+                command.run(None).await?,
+                command.name().to_lowercase().into(),
+            )?);
         }
         self.statement(statement).await
     }
@@ -162,7 +135,18 @@ impl<'a> Planner<'a> {
             Statement::Namespace(target, action) => self.namespace_statement(target, action).boxed(),
             Statement::SetWindows(windows) => async { self.set_windows(windows) }.boxed(),
             Statement::Show(show) => self.show(show).boxed(),
-            Statement::Upkeep(upkeep) => self.upkeep(*upkeep).boxed(),
+            Statement::DropTable { name, if_exists, force } => {
+                self.drop_table(name, if_exists, force).boxed()
+            }
+            Statement::UndropTable(name) => self.undrop_table(name).boxed(),
+            Statement::Fsck { name, dry_run } => self.fsck(name, dry_run).boxed(),
+            Statement::SyncMetadata(name) => self.sync_metadata(name).boxed(),
+            Statement::Optimize { name, predicate, zorder_by } => {
+                self.optimize(name, predicate, zorder_by).boxed()
+            }
+            Statement::Restore(name, version) => self.restore(name, *version).boxed(),
+            Statement::Vacuum { name, retain, dry_run } => self.vacuum(name, retain, dry_run).boxed(),
+            Statement::SetRetentionCheck(checked) => async move { self.set_retention_check(checked) }.boxed(),
             Statement::View(name, action) => self.view_statement(name, action).boxed(),
             Statement::Query(query) => self.query_or_copy(*query).boxed(),
             Statement::DataFusion(statement) => {
@@ -188,28 +172,43 @@ impl<'a> Planner<'a> {
         Ok(LogicalPlanBuilder::from(plan).explain(verbose, analyze)?.build()?)
     }
 
-    fn warehouse(&self) -> Warehouse {
-        self.scope.warehouse.clone()
+    fn request(&self, request: impl Request) -> Result<LogicalPlan> {
+        Command::plan(self.scope, Box::new(request), None)
+    }
+
+    /// For a request that takes the rows of a query.
+    fn request_with(&self, request: impl Request, input: Option<LogicalPlan>) -> Result<LogicalPlan> {
+        Command::plan(self.scope, Box::new(request), input)
+    }
+
+    fn answer<R: Columns>(
+        &self,
+        name: &'static str,
+        subject: impl ToString,
+        rows: impl IntoIterator<Item = R>,
+    ) -> Result<LogicalPlan> {
+        self.request(Answer { name, subject: subject.to_string(), rows: batch(rows)?, keeps_names: true })
     }
 
     /// Whose rights count: the user's, or inside a view its owner's.
     fn principal(&self) -> &str {
-        self.within.last().map_or(self.scope.warehouse.user(), |view| &view.owner)
+        self.within.last().map_or(&self.scope.warehouse.user, |view| &view.owner)
     }
 
     /// It is read once for a statement, and only if that needs it.
     async fn directory(&self) -> Result<Arc<Directory>> {
-        let read = || async { self.scope.warehouse.lake.catalog.directory().await.map(Arc::new) };
-        self.shared.directory.get_or_try_init(read).await.cloned()
+        let read = || async { self.scope.warehouse.catalog.directory().await.map(Arc::new) };
+        Ok(self.shared.directory.get_or_try_init(read).await?.clone())
     }
 
     /// The host's state with Spark's rules added. It is only for planning SQL, and costs too much to make for nothing.
     fn state(&self) -> &SessionState {
         self.state.get_or_init(|| {
-            let mut state =
-                rebuild(self.host, |builder| spark::add_rules(builder, &self.relations, &self.spellings));
+            let mut state = rebuild(self.host, |builder| {
+                spark::add_rules(builder, self.relations.clone(), &self.spellings)
+            });
             spark::add_functions(&mut state);
-            spark::add_session_functions(&mut state, self.scope.warehouse.user(), &self.current_schema());
+            spark::add_session_functions(&mut state, &self.scope.warehouse.user, &self.current_schema());
             state
         })
     }

@@ -4,15 +4,15 @@ use std::sync::{Arc, PoisonError};
 
 use datafusion::catalog::TableProvider;
 use datafusion::common::TableReference;
+use lakeshift_core::catalog::{SchemaName, Securable, TableEntry, TableName, ViewEntry};
+use lakeshift_core::storage::Location;
+use lakeshift_core::table::{Table, TableRef};
 
 use super::Planner;
-use super::information::SystemTable;
-use crate::catalog::{SchemaName, Securable, TableEntry, TableName, ViewEntry};
 use crate::error::{Result, bail};
+use crate::plan::system_tables::SystemTable;
 use crate::provider::WarehouseCatalog;
 use crate::sql::{Name, Namespace, Object};
-use crate::storage::Location;
-use crate::table::{Table, TableRef};
 
 pub(super) enum Resolved {
     Delta(TableRef),
@@ -65,12 +65,12 @@ impl Planner<'_> {
         match object {
             Object::Namespace(namespace) => {
                 let securable = self.namespace(namespace).await?;
-                directory.check_exists(&securable).map(|()| securable)
+                Ok(directory.check_exists(&securable).map(|()| securable)?)
             }
             Object::Table(name) => {
                 let name = self.table_or_view_name(name).await?;
                 directory.schema(&name.schema)?;
-                directory.find(&name).ok_or_else(|| name.not_found())
+                Ok(directory.find(&name).ok_or_else(|| name.not_found())?)
             }
         }
     }
@@ -111,7 +111,7 @@ impl Planner<'_> {
                 Resolved::OtherFormat(format.clone())
             }
             (None, _) if let Some(table) = SystemTable::named(&ours) => Resolved::System(table),
-            (None, _) => match self.scope.warehouse.lake.catalog.view(&ours).await? {
+            (None, _) => match self.scope.warehouse.catalog.view(&ours).await? {
                 Some(view) => Resolved::View(view.into()),
                 None => Resolved::Delta(TableRef::Name(ours)),
             },
@@ -121,7 +121,7 @@ impl Planner<'_> {
     /// The folder, if the name is ``parquet.`path` ``.
     pub(super) fn parquet_root(&self, name: &Name) -> Result<Option<Location>> {
         match &name.0[..] {
-            [format, path] if format.eq_ignore_ascii_case("parquet") => Location::parse(path).map(Some),
+            [format, path] if format.eq_ignore_ascii_case("parquet") => Ok(Location::parse(path).map(Some)?),
             _ => Ok(None),
         }
     }
@@ -166,22 +166,31 @@ impl Planner<'_> {
 
     /// The table that a name means now. A statement keeps to it, whatever has the name by the time that it runs.
     pub(super) async fn entry(&self, name: &Name) -> Result<TableEntry> {
-        Table::entry(&self.scope.warehouse.lake, &self.table_name(name).await?).await
+        Ok(Table::entry(&self.scope.warehouse, &self.table_name(name).await?).await?)
+    }
+
+    pub(super) async fn find_entry(&self, name: &TableName) -> Result<Option<TableEntry>> {
+        Ok(self.scope.warehouse.catalog.table(name).await?)
     }
 
     /// The same for a table that may be given by its path, or be yet to make.
     pub(super) async fn entry_if_any(&self, table: &TableRef) -> Result<Option<TableEntry>> {
         match table {
-            TableRef::Name(name) => self.scope.warehouse.lake.catalog.table(name).await,
+            TableRef::Name(name) => self.find_entry(name).await,
             TableRef::Path(_) => Ok(None),
         }
+    }
+
+    /// The newest version of the Delta table that a name means.
+    pub(super) async fn table(&mut self, name: &Name) -> Result<Table> {
+        self.open(&self.delta_ref(name).await?).await
     }
 
     pub(super) async fn open(&mut self, reference: &TableRef) -> Result<Table> {
         if let Some(table) = self.tables.get(reference) {
             return Ok(table.clone());
         }
-        let table = Table::open(&self.scope.warehouse.lake, reference).await?;
+        let table = Table::open(&self.scope.warehouse, reference).await?;
         self.tables.insert(reference.clone(), table.clone());
         Ok(table)
     }

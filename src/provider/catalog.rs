@@ -7,13 +7,13 @@ use async_trait::async_trait;
 use datafusion::catalog::{CatalogProvider, SchemaProvider, TableProvider};
 use datafusion::datasource::TableType;
 use datafusion::execution::context::SessionContext;
+use lakeshift_core::catalog::{Privilege, Right, SchemaName, Securable};
+use lakeshift_core::delta::Access;
+use lakeshift_core::table::{Table, TableRef};
+use lakeshift_core::warehouse::Warehouse;
 
 use super::DeltaTable;
-use crate::catalog::{Privilege, Right, SchemaName, Securable};
-use crate::delta::Access;
 use crate::error::{Result, bail};
-use crate::table::{Table, TableRef};
-use crate::warehouse::Warehouse;
 
 /// A table is looked up anew for each query. Only the lists of names are remembered, because DataFusion asks for
 /// those without waiting.
@@ -30,7 +30,7 @@ impl Catalogs {
 
     /// Reads the names again, and registers each catalog whose name the session has not taken for one of its own.
     pub async fn refresh(&self, context: &SessionContext) -> Result<()> {
-        let (directory, user) = (self.warehouse.lake.catalog.directory().await?, self.warehouse.user());
+        let (directory, user) = (self.warehouse.catalog.directory().await?, &self.warehouse.user);
         let schemas = directory.schemas.iter().map(|schema| &schema.name);
         let schemas = schemas.filter(|name| directory.shows(user, &Securable::Schema((*name).clone())));
         let mut names: BTreeMap<_, Vec<_>> = schemas.map(|name| (name.clone(), Vec::new())).collect();
@@ -55,24 +55,24 @@ impl Catalogs {
 
     /// DataFusion's own planner comes this way, so the check of `plan::access` is made here too.
     async fn open(&self, schema: &SchemaName, table: &str) -> Result<Option<DeltaTable>> {
-        let (lake, name) = (&self.warehouse.lake, schema.table(table));
+        let (warehouse, name) = (&self.warehouse, schema.table(table));
         // That spares the administrator a read of the whole catalog.
         if self.warehouse.is_administrator()
-            && let Some(entry) = lake.catalog.table(&name).await?
+            && let Some(entry) = warehouse.catalog.table(&name).await?
         {
-            return DeltaTable::new(Table::read(lake, entry).await?.as_of(None, Access::Read).await?)
+            return DeltaTable::new(Table::read(warehouse, entry).await?.as_of(None, Access::Read).await?)
                 .map(Some);
         }
-        let directory = lake.catalog.directory().await?;
+        let directory = warehouse.catalog.directory().await?;
         let Some(securable) = directory.find(&name) else { return Ok(None) };
-        directory.require(&lake.user, Right::Privilege(Privilege::Select), &securable)?;
+        directory.require(&warehouse.user, Right::Privilege(Privilege::Select), &securable)?;
         if matches!(securable, Securable::Table { is_view: true, .. }) {
             bail!(
                 Unsupported,
                 "{name} is a view, whose query only lakeshift can plan. Read it with lakeshift_sql."
             );
         }
-        DeltaTable::new(Table::open(lake, &TableRef::Name(name)).await?.as_of(None, Access::Read).await?)
+        DeltaTable::new(Table::open(warehouse, &TableRef::Name(name)).await?.as_of(None, Access::Read).await?)
             .map(Some)
     }
 }

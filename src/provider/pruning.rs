@@ -17,12 +17,10 @@ use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::utils::conjunction_opt;
 use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicateBuilder};
+use lakeshift_core::delta::log::stats::{Stats, partition_values};
+use lakeshift_core::delta::parquet_file::calendar::{self, FIRST_COMMON_INSTANT, FIRST_GREGORIAN_DAY};
+use lakeshift_core::delta::{Add, Column, DataFile, Lengths, TableSchema};
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
-
-use crate::delta::calendar::{self, FIRST_COMMON_INSTANT, FIRST_GREGORIAN_DAY};
-use crate::delta::schema::Column;
-use crate::delta::stats::{Stats, partition_values};
-use crate::delta::{Add, DataFile, Lengths, TableSchema};
 
 /// A double holds this many digits, and some writers pass a decimal's bounds through one.
 const EXACT_DIGITS: u8 = 15;

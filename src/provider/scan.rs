@@ -14,8 +14,7 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::utils::conjunction_opt;
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_expr_common::physical_expr::snapshot_generation;
-use datafusion::physical_plan::execution_plan::apply_expression_roots;
-use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, apply_expression_roots};
 use datafusion::physical_plan::filter_pushdown::{
     ChildPushdownResult, FilterPushdownPhase, FilterPushdownPropagation,
 };
@@ -25,9 +24,9 @@ use datafusion::physical_plan::{
 };
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
+use lakeshift_core::delta::{Add, DataFile, DeletionVector, Log, Output, Snapshot, Version};
 
 use super::pruning::Pruner;
-use crate::delta::{Add, DataFile, DeletionVector, Log, Output, Snapshot, Version};
 use crate::error::Result;
 
 /// Below this much work, a file is not split and a table is read in one piece, in the order of its writes.
@@ -183,7 +182,7 @@ impl Reader {
             let options = RecordBatchOptions::new().with_row_count(Some(rows));
             Ok(RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?)
         };
-        Ok(batches.map(named).boxed())
+        Ok(batches.err_into().map(named).boxed())
     }
 }
 

@@ -12,9 +12,9 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use futures::{StreamExt, TryStreamExt};
+use lakeshift_core::operations::RowStream;
 
-use crate::error::Result;
-use crate::warehouse::RowStream;
+use crate::error::{Error, Result};
 
 /// Beyond this, sorted runs go to temporary files.
 const MEMORY: usize = 1 << 30;
@@ -26,7 +26,10 @@ pub(crate) fn sort_by_last_column(schema: SchemaRef, rows: RowStream) -> Result<
     let input = StreamingTableExec::try_new(schema, vec![input], None, [], false, None)?;
     let runtime = RuntimeEnvBuilder::new().with_memory_limit(MEMORY, 1.0).build_arc()?;
     let context = Arc::new(TaskContext::default().with_runtime(runtime));
-    Ok(SortExec::new([key].into(), Arc::new(input)).execute(0, context)?.err_into().boxed())
+    Ok(SortExec::new([key].into(), Arc::new(input))
+        .execute(0, context)?
+        .map_err(|error| Error::from(error).core)
+        .boxed())
 }
 
 struct Once {
@@ -49,7 +52,7 @@ impl PartitionStream for Once {
         let rows = self.rows.lock().unwrap_or_else(PoisonError::into_inner).take();
         Box::pin(RecordBatchStreamAdapter::new(
             self.schema.clone(),
-            futures::stream::iter(rows).flatten().err_into(),
+            futures::stream::iter(rows).flatten().err_into::<Error>().err_into(),
         ))
     }
 }

@@ -11,14 +11,13 @@ use datafusion::datasource::TableType;
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown};
 use datafusion::physical_plan::ExecutionPlan;
+use lakeshift_core::delta::data::change_feed::{ChangedFile, change_type_field};
+use lakeshift_core::delta::{Column, Output, Snapshot, TableSchema};
+use lakeshift_core::operations::change_rows::Scanned;
 
 use super::pruning::Pruner;
 use super::scan::{DeltaScanExec, ScanFile};
-use crate::delta::changes::{ChangedFile, change_type_field};
-use crate::delta::schema::Column;
-use crate::delta::{Output, Snapshot, TableSchema};
 use crate::error::{Result, bail};
-use crate::warehouse::change::Scanned;
 
 /// The columns that say where a row is: its file's number, its position and its row id.
 const LOCATOR: [&str; 3] = ["lakeshift file", "lakeshift position", "lakeshift row id"];
@@ -27,13 +26,13 @@ const LOCATOR: [&str; 3] = ["lakeshift file", "lakeshift position", "lakeshift r
 pub(crate) struct DeltaTable {
     snapshot: Snapshot,
     schema: TableSchema,
-    rows: Rows,
+    rows: Content,
     /// The columns that follow the table's own.
     extra: Vec<FieldRef>,
 }
 
 #[derive(Debug)]
-enum Rows {
+enum Content {
     Live,
     Located(Arc<Scanned>),
     Changed(Vec<ChangedFile>),
@@ -41,13 +40,13 @@ enum Rows {
 
 impl DeltaTable {
     pub fn new(snapshot: Snapshot) -> Result<Self> {
-        Self::with(snapshot, Rows::Live, Vec::new())
+        Self::with(snapshot, Content::Live, Vec::new())
     }
 
     /// The live rows with their [`LOCATOR`]. Each scan tells `scanned` which files it takes.
     pub fn located(snapshot: Snapshot, scanned: Arc<Scanned>) -> Result<Self> {
         let extra = LOCATOR.map(|name| Field::new(name, DataType::Int64, true).into());
-        Self::with(snapshot, Rows::Located(scanned), extra.into())
+        Self::with(snapshot, Content::Located(scanned), extra.into())
     }
 
     pub fn changes(snapshot: Snapshot, files: Vec<ChangedFile>) -> Result<Self> {
@@ -58,12 +57,12 @@ impl DeltaTable {
         ];
         Self::with(
             snapshot,
-            Rows::Changed(files),
+            Content::Changed(files),
             [change_type_field()].into_iter().chain(commit.map(Arc::new)).collect(),
         )
     }
 
-    fn with(snapshot: Snapshot, rows: Rows, extra: Vec<FieldRef>) -> Result<Self> {
+    fn with(snapshot: Snapshot, rows: Content, extra: Vec<FieldRef>) -> Result<Self> {
         let schema = snapshot.definition.schema()?;
         if let Some(taken) = extra.iter().find(|field| schema.position(field.name()).is_some()) {
             bail!(Unsupported, "This statement needs the column name {:?} for itself.", taken.name());
@@ -76,7 +75,7 @@ impl DeltaTable {
         let constant = |index: usize, value: ArrayRef| Output::Constant(self.extra[index].clone(), value);
         let number =
             |index: usize, value: Option<i64>| constant(index, Arc::new(Int64Array::from(vec![value])));
-        if let Rows::Changed(files) = &self.rows {
+        if let Content::Changed(files) = &self.rows {
             let file = |ChangedFile { add, within, change_type, version, time }: ChangedFile| {
                 let change_type = match change_type {
                     Some(text) => constant(0, Arc::new(StringArray::from(vec![text]))),
@@ -101,7 +100,7 @@ impl DeltaTable {
             skipped += before - adds.len();
             kept.extend(adds);
         }
-        let Rows::Located(scanned) = &self.rows else {
+        let Content::Located(scanned) = &self.rows else {
             return Ok((
                 kept.into_iter().map(|add| ScanFile { add, within: None, extra: Vec::new() }).collect(),
                 skipped,

@@ -2,16 +2,18 @@
 //!
 //! Its specification requires no field. Polars fails without `updated_at`, and delta-rs without `properties`.
 
+use lakeshift_core::catalog::{
+    CatalogEntry, SchemaEntry, SchemaName, Securable, TableEntry, TableName, ViewEntry,
+};
+use lakeshift_core::clock::Millis;
+use lakeshift_core::delta::Definition;
+use lakeshift_core::delta::schema::{COMMENT, DataType, PrimitiveType, StructField, field_text, type_name};
+use lakeshift_core::storage::Location;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::paging::Page;
-use crate::catalog::{CatalogEntry, SchemaEntry, SchemaName, Securable, TableEntry, TableName, ViewEntry};
-use crate::clock::Millis;
-use crate::delta::Definition;
-use crate::delta::schema::{COMMENT, DataType, PrimitiveType, StructField, field_text, type_name};
 use crate::error::Result;
-use crate::storage::Location;
 
 pub(super) fn list<T>(key: &str, page: &Page<T>, infos: Vec<Value>) -> Value {
     without_nulls(json!({ key: infos, "next_page_token": page.next_token }))

@@ -31,8 +31,8 @@ use std::net::SocketAddr;
 use tokio::net::TcpListener;
 
 use self::token::Token;
+use crate::Warehouse;
 use crate::error::{Result, error};
-use crate::warehouse::Warehouse;
 
 /// Tells clients the names, columns and locations of a warehouse's tables, over plain HTTP.
 ///
@@ -70,7 +70,7 @@ impl Server {
 
     /// Returns only if it fails. Dropping the future closes the port, and leaves open connections to their clients.
     pub async fn serve(self) -> Result<()> {
-        let served = axum::serve(self.listener, routes::router(self.warehouse, self.token)).await;
+        let served = axum::serve(self.listener, routes::router(self.warehouse.0, self.token)).await;
         served.map_err(|cause| error!(Internal, "The server failed: {cause}."))
     }
 }

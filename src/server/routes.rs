@@ -1,5 +1,6 @@
 //! The routes, and what each of them answers.
 
+use crate::error::Error;
 use axum::extract::rejection::{BytesRejection, PathRejection, QueryRejection};
 use axum::extract::{Path, Query, State};
 use axum::routing::{get, post};
@@ -7,6 +8,11 @@ use axum::{Json, Router, middleware};
 use bytes::Bytes;
 use futures::StreamExt;
 use http::{Method, Uri};
+use lakeshift_core::catalog::{SchemaName, TableEntry};
+use lakeshift_core::clock::HOUR;
+use lakeshift_core::storage::CONCURRENCY;
+use lakeshift_core::table::Table;
+use lakeshift_core::warehouse::Warehouse;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -15,12 +21,7 @@ use super::info;
 use super::paging::Paging;
 use super::token::{self, Token};
 use super::visible::{Relation, Visible};
-use crate::catalog::{SchemaName, TableEntry};
-use crate::clock::HOUR;
 use crate::error::Result;
-use crate::storage::CONCURRENCY;
-use crate::table::{Lake, Table};
-use crate::warehouse::Warehouse;
 
 const BASE: &str = "/api/2.1/unity-catalog";
 
@@ -72,14 +73,14 @@ pub(super) fn router(warehouse: Warehouse, token: Token) -> Router {
 
 async fn list_catalogs(State(warehouse): State<Warehouse>, paging: Parameters<Paging>) -> Reply {
     let Query(paging) = paging?;
-    let visible = Visible::read(&warehouse.lake).await?;
+    let visible = Visible::read(&warehouse).await?;
     let page = paging.cut(visible.catalogs(), |entry| entry.name.as_str())?;
     Ok(Json(info::list("catalogs", &page, page.items.iter().copied().map(info::catalog).collect())))
 }
 
 async fn get_catalog(State(warehouse): State<Warehouse>, name: Name) -> Reply {
     let Path(name) = name?;
-    let visible = Visible::read(&warehouse.lake).await?;
+    let visible = Visible::read(&warehouse).await?;
     Ok(Json(info::catalog(visible.catalog(&name)?)))
 }
 
@@ -89,7 +90,7 @@ async fn list_schemas(
     paging: Parameters<Paging>,
 ) -> Reply {
     let (Query(InCatalog { catalog_name }), Query(paging)) = (parent?, paging?);
-    let visible = Visible::read(&warehouse.lake).await?;
+    let visible = Visible::read(&warehouse).await?;
     let page = paging.cut(visible.schemas(&catalog_name)?, |entry| entry.name.schema.as_str())?;
     Ok(Json(info::list("schemas", &page, page.items.iter().copied().map(info::schema).collect())))
 }
@@ -97,7 +98,7 @@ async fn list_schemas(
 async fn get_schema(State(warehouse): State<Warehouse>, name: Name) -> Reply {
     let Path(name) = name?;
     let [catalog, schema] = parts(&name, "catalog.schema")?;
-    let visible = Visible::read(&warehouse.lake).await?;
+    let visible = Visible::read(&warehouse).await?;
     Ok(Json(info::schema(visible.schema(&SchemaName::new(catalog, schema))?)))
 }
 
@@ -107,11 +108,11 @@ async fn list_tables(
     paging: Parameters<Paging>,
 ) -> Reply {
     let (Query(InSchema { catalog_name, schema_name }), Query(paging)) = (parent?, paging?);
-    let visible = Visible::read(&warehouse.lake).await?;
+    let visible = Visible::read(&warehouse).await?;
     let relations = visible.relations(&SchemaName::new(&catalog_name, &schema_name))?;
     let page = paging.cut(relations, |relation| relation.name().table.as_str())?;
     let reads: Vec<_> =
-        page.items.iter().map(|relation| list_item(&warehouse.lake, &visible, *relation)).collect();
+        page.items.iter().map(|relation| list_item(&warehouse, &visible, *relation)).collect();
     let infos: Vec<Value> = futures::stream::iter(reads).buffered(CONCURRENCY).collect().await;
     Ok(Json(info::list("tables", &page, infos)))
 }
@@ -119,10 +120,10 @@ async fn list_tables(
 async fn get_table(State(warehouse): State<Warehouse>, name: Name) -> Reply {
     let Path(name) = name?;
     let [catalog, schema, table] = parts(&name, "catalog.schema.table")?;
-    let visible = Visible::read(&warehouse.lake).await?;
+    let visible = Visible::read(&warehouse).await?;
     let relation = visible.relation(&SchemaName::new(catalog, schema).table(table))?;
     Ok(Json(match relation {
-        Relation::Table(entry) => read_table(&warehouse.lake, &visible, entry).await?,
+        Relation::Table(entry) => read_table(&warehouse, &visible, entry).await?,
         Relation::View(entry) => info::view(entry),
     }))
 }
@@ -139,11 +140,11 @@ async fn table_credentials(State(warehouse): State<Warehouse>, body: Result<Byte
             Code::PermissionDenied.failure("This server only serves reads. Ask for the operation READ.")
         );
     }
-    let visible = Visible::read(&warehouse.lake).await?;
+    let visible = Visible::read(&warehouse).await?;
     let entry = visible.table_by_id(&table_id)?;
     visible.require_select(entry)?;
-    let table = Table::read(&warehouse.lake, entry.clone()).await?;
-    Ok(Json(json!({ "url": table.snapshot.root().url(), "expiration_time": warehouse.lake.now() + HOUR })))
+    let table = Table::read(&warehouse, entry.clone()).await.map_err(Error::from)?;
+    Ok(Json(json!({ "url": table.snapshot.root().url(), "expiration_time": warehouse.now() + HOUR })))
 }
 
 async fn wrong_method(method: Method, uri: Uri) -> Failure {
@@ -167,9 +168,9 @@ fn parts<'a, const N: usize>(name: &'a str, form: &str) -> Result<[&'a str; N], 
 }
 
 /// One table whose log cannot be read must not hide all the others.
-async fn list_item(lake: &Lake, visible: &Visible, relation: Relation<'_>) -> Value {
+async fn list_item(warehouse: &Warehouse, visible: &Visible, relation: Relation<'_>) -> Value {
     match relation {
-        Relation::Table(entry) => read_table(lake, visible, entry).await.unwrap_or_else(|error| {
+        Relation::Table(entry) => read_table(warehouse, visible, entry).await.unwrap_or_else(|error| {
             tracing::warn!("{} is listed without columns: {error}", entry.name);
             info::unread_table(entry)
         }),
@@ -177,8 +178,8 @@ async fn list_item(lake: &Lake, visible: &Visible, relation: Relation<'_>) -> Va
     }
 }
 
-async fn read_table(lake: &Lake, visible: &Visible, entry: &TableEntry) -> Result<Value> {
-    let table = Table::read(lake, entry.clone()).await?;
+async fn read_table(warehouse: &Warehouse, visible: &Visible, entry: &TableEntry) -> Result<Value> {
+    let table = Table::read(warehouse, entry.clone()).await?;
     let last_commit = table.snapshot.last_commit_time().await?;
     // This entry has followed a move that the catalog has yet to record.
     let current = table.entry.as_ref().unwrap_or(entry);

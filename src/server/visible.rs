@@ -2,13 +2,14 @@
 
 use std::fmt;
 
-use super::failure::{Code, Failure};
-use crate::catalog::{
+use lakeshift_core::catalog::{
     CatalogEntry, Directory, Privilege, Right, SchemaEntry, SchemaName, Securable, TableEntry, TableName,
     ViewEntry, quote,
 };
+use lakeshift_core::warehouse::Warehouse;
+
+use super::failure::{Code, Failure};
 use crate::error::Result;
-use crate::table::Lake;
 
 pub(super) struct Visible {
     directory: Directory,
@@ -40,8 +41,8 @@ impl Relation<'_> {
 
 impl Visible {
     /// Each request reads anew, so that a `REVOKE` or a move holds from the next one on.
-    pub async fn read(lake: &Lake) -> Result<Self> {
-        Ok(Self { directory: lake.catalog.directory().await?, user: lake.user.clone() })
+    pub async fn read(warehouse: &Warehouse) -> Result<Self> {
+        Ok(Self { directory: warehouse.catalog.directory().await?, user: warehouse.user.clone() })
     }
 
     pub fn catalogs(&self) -> Vec<&CatalogEntry> {
@@ -85,7 +86,11 @@ impl Visible {
 
     /// `MODIFY` alone is enough to see a table, and not to read it.
     pub fn require_select(&self, table: &TableEntry) -> Result<()> {
-        self.directory.require(&self.user, Right::Privilege(Privilege::Select), &Securable::from(table))
+        Ok(self.directory.require(
+            &self.user,
+            Right::Privilege(Privilege::Select),
+            &Securable::from(table),
+        )?)
     }
 
     fn relations_named(&self, wanted: impl Fn(&TableName) -> bool) -> Vec<Relation<'_>> {

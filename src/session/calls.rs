@@ -7,19 +7,18 @@ use chrono::{DateTime, Utc};
 use datafusion::execution::context::SessionContext;
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use lakeshift_core::copy::{Observer, Progress};
+use lakeshift_core::delta::Direction;
+use lakeshift_core::operations::clone::{CloneMetrics, Depth};
+use lakeshift_core::operations::moves::{MoveRequest, Moved};
+use lakeshift_core::operations::target::CreateMode;
+use lakeshift_core::warehouse::Warehouse;
 use sqlparser::ast::{Expr, TableVersion, Value};
 
 use super::{Installed, installed};
-use crate::copy::{Observer, Progress};
-use crate::delta::Direction;
 use crate::error::{Result, bail};
 use crate::plan;
 use crate::sql::{CloneTable, TableSource, parse_name};
-use crate::warehouse::Warehouse;
-use crate::warehouse::clone::{CloneMetrics, Depth};
-use crate::warehouse::relocate::Moved;
-use crate::warehouse::site::CreateMode;
-use crate::warehouse::uniform::MoveRequest;
 
 /// A clone that has not run yet. It is deep, of the newest version, and fails if the target exists.
 ///
@@ -195,7 +194,7 @@ impl CloneCall {
         let (context, installed, warehouse) = control.session()?;
         let work = async {
             let request = plan::clone_request(&context.state(), &installed.scope, clone).await?;
-            warehouse.clone_table(&request).await
+            Ok(warehouse.clone_table(&request).await?)
         };
         let metrics = installed.with_suggestion(control.run(work.boxed()).await).await?;
         installed.refresh(&context).await;
@@ -242,7 +241,9 @@ impl MoveCall {
         let (context, installed, warehouse) = control.session()?;
         let work = async {
             let table = plan::table_to_move(&context.state(), &installed.scope, &parse_name(&table)?).await?;
-            warehouse.move_table(&MoveRequest { table, direction, truncates_uniform, force: false }).await
+            Ok(warehouse
+                .move_table(&MoveRequest { table, direction, truncates_uniform, force: false })
+                .await?)
         };
         let Moved { changed, location, version, copied, strays } =
             installed.with_suggestion(control.run(work.boxed()).await).await?;
@@ -271,10 +272,8 @@ impl Control {
     /// The warehouse reports to this call's observer, if it has one.
     fn session(&self) -> Result<(SessionContext, Arc<Installed>, Warehouse)> {
         let installed = installed(&self.context)?;
-        let warehouse = installed
-            .scope
-            .warehouse
-            .with(|lake| lake.observer = self.observer.clone().or(lake.observer.take()));
+        let mut warehouse = installed.scope.warehouse.clone();
+        warehouse.observer = self.observer.clone().or(warehouse.observer);
         Ok((self.context.clone(), installed, warehouse))
     }
 

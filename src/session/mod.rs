@@ -10,21 +10,16 @@ use datafusion::catalog::MemTable;
 use datafusion::dataframe::DataFrame;
 use datafusion::execution::context::SessionContext;
 use datafusion::logical_expr::LogicalPlan;
+use lakeshift_core::catalog::SchemaName;
+use lakeshift_core::delta::Direction;
 use tracing::Instrument;
 
 pub use self::calls::{CloneCall, CloneReport, MoveCall, MoveReport};
 use self::stores::SessionStores;
-use crate::catalog::SchemaName;
-use crate::delta::Direction;
 use crate::error::{Error, Result, bail, error};
-use crate::exec::CommandPlanner;
-use crate::plan::{self, CommandNode, Scope};
+use crate::exec::{CommandNode, CommandPlanner, Scope};
 use crate::provider::Catalogs;
-use crate::warehouse::Warehouse;
-
-/// The frequent commands that change no name, and so need no new list of the catalog's names.
-const KEEP_NAMES: [&str; 8] =
-    ["Insert", "Delete", "Update", "Merge", "Describe", "ShowColumns", "SetManaged", "UnsetManaged"];
+use crate::{Warehouse, plan};
 
 const FAILURE_KEY: &str = "lakeshift.failure";
 
@@ -82,7 +77,8 @@ impl SessionExt for SessionContext {
             );
         }
         let stores = Arc::new(SessionStores(self.runtime_env().object_store_registry.clone()));
-        let warehouse = warehouse.with(|lake| lake.storage = lake.storage.borrowing_from(stores).into());
+        let Warehouse(mut warehouse) = warehouse;
+        warehouse.storage = warehouse.storage.borrowing_from(stores).into();
         let catalogs = Catalogs::new(warehouse.clone());
         catalogs.refresh(self).await?;
         let scope = Arc::new(Scope {
@@ -111,11 +107,11 @@ impl SessionExt for SessionContext {
         // The text may hold secrets, so the span has only the kind of statement.
         let batches = frame.collect().instrument(tracing::info_span!("statement", kind = command)).await;
         let batches = installed.with_suggestion(batches.map_err(Error::from)).await?;
-        if command.is_some_and(|name| !KEEP_NAMES.iter().any(|start| name.starts_with(start))) {
+        if planned_command.as_ref().is_some_and(|command| !command.request.keeps_names()) {
             installed.refresh(self).await;
         }
         let mut schema = batches.first().map_or(planned, |batch| batch.schema());
-        if let Some(failure) = planned_command.as_ref().and_then(|command| command.failure()) {
+        if let Some(failure) = planned_command.as_ref().and_then(|command| command.failure.get()) {
             Arc::make_mut(&mut schema).metadata.insert(FAILURE_KEY.to_owned(), failure.to_owned());
         }
         Ok(self.read_table(Arc::new(MemTable::try_new(schema, vec![batches])?))?)
@@ -152,9 +148,9 @@ impl Installed {
     async fn with_suggestion<T>(&self, outcome: Result<T>) -> Result<T> {
         let warehouse = &self.scope.warehouse;
         match outcome {
-            Err(error) if error.unknown_name.is_some() => {
-                Err(match warehouse.lake.catalog.directory().await {
-                    Ok(directory) => directory.suggest(warehouse.user(), error),
+            Err(error) if error.core.unknown_name.is_some() => {
+                Err(match warehouse.catalog.directory().await {
+                    Ok(directory) => directory.suggest(&warehouse.user, error.core).into(),
                     Err(_) => error,
                 })
             }

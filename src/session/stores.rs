@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use datafusion::execution::object_store::ObjectStoreRegistry;
+use lakeshift_core::storage::{Lender, Location};
 use object_store::ObjectStore;
-
-use crate::storage::{Lender, Location};
 
 pub(super) struct SessionStores(pub Arc<dyn ObjectStoreRegistry>);
 

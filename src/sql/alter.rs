@@ -1,12 +1,11 @@
 //! `ALTER TABLE` and `COMMENT ON`.
 
+use lakeshift_core::delta::definition::evolution::{NewColumn, Place};
+use lakeshift_core::operations::alter::Alteration;
 use sqlparser::tokenizer::Token;
 
-use super::{Name, Object, Parser, Statement};
-use crate::delta::Direction;
-use crate::delta::evolution::{NewColumn, Place};
+use super::{MoveClause, Name, Object, Parser, Statement};
 use crate::error::{Result, bail, error};
-use crate::warehouse::alter::Alteration;
 
 /// What a clause that we do not know may be a slip for.
 const CLAUSES: [&str; 11] = [
@@ -37,14 +36,6 @@ pub(crate) enum AlterAction {
     ReleaseClone { clone: Name, force: bool },
     Rename(Name),
     Define(Alteration),
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct MoveClause {
-    pub direction: Direction,
-    pub truncates_uniform: bool,
-    pub force: bool,
-    pub dry_run: bool,
 }
 
 impl Parser<'_> {
@@ -88,21 +79,6 @@ impl Parser<'_> {
         };
         self.refuse(&["DRY RUN", "MOVE", "COPY"], "ALTER TABLE")?;
         Ok(Some(Statement::AlterTable(AlterTable { name, action })))
-    }
-
-    pub(super) fn move_clause(&mut self) -> Result<Option<MoveClause>> {
-        let Some(direction) =
-            [Direction::ToManaged, Direction::ToExternal].into_iter().find(|way| self.eat(way.operation()))
-        else {
-            return Ok(None);
-        };
-        self.refuse(&["LOCATION"], direction.operation())?;
-        Ok(Some(MoveClause {
-            direction,
-            truncates_uniform: self.eat("TRUNCATE UNIFORM HISTORY"),
-            force: direction == Direction::ToExternal && self.eat("FORCE"),
-            dry_run: self.eat("DRY RUN"),
-        }))
     }
 
     fn alteration(&mut self) -> Result<Option<Alteration>> {

@@ -1,12 +1,12 @@
 //! `CLONE` of a table and of a schema, and `CONVERT TO DELTA`.
 
+use lakeshift_core::delta::schema::StructField;
+use lakeshift_core::operations::clone::Depth;
+use lakeshift_core::operations::target::CreateMode;
 use sqlparser::ast::TableVersion;
 
 use super::{Name, Parser, Statement, TableSource};
-use crate::delta::schema::StructField;
 use crate::error::{Result, bail};
-use crate::warehouse::clone::Depth;
-use crate::warehouse::site::CreateMode;
 
 #[derive(Debug)]
 pub(crate) struct CloneTable {

@@ -1,13 +1,12 @@
 //! `CREATE TABLE` and `REPLACE TABLE`, with columns, a query or `CLONE`.
 
+use lakeshift_core::delta::schema::{self, MetadataValue, StructField};
+use lakeshift_core::operations::target::CreateMode;
 use sqlparser::ast::Query;
 use sqlparser::tokenizer::Token;
 
 use super::{Name, Parser, Statement, delta_type};
-use crate::delta::schema::{self, MetadataValue, StructField};
 use crate::error::{Result, bail};
-
-use crate::warehouse::site::CreateMode;
 
 #[derive(Debug)]
 pub(crate) struct CreateTable {

@@ -2,13 +2,13 @@
 //!
 //! `LAKESHIFT_FUZZ=1000000 cargo test --lib fuzz` runs for longer.
 
+use lakeshift_core::catalog::{SchemaName, ViewEntry, quote};
+use lakeshift_core::storage::{Location, LogPath};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
 use super::{Script, Statement, literal, parse, parse_name};
 use crate::ErrorClass;
-use crate::catalog::{SchemaName, ViewEntry, quote};
-use crate::storage::{Location, LogPath};
 
 const PIECES: [&str; 40] = [
     "'",

@@ -1,8 +1,9 @@
 //! What the catalog decides about an object: grants, its owner, predictive optimization, and the metastore's windows.
 
+use lakeshift_core::catalog::{Privilege, Window, check_principal};
+use lakeshift_core::clock::{self, Millis};
+
 use super::{Name, Namespace, NamespaceAction, Parser, Statement};
-use crate::catalog::{Privilege, Window, check_principal};
-use crate::clock::{self, Millis};
 use crate::error::{Result, bail};
 
 /// What can have an owner and grants.
@@ -121,7 +122,7 @@ impl Parser<'_> {
 
     fn principal(&mut self) -> Result<String> {
         let name = self.word_or_string()?;
-        check_principal(&name).map(|()| name)
+        Ok(check_principal(&name).map(|()| name)?)
     }
 
     fn windows(&mut self) -> Result<Vec<(Window, Millis)>> {

@@ -1,41 +1,49 @@
 //! Text to statements: sqlparser's grammar, with ours added.
 
 mod alter;
-mod change;
+mod change_rows;
 mod clone;
 mod create;
 mod describe;
 mod dialect;
+mod drop;
 #[cfg(test)]
 mod fuzz;
 mod govern;
 mod insert;
+mod moves;
 mod namespaces;
+mod optimize;
 mod parser;
+mod repair;
+mod restore;
 mod retarget;
 mod script;
 mod show;
 mod tokens;
 mod types;
-mod upkeep;
+mod vacuum;
 mod views;
 
 use std::fmt;
 use std::sync::Arc;
 
 use datafusion::sql::parser::Statement as DataFusionStatement;
+use lakeshift_core::catalog::{Window, quote};
+use lakeshift_core::clock::Millis;
 use sqlparser::ast::{
     Expr, ObjectName, Query, Select, SelectItem, SetExpr, TableFactor, TableVersion, TableWithJoins,
 };
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-pub(crate) use self::alter::{AlterAction, AlterTable, MoveClause};
-pub(crate) use self::change::{Assignments, ChangeRows, Clause, When};
+pub(crate) use self::alter::{AlterAction, AlterTable};
+pub(crate) use self::change_rows::{Assignments, ChangeRows, Clause, When};
 pub(crate) use self::clone::{CloneSchema, CloneTable, Convert};
 pub(crate) use self::create::{CreateLike, CreateTable};
 pub(crate) use self::describe::{Describe, Subject};
 pub(crate) use self::govern::{Govern, Object};
 pub(crate) use self::insert::Insert;
+pub(crate) use self::moves::MoveClause;
 pub(crate) use self::namespaces::{Namespace, NamespaceAction};
 use self::parser::Parser;
 pub(crate) use self::retarget::retarget;
@@ -43,10 +51,7 @@ pub use self::script::Script;
 pub(crate) use self::show::Show;
 pub(crate) use self::tokens::Spellings;
 pub(crate) use self::types::delta_type;
-pub(crate) use self::upkeep::Upkeep;
 pub(crate) use self::views::ViewAction;
-use crate::catalog::{Window, quote};
-use crate::clock::Millis;
 use crate::error::{Result, bail};
 
 /// What `(DESCRIBE …)` in a query is replaced by, with its index in [`Parsed::relations`] appended.
@@ -107,7 +112,29 @@ pub(crate) enum Statement {
     Namespace(Namespace, NamespaceAction),
     SetWindows(Vec<(Window, Millis)>),
     Show(Show),
-    Upkeep(Box<Upkeep>),
+    DropTable {
+        name: Name,
+        if_exists: bool,
+        force: bool,
+    },
+    UndropTable(Name),
+    Fsck {
+        name: Name,
+        dry_run: bool,
+    },
+    SyncMetadata(Name),
+    Optimize {
+        name: Name,
+        predicate: Option<Box<(Expr, String)>>,
+        zorder_by: Vec<Name>,
+    },
+    Restore(Name, Box<TableVersion>),
+    Vacuum {
+        name: Name,
+        retain: Option<Millis>,
+        dry_run: bool,
+    },
+    SetRetentionCheck(bool),
     View(Name, ViewAction),
     /// A query, or `COPY`.
     Query(Box<DataFusionStatement>),
@@ -123,9 +150,7 @@ impl Statement {
             | Self::Namespace(_, NamespaceAction::MoveTables(clause)) => clause.dry_run,
             Self::Clone(clone) => clone.dry_run,
             Self::CloneSchema(clone) => clone.dry_run,
-            Self::Upkeep(upkeep) => {
-                matches!(**upkeep, Upkeep::Fsck { dry_run: true, .. } | Upkeep::Vacuum { dry_run: true, .. })
-            }
+            Self::Fsck { dry_run, .. } | Self::Vacuum { dry_run, .. } => *dry_run,
             Self::Describe(_)
             | Self::Show(_)
             | Self::Namespace(_, NamespaceAction::Describe { .. })
@@ -193,7 +218,11 @@ impl Parser<'_> {
             Self::govern,
             Self::insert,
             Self::show,
-            Self::upkeep,
+            Self::drop_table,
+            Self::optimize,
+            Self::repair,
+            Self::restore,
+            Self::vacuum,
             Self::view,
         ];
         for parse in ours {

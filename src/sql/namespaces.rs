@@ -1,10 +1,10 @@
 //! `CREATE`, `DROP`, `DESCRIBE` and `USE` of catalogs and schemas.
 
+use lakeshift_core::operations::target::CreateMode;
 use sqlparser::tokenizer::Token;
 
 use super::{MoveClause, Name, Parser, Statement};
 use crate::error::{Result, bail};
-use crate::warehouse::site::CreateMode;
 
 /// A catalog or a schema, as a statement names it.
 #[derive(Clone, Debug)]

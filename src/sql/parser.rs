@@ -5,31 +5,17 @@ use std::sync::Arc;
 use datafusion::sql::parser::{DFParser, DFParserBuilder};
 use sqlparser::ast::{Expr, Ident, Query, TableVersion};
 use sqlparser::dialect::{Dialect, Precedence};
-use sqlparser::parser::ParserError;
 use sqlparser::tokenizer::{Location, Token, TokenWithSpan};
 
 use super::dialect::LakeshiftDialect;
 use super::tokens::{DEEPEST_NESTING, Spellings};
 use super::{Name, TableSource};
-use crate::error::{Error, Result, bail, error};
+use crate::error::{Position, Result, bail, error};
 
 pub(super) struct Parser<'a> {
     pub datafusion: DFParser<'static>,
     pub spellings: Arc<Spellings>,
     text: &'a str,
-}
-
-impl From<ParserError> for Error {
-    fn from(error: ParserError) -> Self {
-        match error {
-            ParserError::TokenizerError(message) | ParserError::ParserError(message) => {
-                error!(Syntax, "{message}.")
-            }
-            ParserError::RecursionLimitExceeded => {
-                error!(LimitExceeded, "The statement nests too deeply. Use WITH to name its parts.")
-            }
-        }
-    }
 }
 
 impl<'a> Parser<'a> {
@@ -76,9 +62,11 @@ impl<'a> Parser<'a> {
     pub fn expected<T>(&self, what: &str) -> Result<T> {
         match self.datafusion.parser.peek_token_ref() {
             TokenWithSpan { token: Token::EOF | Token::SemiColon, .. } => {
-                bail!(Syntax, "Expected {what}, but the statement ends.")
+                Err(error!(Syntax, "Expected {what}, but the statement ends.").at(Position::End))
             }
-            TokenWithSpan { token, span } => bail!(Syntax, "Expected {what}, found {token}{}.", span.start),
+            TokenWithSpan { token, span } => {
+                Err(error!(Syntax, "Expected {what}, found {token}{}.", span.start).at(span.start))
+            }
         }
     }
 

@@ -4,12 +4,12 @@ use std::collections::HashSet;
 use std::ops::ControlFlow;
 
 use datafusion::sql::parser::Statement as DataFusionStatement;
+use lakeshift_core::catalog::{SchemaName, ViewEntry};
 use sqlparser::ast::visit_relations;
 use sqlparser::tokenizer::{Location, Token, TokenWithSpan};
 
 use super::parser::offset;
 use super::{Name, Statement, literal, parse, parse_name, tokens};
-use crate::catalog::{SchemaName, ViewEntry};
 use crate::error::Result;
 
 /// The words after which a statement in parentheses has its table.

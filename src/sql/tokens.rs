@@ -37,7 +37,7 @@ pub(super) fn tokenize(text: &str, fold_case: bool) -> Result<(Vec<TokenWithSpan
         );
     }
     let tokens = Tokenizer::new(&LakeshiftDialect, text).with_unescape(false).tokenize_with_location();
-    let mut tokens = tokens.map_err(|e| error!(Syntax, "{e}."))?;
+    let mut tokens = tokens.map_err(|e| error!(Syntax, "{e}.").at(e.location))?;
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
     let mut spellings = Spellings::default();
     for TokenWithSpan { token, span } in &mut tokens {
@@ -54,11 +54,11 @@ pub(super) fn tokenize(text: &str, fold_case: bool) -> Result<(Vec<TokenWithSpan
             Token::SingleQuotedString(text) => *text = unescape(text, '\''),
             Token::DoubleQuotedString(text) => *token = Token::SingleQuotedString(unescape(text, '"')),
             Token::Char(quote @ ('‘' | '’' | '“' | '”')) => {
-                bail!(
+                return Err(error!(
                     Syntax,
-                    "The curly quote {quote}{} is not SQL. Replace it with a straight one.",
-                    span.start
+                    "The curly quote {quote}{} is not SQL. Replace it with a straight one.", span.start
                 )
+                .at(span.start));
             }
             _ => {}
         }
@@ -84,11 +84,11 @@ fn join_literals(tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpan>> {
             (Some(TokenWithSpan { token: Token::Number(digits, _), span }), Token::Word(suffix))
                 if span.end == next.span.start =>
             {
-                bail!(
+                return Err(error!(
                     Syntax,
-                    "{digits}{suffix}{} is not a number here. Give a number its type with CAST.",
-                    span.start
-                );
+                    "{digits}{suffix}{} is not a number here. Give a number its type with CAST.", span.start
+                )
+                .at(span.start));
             }
             (_, Token::Word(word)) if matches!(word.keyword, Keyword::TBLPROPERTIES | Keyword::OPTIONS) => {
                 in_pairs = true
@@ -170,13 +170,12 @@ fn check_shape(tokens: &[TokenWithSpan]) -> Result<()> {
         let depth = levels.len();
         let Some(level) = levels.last_mut() else { break };
         match token {
-            Token::LParen | Token::LBracket if depth > DEEPEST_NESTING => {
-                bail!(
-                    LimitExceeded,
-                    "Parentheses can nest {DEEPEST_NESTING} deep, and go deeper{}. Use WITH to name the parts.",
-                    span.start
-                )
-            }
+            Token::LParen | Token::LBracket if depth > DEEPEST_NESTING => return Err(error!(
+                LimitExceeded,
+                "Parentheses can nest {DEEPEST_NESTING} deep, and go deeper{}. Use WITH to name the parts.",
+                span.start
+            )
+            .at(span.start)),
             Token::LParen | Token::LBracket => {
                 level.operators += usize::from(*token == Token::LBracket);
                 levels.push(Level::default());
@@ -211,11 +210,11 @@ fn check_shape(tokens: &[TokenWithSpan]) -> Result<()> {
         let Some(level) = levels.last_mut() else { break };
         level.longest = level.longest.max(level.operators + level.joins + level.inner);
         if level.longest > LONGEST_CHAIN {
-            bail!(
+            return Err(error!(
                 LimitExceeded,
                 "A statement can chain {LONGEST_CHAIN} operators, and chains more{}. Use IN or VALUES for a list.",
                 span.start
-            );
+            ).at(span.start));
         }
     }
     Ok(())

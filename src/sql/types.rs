@@ -1,10 +1,10 @@
 //! Spark's type names.
 
+use lakeshift_core::delta::Lengths;
+use lakeshift_core::delta::schema::{ArrayType, DataType, MapType, StructField, struct_of};
 use sqlparser::ast::{ArrayElemTypeDef, CharacterLength, DataType as Sql, ExactNumberInfo, TimezoneInfo};
 
 use super::Spellings;
-use crate::delta::Lengths;
-use crate::delta::schema::{ArrayType, DataType, MapType, StructField, struct_of};
 use crate::error::{Result, bail, error};
 
 /// The Delta type that a type name means. `CHAR` and `VARCHAR` are strings, with [`lengths`] beside them.

@@ -1,10 +1,10 @@
 //! `CREATE VIEW`, `ALTER VIEW` and `DROP VIEW`.
 
+use lakeshift_core::operations::target::CreateMode;
 use sqlparser::tokenizer::Token;
 
 use super::{Name, Object, Parser, Statement};
 use crate::error::{Result, bail};
-use crate::warehouse::site::CreateMode;
 
 /// A query is kept as it was typed, since a tree does not always print that way.
 #[derive(Debug)]

@@ -2,7 +2,7 @@
 
 #[cfg(target_os = "linux")]
 mod system;
-#[path = "../../src/storage/test_servers.rs"]
+#[path = "../../crates/lakeshift-core/tests/core/test_servers.rs"]
 pub mod test_servers;
 
 use std::process::{Command, Output, Stdio};

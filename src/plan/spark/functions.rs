@@ -114,7 +114,7 @@ pub(super) fn fill(template: &str, arguments: Vec<Expr>) -> Result<Expr, String>
 
 /// A function in `expression` that DataFusion has, but not surely with Spark's meaning. A table's stored expressions
 /// were written for Spark, and another result would be written into its rows.
-pub(in crate::plan) fn doubtful_function(expression: &Expr) -> Option<String> {
+pub(crate) fn doubtful_function(expression: &Expr) -> Option<String> {
     static DOUBTFUL: LazyLock<HashSet<String>> = LazyLock::new(|| {
         let functions = SessionStateDefaults::default_scalar_functions();
         let names = functions

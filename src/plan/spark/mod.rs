@@ -5,6 +5,7 @@
 mod functions;
 mod lists;
 mod padding;
+pub(super) mod subquery;
 pub(super) mod typed;
 
 use std::collections::HashMap;
@@ -20,22 +21,21 @@ use datafusion::execution::FunctionRegistry;
 use datafusion::execution::session_state::{SessionState, SessionStateBuilder};
 use datafusion::functions::core::expr_ext::FieldAccessor;
 use datafusion::logical_expr::planner::{
-    ExprPlanner, PlannerResult, RawBinaryExpr, RawFieldAccessExpr, TypePlanner,
+    ExprPlanner, PlannerResult, RawBinaryExpr, RawFieldAccessExpr, RelationPlanner, TypePlanner,
 };
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ExprSchemable, GetFieldAccess, ScalarUDF, Volatility, cast, create_udf, lit, when,
 };
+use lakeshift_core::catalog::SchemaName;
+use lakeshift_core::delta::schema::{same_name, to_arrow};
 use sqlparser::ast::{self, BinaryOperator, ExactNumberInfo, Value, VisitorMut};
 
 pub(super) use self::functions::doubtful_function;
-use super::query::Relations;
-use crate::catalog::SchemaName;
-use crate::delta::schema::{same_name, to_arrow};
 use crate::sql::{Spellings, delta_type};
 
 pub(super) fn add_rules(
     mut builder: SessionStateBuilder,
-    relations: &Arc<Relations>,
+    relations: Arc<dyn RelationPlanner>,
     spellings: &Arc<Spellings>,
 ) -> SessionStateBuilder {
     if let Some(config) = builder.config() {
@@ -44,7 +44,7 @@ pub(super) fn add_rules(
         parser.default_null_ordering = "nulls_min".into();
     }
     builder.expr_planners().get_or_insert_default().insert(0, Arc::new(Operators));
-    builder.relation_planners().get_or_insert_default().insert(0, relations.clone());
+    builder.relation_planners().get_or_insert_default().insert(0, relations);
     let host = builder.type_planner().take();
     builder.with_type_planner(Arc::new(Types { host, spellings: spellings.clone() }))
 }
@@ -103,7 +103,7 @@ impl TypePlanner for Types {
             return Ok(Some(field));
         }
         // A type that Delta lacks may still be one of DataFusion's.
-        let data_type = delta_type(sql, &self.spellings).and_then(|delta| to_arrow(&delta, None));
+        let data_type = delta_type(sql, &self.spellings).and_then(|delta| Ok(to_arrow(&delta, None)?));
         Ok(data_type.ok().map(|data_type| Field::new("", data_type, true).into()))
     }
 }
@@ -241,7 +241,7 @@ impl Rewriter<'_> {
     pub fn apply(mut self, sql: &mut impl ast::VisitMut) -> crate::Result<()> {
         sql.visit(&mut self)
             .break_value()
-            .map_or(Ok(()), |cause| Err(crate::ErrorClass::Unsupported.error(cause)))
+            .map_or(Ok(()), |cause| Err(crate::ErrorClass::Unsupported.error(cause).into()))
     }
 }
 
@@ -354,7 +354,7 @@ impl VisitorMut for Rewriter<'_> {
 /// Gives a time in quotes the one spelling that Arrow reads.
 pub(super) fn spell_time(value: &mut Value) {
     if let Value::SingleQuotedString(text) = value
-        && let Some(spelled) = crate::clock::spell_in_full(text)
+        && let Some(spelled) = lakeshift_core::clock::spell_in_full(text)
     {
         *text = spelled;
     }

@@ -8,10 +8,10 @@ use datafusion::logical_expr::{
     Between, BinaryExpr, ColumnarValue, Expr, ExprSchemable, Operator, ScalarFunctionArgs, ScalarUDF,
     ScalarUDFImpl, Signature, Volatility, cast,
 };
+use lakeshift_core::delta::Lengths;
+use lakeshift_core::delta::schema::CHAR_LENGTH;
 
-use crate::delta::Lengths;
-use crate::delta::schema::CHAR_LENGTH;
-use crate::plan::subquery::subquery_of;
+use super::subquery::subquery_of;
 
 /// Pads the operands, if `part` is such a comparison, and says whether it did.
 pub(super) fn pad_operands(part: &mut Expr, columns: &DFSchema) -> bool {
@@ -84,6 +84,6 @@ impl ScalarUDFImpl for Pad {
 
     fn invoke_with_args(&self, arguments: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let texts = arguments.args[0].to_array(arguments.number_rows)?;
-        Ok(ColumnarValue::Array(Lengths::Char(self.length).pad(&texts)?))
+        Ok(ColumnarValue::Array(Lengths::Char(self.length).pad(&texts).map_err(crate::Error::from)?))
     }
 }

@@ -21,8 +21,7 @@ use datafusion::logical_expr::{
     when,
 };
 
-use super::{DIVIDE, lists, padding};
-use crate::plan::subquery;
+use super::{DIVIDE, lists, padding, subquery};
 
 const MICROSECONDS: f64 = 1e6;
 
@@ -45,10 +44,7 @@ static TIME_TEXT: LazyLock<ScalarUDF> = LazyLock::new(|| {
 });
 
 /// Applies the rules to a plan, except below the nodes that `is_done`: those are tables, or the app's own views.
-pub(in crate::plan) fn in_plan(
-    plan: LogicalPlan,
-    is_done: impl Fn(&LogicalPlan) -> bool,
-) -> Result<LogicalPlan> {
+pub(crate) fn in_plan(plan: LogicalPlan, is_done: impl Fn(&LogicalPlan) -> bool) -> Result<LogicalPlan> {
     let everywhere = |plan: LogicalPlan, rule: fn(LogicalPlan) -> Result<Transformed<LogicalPlan>>| {
         plan.transform_down_with_subqueries(|node| match is_done(&node) {
             true => Ok(Transformed::new(node, false, TreeNodeRecursion::Jump)),
@@ -67,7 +63,7 @@ fn in_node(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     })
 }
 
-pub(in crate::plan) fn in_expression(expression: Expr, columns: &DFSchema) -> Result<Expr> {
+pub(crate) fn in_expression(expression: Expr, columns: &DFSchema) -> Result<Expr> {
     Ok(rewrite(expression, columns)?.data)
 }
 
@@ -140,7 +136,7 @@ fn rule(part: &Expr, columns: &DFSchema) -> Option<Expr> {
 }
 
 /// Spark spells a time without `T` and zone, and counts it in seconds.
-pub(in crate::plan) fn convert(value: &Expr, from: &DataType, to: &DataType) -> Option<Expr> {
+pub(crate) fn convert(value: &Expr, from: &DataType, to: &DataType) -> Option<Expr> {
     let seconds = || cast(cast(instant(value), DataType::Int64), DataType::Float64) / lit(MICROSECONDS);
     let converted = match (from, to) {
         (DataType::Timestamp(_, _), DataType::Utf8 | DataType::Utf8View) => {

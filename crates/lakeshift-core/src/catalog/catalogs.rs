@@ -1,0 +1,105 @@
+//! Catalogs: the first part of a name. The database as a whole is what Unity Catalog calls a metastore.
+
+use super::catalog_not_found;
+use super::database::{Row, Session};
+use super::{Catalog, SchemaName, Securable, name};
+use crate::clock::Millis;
+use crate::error::{Result, bail};
+use crate::storage::Location;
+
+/// `system` is ours, and `datafusion` holds a session's own tables.
+const RESERVED: [&str; 2] = ["system", "datafusion"];
+
+pub type CatalogEntry = NamespaceEntry<String>;
+
+/// A catalog or a schema.
+#[derive(Clone, Debug, PartialEq)]
+pub struct NamespaceEntry<Name> {
+    pub name: Name,
+    pub managed_location: Option<Location>,
+    pub comment: Option<String>,
+    pub owner: String,
+    pub created_at: Millis,
+}
+
+impl Catalog {
+    /// A catalog starts with the schema `default`.
+    pub async fn create_catalog(&self, entry: &CatalogEntry) -> Result<()> {
+        name::check_new(&entry.name)?;
+        if RESERVED.contains(&entry.name.as_str()) {
+            bail!(InvalidArgument, "The catalog name {} is reserved. Choose another.", entry.name);
+        }
+        let mut session = self.database.write().await?;
+        if self.catalogs_in(&mut session).await?.iter().any(|known| known.name == entry.name) {
+            bail!(
+                CatalogAlreadyExists,
+                "The catalog {} exists already. Add IF NOT EXISTS to allow that.",
+                entry.name
+            );
+        }
+        if let Some(location) = &entry.managed_location {
+            self.check_managed_root(&mut session, location).await?;
+        }
+        let location = entry.managed_location.as_ref().map(|location| self.encode_as_typed(location));
+        insert_catalog(&mut session, entry, location).await?;
+        session.commit().await
+    }
+
+    /// Drops a catalog with its schemas. Without `cascade`, it may hold nothing but an empty `default`.
+    pub async fn drop_catalog(&self, name: &str, cascade: bool, now: Millis) -> Result<()> {
+        if name == SchemaName::default().catalog {
+            bail!(InvalidArgument, "Every session starts in the catalog {name}, so it cannot be dropped.");
+        }
+        let mut session = self.database.write().await?;
+        if session.execute(sqlx::query("DELETE FROM catalogs WHERE catalog_name = $1").bind(name)).await? == 0
+        {
+            return Err(catalog_not_found(name));
+        }
+        for schema in self.schemas_in(&mut session).await?.iter().filter(|schema| schema.name.catalog == name)
+        {
+            if !cascade && schema.name.schema != SchemaName::default().schema {
+                bail!(
+                    NotEmpty,
+                    "The catalog {name} holds the schema {}. Drop that first, or add CASCADE.",
+                    schema.name
+                );
+            }
+            self.drop_schema_in(&mut session, &schema.name, cascade, now).await?;
+        }
+        self.forget_securable(&mut session, &Securable::Catalog(name.to_owned())).await?;
+        session.commit().await
+    }
+
+    pub(super) async fn catalogs_in(&self, session: &mut Session<'_>) -> Result<Vec<CatalogEntry>> {
+        let entry = |row: &Row| {
+            Ok(CatalogEntry {
+                name: row.text("catalog_name")?,
+                managed_location: self.decode_optional(row, "managed_location")?,
+                comment: row.optional_text("comment")?,
+                owner: row.text("owner")?,
+                created_at: row.number("created_at")?,
+            })
+        };
+        let mut catalogs = session
+            .all(sqlx::query("SELECT * FROM catalogs"))
+            .await?
+            .iter()
+            .map(entry)
+            .collect::<Result<Vec<_>>>()?;
+        catalogs.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(catalogs)
+    }
+}
+
+/// `location` is the entry's, as it is stored.
+pub(super) async fn insert_catalog(
+    session: &mut Session<'_>,
+    entry: &CatalogEntry,
+    location: Option<String>,
+) -> Result<()> {
+    let CatalogEntry { name, managed_location: _, comment, owner, created_at } = entry;
+    let insert = sqlx::query("INSERT INTO catalogs VALUES ($1, $2, $3, $4, $5)").bind(name).bind(location);
+    session.execute(insert.bind(comment.clone()).bind(owner).bind(*created_at)).await?;
+    let insert = sqlx::query("INSERT INTO schemas VALUES ($1, $2, NULL, NULL, $3, $4)").bind(name);
+    session.execute(insert.bind(SchemaName::default().schema).bind(owner).bind(*created_at)).await.map(drop)
+}

@@ -1,0 +1,68 @@
+//! The folders of tables that never got their names.
+
+use super::database::{Row, damaged};
+use super::{Catalog, SchemaName, TableName};
+use crate::clock::Millis;
+use crate::error::Result;
+use crate::storage::Location;
+
+/// A reservation that no statement has finished.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Unfinished {
+    pub id: String,
+    pub name: TableName,
+    pub location: Location,
+    /// False for a `LOCATION`, which is its user's folder.
+    pub is_managed: bool,
+    /// When a statement last began to work there.
+    pub started_at: Millis,
+}
+
+impl Catalog {
+    /// Oldest first.
+    pub async fn unfinished(&self) -> Result<Vec<Unfinished>> {
+        let select =
+            sqlx::query("SELECT * FROM reservations WHERE kind <> 'SCHEMA' ORDER BY created_at, full_name");
+        let read = |row: &Row| {
+            let name = row.text("full_name")?;
+            let unquote = |part: &str| {
+                let inner = part.strip_prefix('`').and_then(|rest| rest.strip_suffix('`'));
+                inner.unwrap_or(part).replace("``", "`")
+            };
+            let parts: Vec<_> = name.split('.').map(unquote).collect();
+            let [catalog, schema, table] = &parts[..] else { return Err(damaged(&name)) };
+            Ok(Unfinished {
+                id: row.text("id")?,
+                name: SchemaName::new(catalog, schema).table(table),
+                location: self.decode(row, "location")?,
+                is_managed: row.text("kind")? != "EXTERNAL",
+                started_at: row.number("created_at")?,
+            })
+        };
+        self.database.read().await?.all(select).await?.iter().map(read).collect()
+    }
+
+    /// Rules out that the folder becomes a table, unless it has, or a rerun has taken it up since it was read.
+    pub async fn abandon_unfinished(&self, unfinished: &Unfinished) -> Result<bool> {
+        let mut session = self.database.write().await?;
+        let update = sqlx::query(
+            "UPDATE reservations SET kind = 'ABANDONED' \
+             WHERE id = $1 AND created_at = $2 AND location NOT IN (SELECT location FROM tables)",
+        );
+        if session.execute(update.bind(&unfinished.id).bind(unfinished.started_at)).await? == 0 {
+            return Ok(false);
+        }
+        self.begin_cleanup(&mut session, &unfinished.id, &unfinished.location).await?;
+        session.commit().await.map(|()| true)
+    }
+
+    /// Deletes the record of an abandoned folder that has been emptied, unless a rerun has taken it up.
+    pub async fn forget_unfinished(&self, unfinished: &Unfinished, now: Millis) -> Result<()> {
+        let mut session = self.database.write().await?;
+        let delete = sqlx::query("DELETE FROM reservations WHERE id = $1 AND created_at = $2");
+        session.execute(delete.bind(&unfinished.id).bind(unfinished.started_at)).await?;
+        let finish = sqlx::query("UPDATE cleanups SET finished_at = $2 WHERE id = $1");
+        session.execute(finish.bind(&unfinished.id).bind(now)).await?;
+        session.commit().await
+    }
+}

@@ -1,0 +1,167 @@
+//! Who may do what. These are the rules; `plan::access` says which of them each statement needs.
+
+use super::{Directory, EVERYONE, Grant, Privilege, Securable, quote};
+use crate::error::{Error, ErrorClass, Result, bail};
+use crate::storage::Location;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Right {
+    Privilege(Privilege),
+    /// The owner of a catalog or a schema counts as the owner of all that is in it.
+    Ownership,
+}
+
+/// Principals ignore case.
+pub fn same_principal(a: &str, b: &str) -> bool {
+    a.to_lowercase() == b.to_lowercase()
+}
+
+pub fn check_principal(name: &str) -> Result<()> {
+    if name.is_empty() || name.trim() != name || name.chars().count() > 255 || name.contains(char::is_control)
+    {
+        bail!(
+            InvalidArgument,
+            "{name:?} is no principal's name. One has 1 to 255 characters, no control character and no space at either end."
+        );
+    }
+    Ok(())
+}
+
+impl Directory {
+    pub fn owns(&self, who: &str, securable: &Securable) -> bool {
+        let mut owners = securable.lineage().filter_map(|level| self.owner(&level));
+        same_principal(who, &self.administrator)
+            || owners.any(|owner| same_principal(owner, who) || same_principal(owner, EVERYONE))
+    }
+
+    /// Refuses unless `who` has `right`, and may use the catalog and the schema that `securable` is or is in.
+    pub fn require(&self, who: &str, right: Right, securable: &Securable) -> Result<()> {
+        let Some((missing, on)) = self.first_missing(who, right, securable) else { return Ok(()) };
+        let owner = on.lineage().find_map(|level| self.owner(&level)).unwrap_or(&self.administrator);
+        match missing {
+            Right::Privilege(privilege) => {
+                let privilege = privilege.name();
+                bail!(
+                    PermissionDenied,
+                    "{who} lacks {privilege} on {on}. {owner} can run: GRANT {privilege} ON {on} TO {}.",
+                    quote(who)
+                )
+            }
+            Right::Ownership => {
+                bail!(PermissionDenied, "Only the owner of {on} may do this. That is {owner}, not {who}.")
+            }
+        }
+    }
+
+    /// Whether lists show `securable` to `who`.
+    pub fn shows(&self, who: &str, securable: &Securable) -> bool {
+        let any_of: &[_] = match securable {
+            Securable::Catalog(_) => &[Privilege::UseCatalog],
+            Securable::Schema(_) => &[Privilege::UseSchema],
+            Securable::Table { .. } => &[Privilege::Select, Privilege::Modify],
+        };
+        any_of
+            .iter()
+            .any(|privilege| self.first_missing(who, Right::Privilege(*privilege), securable).is_none())
+    }
+
+    /// Adds a name to the error of an unknown table or schema, from among those that `who` may see.
+    pub fn suggest(&self, who: &str, mut error: Error) -> Error {
+        let Some(typed) = error.unknown_name.take() else { return error };
+        let known: Vec<Securable> = match error.class() {
+            ErrorClass::SchemaNotFound => {
+                self.schemas.iter().map(|schema| Securable::Schema(schema.name.clone())).collect()
+            }
+            _ => self
+                .tables
+                .iter()
+                .map(Securable::from)
+                .chain(self.views.iter().map(Securable::from))
+                .collect(),
+        };
+        error.suggest(&typed, known.iter().filter(|known| self.shows(who, known)).map(Securable::name))
+    }
+
+    /// The grants that bear on `securable`, each with the level that it was made at. Only an owner sees other people's.
+    pub fn grants_shown(&self, who: &str, securable: &Securable) -> Vec<(&Grant, Securable)> {
+        let owns = self.owns(who, securable);
+        let shown = |grant: &&Grant| {
+            grant.privilege.applies_to(securable)
+                && (owns || grant.principal == EVERYONE || same_principal(&grant.principal, who))
+        };
+        let levels: Vec<_> = securable.lineage().map(|level| (level.key(), level)).collect();
+        let level = |grant: &Grant| {
+            levels.iter().find(|(key, _)| *key == grant.securable).map(|(_, level)| level.clone())
+        };
+        self.grants.iter().filter(shown).filter_map(|grant| Some((grant, level(grant)?))).collect()
+    }
+
+    /// The rule for a path. Where it touches a table, it takes `right` on that table; with `None`, it may touch none.
+    /// The rest of managed storage and the catalog's own files are the administrator's. Any other path is free.
+    pub fn require_at(&self, who: &str, right: Option<Right>, path: &Location) -> Result<()> {
+        if same_principal(who, &self.administrator) {
+            return Ok(());
+        }
+        let refuse = |what: &str| -> Result<()> {
+            bail!(
+                PermissionDenied,
+                "{path} is, holds or lies in {what}. Only the administrator, {}, may use that path.",
+                self.administrator
+            )
+        };
+        let mut within_a_table = false;
+        for (table, is_dropped) in self
+            .tables
+            .iter()
+            .map(|table| (table, false))
+            .chain(self.dropped.iter().map(|(table, _)| (table, true)))
+        {
+            let moves = self.moves.iter().filter(|moved| moved.table_id == table.id);
+            // The files of a dropped external table are governed no longer.
+            let current =
+                Some(&table.location).filter(|_| !is_dropped || table.kind == super::TableKind::Managed);
+            let earlier = moves
+                .flat_map(|moved| [&moved.source, &moved.destination])
+                .filter(|root| **root != table.location);
+            for root in earlier.chain(current).filter(|root| root.may_overlap(path)) {
+                match right.filter(|_| !is_dropped) {
+                    Some(right) => self.require(who, right, &table.into())?,
+                    None => refuse("the storage of a table")?,
+                }
+                within_a_table |= root.contains(path);
+            }
+        }
+        let catalogs = self.catalogs.iter().filter_map(|catalog| catalog.managed_location.as_ref());
+        let schemas = self.schemas.iter().filter_map(|schema| schema.managed_location.as_ref());
+        let mut reserved = catalogs.chain(schemas).chain([&self.storage_root]).chain(&self.own_files);
+        if !within_a_table && reserved.any(|root| root.may_overlap(path)) {
+            return refuse("the warehouse's own storage");
+        }
+        Ok(())
+    }
+
+    /// The first of the rights that it takes, from the catalog down, that `who` lacks.
+    fn first_missing(&self, who: &str, right: Right, securable: &Securable) -> Option<(Right, Securable)> {
+        let mut needed = vec![(right, securable.clone())];
+        needed.extend(securable.lineage().filter_map(|level| match level {
+            Securable::Catalog(_) => Some((Right::Privilege(Privilege::UseCatalog), level)),
+            Securable::Schema(_) => Some((Right::Privilege(Privilege::UseSchema), level)),
+            Securable::Table { .. } => None,
+        }));
+        needed.into_iter().rev().find(|(right, on)| match right {
+            _ if self.owns(who, on) => false,
+            Right::Ownership => true,
+            Right::Privilege(privilege) => !self.is_granted(who, *privilege, on),
+        })
+    }
+
+    fn is_granted(&self, who: &str, privilege: Privilege, securable: &Securable) -> bool {
+        let (keys, who): (Vec<_>, _) =
+            (securable.lineage().map(|level| level.key()).collect(), who.to_lowercase());
+        self.grants.iter().any(|grant| {
+            (grant.principal == who || grant.principal == EVERYONE)
+                && [privilege, Privilege::All].contains(&grant.privilege)
+                && keys.contains(&grant.securable)
+        })
+    }
+}

@@ -1,0 +1,234 @@
+//! What catalogs, schemas, tables and views have in common: an owner, grants and predictive optimization.
+
+use std::fmt;
+
+use super::database::Session;
+use super::{Catalog, SchemaName, TableEntry, TableName, catalog_not_found, quote};
+use crate::error::Result;
+
+/// The principal that stands for everybody.
+pub const EVERYONE: &str = "account users";
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Securable {
+    Catalog(String),
+    Schema(SchemaName),
+    /// A table or a view. Its grants go with its id, through a rename, a move and a `REPLACE`.
+    Table {
+        id: String,
+        name: TableName,
+        is_view: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Privilege {
+    All,
+    CreateSchema,
+    CreateTable,
+    Modify,
+    Select,
+    UseCatalog,
+    UseSchema,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Grant {
+    /// A [`Securable::key`].
+    pub securable: String,
+    /// In lower case.
+    pub principal: String,
+    pub privilege: Privilege,
+}
+
+impl Privilege {
+    pub const EACH: [Self; 7] = [
+        Self::All,
+        Self::CreateSchema,
+        Self::CreateTable,
+        Self::Modify,
+        Self::Select,
+        Self::UseCatalog,
+        Self::UseSchema,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::All => "ALL PRIVILEGES",
+            Self::CreateSchema => "CREATE SCHEMA",
+            Self::CreateTable => "CREATE TABLE",
+            Self::Modify => "MODIFY",
+            Self::Select => "SELECT",
+            Self::UseCatalog => "USE CATALOG",
+            Self::UseSchema => "USE SCHEMA",
+        }
+    }
+
+    /// Whether it means anything for `securable`, or for what that may hold.
+    pub fn applies_to(self, securable: &Securable) -> bool {
+        match securable {
+            Securable::Catalog(_) => true,
+            Securable::Schema(_) => !matches!(self, Self::CreateSchema | Self::UseCatalog),
+            Securable::Table { is_view, .. } => {
+                matches!(self, Self::All | Self::Select) || (self == Self::Modify && !is_view)
+            }
+        }
+    }
+}
+
+impl Securable {
+    /// It is stored. No part of a name holds a period.
+    pub fn key(&self) -> String {
+        match self {
+            Self::Catalog(name) => format!("catalog:{name}"),
+            Self::Schema(name) => format!("schema:{}.{}", name.catalog, name.schema),
+            Self::Table { id, .. } => format!("table:{id}"),
+        }
+    }
+
+    /// Itself, and then what it inherits from.
+    pub fn lineage(&self) -> impl Iterator<Item = Self> + use<> {
+        std::iter::successors(Some(self.clone()), |securable| match securable {
+            Self::Catalog(_) => None,
+            Self::Schema(name) => Some(Self::Catalog(name.catalog.clone())),
+            Self::Table { name, .. } => Some(Self::Schema(name.schema.clone())),
+        })
+    }
+
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Catalog(_) => "CATALOG",
+            Self::Schema(_) => "SCHEMA",
+            Self::Table { is_view: false, .. } => "TABLE",
+            Self::Table { is_view: true, .. } => "VIEW",
+        }
+    }
+
+    pub fn name(&self) -> String {
+        match self {
+            Self::Catalog(name) => quote(name),
+            Self::Schema(name) => name.to_string(),
+            Self::Table { name, .. } => name.to_string(),
+        }
+    }
+}
+
+/// As `GRANT` takes it.
+impl fmt::Display for Securable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind(), self.name())
+    }
+}
+
+impl From<&TableEntry> for Securable {
+    fn from(table: &TableEntry) -> Self {
+        Self::Table { id: table.id.clone(), name: table.name.clone(), is_view: false }
+    }
+}
+
+impl Catalog {
+    pub async fn grant(&self, on: &Securable, principal: &str, privileges: &[Privilege]) -> Result<()> {
+        let mut session = self.write_about(on).await?;
+        for privilege in privileges {
+            let insert = sqlx::query("INSERT INTO grants VALUES ($1, $2, $3) ON CONFLICT DO NOTHING");
+            session
+                .execute(insert.bind(on.key()).bind(principal.to_lowercase()).bind(privilege.name()))
+                .await?;
+        }
+        session.commit().await
+    }
+
+    /// Revoking all privileges also takes those that were granted one by one.
+    pub async fn revoke(&self, on: &Securable, principal: &str, privileges: &[Privilege]) -> Result<()> {
+        let mut session = self.write_about(on).await?;
+        for privilege in if privileges.contains(&Privilege::All) { &Privilege::EACH[..] } else { privileges }
+        {
+            let delete =
+                sqlx::query("DELETE FROM grants WHERE securable = $1 AND principal = $2 AND privilege = $3");
+            session
+                .execute(delete.bind(on.key()).bind(principal.to_lowercase()).bind(privilege.name()))
+                .await?;
+        }
+        session.commit().await
+    }
+
+    pub async fn set_owner(&self, of: &Securable, owner: &str) -> Result<()> {
+        let update = match of {
+            Securable::Catalog(name) => {
+                sqlx::query("UPDATE catalogs SET owner = $2 WHERE catalog_name = $1").bind(name)
+            }
+            Securable::Schema(name) => {
+                sqlx::query("UPDATE schemas SET owner = $3 WHERE catalog_name = $1 AND schema_name = $2")
+                    .bind(&name.catalog)
+                    .bind(&name.schema)
+            }
+            Securable::Table { id, is_view: false, .. } => {
+                sqlx::query("UPDATE tables SET owner = $2 WHERE id = $1").bind(id)
+            }
+            Securable::Table { id, is_view: true, .. } => {
+                sqlx::query("UPDATE views SET owner = $2 WHERE id = $1").bind(id)
+            }
+        };
+        let mut session = self.write_about(of).await?;
+        session.execute(update.bind(owner)).await?;
+        session.commit().await
+    }
+
+    /// `None` inherits.
+    pub async fn set_optimization(&self, of: &Securable, enabled: Option<bool>) -> Result<()> {
+        let mut session = self.write_about(of).await?;
+        set_optimization_in(&mut session, of, enabled).await?;
+        session.commit().await
+    }
+
+    /// A conversion turns predictive optimization on, unless somebody has decided about it at some level.
+    pub(super) async fn enable_optimization_by_default(
+        &self,
+        session: &mut Session<'_>,
+        table: &TableEntry,
+    ) -> Result<()> {
+        for securable in Securable::from(table).lineage() {
+            let select = sqlx::query("SELECT setting FROM predictive_optimization WHERE securable = $1");
+            if session.one(select.bind(securable.key())).await?.is_some() {
+                return Ok(());
+            }
+        }
+        set_optimization_in(session, &table.into(), Some(true)).await
+    }
+
+    /// Otherwise a new schema or catalog of the same name would start with the old one's grants.
+    pub(super) async fn forget_securable(
+        &self,
+        session: &mut Session<'_>,
+        securable: &Securable,
+    ) -> Result<()> {
+        session.execute(sqlx::query("DELETE FROM grants WHERE securable = $1").bind(securable.key())).await?;
+        set_optimization_in(session, securable, None).await
+    }
+
+    /// A transaction in which a catalog or a schema is known to exist. An id is never used twice, but a name is.
+    async fn write_about(&self, securable: &Securable) -> Result<Session<'_>> {
+        let mut session = self.database.write().await?;
+        match securable {
+            Securable::Catalog(name)
+                if self.catalogs_in(&mut session).await?.iter().all(|known| known.name != *name) =>
+            {
+                return Err(catalog_not_found(name));
+            }
+            Securable::Schema(name) => _ = self.schema_in(&mut session, name).await?,
+            Securable::Catalog(_) | Securable::Table { .. } => {}
+        }
+        Ok(session)
+    }
+}
+
+async fn set_optimization_in(session: &mut Session<'_>, of: &Securable, enabled: Option<bool>) -> Result<()> {
+    session
+        .execute(sqlx::query("DELETE FROM predictive_optimization WHERE securable = $1").bind(of.key()))
+        .await?;
+    if let Some(enabled) = enabled {
+        let insert = sqlx::query("INSERT INTO predictive_optimization VALUES ($1, $2)").bind(of.key());
+        session.execute(insert.bind(if enabled { "ENABLE" } else { "DISABLE" })).await?;
+    }
+    Ok(())
+}

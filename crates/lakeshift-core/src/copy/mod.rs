@@ -1,0 +1,264 @@
+//! The parallel, resumable, durable file copier.
+//!
+//! A copy gets its name only when all of its bytes are durable. So a file that has its name is whole, whatever
+//! crashed, and a rerun needs no record of progress: it lists the destination and copies the rest.
+
+mod disk;
+mod progress;
+mod remote;
+mod sources;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt};
+use serde::{Deserialize, Serialize};
+
+pub use self::progress::{Meter, Observer, Progress};
+use self::sources::SourceSizes;
+use crate::error::{Error, Result, error};
+use crate::storage::local::NewNames;
+use crate::storage::{CONCURRENCY, Digest, Location, SpooledList, Storage, missing};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Job {
+    pub from: Location,
+    pub to: Location,
+    /// What the log says. It does not say for deletion-vector files.
+    pub size: Option<u64>,
+}
+
+/// The files that a destination holds already.
+#[derive(Debug, Default)]
+pub struct Inventory {
+    sizes: HashMap<Digest, u64>,
+    temporary: Vec<Location>,
+}
+
+impl Inventory {
+    pub async fn take(storage: &Storage, root: &Location) -> Result<Self> {
+        let mut inventory = Self::default();
+        let mut files = storage.list(root, "");
+        while let Some(file) = files.try_next().await? {
+            if file.is_temporary() {
+                inventory.temporary.push(file.location);
+            } else {
+                inventory.sizes.insert(Digest::of(&file.location), file.size);
+            }
+        }
+        Ok(inventory)
+    }
+
+    /// Asks about a few files by name, where a listing would grow with the table.
+    async fn probe(storage: &Storage, files: Vec<Location>) -> Result<Self> {
+        let heads = futures::stream::iter(files).map(|file| async move { storage.head(&file).await });
+        let found: Vec<_> = heads.buffer_unordered(CONCURRENCY).try_collect().await?;
+        let sizes = found.into_iter().flatten().map(|file| (Digest::of(&file.location), file.size)).collect();
+        Ok(Self { sizes, temporary: Vec::new() })
+    }
+
+    pub fn size(&self, file: &Location) -> Option<u64> {
+        self.sizes.get(&Digest::of(file)).copied()
+    }
+
+    pub fn holds(&self, file: &Location, size: Option<u64>) -> bool {
+        self.size(file).is_some_and(|held| size.is_none_or(|size| size == held))
+    }
+
+    /// Deletes the part-written files that an interrupted run left. They are only litter, so this may fail.
+    pub async fn sweep(&mut self, storage: &Storage) {
+        _ = storage.delete(std::mem::take(&mut self.temporary)).await;
+    }
+}
+
+/// Other machines that can take over a copy.
+#[async_trait::async_trait]
+pub trait Delegate: std::fmt::Debug + Send + Sync {
+    /// Whether a copy of this size is worth handing over.
+    fn takes(&self, copy: Tally) -> bool;
+
+    /// When this returns, every copy is durable and `storage` shows it. `total` is the tally of `jobs`.
+    async fn copy(
+        &self,
+        storage: &Storage,
+        jobs: &SpooledList<Job>,
+        total: Tally,
+        meter: &Meter,
+        on_fault: OnFault,
+    ) -> Result<Copied>;
+}
+
+/// What to copy. Each destination is copied once, however often it is asked for.
+#[derive(Debug, Default)]
+pub struct CopyPlan {
+    jobs: SpooledList<Job>,
+    destinations: HashSet<Digest>,
+    wanted: Tally,
+    in_place: Tally,
+    between_disks: bool,
+    delegate: Option<Arc<dyn Delegate>>,
+    new_names: NewNames,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    pub files: u64,
+    pub bytes: u64,
+}
+
+impl Tally {
+    pub fn count(&mut self, bytes: u64) {
+        self.files += 1;
+        self.bytes = self.bytes.saturating_add(bytes);
+    }
+}
+
+impl std::ops::AddAssign for Tally {
+    fn add_assign(&mut self, other: Self) {
+        self.files += other.files;
+        self.bytes = self.bytes.saturating_add(other.bytes);
+    }
+}
+
+/// A source that cannot be copied. Whether that matters is for the caller to say.
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Fault {
+    Missing(Location),
+    WrongSize { file: Location, expected: u64, found: u64 },
+}
+
+impl Fault {
+    pub fn file(&self) -> &Location {
+        match self {
+            Self::Missing(file) | Self::WrongSize { file, .. } => file,
+        }
+    }
+
+    pub fn error(&self) -> Error {
+        match self {
+            Self::Missing(file) => missing(file),
+            Self::WrongSize { file, expected, found } => {
+                error!(DamagedFile, "The file {file} has {found} bytes, but the table's log says {expected}.")
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnFault {
+    Fail,
+    Report,
+}
+
+#[derive(Debug, Default)]
+pub struct Copied {
+    pub tally: Tally,
+    pub faults: Vec<Fault>,
+}
+
+impl Copied {
+    fn record(&mut self, outcome: Result<u64, Fault>, on_fault: OnFault) -> Result<()> {
+        match outcome {
+            Ok(bytes) => self.tally.count(bytes),
+            Err(fault) if on_fault == OnFault::Fail => return Err(fault.error()),
+            Err(fault) => self.faults.push(fault),
+        }
+        Ok(())
+    }
+}
+
+impl CopyPlan {
+    /// Plans a job unless `inventory` shows that it is done, and says whether it did.
+    pub fn add(&mut self, job: &Job, inventory: &Inventory) -> Result<bool> {
+        if !self.destinations.insert(Digest::of(&job.to)) {
+            return Ok(false);
+        }
+        self.wanted.count(job.size.unwrap_or(0));
+        // An interrupted run may have given a file its name, and not made that durable.
+        self.new_names.note(&job.to);
+        // An unfinished copy in Azure leaves an empty blob.
+        let unfinished = job.size.is_none() && inventory.size(&job.to) == Some(0);
+        if !unfinished && inventory.holds(&job.to, job.size) {
+            self.in_place.count(job.size.unwrap_or(0));
+            return Ok(false);
+        }
+        let local = job.from.is_local() && job.to.is_local();
+        self.between_disks = local && (self.between_disks || self.jobs.is_empty());
+        self.jobs.push(job).map(|()| true)
+    }
+
+    pub fn offered_to(self, delegate: Option<Arc<dyn Delegate>>) -> Self {
+        Self { delegate, ..self }
+    }
+
+    /// What [`Self::run`] would copy, and the faults that it would meet. It only looks at the sources.
+    pub async fn inspect(&self, storage: &Storage) -> Result<Copied> {
+        let sizes = &SourceSizes::list(storage, self.jobs.iter()).await?;
+        let look = |job: Result<Job>| async move {
+            let job = job?;
+            let size = match sizes.of(&job.from) {
+                Some(size) => Some(size),
+                None => storage.head(&job.from).await?.map(|file| file.size),
+            };
+            let size = size.ok_or_else(|| Fault::Missing(job.from.clone()));
+            Ok::<_, Error>(size.and_then(|size| job.check_size(size).map(|()| size)))
+        };
+        let (mut outcomes, mut found) =
+            (futures::stream::iter(self.jobs.iter()).map(look).buffered(CONCURRENCY), Copied::default());
+        while let Some(outcome) = outcomes.try_next().await? {
+            found.record(outcome, OnFault::Report)?;
+        }
+        Ok(found)
+    }
+
+    /// When this returns, every copy is durable.
+    #[tracing::instrument(name = "copy", skip_all, fields(files = self.wanted.files, bytes = self.wanted.bytes))]
+    pub async fn run(self, storage: &Storage, meter: &Meter, on_fault: OnFault) -> Result<Copied> {
+        if self.wanted.files == 0 {
+            return Ok(Copied::default());
+        }
+        if storage.is_confined() {
+            self.jobs.iter().try_for_each(|job| storage.check_writable(&job?.to))?;
+        }
+        meter.expect(self.wanted.files, self.wanted.bytes);
+        meter.advance(self.in_place.files, self.in_place.bytes);
+        let left = Tally {
+            files: self.wanted.files - self.in_place.files,
+            bytes: self.wanted.bytes - self.in_place.bytes,
+        };
+        let copied = if let Some(delegate) = self.delegate.filter(|delegate| delegate.takes(left)) {
+            delegate.copy(storage, &self.jobs, left, meter, on_fault).await?
+        } else if self.between_disks {
+            disk::copy(self.jobs.iter(), meter, on_fault).await?
+        } else {
+            remote::copy(storage, &self.jobs, meter, on_fault).await?
+        };
+        self.new_names.sync().await.map(|()| copied)
+    }
+}
+
+/// Copies a few files unless they are there already.
+pub async fn copy_missing(
+    storage: &Storage,
+    jobs: &[Job],
+    meter: &Meter,
+    on_fault: OnFault,
+) -> Result<Copied> {
+    let inventory = Inventory::probe(storage, jobs.iter().map(|job| job.to.clone()).collect()).await?;
+    let mut plan = CopyPlan::default();
+    for job in jobs {
+        plan.add(job, &inventory)?;
+    }
+    plan.run(storage, meter, on_fault).await
+}
+
+impl Job {
+    fn check_size(&self, found: u64) -> Result<(), Fault> {
+        match self.size {
+            Some(expected) if expected != found => {
+                Err(Fault::WrongSize { file: self.from.clone(), expected, found })
+            }
+            _ => Ok(()),
+        }
+    }
+}

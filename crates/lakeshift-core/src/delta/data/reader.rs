@@ -1,0 +1,319 @@
+//! Reads the rows of one data file as the table means them.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Int64Array, RecordBatch, RecordBatchOptions, UInt32Array, new_null_array};
+use arrow::compute::kernels::zip::zip;
+use arrow::compute::{is_not_null, take};
+use arrow::datatypes::{FieldRef, Fields, Schema, SchemaRef};
+use arrow::error::ArrowError;
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use parquet::arrow::arrow_reader::RowSelection;
+use parquet::arrow::{PARQUET_FIELD_ID_META_KEY, ProjectionMask};
+use roaring::RoaringTreemap;
+
+use crate::delta::log::stats::partition_values;
+use crate::delta::parquet_file::calendar::Rebase;
+use crate::delta::parquet_file::{ParquetBuilder, ParquetFile, unreadable};
+use crate::delta::schema::ColumnMapping;
+use crate::delta::schema::reshape::{Matching, reshape};
+use crate::delta::{Add, Column, Definition, Log};
+use crate::error::{Error, ErrorClass, Result, bail};
+use crate::storage::Location;
+
+const BATCH_SIZE: usize = 8192;
+
+/// A column of what a file's reader returns.
+#[derive(Clone, Debug)]
+pub enum Output {
+    Column(Column),
+    /// Each row's position in its file, deleted rows counted.
+    Position(FieldRef),
+    /// One value, as an array of one element, for every row.
+    Constant(FieldRef, ArrayRef),
+    /// The stable row id: the one in this stored column, else the one that the row's position gives.
+    RowId(FieldRef),
+    /// The version that last changed the row: the one in this stored column, else the file's.
+    RowVersion(FieldRef),
+}
+
+impl Output {
+    pub fn field(&self) -> FieldRef {
+        match self {
+            Self::Column(column) => column.logical.clone(),
+            Self::Position(field)
+            | Self::Constant(field, _)
+            | Self::RowId(field)
+            | Self::RowVersion(field) => field.clone(),
+        }
+    }
+
+    /// The column to look for in the file.
+    fn stored(&self) -> Option<Column> {
+        match self {
+            Self::Column(column) => Some(column.clone()),
+            Self::RowId(field) | Self::RowVersion(field) => Some(Column::unmapped(field)),
+            Self::Position(_) | Self::Constant(_, _) => None,
+        }
+    }
+}
+
+/// Where an output's values come from in one file.
+enum Source {
+    Stored {
+        index: usize,
+        column: Column,
+    },
+    Repeated(ArrayRef),
+    /// The row's position, plus this.
+    Position(i64),
+    /// The first where it is not null, else the second.
+    Either(Box<[Source; 2]>),
+}
+
+pub struct DataFile {
+    location: Location,
+    add: Add,
+    matching: Matching,
+    deleted: RoaringTreemap,
+    pub parquet: ParquetBuilder,
+}
+
+impl DataFile {
+    pub async fn open(log: &Log, add: &Add, mapping: ColumnMapping) -> Result<Self> {
+        let location = log.root.resolve(&add.path)?;
+        let deleted = async {
+            match &add.deletion_vector {
+                Some(vector) => vector.read(&log.storage, &log.root).await,
+                None => Ok(RoaringTreemap::new()),
+            }
+        };
+        let opened = futures::try_join!(ParquetFile::open(&log.storage, &location, add.size), deleted);
+        let (parquet, deleted) = opened.map_err(|error| match error.class() {
+            _ if add.path.is_absolute() => explain_broken_clone(error, &log.root),
+            ErrorClass::FileNotFound => {
+                error.note("If this is an old version, VACUUM has removed it. Read a newer one.")
+            }
+            _ => error,
+        })?;
+        if deleted.max().is_some_and(|last| last as i64 >= parquet.metadata().file_metadata().num_rows()) {
+            bail!(DamagedFile, "The deletion vector of {location} names rows that the file does not have.");
+        }
+        let matching = if mapping == ColumnMapping::Id { Matching::FieldId } else { Matching::Name };
+        let has_ids = parquet
+            .schema()
+            .fields()
+            .iter()
+            .any(|field| field.metadata().contains_key(PARQUET_FIELD_ID_META_KEY));
+        if matching == Matching::FieldId && !has_ids {
+            bail!(DamagedFile, "The table finds its columns by id, but {location} has no field ids.");
+        }
+        Ok(Self { location, add: add.clone(), matching, deleted, parquet })
+    }
+
+    /// The index of a column among the file's top-level fields.
+    pub fn find(&self, column: &Column) -> Option<usize> {
+        self.matching
+            .find(&column.physical, 0, self.parquet.schema().fields())
+            .filter(|_| !column.is_partition)
+    }
+
+    pub fn row_count(&self) -> u64 {
+        self.parquet.metadata().file_metadata().num_rows().unsigned_abs()
+    }
+
+    /// The positions of the rows that are not read.
+    pub fn deleted(&self) -> &RoaringTreemap {
+        &self.deleted
+    }
+
+    /// Leaves these rows out as well.
+    pub fn without(mut self, rows: &RoaringTreemap) -> Self {
+        self.deleted |= rows;
+        self
+    }
+
+    /// Leaves out all rows but these.
+    pub fn only(self, rows: &RoaringTreemap) -> Self {
+        let mut others = RoaringTreemap::new();
+        others.insert_range(0..self.row_count());
+        self.without(&(others - rows))
+    }
+
+    pub fn read_all(self, outputs: &[Output]) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        let row_groups = (0..self.parquet.metadata().num_row_groups()).collect();
+        self.read(outputs, row_groups, BATCH_SIZE)
+    }
+
+    /// The live rows of some row groups, given in ascending order.
+    pub fn read(
+        self,
+        outputs: &[Output],
+        row_groups: Vec<usize>,
+        batch_size: usize,
+    ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        let mut stored: Vec<_> = outputs.iter().filter_map(|output| self.find(&output.stored()?)).collect();
+        stored.sort_unstable();
+        stored.dedup();
+        let sources =
+            outputs.iter().map(|output| self.source(output, &stored)).collect::<Result<Vec<_>>>()?;
+        let schema = Arc::new(Schema::new(outputs.iter().map(Output::field).collect::<Fields>()));
+
+        let (selection, mut positions) = self.live_rows(&row_groups);
+        let footer = self.parquet.metadata().file_metadata();
+        let rebases: Vec<_> = stored.iter().map(|index| Rebase::of(&self.location, footer, *index)).collect();
+        let mask = ProjectionMask::roots(self.parquet.parquet_schema(), stored);
+        let mut builder =
+            self.parquet.with_projection(mask).with_row_groups(row_groups).with_batch_size(batch_size);
+        if !self.deleted.is_empty() {
+            builder = builder.with_row_selection(selection);
+        }
+        let (location, matching) = (self.location, self.matching);
+        let batches = builder.build().map_err(|error| unreadable(&location, error))?;
+        Ok(batches
+            .map(move |batch| {
+                let batch = batch.map_err(|error| unreadable(&location, error))?;
+                let stored = batch.columns().iter().zip(&rebases).map(|(values, rebase)| match rebase {
+                    Some(rebase) => rebase.apply(values),
+                    None => Ok(values.clone()),
+                });
+                let stored = stored.collect::<Result<Vec<_>>>()?;
+                assemble(&stored, batch.num_rows(), &sources, &schema, matching, &mut positions)
+                    .map_err(|error| unreadable(&location, error))
+            })
+            .boxed())
+    }
+
+    fn source(&self, output: &Output, stored: &[usize]) -> Result<Source> {
+        Ok(match output {
+            Output::Position(_) => Source::Position(0),
+            Output::RowId(field) | Output::RowVersion(field) => {
+                let repeated = |value| Source::Repeated(Arc::new(Int64Array::from(vec![value])));
+                let fresh = match output {
+                    Output::RowId(_) => self.add.base_row_id.map_or(repeated(None), Source::Position),
+                    _ => repeated(self.add.default_row_commit_version),
+                };
+                Source::Either([self.source(&Output::Column(Column::unmapped(field)), stored)?, fresh].into())
+            }
+            Output::Constant(_, value) => Source::Repeated(value.clone()),
+            Output::Column(column) if column.is_partition => {
+                Source::Repeated(partition_values(std::iter::once(&self.add.partition_values), column)?)
+            }
+            Output::Column(column) => {
+                match self.find(column).and_then(|index| stored.binary_search(&index).ok()) {
+                    Some(index) => Source::Stored { index, column: column.clone() },
+                    // The column was added after the file was written.
+                    None => Source::Repeated(new_null_array(column.logical.data_type(), 1)),
+                }
+            }
+        })
+    }
+
+    /// The rows to read, counted within the chosen row groups, and their positions in the whole file.
+    fn live_rows(&self, row_groups: &[usize]) -> (RowSelection, impl Iterator<Item = i64> + Send + use<>) {
+        let (mut selected, mut positions) = (Vec::new(), Vec::new());
+        let (mut start, mut skipped) = (0, 0);
+        for (index, group) in self.parquet.metadata().row_groups().iter().enumerate() {
+            let end = start + group.num_rows().unsigned_abs();
+            if row_groups.binary_search(&index).is_ok() {
+                let mut deleted = self.deleted.iter();
+                deleted.advance_to(start);
+                let mut from = start;
+                for to in deleted.take_while(|row| *row < end).chain([end]) {
+                    if from < to {
+                        selected.push((from - skipped) as usize..(to - skipped) as usize);
+                        positions.push(from as i64..to as i64);
+                    }
+                    from = to + 1;
+                }
+            } else {
+                skipped += end - start;
+            }
+            start = end;
+        }
+        (
+            RowSelection::from_consecutive_ranges(selected.into_iter(), (start - skipped) as usize),
+            positions.into_iter().flatten(),
+        )
+    }
+}
+
+impl Add {
+    /// Takes the number of rows from the file, if an old writer has not recorded it.
+    pub async fn count_rows(&mut self, log: &Log) -> Result<()> {
+        if self.num_records().is_none() {
+            let rows = DataFile::open(log, self, ColumnMapping::None).await?.row_count();
+            self.stats = Some(serde_json::json!({ "numRecords": rows }).to_string());
+        }
+        Ok(())
+    }
+}
+
+/// Adds the likely cause and the remedy, if a file is missing that the table at `clone` reads elsewhere.
+pub fn explain_broken_clone(error: Error, clone: &Location) -> Error {
+    match error.class() {
+        ErrorClass::FileNotFound => error.note(format_args!(
+            "The table at {clone} is a shallow clone, and reads its source's files. Another engine's VACUUM knows \
+             nothing of clones. Restore the file, or clone the source again with CREATE OR REPLACE TABLE … CLONE."
+        )),
+        _ => error,
+    }
+}
+
+fn assemble(
+    stored: &[ArrayRef],
+    rows: usize,
+    sources: &[Source],
+    schema: &SchemaRef,
+    matching: Matching,
+    positions: &mut impl Iterator<Item = i64>,
+) -> Result<RecordBatch, ArrowError> {
+    let counts = sources.iter().any(|source| matches!(source, Source::Position(_) | Source::Either(_)));
+    let positions: Vec<_> = positions.take(if counts { rows } else { 0 }).collect();
+    let arrays = sources
+        .iter()
+        .map(|source| source.values(stored, rows, matching, &positions))
+        .collect::<Result<_, _>>()?;
+    RecordBatch::try_new_with_options(
+        schema.clone(),
+        arrays,
+        &RecordBatchOptions::new().with_row_count(Some(rows)),
+    )
+}
+
+impl Source {
+    fn values(
+        &self,
+        stored: &[ArrayRef],
+        rows: usize,
+        matching: Matching,
+        positions: &[i64],
+    ) -> Result<ArrayRef, ArrowError> {
+        match self {
+            Self::Stored { index, column } => {
+                let physical = reshape(&stored[*index], column.physical.data_type(), matching)?;
+                reshape(&physical, column.logical.data_type(), Matching::Position)
+            }
+            Self::Repeated(value) => take(value, &UInt32Array::from_value(0, rows), None),
+            Self::Position(base) => Ok(Arc::new(Int64Array::from_iter_values(
+                positions.iter().map(|at| at.saturating_add(*base)),
+            ))),
+            Self::Either(sources) => {
+                let [first, second] =
+                    sources.each_ref().map(|source| source.values(stored, rows, matching, positions));
+                let first = first?;
+                zip(&is_not_null(&first)?, &first, &second?)
+            }
+        }
+    }
+}
+
+impl Definition {
+    /// Everything that a row takes along when it is rewritten: the table's columns, then those for row tracking.
+    pub fn whole_row(&self) -> Result<Vec<Output>> {
+        let tracking = [Output::RowId, Output::RowVersion].into_iter().zip(self.row_tracking_fields());
+        let columns = self.schema()?.columns.into_iter().map(Output::Column);
+        Ok(columns.chain(tracking.map(|(output, field)| output(field))).collect())
+    }
+}

@@ -1,0 +1,106 @@
+//! Which table features each kind of statement can honour.
+//!
+//! Cloning, moving and changing a property write no rows, so they need far less of a feature than `INSERT` does.
+
+pub const COLUMN_MAPPING: &str = "columnMapping";
+pub const DOMAIN_METADATA: &str = "domainMetadata";
+pub const ICEBERG_COMPAT: &str = "icebergCompatV2";
+pub const IN_COMMIT_TIMESTAMP: &str = "inCommitTimestamp";
+pub const ROW_TRACKING: &str = "rowTracking";
+pub const TABLE_MOVED: &str = "lakeshiftTableMoved";
+
+/// What a statement does to a table. Each includes the ones before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Access {
+    Read,
+    /// Commits that write no rows: clones, moves, property changes.
+    Commit,
+    /// Deletes, changes or rewrites rows that the table has, or had.
+    WriteRows,
+    /// Makes new rows, which need a value for every column.
+    InsertRows,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Support {
+    None,
+    UpTo(Access),
+    /// Everything while the table does not use the feature that its protocol allows, and else up to this.
+    InUseUpTo(Access),
+}
+
+#[derive(Debug)]
+pub struct Feature {
+    pub name: &'static str,
+    pub binds_readers: bool,
+    pub support: Support,
+}
+
+const fn writers(name: &'static str, support: Support) -> Feature {
+    Feature { name, binds_readers: false, support }
+}
+
+const fn readers(name: &'static str, support: Support) -> Feature {
+    Feature { name, binds_readers: true, support }
+}
+
+pub const ALL: Support = Support::UpTo(Access::InsertRows);
+const NO_ROWS: Support = Support::UpTo(Access::Commit);
+const READ_ONLY: Support = Support::UpTo(Access::Read);
+
+pub const FEATURES: &[Feature] = &[
+    writers("allowColumnDefaults", ALL),
+    writers("appendOnly", ALL),
+    writers("changeDataFeed", ALL),
+    writers("checkConstraints", ALL),
+    writers("checkpointProtection", ALL),
+    writers("clustering", ALL),
+    readers(COLUMN_MAPPING, ALL),
+    readers("deletionVectors", ALL),
+    writers(DOMAIN_METADATA, ALL),
+    writers("generatedColumns", ALL),
+    writers(ICEBERG_COMPAT, ALL),
+    writers(IN_COMMIT_TIMESTAMP, ALL),
+    writers("invariants", ALL),
+    writers("liquid", ALL),
+    writers("materializePartitionColumns", ALL),
+    writers(ROW_TRACKING, ALL),
+    readers("timestampNtz", ALL),
+    readers("timestampWithoutTimezone", ALL),
+    readers("typeWidening", ALL),
+    readers("typeWidening-preview", ALL),
+    readers("v2Checkpoint", ALL),
+    readers("vacuumProtocolCheck", ALL),
+    readers("variantShredding", ALL),
+    readers("variantShredding-preview", ALL),
+    readers("variantType", ALL),
+    readers("variantType-preview", ALL),
+    writers("icebergCompatV1", Support::InUseUpTo(Access::Commit)),
+    writers("icebergCompatV3", Support::InUseUpTo(Access::Commit)),
+    writers("identityColumns", Support::InUseUpTo(Access::WriteRows)),
+    writers("collations", NO_ROWS),
+    writers("collations-preview", NO_ROWS),
+    writers("columnMappingUsageTracking", NO_ROWS),
+    writers("icebergWriterCompatV1", NO_ROWS),
+    writers("icebergWriterCompatV3", NO_ROWS),
+    writers("inCommitTimestamp-preview", READ_ONLY),
+    // The newest commits of these tables are not in the log that we can see, or not at this location.
+    writers("coordinatedCommits-preview", Support::None),
+    writers("managedCommit-preview", Support::None),
+    readers("catalogManaged", Support::None),
+    readers("catalogOwned-preview", Support::None),
+    readers("redirectReaderWriter-preview", Support::None),
+    writers("redirectWriterOnly-preview", Support::None),
+    readers("adaptiveMetadata-preview", Support::None),
+    readers("geospatial", Support::None),
+    readers("timestampNanos", Support::None),
+    readers(TABLE_MOVED, Support::None),
+];
+
+pub fn find(name: &str) -> Option<&'static Feature> {
+    FEATURES.iter().find(|feature| feature.name == name)
+}
+
+pub fn binds_readers(name: &str) -> bool {
+    find(name).is_some_and(|feature| feature.binds_readers)
+}

@@ -1,0 +1,68 @@
+//! Refuses a table whose features a statement cannot honour.
+
+use super::features::{Access, ICEBERG_COMPAT, Support, find};
+use super::properties;
+use crate::delta::{Definition, Metadata};
+use crate::error::{ErrorClass, Result};
+
+impl Definition {
+    /// Refuses, by name, every feature of a table that `access` cannot honour.
+    pub fn check(&self, access: Access, table: &dyn std::fmt::Display) -> Result<()> {
+        let Self { protocol, metadata } = self;
+        let for_readers = protocol.for_readers();
+        let refused = |access: Access| {
+            let mut names: Vec<_> = protocol.features().into_iter().map(str::to_owned).collect();
+            names.retain(|name| match find(name).map(|feature| feature.support) {
+                None => access > Access::Read || for_readers.contains(name.as_str()),
+                Some(Support::None) => true,
+                Some(Support::UpTo(most)) => access > most,
+                Some(Support::InUseUpTo(most)) => access > most && in_use(name, metadata),
+            });
+            let (reader_known, writer_known) = protocol.is_known();
+            names.extend((!reader_known).then(|| format!("reader version {}", protocol.min_reader_version)));
+            if access > Access::Read && !writer_known {
+                names.push(format!("writer version {}", protocol.min_writer_version));
+            }
+            if metadata.format.provider != "parquet" {
+                names.push(format!("the file format {}", metadata.format.provider));
+            }
+            if access >= Access::WriteRows
+                && metadata.configuration.has_uniform()
+                && !self.publishes_iceberg()
+            {
+                names.push(format!(
+                    "UniForm ({}) other than for Iceberg with {ICEBERG_COMPAT}",
+                    properties::UNIFORM
+                ));
+            }
+            if access >= Access::WriteRows
+                && self.has_iceberg_compat()
+                && let Ok(Some(obstacle)) = self.iceberg_obstacle()
+            {
+                names.push(format!("{ICEBERG_COMPAT}, for which {obstacle}"));
+            }
+            names
+        };
+        let (class, verb, names) = match (refused(Access::Read), access) {
+            (names, _) if !names.is_empty() => (ErrorClass::UnsupportedForRead, "read", names),
+            (_, Access::Read) => return Ok(()),
+            (_, Access::Commit) => (ErrorClass::UnsupportedForWrite, "clone, move or alter", refused(access)),
+            (_, Access::WriteRows) => (ErrorClass::UnsupportedForWrite, "write rows to", refused(access)),
+            (_, Access::InsertRows) => (ErrorClass::UnsupportedForWrite, "insert rows into", refused(access)),
+        };
+        if names.is_empty() {
+            return Ok(());
+        }
+        Err(class.error(format_args!(
+        "lakeshift cannot {verb} {table}, which uses: {}. Use an engine that supports that, or drop the feature there.",
+        names.join(", ")
+    )))
+    }
+}
+
+fn in_use(feature: &str, metadata: &Metadata) -> bool {
+    match feature.strip_prefix("icebergCompat") {
+        Some(version) => metadata.configuration.is_true(&format!("delta.enableIcebergCompat{version}")),
+        None => metadata.schema_string.contains("\"delta.identity."),
+    }
+}

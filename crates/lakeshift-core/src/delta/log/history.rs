@@ -1,0 +1,87 @@
+//! When each version was committed.
+//!
+//! A commit's time is its in-commit timestamp, else its recorded original time, else its file's time. `times`
+//! has the records.
+
+use futures::{StreamExt, TryStreamExt};
+
+use super::listing::Listing;
+use crate::clock::{self, Millis};
+use crate::delta::{CommitInfo, Snapshot, Version};
+use crate::error::{Result, bail};
+use crate::storage::CONCURRENCY;
+
+#[derive(Debug)]
+pub struct HistoryEntry {
+    pub version: Version,
+    pub time: Millis,
+    pub info: CommitInfo,
+}
+
+impl Snapshot {
+    /// The newest `limit` commits up to this version that are still in the log, oldest first.
+    pub async fn history(&self, listing: &Listing, limit: usize) -> Result<Vec<HistoryEntry>> {
+        let recorded = self.log.recorded_times(&self.definition.metadata.id).await?;
+        let commits = listing.commits.range(..=self.version);
+        let fallback: Vec<_> = commits
+            .map(|(version, file)| (*version, *recorded.get(version).unwrap_or(&file.modified)))
+            .collect();
+        let (skipped, wanted) = fallback.split_at(fallback.len().saturating_sub(limit));
+        let mut previous =
+            skipped.iter().fold(Millis::MIN, |previous, (_, time)| (*time).max(previous.saturating_add(1)));
+        let infos = futures::stream::iter(wanted.to_vec()).map(|(version, time)| async move {
+            Ok::<_, crate::error::Error>((version, time, self.log.commit_info(version).await?))
+        });
+        let mut infos = infos.buffered(CONCURRENCY);
+        let mut entries = Vec::new();
+        while let Some((version, time, info)) = infos.try_next().await? {
+            // Cleaned up since the listing.
+            let Some(info) = info else { continue };
+            // File times can run backwards. Like Spark, we then count on from the commit before.
+            previous = info.in_commit_timestamp().unwrap_or(time.max(previous.saturating_add(1)));
+            entries.push(HistoryEntry { version, time: previous, info });
+        }
+        Ok(entries)
+    }
+
+    /// The first version that was committed at `time` or later.
+    pub async fn version_since(&self, time: Millis) -> Result<Version> {
+        let history = self.history(&self.log.list().await?, usize::MAX).await?;
+        match history.iter().find(|entry| entry.time >= time) {
+            // Unless the log starts at 0, a commit that is gone may have been the first.
+            Some(entry) if entry.time == time || entry.version == 0 => Ok(entry.version),
+            _ => Ok(self.version_at(time).await? + 1),
+        }
+    }
+
+    /// The version that was current at `time`. A time outside the history is an error, never clamped.
+    pub async fn version_at(&self, time: Millis) -> Result<Version> {
+        let listing = self.log.list().await?;
+        let mut history = self.history(&listing, usize::MAX).await?;
+        let earliest = listing.earliest(self.version);
+        history.retain(|entry| entry.version >= earliest);
+        let asked = clock::display(time);
+        let (Some(first), Some(last)) = (history.first(), history.last()) else {
+            bail!(
+                TruncatedLog,
+                "The log of {} has no commit left to take a time from. Use VERSION AS OF.",
+                self.root()
+            );
+        };
+        match history.iter().rfind(|entry| entry.time <= time) {
+            None => bail!(
+                TimestampTooEarly,
+                "{asked} is before the oldest version that can be read, {} of {}. Use that time or a later one.",
+                first.version,
+                clock::display(first.time)
+            ),
+            Some(entry) if entry.version == last.version && time > last.time => bail!(
+                TimestampTooLate,
+                "{asked} is after the newest version, {} of {}. Use that time or an earlier one.",
+                last.version,
+                clock::display(last.time)
+            ),
+            Some(entry) => Ok(entry.version),
+        }
+    }
+}

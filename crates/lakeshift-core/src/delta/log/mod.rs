@@ -1,0 +1,151 @@
+//! A table's `_delta_log` folder.
+
+pub mod action;
+pub mod checkpoint;
+pub mod checksum;
+pub mod cleanup;
+pub mod commit;
+pub mod deletion_vector;
+pub mod fence;
+pub mod history;
+pub mod listing;
+pub mod reader;
+pub mod replay;
+pub mod snapshot;
+pub mod stats;
+pub mod times;
+
+use std::sync::Arc;
+
+use futures::TryStreamExt;
+
+use self::listing::Listing;
+use self::reader::{ActionReader, Wanted};
+use super::{Action, CommitInfo, Version};
+use crate::clock::Millis;
+use crate::error::{Refusal, Result};
+use crate::storage::{FileInfo, Location, Storage};
+
+const LOG_FOLDER: &str = "_delta_log";
+
+/// What lakeshift keeps beside the log. Every engine's `VACUUM` skips a folder that starts with `_`.
+const OWN_FOLDER: &str = "_lakeshift";
+
+/// Whether a name below a table's root can be a data file's, and is not in the log or among our records.
+pub fn is_data_name(name: &str) -> bool {
+    ![LOG_FOLDER, OWN_FOLDER].contains(&name.split('/').next().unwrap_or_default())
+}
+
+#[derive(Clone, Debug)]
+pub struct Log {
+    pub storage: Arc<Storage>,
+    /// The table's root, not the log's folder.
+    pub root: Location,
+}
+
+impl Log {
+    pub fn new(storage: &Arc<Storage>, root: &Location) -> Self {
+        Self { storage: storage.clone(), root: root.clone() }
+    }
+
+    pub fn folder(&self) -> Location {
+        self.root.child(LOG_FOLDER)
+    }
+
+    pub fn own_folder(&self) -> Location {
+        self.root.child(OWN_FOLDER)
+    }
+
+    pub fn own_file(&self, name: &str) -> Location {
+        self.own_folder().child(name)
+    }
+
+    /// Whether there is a log here. One that we may not look at counts as none, since one may be allowed to use a
+    /// folder and not those above it.
+    pub async fn is_visible(&self) -> Result<bool> {
+        match self.storage.has_files(&self.folder()).await {
+            Err(error) if error.refusal == Some(Refusal::Denied) => Ok(false),
+            found => found,
+        }
+    }
+
+    /// The latest time that a commit gives for itself or that the store gives it, or `None` if there is no such commit.
+    pub async fn latest_time_of(&self, version: Version) -> Result<Option<Millis>> {
+        let Some((file, info)) = self.read_commit_info(version).await? else { return Ok(None) };
+        let own = info.in_commit_timestamp().or_else(|| info.0.get("timestamp")?.as_i64());
+        Ok(own.max(Some(file.modified)))
+    }
+
+    /// Where a deep clone names the source whose file names it uses.
+    pub fn origin_file(&self) -> Location {
+        self.own_file("origin")
+    }
+
+    pub fn commit_file(&self, version: Version) -> Location {
+        self.folder().child(&format!("{version:020}.json"))
+    }
+
+    pub fn last_checkpoint_file(&self) -> Location {
+        self.folder().child("_last_checkpoint")
+    }
+
+    pub async fn list(&self) -> Result<Listing> {
+        self.list_from(0).await
+    }
+
+    /// The files of `version` and later.
+    pub async fn list_from(&self, version: Version) -> Result<Listing> {
+        let after = if version == 0 { String::new() } else { format!("{version:020}") };
+        let files = self.storage.list(&self.folder(), &after).try_collect().await?;
+        Ok(Listing::new(&self.folder(), files))
+    }
+
+    /// Enough of the log for its latest version, which on an old table is far less than all of it.
+    pub async fn list_recent(&self) -> Result<Listing> {
+        #[derive(serde::Deserialize)]
+        struct LastCheckpoint {
+            version: Version,
+        }
+        // The hint is overwritten in place, so it may be torn, stale or wrong.
+        let hint = self.storage.read(&self.last_checkpoint_file()).await?;
+        if let Some(LastCheckpoint { version }) = hint.and_then(|hint| serde_json::from_slice(&hint).ok()) {
+            let recent = self.list_from(version).await?;
+            if !recent.checkpoints.is_empty() {
+                return Ok(recent);
+            }
+        }
+        self.list().await
+    }
+
+    /// The actions of one commit, or `None` if there is no such commit.
+    pub async fn read_commit(
+        &self,
+        version: Version,
+        wanted: Wanted,
+    ) -> Result<Option<(FileInfo, ActionReader)>> {
+        let Some((file, bytes)) = self.storage.open(&self.commit_file(version)).await? else {
+            return Ok(None);
+        };
+        let reader = ActionReader::json(&file, bytes, wanted);
+        Ok(Some((file, reader)))
+    }
+
+    /// A commit's provenance, which is empty if its writer gave none, or `None` if there is no such commit.
+    pub async fn commit_info(&self, version: Version) -> Result<Option<CommitInfo>> {
+        Ok(self.read_commit_info(version).await?.map(|(_, info)| info))
+    }
+
+    async fn read_commit_info(&self, version: Version) -> Result<Option<(FileInfo, CommitInfo)>> {
+        let Some((file, mut reader)) = self.read_commit(version, Wanted::State).await? else {
+            return Ok(None);
+        };
+        while let Some(actions) = reader.next().await? {
+            for action in actions {
+                if let Action::CommitInfo(info) = action {
+                    return Ok(Some((file, info)));
+                }
+            }
+        }
+        Ok(Some((file, CommitInfo::default())))
+    }
+}

@@ -1,0 +1,115 @@
+//! The original times of commits that were copied, since an object store gives each copy a new one.
+//!
+//! A record is written before its commits. In a replica, another writer may take one of those versions first, so
+//! there a time counts only for a commit of the recorded size.
+
+use std::collections::BTreeMap;
+
+use futures::TryStreamExt;
+use serde::{Deserialize, Serialize};
+
+use crate::clock::Millis;
+use crate::delta::{Log, Version};
+use crate::error::{Result, error};
+use crate::storage::{Location, Spool};
+
+const FOLDER: &str = "commit-times";
+
+pub type Times = BTreeMap<Version, Millis>;
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Record {
+    /// So that the record of a deleted table does not date the next one in its folder.
+    table_id: String,
+    times: Times,
+    /// Empty in a move's record.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    sizes: BTreeMap<Version, u64>,
+}
+
+impl Log {
+    pub async fn recorded_times(&self, table_id: &str) -> Result<Times> {
+        Ok(self.valid_records(table_id).await?.into_iter().flat_map(|record| record.times).collect())
+    }
+
+    /// The newest version that `CLONE … WITH HISTORY` has brought here.
+    pub async fn replicated_through(&self, table_id: &str) -> Result<Option<Version>> {
+        let records =
+            self.valid_records(table_id).await?.into_iter().filter(|record| !record.sizes.is_empty());
+        Ok(records.flat_map(|record| record.times.into_keys()).max())
+    }
+
+    pub async fn record_times(&self, table_id: &str, times: &Times) -> Result<()> {
+        let record = Record { table_id: table_id.to_owned(), times: times.clone(), ..Record::default() };
+        self.put_record("", &record).await.map(drop)
+    }
+
+    /// Takes each commit's version, time and size. A replica's records are merged, as it may get one each minute.
+    pub async fn record_replicated(&self, table_id: &str, commits: &[(Version, Millis, u64)]) -> Result<()> {
+        let mut merged = Record { table_id: table_id.to_owned(), ..Record::default() };
+        for (version, time, size) in commits {
+            merged.times.insert(*version, *time);
+            merged.sizes.insert(*version, *size);
+        }
+        let mut replaced = Vec::new();
+        for (file, record) in self.records(table_id).await? {
+            for (version, size) in &record.sizes {
+                if merged.sizes.entry(*version).or_insert(*size) == size {
+                    merged.times.extend(record.times.get(version).map(|time| (*version, *time)));
+                }
+            }
+            replaced.extend((!record.sizes.is_empty()).then_some(file));
+        }
+        let written = self.put_record("replica-", &merged).await?;
+        replaced.retain(|file| Some(file) != written.as_ref());
+        self.storage.delete(replaced).await
+    }
+
+    async fn put_record(&self, prefix: &str, record: &Record) -> Result<Option<Location>> {
+        let (Some(first), Some(last)) = (record.times.keys().next(), record.times.keys().next_back()) else {
+            return Ok(None);
+        };
+        let (file, mut content) =
+            (self.own_file(FOLDER).child(&format!("{prefix}{first:020}-{last:020}")), Spool::default());
+        content.push_json_line(record)?;
+        self.storage.put(&file, &content).await.map(|()| Some(file))
+    }
+
+    async fn valid_records(&self, table_id: &str) -> Result<Vec<Record>> {
+        let mut records: Vec<_> =
+            self.records(table_id).await?.into_iter().map(|(_, record)| record).collect();
+        if records.iter().any(|record| !record.sizes.is_empty()) {
+            let commits = self.list().await?.commits;
+            for Record { times, sizes, .. } in records.iter_mut().filter(|record| !record.sizes.is_empty()) {
+                times.retain(|version, _| {
+                    commits.get(version).is_some_and(|file| Some(&file.size) == sizes.get(version))
+                });
+            }
+        }
+        Ok(records)
+    }
+
+    async fn records(&self, table_id: &str) -> Result<Vec<(Location, Record)>> {
+        let mut lists_left = 5;
+        'listing: loop {
+            let mut files: Vec<_> = self.storage.list(&self.own_file(FOLDER), "").try_collect().await?;
+            files.sort_by(|a, b| a.location.cmp(&b.location));
+            lists_left -= 1;
+            let mut records = Vec::new();
+            for file in files.into_iter().filter(|file| !file.is_temporary()) {
+                let bytes = match self.storage.read(&file.location).await? {
+                    Some(bytes) => bytes,
+                    // It has been merged into one that the listing lacks.
+                    None if lists_left > 0 => continue 'listing,
+                    None => continue,
+                };
+                let record: Record = serde_json::from_slice(&bytes).map_err(|e| {
+                    error!(DamagedLog, "The record of commit times {} is damaged: {e}.", file.location)
+                })?;
+                records.extend((record.table_id == table_id).then_some((file.location, record)));
+            }
+            return Ok(records);
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! A Parquet file, a data file or a checkpoint: opens one with the types that Delta means, and sets up a new one.
+
+pub mod calendar;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, FieldRef, Fields, Schema, TimeUnit};
+use bytes::Bytes;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use parquet::arrow::ParquetRecordBatchStreamBuilder;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::arrow::async_reader::AsyncFileReader;
+use parquet::basic::Type;
+use parquet::errors::ParquetError;
+use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
+
+use super::Properties;
+use crate::error::{Error, Result, error};
+use crate::storage::{Location, Storage};
+
+/// Enough for most footers, and for the whole of a small file, in one request.
+const FOOTER_GUESS: u64 = 64 << 10;
+
+pub struct ParquetFile {
+    storage: Arc<Storage>,
+    location: Location,
+    size: u64,
+    /// The end of the file, which the first request fetched.
+    tail: Bytes,
+}
+
+pub type ParquetBuilder = ParquetRecordBatchStreamBuilder<ParquetFile>;
+
+impl ParquetFile {
+    pub async fn open(storage: &Arc<Storage>, location: &Location, size: u64) -> Result<ParquetBuilder> {
+        let range = size.saturating_sub(FOOTER_GUESS)..size;
+        let tail = match storage.read_ranges(location, std::slice::from_ref(&range)).await {
+            Ok(mut parts) => parts.pop().filter(|tail| tail.len() as u64 == range.end - range.start),
+            Err(error) => match storage.head(location).await {
+                Ok(Some(file)) if file.size != size => None,
+                _ => return Err(error),
+            },
+        };
+        let Some(tail) = tail else {
+            return Err(error!(
+                DamagedFile,
+                "The file {location} does not have the {size} bytes that the log says."
+            ));
+        };
+        let mut file = Self { storage: storage.clone(), location: location.clone(), size, tail };
+        // A writer's embedded Arrow schema would bring dictionaries and views, which Delta does not know.
+        let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+        let metadata =
+            ArrowReaderMetadata::load_async(&mut file, options).await.and_then(int96_as_microseconds);
+        Ok(ParquetBuilder::new_with_metadata(file, metadata.map_err(|error| unreadable(location, error))?))
+    }
+
+    fn cached(&self, range: &Range<u64>) -> Option<Bytes> {
+        let start = range.start.checked_sub(self.size - self.tail.len() as u64)?;
+        (range.start <= range.end && range.end <= self.size)
+            .then(|| self.tail.slice(start as usize..(start + range.end - range.start) as usize))
+    }
+}
+
+impl AsyncFileReader for ParquetFile {
+    fn get_bytes(&mut self, range: Range<u64>) -> BoxFuture<'_, Result<Bytes, ParquetError>> {
+        self.get_byte_ranges(vec![range]).map(|parts| Ok(parts?.pop().unwrap_or_default())).boxed()
+    }
+
+    fn get_byte_ranges(
+        &mut self,
+        ranges: Vec<Range<u64>>,
+    ) -> BoxFuture<'_, Result<Vec<Bytes>, ParquetError>> {
+        async move {
+            if let Some(parts) = ranges.iter().map(|range| self.cached(range)).collect() {
+                return Ok(parts);
+            }
+            self.storage
+                .read_ranges(&self.location, &ranges)
+                .await
+                .map_err(|e| ParquetError::External(e.into()))
+        }
+        .boxed()
+    }
+
+    fn get_metadata<'a>(
+        &'a mut self,
+        _: Option<&'a ArrowReaderOptions>,
+    ) -> BoxFuture<'a, Result<Arc<ParquetMetaData>, ParquetError>> {
+        let size = self.size;
+        async move { Ok(Arc::new(recounted(ParquetMetaDataReader::new().load_and_finish(self, size).await?)?)) }
+            .boxed()
+    }
+}
+
+/// What all Parquet files that we write for a table have in common.
+pub fn writer_properties(table: &Properties) -> WriterPropertiesBuilder {
+    WriterProperties::builder()
+        .set_compression(table.compression())
+        .set_key_value_metadata(Some(vec![calendar::footer_entry()]))
+}
+
+/// Some writers get a file's number of rows wrong. Other readers go by its row groups, but Arrow's would read no row
+/// of a file that counts none.
+fn recounted(footer: ParquetMetaData) -> Result<ParquetMetaData, ParquetError> {
+    let rows = footer.row_groups().iter().try_fold(0_i64, |sum, group| {
+        let mut flat = group.columns().iter().filter(|chunk| chunk.column_descr().max_rep_level() == 0);
+        let is_sound = group.num_rows() >= 0 && flat.all(|chunk| chunk.num_values() <= group.num_rows());
+        sum.checked_add(group.num_rows()).filter(|_| is_sound)
+    });
+    let rows = rows.ok_or_else(|| ParquetError::General("a row group's count of rows is wrong".into()))?;
+    let file = footer.file_metadata();
+    if rows == file.num_rows() {
+        return Ok(footer);
+    }
+    let file = FileMetaData::new(
+        file.version(),
+        rows,
+        file.created_by().map(str::to_owned),
+        file.key_value_metadata().cloned(),
+        file.schema_descr_ptr(),
+        file.column_orders().cloned(),
+    );
+    Ok(ParquetMetaData::new(file, footer.row_groups().to_vec()))
+}
+
+/// Spark's INT96 timestamps are read as nanoseconds by default, which silently overflow outside 1677 to 2262.
+fn int96_as_microseconds(metadata: ArrowReaderMetadata) -> Result<ArrowReaderMetadata, ParquetError> {
+    fn convert(field: &FieldRef, leaves: &mut impl Iterator<Item = bool>) -> FieldRef {
+        let data_type = match field.data_type() {
+            DataType::Struct(children) => {
+                DataType::Struct(children.iter().map(|child| convert(child, leaves)).collect())
+            }
+            DataType::List(item) => DataType::List(convert(item, leaves)),
+            DataType::Map(entries, sorted) => DataType::Map(convert(entries, leaves), *sorted),
+            _ if leaves.next() == Some(true) => {
+                DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))
+            }
+            other => other.clone(),
+        };
+        Arc::new(field.as_ref().clone().with_data_type(data_type))
+    }
+    let mut leaves =
+        metadata.parquet_schema().columns().iter().map(|leaf| leaf.physical_type() == Type::INT96);
+    if !leaves.clone().any(|is_int96| is_int96) {
+        return Ok(metadata);
+    }
+    let fields: Fields = metadata.schema().fields().iter().map(|field| convert(field, &mut leaves)).collect();
+    ArrowReaderMetadata::try_new(
+        metadata.metadata().clone(),
+        ArrowReaderOptions::new().with_schema(Schema::new(fields).into()),
+    )
+}
+
+pub fn unreadable(location: &Location, error: impl std::error::Error + Send + Sync + 'static) -> Error {
+    Error::within(&error)
+        .unwrap_or_else(|| error!(DamagedFile, "Cannot read {location}: {error}.").caused_by(error))
+}

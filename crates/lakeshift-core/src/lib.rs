@@ -1,0 +1,21 @@
+//! The core of [lakeshift](https://docs.rs/lakeshift): Delta tables, their catalog, and the operations on them. It knows
+//! neither SQL nor DataFusion.
+//!
+//! Applications use the `lakeshift` crate. The items here serve that crate and this one's tests, check no rights, and
+//! can change in any release.
+//!
+//! Each module imports only from those after it: [`operations`], `retention`, [`table`], [`warehouse`], [`catalog`],
+//! `iceberg`, [`parquet_folder`], [`delta`], [`copy`], [`storage`], [`error`] and [`clock`].
+
+pub mod catalog;
+pub mod clock;
+pub mod copy;
+pub mod delta;
+pub mod error;
+mod iceberg;
+pub mod operations;
+pub mod parquet_folder;
+mod retention;
+pub mod storage;
+pub mod table;
+pub mod warehouse;

@@ -1,0 +1,37 @@
+//! `CREATE TABLE … LIKE`: a clone without the files.
+
+use super::cloned_definition;
+use crate::delta::{Access, OldFiles};
+use crate::error::Result;
+use crate::operations::target::{Destination, Target};
+use crate::table::Table;
+use crate::warehouse::Warehouse;
+
+impl Warehouse {
+    /// The target's mode never replaces.
+    pub async fn create_like(
+        &self,
+        target: &Target,
+        source: &Table,
+        properties: &[(String, String)],
+    ) -> Result<()> {
+        let create = async {
+            source.check(Access::Commit)?;
+            let mut commit = self.new_commit("CREATE TABLE");
+            let definition = cloned_definition(&source.snapshot, properties, OldFiles::None, self)?;
+            commit.parameter("partitionBy", serde_json::json!(definition.metadata.partition_columns));
+            commit.parameter("properties", serde_json::json!(definition.properties()));
+            commit.adopt_clustering(&source.snapshot, None);
+            commit.definition = Some(definition);
+            // A table that an interrupted run had committed has got its name by now.
+            if let Some(Destination::New(destination)) =
+                target.reserve(self, &format!("like {}", source.snapshot.definition.metadata.id)).await?
+            {
+                destination.commit(self, &mut commit).await?;
+                destination.publish(self).await?;
+            }
+            Ok(Some(()))
+        };
+        target.tolerate(create.await).map(drop)
+    }
+}

@@ -1,0 +1,253 @@
+//! What a table was cloned from, and what was cloned from it.
+//!
+//! The catalog has a record, which is written after the commit and so may be missing or behind. The clone's own log
+//! makes up for that for as long as it has the commit.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::placement::Namer;
+use super::replica_paths::{Escapes, ReplicaPaths};
+use crate::catalog::{CloneKind, CloneRecord, Directory, Holder, TableName, TableVersion};
+use crate::copy::Tally;
+use crate::delta::{Action, Definition, HistoryEntry, Snapshot, Version};
+use crate::error::Result;
+use crate::operations::target;
+use crate::parquet_folder::ParquetFolder;
+use crate::retention::{Listed, holders};
+use crate::storage::Location;
+use crate::table::{Table, TableRef};
+use crate::warehouse::Warehouse;
+
+#[derive(Debug)]
+pub struct CloneStatus {
+    pub name: Option<TableName>,
+    pub root: Location,
+    pub dropped: bool,
+    pub kind: CloneKind,
+    /// Unknown for a table that got the source's files by way of another clone.
+    pub source_version: Option<Version>,
+    /// The source's files that the source no longer reads, and the clone keeps from deletion.
+    pub held: Tally,
+    /// If not, it holds the versions that it was cloned from.
+    pub readable: bool,
+}
+
+pub(super) fn end(root: &Location, definition: &Definition, version: Version) -> TableVersion {
+    TableVersion { root: root.clone(), id: definition.metadata.id.clone(), version }
+}
+
+/// The clone stands without its record, so a failure is only logged.
+pub(super) async fn record(
+    warehouse: &Warehouse,
+    clone: TableVersion,
+    source: TableVersion,
+    kind: CloneKind,
+) {
+    let record = CloneRecord { clone, source, kind };
+    if let Err(error) = warehouse.catalog.record_clone(&record).await {
+        tracing::warn!("SHOW CLONES may not list {}: {error}", record.clone.root);
+    }
+}
+
+pub async fn of(warehouse: &Warehouse, clone: &Snapshot) -> Result<Option<CloneRecord>> {
+    Known::read(warehouse).await?.origin_of(clone).await
+}
+
+struct Known {
+    directory: Directory,
+    records: Vec<CloneRecord>,
+}
+
+impl Known {
+    async fn read(warehouse: &Warehouse) -> Result<Self> {
+        Ok(Self {
+            directory: warehouse.catalog.directory().await?,
+            records: warehouse.catalog.clones().await?,
+        })
+    }
+
+    async fn origin_of(&self, clone: &Snapshot) -> Result<Option<CloneRecord>> {
+        let roots = self.directory.roots_of(clone.root());
+        let own = |record: &&CloneRecord| {
+            record.clone.id == clone.definition.metadata.id && roots.contains(&record.clone.root)
+        };
+        let record = self.records.iter().filter(own).max_by_key(|record| record.clone.version);
+        let since = clone.log.list_from(record.map_or(0, |record| record.clone.version + 1)).await?;
+        let replaces = |entry: &&HistoryEntry| {
+            entry
+                .info
+                .text("operation")
+                .is_some_and(|operation| operation == "CLONE" || operation.contains("REPLACE TABLE"))
+        };
+        Ok(match clone.history(&since, usize::MAX).await?.iter().rfind(replaces) {
+            Some(entry) => self.told_by(clone, entry),
+            None => record.cloned(),
+        })
+    }
+
+    /// The source's id is left empty: a commit does not have it.
+    fn told_by(&self, clone: &Snapshot, entry: &HistoryEntry) -> Option<CloneRecord> {
+        let parameters: HashMap<_, _> = entry.info.entries("operationParameters")?.into_iter().collect();
+        let text = |key: &str| parameters.get(key)?.as_deref();
+        let source = text("source")?;
+        let root = match source.strip_prefix("delta.`").and_then(|path| path.strip_suffix('`')) {
+            Some(path) => Location::parse(&path.replace("``", "`")).ok()?,
+            None => {
+                self.directory.tables.iter().find(|table| table.name.to_string() == source)?.location.clone()
+            }
+        };
+        Some(CloneRecord {
+            clone: end(clone.root(), &clone.definition, entry.version),
+            source: TableVersion { root, id: String::new(), version: text("sourceVersion")?.parse().ok()? },
+            kind: if text("isShallow") == Some("true") { CloneKind::Shallow } else { CloneKind::Deep },
+        })
+    }
+}
+
+fn is_version_of(version: &TableVersion, table: &Snapshot) -> bool {
+    version.id.is_empty() || version.id == table.definition.metadata.id
+}
+
+impl Warehouse {
+    pub async fn clones_of(&self, source: &Snapshot) -> Result<Vec<CloneStatus>> {
+        let known = Known::read(self).await?;
+        let roots = known.directory.roots_of(source.root());
+        let is_of_source = |record: &CloneRecord| {
+            roots.contains(&record.source.root) && is_version_of(&record.source, source)
+        };
+
+        let mut found: BTreeMap<Location, (Holder, Option<Tally>)> = BTreeMap::new();
+        for root in &roots {
+            for (holder, held) in held_back(self, source, root).await? {
+                *found.entry(holder.root.clone()).or_insert((holder, None)).1.get_or_insert_default() += held;
+            }
+        }
+        for record in known.records.iter().filter(|record| is_of_source(record)) {
+            let entry = known.directory.table_at(&record.clone.root);
+            let dropped = entry.is_none()
+                && known.directory.dropped.iter().any(|(table, _)| table.location == record.clone.root);
+            let root = entry.map_or(&record.clone.root, |entry| &entry.location).clone();
+            if !dropped {
+                found
+                    .entry(root.clone())
+                    .or_insert((Holder { entry: entry.cloned(), ..Holder::at(root) }, None));
+            }
+        }
+
+        let mut clones = Vec::new();
+        for (root, (holder, held)) in found.into_iter().filter(|(root, _)| !roots.contains(root)) {
+            let clone = holders::newest(self, &holder).await.ok();
+            let origin = match &clone {
+                Some(clone) => known.origin_of(clone).await?,
+                // One that has neither a name nor a hold has simply been deleted.
+                None if held.is_none() && holder.entry.is_none() => continue,
+                None => known.records.iter().find(|record| record.clone.root == root).cloned(),
+            };
+            let origin = origin.filter(is_of_source);
+            if origin.is_some() || held.is_some() {
+                let marked = holder.cloned_from.iter().rfind(|from| roots.contains(&from.root));
+                clones.push(CloneStatus {
+                    kind: origin.as_ref().map_or(CloneKind::Shallow, |origin| origin.kind),
+                    source_version: origin
+                        .map(|origin| origin.source.version)
+                        .or(marked.map(|from| from.last)),
+                    name: holder.entry.map(|entry| entry.name),
+                    root,
+                    dropped: holder.dropped_at.is_some(),
+                    held: held.unwrap_or_default(),
+                    readable: clone.is_some(),
+                });
+            }
+        }
+        clones.sort_by(|a, b| (a.name.is_none(), &a.name).cmp(&(b.name.is_none(), &b.name)));
+        Ok(clones)
+    }
+}
+
+/// Each table that retains a file below `root`, with those of its files that `source` itself no longer reads.
+async fn held_back(
+    warehouse: &Warehouse,
+    source: &Snapshot,
+    root: &Location,
+) -> Result<Vec<(Holder, Tally)>> {
+    let (holders, mut found) = (holders::of(warehouse, root).await?, Vec::new());
+    if holders.is_empty() {
+        return Ok(found);
+    }
+    let all = Listed::take(warehouse, root, Some(source)).await?.candidates(|_, _| true);
+    let mut unread = all.clone();
+    unread.spare_live(source).await?;
+    for holder in holders {
+        if holders::has_lapsed(warehouse, &holder).await {
+            continue;
+        }
+        let mut free = all.clone();
+        let unreadable = free.spare_holder(warehouse, &holder, warehouse.now()).await?;
+        if unreadable.is_some() || all.tally_beyond(&free).files > 0 {
+            found.push((holder, unread.tally_beyond(&free)));
+        }
+    }
+    Ok(found)
+}
+
+/// For each file that a clone got as a copy, the file that it was copied from. Not all of them need still exist.
+pub async fn originals(warehouse: &Warehouse, clone: &Snapshot) -> Result<HashMap<Location, Location>> {
+    let (known, mut originals) = (Known::read(warehouse).await?, HashMap::new());
+    let Some(CloneRecord { clone: made, source, kind }) = known.origin_of(clone).await? else {
+        return Ok(originals);
+    };
+    if source.id == ParquetFolder::id(&source.root) && kind != CloneKind::Detached {
+        let namer = Namer { root: &source.root, id: &source.id };
+        let files = ParquetFolder::files(&warehouse.storage, &source.root).await.unwrap_or_default();
+        let pair = |file: crate::storage::FileInfo| {
+            (clone.root().child(&namer.data_file(&file.location, file.size, file.modified)), file.location)
+        };
+        return Ok(files.into_iter().map(pair).collect());
+    }
+    let (table, version) = match kind {
+        CloneKind::Shallow => return Ok(originals),
+        CloneKind::Detached => (clone.clone(), made.version.saturating_sub(1)),
+        CloneKind::Deep | CloneKind::Replica => {
+            let table = match known.directory.table_at(&source.root) {
+                Some(entry) => Table::reopen(warehouse, entry).await.map(Some),
+                None => Table::find(warehouse, &TableRef::Path(source.root.clone())).await,
+            };
+            match table {
+                Ok(Some(table)) if is_version_of(&source, &table.snapshot) => {
+                    (table.snapshot, source.version)
+                }
+                Err(error) if error.class() == crate::error::ErrorClass::Storage => return Err(error),
+                _ => return Ok(originals),
+            }
+        }
+    };
+    // If that version has left the log, the newest has whichever of its files are still live.
+    let table = table.at(version).await.unwrap_or(table);
+    let namer = Namer { root: table.root(), id: &table.definition.metadata.id };
+    let keeps_names =
+        kind == CloneKind::Deep && target::origin(&clone.log).await?.as_deref() == Some(namer.id);
+    let mut files = table.files();
+    while let Some(adds) = files.next().await? {
+        for add in adds {
+            if kind == CloneKind::Replica {
+                let (jobs, _) =
+                    ReplicaPaths { source: &table.log, replica: clone.root(), escapes: Escapes::Hadoop }
+                        .action(&mut Action::Add(add))?;
+                originals.extend(jobs.into_iter().map(|job| (job.to, job.from)));
+                continue;
+            }
+            let data = table.root().resolve(&add.path)?;
+            let vector =
+                add.deletion_vector.as_ref().map(|vector| vector.file(table.root())).transpose()?.flatten();
+            let vector = vector.map(|file| (namer.vector_file(&file), file));
+            for (derived, file) in
+                vector.into_iter().chain([(namer.data_file(&data, add.size, add.modification_time), data)])
+            {
+                let names =
+                    namer.own_name(&file).filter(|_| keeps_names).into_iter().chain([derived.as_str()]);
+                originals.extend(names.map(|name| (clone.root().child(name), file.clone())));
+            }
+        }
+    }
+    Ok(originals)
+}

@@ -1,0 +1,128 @@
+//! `DROP` of tables, schemas and catalogs, and `UNDROP`. They take names away or give them back, and delete no file.
+
+use crate::catalog::{Holder, Phase, SchemaName, TableEntry};
+use crate::clock::{self, Millis};
+use crate::error::{ErrorClass, Result, bail};
+use crate::retention::{RealPaths, holders};
+use crate::storage::Location;
+use crate::table::windows;
+use crate::warehouse::Warehouse;
+
+impl Warehouse {
+    pub async fn drop_table(&self, table: &TableEntry, force: bool) -> Result<()> {
+        if !force {
+            refuse_if_cloned(self, std::slice::from_ref(table), &[table], "add FORCE").await?;
+        }
+        self.catalog.drop_table(table, self.now()).await
+    }
+
+    /// Brings back a table that was dropped `at` that time.
+    pub async fn undrop_table(&self, table: &TableEntry, at: Millis) -> Result<()> {
+        let span = windows::after_drop(self, table, at).await?;
+        if span.is_over(self.now()) {
+            let (name, at, window) =
+                (&table.name, clock::display(span.start), clock::display_span(span.length));
+            bail!(
+                TableNotFound,
+                "{name} was dropped at {at}, which is too long ago. A table can be brought back for {window}."
+            );
+        }
+        self.catalog.undrop_table(table).await
+    }
+
+    /// Drops one schema of `catalog`, or the catalog itself.
+    pub async fn drop_namespace(&self, catalog: &str, schema: Option<&str>, cascade: bool) -> Result<()> {
+        if cascade {
+            let mut tables = self.catalog.tables().await?;
+            tables.retain(|table| {
+                table.name.schema.catalog == catalog
+                    && schema.is_none_or(|schema| table.name.schema.schema == schema)
+            });
+            refuse_if_cloned(self, &tables, &tables.iter().collect::<Vec<_>>(), "drop the table with FORCE")
+                .await?;
+        }
+        match schema {
+            Some(schema) => {
+                self.catalog.drop_schema(&SchemaName::new(catalog, schema), cascade, self.now()).await
+            }
+            None => self.catalog.drop_catalog(catalog, cascade, self.now()).await,
+        }
+    }
+}
+
+/// `ignored` has the clones that go together with their sources.
+pub(super) async fn refuse_if_cloned(
+    warehouse: &Warehouse,
+    tables: &[TableEntry],
+    ignored: &[&TableEntry],
+    way_out: &str,
+) -> Result<()> {
+    for table in tables {
+        let clones = clones_reading(warehouse, table, ignored).await;
+        let clones = clones.map_err(|error| error.note(format_args!("To skip this check, {way_out}.")))?;
+        if !clones.is_empty() {
+            bail!(
+                HasClones,
+                "These shallow clones read files of {}: {}. Drop them first, or {way_out}, which leaves them their files.",
+                table.name,
+                clones.join(", ")
+            );
+        }
+    }
+    Ok(())
+}
+
+/// The names of the tables whose newest versions read files where `table` is, or has been.
+async fn clones_reading(
+    warehouse: &Warehouse,
+    table: &TableEntry,
+    ignored: &[&TableEntry],
+) -> Result<Vec<String>> {
+    let moves = warehouse
+        .catalog
+        .moves_of(table)
+        .await?
+        .into_iter()
+        .filter(|moved| matches!(moved.phase, Phase::Done { .. }));
+    let roots: Vec<_> = moves.map(|moved| moved.source).chain([table.location.clone()]).collect();
+    let mut names = Vec::new();
+    for root in &roots {
+        for holder in warehouse.catalog.holders(root).await? {
+            let goes_too =
+                holder.entry.as_ref().is_some_and(|clone| ignored.iter().any(|other| other.id == clone.id));
+            let counts = holder.dropped_at.is_none() && !goes_too && !roots.contains(&holder.root);
+            if counts && reads_below(warehouse, &holder, root).await? {
+                names.push(holder.to_string());
+            }
+        }
+    }
+    names.sort();
+    names.dedup();
+    Ok(names)
+}
+
+async fn reads_below(warehouse: &Warehouse, holder: &Holder, root: &Location) -> Result<bool> {
+    let clone = match holders::newest(warehouse, holder).await {
+        Ok(clone) => clone,
+        // It keeps its files all the same, and has no name that could be dropped first.
+        Err(error) if holder.entry.is_none() && error.class() == ErrorClass::MissingDeltaTable => {
+            return Ok(false);
+        }
+        Err(error) => {
+            return Err(
+                error.note(format_args!("{holder} is a shallow clone that may read this table's files."))
+            );
+        }
+    };
+    let (mut live, mut real_paths, real_root) = (clone.files(), RealPaths::default(), root.real());
+    while let Some(actions) = live.next_actions().await? {
+        for action in actions {
+            for (path, _) in action.files()? {
+                if real_root.may_overlap(&real_paths.of(clone.root().resolve(&path)?)?) {
+                    return Ok(true);
+                }
+            }
+        }
+    }
+    Ok(false)
+}

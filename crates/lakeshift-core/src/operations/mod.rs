@@ -1,0 +1,32 @@
+//! What each statement does to tables and files. A module is named after its statement, and most add a method to
+//! [`Warehouse`](crate::warehouse::Warehouse). `target` finds where a new table goes, and `dry_run` holds a decision.
+
+pub mod alter;
+pub mod change_rows;
+pub mod clone;
+mod convert;
+pub mod create;
+pub mod describe;
+mod drop;
+pub mod dry_run;
+pub mod fsck;
+pub mod insert;
+pub mod moves;
+pub mod optimize;
+mod register;
+pub mod respell;
+pub mod restore;
+mod sync_metadata;
+pub mod table_spec;
+pub mod target;
+pub mod upkeep;
+pub mod vacuum;
+pub mod verify;
+
+use arrow::array::RecordBatch;
+use futures::stream::BoxStream;
+
+use crate::error::Result;
+
+/// Rows on their way into a table, with its columns in its order and types.
+pub type RowStream = BoxStream<'static, Result<RecordBatch>>;

@@ -1,0 +1,48 @@
+//! What `CREATE TABLE` says about a table.
+
+use crate::clock::Millis;
+use crate::delta::schema::{self, DataType, StructType};
+use crate::delta::{Definition, OldFiles};
+use crate::error::{Result, bail};
+
+/// What a statement says about a table. With no columns, it asks for the table that is at the location.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TableSpec {
+    pub columns: Option<StructType>,
+    pub partition_columns: Vec<String>,
+    pub comment: Option<String>,
+    pub properties: Vec<(String, String)>,
+}
+
+impl TableSpec {
+    pub fn definition(&self, columns: &StructType, now: Millis) -> Result<Definition> {
+        let mut partition_columns = Vec::new();
+        for name in &self.partition_columns {
+            match columns.fields().find(|column| schema::same_name(&column.name, name)) {
+                None => bail!(InvalidArgument, "The partition column {name} is not a column of the table."),
+                Some(column) if partition_columns.contains(&column.name) => {
+                    bail!(InvalidArgument, "The partition column {name} is named twice.")
+                }
+                Some(column)
+                    if !matches!(column.data_type, DataType::Primitive(_))
+                        || column.data_type == DataType::VOID =>
+                {
+                    bail!(
+                        InvalidArgument,
+                        "A table cannot be partitioned by {name}, of type {}.",
+                        schema::type_name(&column.data_type)
+                    )
+                }
+                Some(column) => partition_columns.push(column.name.clone()),
+            }
+        }
+        if partition_columns.len() == columns.num_fields() {
+            bail!(InvalidArgument, "A table needs a column that is not a partition column.");
+        }
+        let mut definition = Definition::new(columns, partition_columns, now)?;
+        definition.metadata.description.clone_from(&self.comment);
+        definition.set_properties(&self.properties, OldFiles::None)?;
+        definition.check_column_names()?;
+        Ok(definition)
+    }
+}

@@ -1,0 +1,125 @@
+//! `VACUUM`: deletes the files below a table's root that nothing reads any more. `retention` has the rule.
+
+use crate::clock::{HOUR, Millis};
+use crate::copy::Tally;
+use crate::delta::{Access, Snapshot, Version};
+use crate::error::{Result, bail};
+use crate::retention::{self, Candidates, Listed};
+use crate::storage::FileInfo;
+use crate::table::{Reads, Table, VACUUM_CUTOFF};
+use crate::warehouse::Warehouse;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Retain {
+    /// The table's own retention, if absent.
+    pub span: Option<Millis>,
+    /// Whether less than the table's own retention is refused.
+    pub checked: bool,
+    /// The versions up to this one stay, however old they are.
+    pub history_through: Option<Version>,
+}
+
+impl Warehouse {
+    /// The files that `VACUUM` would delete.
+    pub async fn vacuum_dry_run(&self, table: &Table, retain: Retain) -> Result<Vec<FileInfo>> {
+        let now = self.now();
+        Ok(choose(self, &table.snapshot, retain, now, cutoff(table, retain, now)?).await?.into_files())
+    }
+
+    pub async fn vacuum(&self, table: Table, retain: Retain) -> Result<Tally> {
+        let now = self.now();
+        let (cutoff, root) = (cutoff(&table, retain, now)?, table.snapshot.root().clone());
+        let candidates = choose(self, &table.snapshot, retain, now, cutoff).await?;
+        self.catalog.give_up_history(&root, cutoff).await?;
+        if candidates.is_empty() {
+            return Ok(Tally::default());
+        }
+
+        // The files were listed before this commit. So a writer of ours that has one of them on its way meets the
+        // commit, and fails if the file is old enough to go.
+        let mut start = self.new_commit("VACUUM START");
+        start.record(VACUUM_CUTOFF, cutoff);
+        start.record("isBlindAppend", true);
+        start.parameter("retentionCheckEnabled", retain.checked);
+        start.parameter("specifiedRetentionMillis", now.saturating_sub(cutoff));
+        let announce = async {
+            let before = table.clone().commit(self, start, &Reads::Nothing).await?;
+            if *before.snapshot.root() != root {
+                bail!(TableBusy, "{table} moved while VACUUM ran. Nothing was deleted; run it again.");
+            }
+            Ok(Some(before.snapshot))
+        };
+        let deleted = retention::delete(self, candidates, announce).await?;
+
+        let mut end = self.new_commit("VACUUM END");
+        end.record("isBlindAppend", true);
+        end.parameter("status", "COMPLETED");
+        end.metric("numDeletedFiles", deleted.files);
+        end.metric("sizeOfDeletedFiles", deleted.bytes);
+        let recorded = async { table.again(self).await?.commit(self, end, &Reads::Nothing).await };
+        if let Err(error) = recorded.await {
+            tracing::warn!("the end of VACUUM is missing from the history of {table}: {error}");
+        }
+        Ok(deleted)
+    }
+}
+
+fn cutoff(
+    table: &Table,
+    Retain { span, checked, history_through: _ }: Retain,
+    now: Millis,
+) -> Result<Millis> {
+    table.check(Access::Commit)?;
+    let least = table.snapshot.properties().file_retention()?;
+    if checked && span.is_some_and(|span| span < least) {
+        bail!(
+            RetentionTooShort,
+            "{table} keeps removed files for {} hours. With less, VACUUM can delete files that a running query reads \
+             or that a writer has yet to commit. If there is none, SET lakeshift.vacuum.retention_check = false.",
+            least as f64 / HOUR as f64
+        );
+    }
+    Ok(now.saturating_sub(span.unwrap_or(least)))
+}
+
+async fn choose(
+    warehouse: &Warehouse,
+    table: &Snapshot,
+    retain: Retain,
+    now: Millis,
+    cutoff: Millis,
+) -> Result<Candidates> {
+    let listed = Listed::take(warehouse, table.root(), Some(table)).await?;
+    listed.prove(table).await?;
+    let remembers = remembers_removals_since(table, cutoff).await?;
+    let mut candidates =
+        listed.candidates(|file, name| remembers && file.modified <= cutoff && !is_hidden(file, name));
+    candidates.spare_retained(table, cutoff).await?;
+    if let Some(last) = retain.history_through.filter(|_| !candidates.is_empty()) {
+        candidates.spare_history(table, last).await?;
+    }
+    candidates.spare_others(warehouse, now).await?;
+    Ok(candidates)
+}
+
+/// A checkpoint forgets old tombstones. Once the commits before it are gone too, a file that the log does not name
+/// may have been removed at any time up to then.
+async fn remembers_removals_since(table: &Snapshot, cutoff: Millis) -> Result<bool> {
+    let listing = table.log.list().await?;
+    if (0..=table.version).all(|version| listing.commits.contains_key(&version)) {
+        return Ok(true);
+    }
+    let oldest = listing.earliest(table.version);
+    let Some(written) =
+        listing.checkpoints.get(&oldest).and_then(|parts| parts.iter().map(|part| part.modified).max())
+    else {
+        return Ok(false);
+    };
+    let remembered = Snapshot::load(&table.log, &listing, oldest).await?.properties().file_retention()?;
+    Ok(written.saturating_sub(remembered) <= cutoff)
+}
+
+/// Hadoop keeps its checksums in hidden files, and UniForm its Iceberg log in `metadata`.
+fn is_hidden(file: &FileInfo, name: &str) -> bool {
+    name.starts_with("metadata/") || (file.location.name().starts_with(['_', '.']) && !file.is_temporary())
+}

@@ -1,0 +1,462 @@
+//! Files on local disks and in object stores.
+//!
+//! Everything above this module sees one contract, which the tests check on each back end: a write is
+//! atomic and durable when it returns, and of several [`Storage::create`] calls for one name, one wins.
+
+mod digest;
+mod failure;
+pub mod local;
+mod location;
+mod log_path;
+mod reading;
+pub mod s3;
+mod server_copy;
+mod settings;
+mod spool;
+pub mod stores;
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
+
+pub use self::digest::Digest;
+pub use self::failure::{failure, keep_cause, redact};
+pub use self::location::Location;
+pub use self::log_path::LogPath;
+pub use self::spool::{Spool, SpooledList};
+pub use self::stores::Lender;
+use self::stores::{Store, Stores};
+use crate::clock::Millis;
+use crate::error::{Error, ErrorClass, Result, bail, error};
+
+/// How many small requests one statement keeps in flight.
+pub const CONCURRENCY: usize = 32;
+
+const CREATE_ATTEMPTS: u32 = 5;
+
+#[derive(Clone, Debug)]
+pub struct FileInfo {
+    pub location: Location,
+    pub size: u64,
+    pub modified: Millis,
+}
+
+impl FileInfo {
+    fn new(store: &Location, meta: &ObjectMeta) -> Self {
+        let location = store.with_key(meta.location.to_string());
+        Self { location, size: meta.size, modified: meta.last_modified.timestamp_millis() }
+    }
+
+    /// Whether this is a part-written file of ours, in use or left by a crash.
+    pub fn is_temporary(&self) -> bool {
+        self.location.name().starts_with(local::TEMPORARY_PREFIX)
+    }
+}
+
+pub type ByteStream = BoxStream<'static, Result<Bytes>>;
+
+#[derive(Debug, Default)]
+pub struct Storage {
+    pub stores: Arc<Stores>,
+    /// The stores of the application's own session.
+    lender: Option<Arc<dyn Lender>>,
+    /// If there are any, nothing outside these folders may change.
+    writable: Vec<Location>,
+}
+
+impl Storage {
+    pub fn writing_only_below(writable: Vec<Location>) -> Self {
+        Self { writable, ..Self::default() }
+    }
+
+    /// The same storage, which asks `lender` for a store before it sets one up from the environment.
+    pub fn borrowing_from(&self, lender: Arc<dyn Lender>) -> Self {
+        Self { stores: self.stores.clone(), lender: Some(lender), writable: self.writable.clone() }
+    }
+
+    pub fn is_confined(&self) -> bool {
+        !self.writable.is_empty()
+    }
+
+    pub fn check_writable(&self, location: &Location) -> Result<()> {
+        if self.is_confined() && !self.writable.iter().any(|folder| folder.contains(location)) {
+            bail!(
+                PermissionDenied,
+                "{location} is outside the folders that this warehouse may change. Work on a copy inside them, made \
+                 with DEEP CLONE … WITH HISTORY LOCATION '…'."
+            );
+        }
+        Ok(())
+    }
+
+    fn find(&self, location: &Location) -> Result<Store> {
+        self.stores.get(location, self.lender.as_deref())
+    }
+
+    /// Serves every location in the bucket of `location` from `store`.
+    pub fn register(&self, location: &Location, store: Arc<dyn ObjectStore>) {
+        self.stores.register(location, store);
+    }
+
+    /// The store that holds a location, for libraries that drive one themselves.
+    pub fn store(&self, location: &Location) -> Result<Arc<dyn ObjectStore>> {
+        Ok(self.find(location)?.objects)
+    }
+
+    pub async fn head(&self, location: &Location) -> Result<Option<FileInfo>> {
+        let meta = self.store(location)?.head(&location.object_path()?).await;
+        Ok(found(meta, location)?.map(|meta| FileInfo::new(location, &meta)))
+    }
+
+    pub async fn open(&self, location: &Location) -> Result<Option<(FileInfo, ByteStream)>> {
+        let store = self.store(location)?;
+        let Some(opened) = found(store.get(&location.object_path()?).await, location)? else {
+            return Ok(None);
+        };
+        let info = FileInfo::new(location, &opened.meta);
+        let bytes = reading::stream(store, opened);
+        let location = location.clone();
+        Ok(Some((info, bytes.map_err(move |error| failure("read", &location, error)).boxed())))
+    }
+
+    /// A copy in a temporary file that has no name.
+    pub async fn download(&self, file: &FileInfo) -> Result<std::fs::File> {
+        let opened = self.open(&file.location).await?.filter(|(found, _)| found.size == file.size);
+        let (_, mut bytes) = opened.ok_or_else(|| missing(&file.location))?;
+        let mut copy = tempfile::tempfile().map_err(spool::spool_error)?;
+        while let Some(chunk) = bytes.try_next().await? {
+            copy.write_all(&chunk).map_err(spool::spool_error)?;
+        }
+        Ok(copy)
+    }
+
+    pub async fn read(&self, location: &Location) -> Result<Option<Bytes>> {
+        match found(self.store(location)?.get(&location.object_path()?).await, location)? {
+            Some(result) => found(result.bytes().await, location),
+            None => Ok(None),
+        }
+    }
+
+    pub async fn read_ranges(&self, location: &Location, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        let parts = self.store(location)?.get_ranges(&location.object_path()?, ranges).await;
+        found(parts, location)?.ok_or_else(|| missing(location))
+    }
+
+    /// Every file below `folder` whose relative name sorts after `after`, in no order and not atomically.
+    pub fn list(&self, folder: &Location, after: &str) -> BoxStream<'static, Result<FileInfo>> {
+        let (folder, after) = (folder.clone(), after.to_owned());
+        let store = self.store(&folder);
+        let listing = async move {
+            if let Some(path) = folder.local_path() {
+                let root = folder.clone();
+                let files = blocking(move || local::list(&root, &path, &after)).await;
+                let files = files.map_err(|error| failure("list", &folder, error))?;
+                return Ok::<_, Error>(futures::stream::iter(files).map(Ok).boxed());
+            }
+            let prefix = folder.object_path()?;
+            let files = match after.as_str() {
+                "" => store?.list(Some(&prefix)),
+                after => store?.list_with_offset(Some(&prefix), &folder.child(after).object_path()?),
+            };
+            let files = files.filter_map(move |meta| {
+                let file =
+                    meta.map(|meta| FileInfo::new(&folder, &meta)).map_err(|e| failure("list", &folder, e));
+                // Some stores ignore the offset, and some list the empty object that stands for the folder itself.
+                let wanted =
+                    |file: &FileInfo| file.location.below(&folder).is_some_and(|name| name > after.as_str());
+                std::future::ready(file.map(|file| Some(file).filter(wanted)).transpose())
+            });
+            Ok(files.boxed())
+        };
+        futures::stream::once(listing).try_flatten().boxed()
+    }
+
+    pub async fn has_files(&self, folder: &Location) -> Result<bool> {
+        if let Some(path) = folder.local_path() {
+            return blocking(move || local::has_files(&path))
+                .await
+                .map_err(|error| failure("list", folder, error));
+        }
+        // Consoles and Hadoop stand in for a folder with an empty object.
+        let mut files = self
+            .list(folder, "")
+            .try_filter(|file| std::future::ready(file.size > 0 && !file.is_temporary()));
+        Ok(files.try_next().await?.is_some())
+    }
+
+    /// Writes a file, replacing any that has its name.
+    pub async fn put(&self, location: &Location, content: &Spool) -> Result<()> {
+        self.check_writable(location)?;
+        let Some(path) = location.local_path() else {
+            let put = self.store(location)?.put(&location.object_path()?, content.to_bytes()?.into()).await;
+            return put.map(drop).map_err(|error| failure("write", location, error));
+        };
+        let mut shared = Spool::default();
+        shared.append(content);
+        let write = blocking(move || {
+            local::despite_rivals(|| {
+                local::stage(&path, shared.reader(), None)?.rename(&path)?;
+                local::sync_parent(&path)
+            })
+        });
+        write.await.map_err(|error| failure("write", location, error))
+    }
+
+    /// Writes a file only if none has its name, and says whether the name now holds these very bytes.
+    ///
+    /// That answer makes a put that took effect but lost its reply ours, and makes copying a commit twice
+    /// harmless. After an error of class `CommitOutcomeUnknown` the file may exist; after any other it does
+    /// not. A local disk gives the file the time `modified`.
+    pub async fn create(
+        &self,
+        location: &Location,
+        content: &Spool,
+        modified: Option<Millis>,
+    ) -> Result<bool> {
+        self.check_writable(location)?;
+        let Some(path) = location.local_path() else {
+            return self.create_object(location, content).await;
+        };
+        let (reader, target) = (content.reader(), path.clone());
+        let link =
+            blocking(move || std::fs::hard_link(local::stage(&target, reader, modified)?.path(), &target));
+        match link.await {
+            Ok(()) => {}
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                if self.holds(location, content).await? != Some(true) {
+                    return Ok(false);
+                }
+            }
+            Err(error) => return Err(failure("write", location, error)),
+        }
+        let synced = blocking(move || local::sync_parent(&path)).await;
+        synced.map(|()| true).map_err(|error| outcome_unknown(failure("sync", location, error)))
+    }
+
+    /// [`Self::create`] for a new commit, which also holds against a writer that renames.
+    ///
+    /// On a disk, Spark writes a hidden file, sees that the version is free, and renames over whatever came since. Such
+    /// a file is older than ours. So once those are gone, ours has either been replaced already or never will be.
+    pub async fn commit(&self, location: &Location, content: &Spool) -> Result<bool> {
+        if !self.create(location, content, None).await? {
+            return Ok(false);
+        }
+        if !location.is_local() {
+            return Ok(true);
+        }
+        let stands = async {
+            self.stop_renames(location).await?;
+            let Some((found, mut chunks)) = self.open(location).await? else { return Ok(true) };
+            // A commit starts with an id of its own, so a large one need not be read again.
+            let (start, mut ours) = (chunks.try_next().await?.unwrap_or_default(), Vec::new());
+            content.reader().take(start.len() as u64).read_to_end(&mut ours).map_err(spool::spool_error)?;
+            Ok(found.size == content.len() && start == ours)
+        };
+        stands.await.map_err(outcome_unknown)
+    }
+
+    /// Deletes the hidden files that a writer may be about to rename over `location`, so that it fails instead.
+    pub async fn stop_renames(&self, location: &Location) -> Result<()> {
+        let Some(path) = location.local_path() else { return Ok(()) };
+        let removed = blocking(move || local::remove_pending_renames(&path)).await;
+        removed.map_err(|error| failure("delete a rival's temporary file beside", location, error))
+    }
+
+    async fn create_object(&self, location: &Location, content: &Spool) -> Result<bool> {
+        use object_store::Error::{NotFound, NotImplemented, PermissionDenied, Unauthenticated};
+
+        let (store, path, bytes) = (self.store(location)?, location.object_path()?, content.to_bytes()?);
+        let mut attempt = 0;
+        loop {
+            let mut error = match store.put_opts(&path, bytes.clone().into(), PutMode::Create.into()).await {
+                Ok(_) => return Ok(true),
+                Err(
+                    refusal @ (NotFound { .. }
+                    | NotImplemented { .. }
+                    | PermissionDenied { .. }
+                    | Unauthenticated { .. }),
+                ) if attempt == 0 => {
+                    return Err(failure("write", location, refusal));
+                }
+                // Even "already exists" may be the answer to the client's own retry of a put that landed.
+                Err(error) => failure("write", location, error),
+            };
+            match self.holds(location, content).await {
+                Ok(Some(ours)) => return Ok(ours),
+                // The put may still be on its way, so only another one can settle the matter.
+                Ok(None) => {}
+                Err(unread) => error = unread,
+            }
+            attempt += 1;
+            if attempt == CREATE_ATTEMPTS {
+                return Err(outcome_unknown(error));
+            }
+            tokio::time::sleep(Duration::from_millis(25 << attempt)).await;
+        }
+    }
+
+    /// Whether a file holds exactly these bytes, or `None` if there is no file.
+    pub async fn holds(&self, location: &Location, content: &Spool) -> Result<Option<bool>> {
+        let Some((info, mut stream)) = self.open(location).await? else { return Ok(None) };
+        if info.size != content.len() {
+            return Ok(Some(false));
+        }
+        let (mut ours, mut expected) = (content.reader(), Vec::new());
+        while let Some(chunk) = stream.try_next().await? {
+            expected.resize(chunk.len(), 0);
+            ours.read_exact(&mut expected).map_err(spool::spool_error)?;
+            if chunk != expected {
+                return Ok(Some(false));
+            }
+        }
+        Ok(Some(true))
+    }
+
+    /// Whether two files have the same bytes, or `None` if one is not there.
+    pub async fn are_equal(&self, first: &Location, second: &Location) -> Result<Option<bool>> {
+        let (Some(first), Some(second)) = futures::try_join!(self.open(first), self.open(second))? else {
+            return Ok(None);
+        };
+        let mut equal = first.0.size == second.0.size;
+        let (mut first, mut second, mut unmatched) = (first.1, second.1, Bytes::new());
+        while equal && let Some(mut chunk) = first.try_next().await? {
+            while equal && !chunk.is_empty() {
+                if unmatched.is_empty() {
+                    let Some(more) = second.try_next().await? else { return Ok(Some(false)) };
+                    unmatched = more;
+                }
+                let length = chunk.len().min(unmatched.len());
+                equal = chunk.split_to(length) == unmatched.split_to(length);
+            }
+        }
+        Ok(Some(equal))
+    }
+
+    /// A whole file of any size, ready for [`Self::create`].
+    pub async fn spool(&self, location: &Location) -> Result<Option<Spool>> {
+        let Some((_, mut stream)) = self.open(location).await? else { return Ok(None) };
+        let mut spool = Spool::default();
+        while let Some(chunk) = stream.try_next().await? {
+            io::Write::write_all(&mut spool, &chunk).map_err(spool::spool_error)?;
+        }
+        Ok(Some(spool))
+    }
+
+    /// Whether the store really refuses a second conditional put below `folder`. Some accept the
+    /// condition and ignore it.
+    pub async fn honours_create(&self, folder: &Location) -> Result<bool> {
+        if folder.is_local() {
+            return Ok(true);
+        }
+        let probe = folder.child(&format!("{}{}", local::TEMPORARY_PREFIX, uuid::Uuid::new_v4().simple()));
+        self.create(&probe, &vec![1].into(), None).await?;
+        let overwritten = self.create(&probe, &vec![2].into(), None).await?;
+        // Write access without the right to delete is enough for a move.
+        _ = self.delete(vec![probe]).await;
+        Ok(!overwritten)
+    }
+
+    /// Makes files durable that a library wrote through [`Self::store`].
+    pub async fn flush(&self, files: &[Location]) -> Result<()> {
+        let paths: Vec<_> = files.iter().filter_map(Location::local_path).collect();
+        let Some(first) = files.first().filter(|_| !paths.is_empty()) else { return Ok(()) };
+        let sync = blocking(move || {
+            let paths: Vec<_> = paths.iter().map(AsRef::as_ref).collect();
+            local::sync_contents(&paths)?;
+            local::sync_names(&paths)
+        });
+        sync.await.map_err(|error| failure("sync", first, error))
+    }
+
+    /// Deletes files of one store. One that is already gone is no error.
+    pub async fn delete(&self, files: Vec<Location>) -> Result<()> {
+        self.delete_files(files, None).await
+    }
+
+    /// Like [`Self::delete`], and on a local disk also removes `root` and its folders as they become empty.
+    /// Nobody may be writing there.
+    pub async fn delete_and_prune(&self, files: Vec<Location>, root: &Location) -> Result<()> {
+        self.delete_files(files, root.local_path()).await
+    }
+
+    /// Deletes a folder that is ours alone.
+    pub async fn delete_folder(&self, folder: &Location) -> Result<()> {
+        self.check_writable(folder)?;
+        if let Some(path) = folder.local_path() {
+            let remove = move || local::if_exists(std::fs::remove_dir_all(&path));
+            let removed = blocking(move || local::despite_rivals(remove)).await;
+            return removed.map(drop).map_err(|error| failure("delete", folder, error));
+        }
+        self.delete(self.list(folder, "").map_ok(|file| file.location).try_collect().await?).await
+    }
+
+    /// On a local disk, removes the empty folders below `root`, and then `root` if that leaves it empty.
+    pub async fn prune(&self, root: &Location) -> Result<()> {
+        self.check_writable(root)?;
+        let Some(path) = root.local_path() else { return Ok(()) };
+        blocking(move || local::prune(&path)).await.map_err(|error| failure("delete", root, error))
+    }
+
+    async fn delete_files(
+        &self,
+        files: Vec<Location>,
+        prune_below: Option<std::path::PathBuf>,
+    ) -> Result<()> {
+        files.iter().try_for_each(|file| self.check_writable(file))?;
+        let Some(first) = files.first().cloned() else { return Ok(()) };
+        if first.is_local() {
+            let deletes = blocking(move || {
+                Ok(files.iter().try_for_each(|file| {
+                    let deleted =
+                        file.local_path().map_or(Ok(()), |path| local::delete(&path, prune_below.as_deref()));
+                    deleted.map_err(|error| failure("delete", file, error))
+                }))
+            });
+            return deletes.await.map_err(|error| failure("delete", &first, error))?;
+        }
+        let paths = files.iter().map(Location::object_path).collect::<Result<Vec<_>>>()?;
+        let mut results = self.store(&first)?.delete_stream(futures::stream::iter(paths).map(Ok).boxed());
+        while let Some(result) = results.next().await {
+            if let Some(error) = result.err().filter(|e| !matches!(e, object_store::Error::NotFound { .. })) {
+                return Err(failure("delete files beside", &first, error));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Runs disk work away from the async threads.
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> io::Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(io::Error::other)?
+}
+
+fn found<T>(result: object_store::Result<T>, location: &Location) -> Result<Option<T>> {
+    match result {
+        Ok(value) => Ok(Some(value)),
+        Err(object_store::Error::NotFound { .. }) => Ok(None),
+        Err(error) => Err(failure("read", location, error)),
+    }
+}
+
+pub fn missing(location: &Location) -> Error {
+    error!(FileNotFound, "The file {location} does not exist.")
+}
+
+fn outcome_unknown(cause: Error) -> Error {
+    let note = "The write may have taken effect. Check DESCRIBE HISTORY before you run the statement again.";
+    ErrorClass::CommitOutcomeUnknown.error(cause.message()).note(note).caused_by(cause)
+}
+
+/// For the put of a copy, which a rerun repeats. It must not pass for the outcome of a writer's own commit.
+pub fn as_plain_failure(error: Error) -> Error {
+    let cause = std::error::Error::source(&error).and_then(Error::within);
+    cause.filter(|_| error.class() == ErrorClass::CommitOutcomeUnknown).unwrap_or(error)
+}

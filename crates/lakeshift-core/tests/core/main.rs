@@ -1,0 +1,8 @@
+//! The core without SQL: one contract on every store, one on both databases, and a simulation under seeded faults.
+
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a panic is how a test fails")]
+
+mod catalog;
+mod simulation;
+mod storage;
+mod test_servers;

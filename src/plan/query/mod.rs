@@ -1,0 +1,301 @@
+//! Queries. DataFusion plans them, after we have found each table and version that they read.
+//!
+//! Inside a plan every name is in lower case, which is how names come to ignore case. The spelling comes back in
+//! the result's headings.
+
+mod as_of;
+mod information;
+mod table_changes;
+mod table_references;
+mod views;
+
+use std::collections::HashMap;
+use std::ops::ControlFlow;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use arrow::array::RecordBatch;
+use datafusion::catalog::{MemTable, TableProvider};
+use datafusion::common::{Column, DFSchema, TableReference};
+use datafusion::datasource::provider_as_source;
+use datafusion::logical_expr::planner::{
+    PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning,
+};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+use datafusion::sql::parser::Statement;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use lakeshift_core::delta::Access;
+use lakeshift_core::table::TableRef;
+use sqlparser::ast::{self, Ident, Query, TableFactor, VisitMut};
+
+use self::table_references::{Found, TableReferences};
+use super::names::Resolved;
+use super::{Planner, spark};
+use crate::error::{Result, bail};
+use crate::provider::DeltaTable;
+use crate::sql::{self, RELATION_PREFIX, TableSource};
+
+/// The plan for each table in a query, under the stand-in name that the query now has in its place.
+#[derive(Debug, Default)]
+pub(crate) struct Relations(Mutex<HashMap<String, LogicalPlan>>);
+
+impl RelationPlanner for Relations {
+    fn plan_relation(
+        &self,
+        relation: TableFactor,
+        _: &mut dyn RelationPlannerContext,
+    ) -> datafusion::error::Result<RelationPlanning> {
+        if let TableFactor::Table { name, alias, .. } = &relation
+            && let Some(ident) = name.0.first().and_then(|part| part.as_ident())
+            && let Some(plan) = self.0.lock().unwrap_or_else(PoisonError::into_inner).get(&ident.value)
+        {
+            return Ok(RelationPlanning::Planned(PlannedRelation::new(plan.clone(), alias.clone()).into()));
+        }
+        Ok(RelationPlanning::Original(relation.into()))
+    }
+}
+
+/// How the names in a query were spelled, by their lower case.
+#[derive(Default)]
+pub(crate) struct Headings {
+    /// With the name or alias of the column's table.
+    of_columns: HashMap<(String, String), String>,
+    of_names: HashMap<String, String>,
+}
+
+impl Planner<'_> {
+    pub(crate) async fn query_or_copy(&mut self, statement: Statement) -> Result<LogicalPlan> {
+        match statement {
+            Statement::CopyTo(copy) => self.copy(copy).await,
+            Statement::Statement(statement) => match *statement {
+                ast::Statement::Query(query) => self.query(query).await,
+                other => bail!(Unsupported, "lakeshift does not support this form of statement: {other}."),
+            },
+            other => bail!(Unsupported, "lakeshift does not support this form of statement: {other}."),
+        }
+    }
+
+    /// A query's plan, with its columns spelled as in their tables and aliases.
+    pub(crate) async fn query(&mut self, mut query: Box<Query>) -> Result<LogicalPlan> {
+        let headings = self.bind(&mut query).await?;
+        headings.restore(self.bound_query(query).await?)
+    }
+
+    /// The rows of a table or a subquery, with its names in lower case.
+    pub(crate) async fn relation(&mut self, mut relation: TableFactor) -> Result<LogicalPlan> {
+        self.bind(&mut relation).await?;
+        self.bound_query(sql::select(Vec::new(), Some(relation))?).await
+    }
+
+    /// Expressions over each row of `input`. They may hold subqueries.
+    pub(crate) async fn expressions_over(
+        &mut self,
+        input: &LogicalPlan,
+        mut expressions: Vec<ast::Expr>,
+    ) -> Result<Vec<Expr>> {
+        if expressions.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.bind(&mut expressions).await?;
+        let stand_in = uuid::Uuid::new_v4().simple().to_string();
+        let table = sql::table_named(vec![Ident::with_quote('`', &stand_in)].into());
+        self.relations.0.lock().unwrap_or_else(PoisonError::into_inner).insert(stand_in, input.clone());
+        match self.bound_query(sql::select(expressions, Some(table))?).await? {
+            LogicalPlan::Projection(projection) if *projection.input == *input => {
+                Ok(projection.expr.into_iter().map(Expr::unalias).collect())
+            }
+            _ => bail!(
+                InvalidQuery,
+                "An aggregate, a window function or a generator cannot stand here. Put it in a subquery."
+            ),
+        }
+    }
+
+    async fn bound_query(&self, query: Box<Query>) -> Result<LogicalPlan> {
+        let plan =
+            self.state().statement_to_plan(Statement::Statement(ast::Statement::Query(query).into())).await?;
+        if matches!(plan, LogicalPlan::Ddl(_) | LogicalPlan::Dml(_)) {
+            bail!(
+                Unsupported,
+                "A query cannot make or change a table. Start the statement with INSERT, MERGE or the like."
+            );
+        }
+        self.with_spark_meaning(plan)
+    }
+
+    pub(crate) fn with_spark_meaning(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        let relations = self.relations.0.lock().unwrap_or_else(PoisonError::into_inner);
+        Ok(spark::typed::in_plan(plan, |node| relations.values().any(|relation| relation == node))?)
+    }
+
+    /// Only after analysis do the branches of a `UNION` or a `CASE` have their common type.
+    pub(crate) fn analyzed(&self, query: LogicalPlan) -> Result<LogicalPlan> {
+        Ok(self.host.analyzer().execute_and_check(query, self.host.config_options(), |_, _| {})?)
+    }
+
+    /// An expression over `columns`, which has no subquery.
+    pub(crate) fn expression(&self, mut expression: ast::Expr, columns: &DFSchema) -> Result<Expr> {
+        spark::Rewriter(self.host).apply(&mut expression)?;
+        let planned = self.state().create_logical_expr_from_sql_expr(
+            ast::ExprWithAlias { expr: expression, alias: None },
+            columns,
+        )?;
+        Ok(spark::typed::in_expression(planned, columns)?)
+    }
+
+    /// Replaces each table in a piece of SQL with a stand-in, and prepares the stand-in's plan.
+    pub(crate) fn bind<'s>(
+        &'s mut self,
+        sql: &'s mut (impl VisitMut + Send),
+    ) -> BoxFuture<'s, Result<Headings>> {
+        async move {
+            let mut references = TableReferences::new(&self.spellings);
+            if let ControlFlow::Break(error) = sql.visit(&mut references) {
+                return Err(error);
+            }
+            spark::Rewriter(self.host).apply(sql)?;
+            let TableReferences { found, aliases, .. } = references;
+            let mut headings = Headings::default();
+            for (stand_in, alias, source) in found {
+                let scan = match source {
+                    Found::Table(source) => self.scan(*source).await?,
+                    Found::Changes(arguments) => self.table_changes(arguments).await?,
+                };
+                for (table, field) in scan.schema().iter() {
+                    let table =
+                        alias.clone().or(table.map(|table| table.table().to_owned())).unwrap_or_default();
+                    headings.of_columns.insert((table, field.name().to_lowercase()), field.name().clone());
+                    headings
+                        .of_names
+                        .entry(field.name().to_lowercase())
+                        .or_insert_with(|| field.name().clone());
+                }
+                self.relations
+                    .0
+                    .lock()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .insert(stand_in, in_lower_case(scan)?);
+            }
+            headings.of_names.extend(aliases);
+            Ok(headings)
+        }
+        .boxed()
+    }
+
+    async fn scan(&mut self, TableSource { name, version }: TableSource) -> Result<LogicalPlan> {
+        let index = name.0[0].strip_prefix(RELATION_PREFIX).and_then(|index| index.parse::<usize>().ok());
+        if let Some(plan) = index.and_then(|index| self.embedded.get(index)) {
+            return Ok(plan.clone());
+        }
+        self.may_read(&name).await?;
+        let (qualifier, provider): (_, Arc<dyn TableProvider>) = match self.resolve(&name).await? {
+            Resolved::Host(_, _) | Resolved::View(_) | Resolved::System(_) if version.is_some() => {
+                bail!(Unsupported, "{name} is no Delta table, so it has no earlier versions.")
+            }
+            Resolved::Host(reference, provider) => {
+                (TableReference::parse_str(&reference.to_quoted_string().to_lowercase()), provider)
+            }
+            Resolved::View(view) => return self.scan_view(&view).await,
+            Resolved::System(table) => return self.scan_system(table).await,
+            Resolved::OtherFormat(format) => {
+                bail!(
+                    Unsupported,
+                    "lakeshift reads only Delta tables by path. For {format} files, use CREATE EXTERNAL TABLE."
+                )
+            }
+            Resolved::Delta(reference) => {
+                let (table, as_of) = (self.open(&reference).await?, self.as_of(version).await?);
+                let snapshot = table.as_of(as_of, Access::Read).await?;
+                let identity = match (as_of, &reference) {
+                    (None, TableRef::Name(_)) => None,
+                    _ => Some(format!("{reference}@v{}", snapshot.version)),
+                };
+                let provider = Arc::new(DeltaTable::new(snapshot)?);
+                self.queried.extend(as_of.is_none().then_some(table));
+                if let Some(identity) = identity {
+                    return scan_as(&identity, provider, qualifier(&reference));
+                }
+                (qualifier(&reference), provider)
+            }
+        };
+        Ok(LogicalPlanBuilder::scan(qualifier, provider_as_source(provider), None)?.build()?)
+    }
+
+    /// Rows that are known already, as a table.
+    pub(crate) fn materialize(
+        &self,
+        name: &str,
+        rows: RecordBatch,
+        qualifier: TableReference,
+    ) -> Result<LogicalPlan> {
+        let number = self.shared.materialized.fetch_add(1, Ordering::Relaxed);
+        let table = MemTable::try_new(rows.schema(), vec![vec![rows]])?;
+        scan_as(&format!("{name} {number}"), Arc::new(table), qualifier)
+    }
+}
+
+/// What a table's columns can be qualified with.
+pub(crate) fn qualifier(reference: &TableRef) -> TableReference {
+    match reference {
+        TableRef::Name(name) => {
+            TableReference::full(&*name.schema.catalog, &*name.schema.schema, &*name.table)
+        }
+        TableRef::Path(root) => TableReference::partial("delta", root.to_string().to_lowercase()),
+    }
+}
+
+/// DataFusion takes two scans of one name for the same rows, and may run only one of them. So where `qualifier` could
+/// mean other rows too, such as another version's, the scan gets a name that cannot.
+pub(crate) fn scan_as(
+    identity: &str,
+    provider: Arc<dyn TableProvider>,
+    qualifier: TableReference,
+) -> Result<LogicalPlan> {
+    Ok(LogicalPlanBuilder::scan(TableReference::bare(identity), provider_as_source(provider), None)?
+        .alias(qualifier)?
+        .build()?)
+}
+
+/// Columns that differ only in case, which a table of the app's may have, stay as they are.
+pub(crate) fn in_lower_case(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let mut uses: HashMap<String, usize> = HashMap::new();
+    plan.schema()
+        .fields()
+        .iter()
+        .for_each(|field| *uses.entry(field.name().to_lowercase()).or_default() += 1);
+    rename(plan, |column| Some(column.name.to_lowercase()).filter(|lower| uses[lower] == 1))
+}
+
+fn rename(plan: LogicalPlan, new_name: impl Fn(&Column) -> Option<String>) -> Result<LogicalPlan> {
+    let renamed = plan.schema().columns().into_iter().map(|column| {
+        match new_name(&column).filter(|name| *name != column.name) {
+            Some(name) => Expr::Column(column.clone()).alias_qualified(column.relation, name),
+            None => Expr::Column(column),
+        }
+    });
+    let renamed: Vec<_> = renamed.collect();
+    if renamed.iter().all(|expression| matches!(expression, Expr::Column(_))) {
+        return Ok(plan);
+    }
+    Ok(LogicalPlanBuilder::from(plan).project(renamed)?.build()?)
+}
+
+impl Headings {
+    pub fn restore(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        // DataFusion calls `s.b` of the table `t` `t.s[b]`, and Spark calls it `b`.
+        let field = |name: &str| {
+            let (path, field) = name.strip_suffix(']')?.rsplit_once('[')?;
+            (!path.contains([' ', '(']) && !field.contains(['(', ':'])).then(|| field.to_owned())
+        };
+        let short = |name: &String| field(name).unwrap_or_else(|| name.clone()).to_lowercase();
+        let all: Vec<_> = plan.schema().fields().iter().map(|column| short(column.name())).collect();
+        rename(plan, |Column { relation, name, .. }| {
+            let of_column = relation
+                .as_ref()
+                .and_then(|table| self.of_columns.get(&(table.table().to_owned(), name.clone())));
+            let is_unique = |_: &String| all.iter().filter(|other| **other == short(name)).count() == 1;
+            of_column.or(self.of_names.get(name)).cloned().or_else(|| field(name).filter(is_unique))
+        })
+    }
+}

@@ -1,0 +1,178 @@
+//! Finds the tables that a piece of SQL reads, and puts a stand-in in the place of each.
+
+use std::collections::{HashMap, VecDeque};
+use std::ops::ControlFlow;
+
+use sqlparser::ast::{self, Ident, ObjectName, Query, SelectItem, TableFactor, VisitorMut};
+
+use crate::error::{Error, error};
+use crate::sql::{Name, RELATION_PREFIX, Spellings, TableSource};
+
+/// The `WITH` names of one query.
+struct CteScope {
+    visible: Vec<String>,
+    /// Those whose own queries are still to come, and may mean a real table by the same name.
+    pending: VecDeque<String>,
+}
+
+pub(crate) enum Found {
+    Table(Box<TableSource>),
+    /// The arguments of `table_changes`.
+    Changes(Vec<ast::FunctionArg>),
+}
+
+pub(crate) struct TableReferences<'a> {
+    spellings: &'a Spellings,
+    scopes: Vec<CteScope>,
+    /// Each table's stand-in, its alias and what it names.
+    pub found: Vec<(String, Option<String>, Found)>,
+    pub aliases: HashMap<String, String>,
+}
+
+impl<'a> TableReferences<'a> {
+    pub fn new(spellings: &'a Spellings) -> Self {
+        Self { spellings, scopes: Vec::new(), found: Vec::new(), aliases: HashMap::new() }
+    }
+
+    fn note_alias(&mut self, alias: &Ident) {
+        self.aliases.insert(alias.value.clone(), self.spellings.of(alias));
+    }
+}
+
+impl VisitorMut for TableReferences<'_> {
+    type Break = Error;
+
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
+        let tables = query.with.iter().flat_map(|with| &with.cte_tables);
+        tables.clone().flat_map(|cte| &cte.alias.columns).for_each(|column| self.note_alias(&column.name));
+        let pending: VecDeque<_> = tables.map(|cte| cte.alias.name.value.clone()).collect();
+        let recursive = query.with.as_ref().is_some_and(|with| with.recursive);
+        self.scopes
+            .push(CteScope { visible: pending.iter().filter(|_| recursive).cloned().collect(), pending });
+        ControlFlow::Continue(())
+    }
+
+    /// The first queries inside a query are those of its `WITH`, in order.
+    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Error> {
+        self.scopes.pop();
+        if let Some(outer) = self.scopes.last_mut() {
+            outer.visible.extend(outer.pending.pop_front());
+        }
+        ControlFlow::Continue(())
+    }
+
+    /// DataFusion expands `t.*` only if the table is called exactly `t`, and ours have full names.
+    fn pre_visit_select(&mut self, select: &mut ast::Select) -> ControlFlow<Error> {
+        for item in &mut select.projection {
+            let SelectItem::QualifiedWildcard(ast::SelectItemQualifiedWildcardKind::ObjectName(wanted), _) =
+                item
+            else {
+                continue;
+            };
+            let joined = select.from.iter_mut().flat_map(|from| {
+                std::iter::once(&mut from.relation)
+                    .chain(from.joins.iter_mut().map(|join| &mut join.relation))
+            });
+            for factor in joined {
+                if let TableFactor::Table { name, alias, args: None, .. } = factor
+                    && (name.0.ends_with(&wanted.0) || wanted.0.ends_with(&name.0))
+                    && let Some(last) = name.0.last().and_then(|part| part.as_ident())
+                    && alias.as_ref().is_none_or(|alias| alias.name == *last)
+                {
+                    alias.get_or_insert(ast::TableAlias {
+                        explicit: true,
+                        name: last.clone(),
+                        columns: Vec::new(),
+                        at: None,
+                    });
+                    *wanted = vec![last.clone()].into();
+                    break;
+                }
+            }
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_select(&mut self, select: &mut ast::Select) -> ControlFlow<Error> {
+        // DataFusion refuses two columns of one name, as in `SELECT 0, 0`.
+        let mut seen = std::collections::HashSet::new();
+        for (index, item) in select.projection.iter_mut().enumerate() {
+            if let SelectItem::UnnamedExpr(expr) = item {
+                let heading = match &*expr {
+                    ast::Expr::Identifier(name) => name.value.clone(),
+                    ast::Expr::Cast { expr, .. } => expr.to_string(),
+                    ast::Expr::Subquery(_) => "subquery".to_owned(),
+                    other => other.to_string(),
+                };
+                if !seen.insert(heading) {
+                    *item = SelectItem::ExprWithAlias {
+                        expr: expr.clone(),
+                        alias: Ident::new(format!("col{}", index + 1)),
+                    };
+                }
+            }
+        }
+        for item in &select.projection {
+            if let SelectItem::ExprWithAlias { alias, .. } = item {
+                self.note_alias(alias);
+            }
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
+        let unsupported = |factor: &TableFactor| {
+            error!(Unsupported, "lakeshift does not support the clause after the table in: {factor}.")
+        };
+        if let TableFactor::Table { alias: Some(alias), .. }
+        | TableFactor::Derived { alias: Some(alias), .. } = factor
+        {
+            alias.columns.iter().for_each(|column| self.note_alias(&column.name));
+        }
+        // DataFusion would ignore all of these without a word.
+        let (name, alias, args, version) = match factor {
+            TableFactor::Table {
+                name,
+                alias,
+                args,
+                version,
+                with_hints,
+                with_ordinality: false,
+                partitions,
+                json_path: None,
+                sample: None,
+                index_hints,
+            } if with_hints.is_empty() && partitions.is_empty() && index_hints.is_empty() => {
+                (name, alias, args, version)
+            }
+            TableFactor::Table { .. } | TableFactor::Derived { sample: Some(_), .. } => {
+                return ControlFlow::Break(unsupported(factor));
+            }
+            _ => return ControlFlow::Continue(()),
+        };
+        let parts: Vec<_> = name.0.iter().filter_map(|part| part.as_ident()).collect();
+        let is_cte = matches!(parts[..], [only] if self.scopes.iter().any(|scope| scope.visible.contains(&only.value)));
+        let is_changes = matches!(parts[..], [only] if only.value == "table_changes") && version.is_none();
+        let changes = args.take_if(|args| is_changes && args.settings.is_none());
+        if (is_cte && changes.is_none()) || args.is_some() || parts.is_empty() {
+            return if version.is_some() {
+                ControlFlow::Break(unsupported(factor))
+            } else {
+                ControlFlow::Continue(())
+            };
+        }
+        let spell = |part: &&Ident| {
+            if part.value.starts_with(RELATION_PREFIX) { part.value.clone() } else { self.spellings.of(part) }
+        };
+        let source = match changes {
+            Some(arguments) => Found::Changes(arguments.args),
+            None => Found::Table(
+                TableSource { name: Name(parts.iter().map(spell).collect()), version: version.take() }.into(),
+            ),
+        };
+        let stand_in = uuid::Uuid::new_v4().simple().to_string();
+        *name = ObjectName::from(vec![Ident::with_quote('`', &stand_in)]);
+        self.found.push((stand_in, alias.as_ref().map(|alias| alias.name.value.clone()), source));
+        ControlFlow::Continue(())
+    }
+}

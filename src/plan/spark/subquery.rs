@@ -1,0 +1,141 @@
+//! Subqueries whose answer DataFusion would get wrong. For a `DELETE` that is the difference between keeping a row and
+//! losing it.
+//!
+//! It runs `IN` and `EXISTS` only in a filter, and takes an unknown `IN` for false even under `NOT`. Counting gives the
+//! exact answer anywhere.
+
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{DFSchema, ScalarValue, not_impl_err};
+use datafusion::error::Result;
+use datafusion::functions_aggregate::expr_fn::count;
+use datafusion::logical_expr::expr::{Exists, InSubquery, SetComparison};
+use datafusion::logical_expr::utils::merge_schema;
+use datafusion::logical_expr::{
+    BinaryExpr, Expr, JoinType, LogicalPlan, LogicalPlanBuilder, Operator, SkipType, Subquery, binary_expr,
+    lit, scalar_subquery, when,
+};
+
+/// Makes the conditions of one node exact, and refuses a subquery of it that cannot be.
+pub(crate) fn in_node(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    node.apply_expressions(|expression| expression.apply(check))?;
+    let (columns, alone) = match &node {
+        LogicalPlan::Filter(_) => (merge_schema(&node.inputs()), true),
+        LogicalPlan::Join(_) => (merge_schema(&node.inputs()), false),
+        _ => return Ok(Transformed::no(node)),
+    };
+    node.map_expressions(|condition| match condition.exists(|part| Ok(subquery_of(part).is_some()))? {
+        true => where_unknown_is_false(condition, &columns, alone).map(Transformed::yes),
+        false => Ok(Transformed::no(condition)),
+    })
+}
+
+pub(crate) fn in_filter(predicate: Expr, outer: &DFSchema) -> Result<Expr> {
+    where_unknown_is_false(predicate, outer, true)
+}
+
+pub(crate) fn as_value(expression: Expr, outer: &DFSchema) -> Result<Expr> {
+    rewrite(expression, outer, true)
+}
+
+/// Leaves to DataFusion what it makes a plain join of. `alone` says that only `AND`s lie between `part` and a filter.
+fn where_unknown_is_false(part: Expr, outer: &DFSchema, alone: bool) -> Result<Expr> {
+    match part {
+        Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::And | Operator::Or), right }) => {
+            let side = |side: Box<Expr>| where_unknown_is_false(*side, outer, alone && op == Operator::And);
+            Ok(binary_expr(side(left)?, op, side(right)?))
+        }
+        // Its join for NOT IN heeds NULL only if a column is the one key.
+        Expr::InSubquery(InSubquery { ref expr, ref subquery, negated })
+            if !negated || (alone && subquery.outer_ref_columns.is_empty() && expr.any_column_refs()) =>
+        {
+            Ok(part)
+        }
+        // EXISTS is never unknown.
+        _ => rewrite(part, outer, false),
+    }
+}
+
+fn rewrite(expression: Expr, outer: &DFSchema, exists_too: bool) -> Result<Expr> {
+    let rewritten = expression.transform_up(|part| {
+        let (value, negated) = match part {
+            Expr::Exists(Exists { subquery, negated }) if exists_too => {
+                (counted(&subquery, lit(1), None)?.gt(lit(0_i64)), negated)
+            }
+            Expr::InSubquery(InSubquery { expr, subquery, negated }) => {
+                (contains(&renamed(subquery)?, *expr, outer)?, negated)
+            }
+            Expr::SetComparison(comparison) => {
+                let subquery = renamed(comparison.subquery)?;
+                (Expr::SetComparison(SetComparison { subquery, ..comparison }), false)
+            }
+            other => return Ok(Transformed::no(other)),
+        };
+        Ok(Transformed::yes(if negated { !value } else { value }))
+    });
+    Ok(rewritten?.data)
+}
+
+/// A subquery may read the outer table under the same name, and the join would then compare a column with itself.
+fn renamed(subquery: Subquery) -> Result<Subquery> {
+    let item = Expr::from(subquery.subquery.schema().qualified_field(0)).alias("Item");
+    let plan = LogicalPlanBuilder::from(subquery.subquery).project([item])?.build()?;
+    Ok(Subquery { subquery: plan.into(), ..subquery })
+}
+
+fn contains(subquery: &Subquery, value: Expr, outer: &DFSchema) -> Result<Expr> {
+    let item = Expr::from(subquery.subquery.schema().qualified_field(0));
+    let from_inside = value.clone().transform_up(|part| match part {
+        Expr::Column(column) => Ok(Transformed::yes(Expr::OuterReferenceColumn(
+            outer.qualified_field_from_column(&column)?.1.clone(),
+            column,
+        ))),
+        other => Ok(Transformed::no(other)),
+    })?;
+    let equal = counted(subquery, lit(1), Some(item.clone().eq(from_inside.data)))?;
+    let (all, known) = (counted(subquery, lit(1), None)?, counted(subquery, item, None)?);
+    when(equal.gt(lit(0_i64)), lit(true))
+        .when(all.clone().eq(lit(0_i64)), lit(false))
+        .when(value.is_null().or(known.lt(all)), lit(ScalarValue::Boolean(None)))
+        .otherwise(lit(false))
+}
+
+fn counted(subquery: &Subquery, what: Expr, filter: Option<Expr>) -> Result<Expr> {
+    let mut rows = LogicalPlanBuilder::from(subquery.subquery.clone());
+    if let Some(filter) = filter {
+        rows = rows.filter(filter)?;
+    }
+    Ok(scalar_subquery(rows.aggregate(Vec::<Expr>::new(), [count(what)])?.build()?.into()))
+}
+
+pub(crate) fn subquery_of(part: &Expr) -> Option<&Subquery> {
+    match part {
+        Expr::Exists(Exists { subquery, .. })
+        | Expr::InSubquery(InSubquery { subquery, .. })
+        | Expr::SetComparison(SetComparison { subquery, .. })
+        | Expr::ScalarSubquery(subquery) => Some(subquery),
+        _ => None,
+    }
+}
+
+/// DataFusion lifts a condition on the outer row to the top of its subquery, also past steps that it must come before.
+fn check(part: &Expr) -> Result<TreeNodeRecursion> {
+    let Some(subquery) = subquery_of(part) else { return Ok(TreeNodeRecursion::Continue) };
+    subquery.subquery.apply(|node| {
+        let step = match node {
+            _ if node.all_out_ref_exprs().is_empty() => return Ok(TreeNodeRecursion::Jump),
+            LogicalPlan::Window(_) => "a window function",
+            LogicalPlan::Join(join) if join.join_type != JoinType::Inner => "an outer, semi or anti join",
+            LogicalPlan::Limit(limit) if !matches!(limit.get_skip_type()?, SkipType::Literal(0)) => "OFFSET",
+            LogicalPlan::Aggregate(all)
+                if all.group_expr.is_empty() && !matches!(part, Expr::ScalarSubquery(_)) =>
+            {
+                "an aggregate without GROUP BY under IN, EXISTS, ANY or ALL"
+            }
+            _ => return Ok(TreeNodeRecursion::Continue),
+        };
+        not_impl_err!(
+            "A subquery cannot use a column of the outer query before {step}. Use a join, or compare with a \
+             subquery that gives one value."
+        )
+    })
+}

@@ -1,0 +1,442 @@
+//! `DELETE`, `UPDATE`, `MERGE` and `TRUNCATE`, each as one plain query for the rows that change.
+//!
+//! DataFusion's own hooks for them are called after the optimizer, which may have turned a predicate into a join or
+//! into nothing.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType::{self};
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{DFSchema, ScalarValue, TableReference};
+use datafusion::functions::core::expr_ext::FieldAccessor;
+use datafusion::functions::core::expr_fn::named_struct;
+use datafusion::logical_expr::expr::Case;
+use datafusion::logical_expr::utils::split_conjunction;
+use datafusion::logical_expr::{Expr, ExprSchemable, JoinType, LogicalPlan, LogicalPlanBuilder, ident, lit};
+use futures::TryFutureExt;
+use lakeshift_core::delta::definition::identity::is_identity;
+use lakeshift_core::delta::schema::{self, same_name};
+use lakeshift_core::delta::{Access, Column, TableSchema};
+use lakeshift_core::operations::RowStream;
+use lakeshift_core::operations::change_rows::{Change, ChangeKind, Counts, Fate, Scanned};
+use lakeshift_core::table::Table;
+use sqlparser::ast;
+
+use super::insert::{Affected, is_default, position, wrong_count};
+use crate::error::{Result, bail, error};
+use crate::exec::{Request, Scope, Work, row};
+use crate::plan::Planner;
+use crate::plan::query::{in_lower_case, qualifier, scan_as};
+use crate::plan::spark::subquery;
+use crate::plan::table_rows::{Checks, Mixed, store};
+use crate::provider::DeltaTable;
+use crate::sql::{Assignments, ChangeRows, Clause, Name, When};
+
+const IN_SOURCE: &str = "In source";
+const CLAUSE: &str = "Clause";
+
+#[derive(Debug, PartialEq)]
+enum ChangeRequest {
+    AllRows(Table, ChangeKind),
+    /// The input has the rows that change.
+    SomeRows(Table, Change, Checks),
+}
+
+row! {
+    struct Merged { num_affected_rows: u64, num_updated_rows: u64, num_deleted_rows: u64, num_inserted_rows: u64 }
+}
+
+/// The rows that a statement's expressions can see.
+struct Sides<'a> {
+    table: &'a Table,
+    schema: TableSchema,
+    /// What the target's columns may be qualified with.
+    label: String,
+    target: LogicalPlan,
+    source: Option<LogicalPlan>,
+    both: LogicalPlan,
+}
+
+/// A column, the path of a field in it, and the value unless that is `DEFAULT`.
+type Assignment = (usize, Vec<String>, Option<Expr>);
+
+struct PlannedClause {
+    fate: Fate,
+    applies: Expr,
+    /// A value for each column, or `None` for its default or generated one. Empty for a delete.
+    values: Vec<Option<Expr>>,
+}
+
+impl Planner<'_> {
+    pub(crate) async fn change_rows(&mut self, change: ChangeRows) -> Result<LogicalPlan> {
+        let ChangeRows { kind, name, alias, source, predicate, clauses } = change;
+        let table = self.table(&name).await?;
+        let inserts = clauses.iter().any(|clause| clause.when == When::NotMatched);
+        table.check(if inserts { Access::InsertRows } else { Access::WriteRows })?;
+        if predicate.is_none() && clauses.iter().all(|clause| clause.values.is_none()) {
+            return self.request(ChangeRequest::AllRows(table, kind));
+        }
+
+        let (predicate, text) = predicate.unzip();
+        let scanned = Arc::new(Scanned::default());
+        let provider = Arc::new(DeltaTable::located(table.snapshot.clone(), scanned.clone())?);
+        let qualifier = alias.map_or_else(|| qualifier(&table.reference()), TableReference::bare);
+        let label = qualifier.table().to_owned();
+        let target = in_lower_case(scan_as(&format!("target {table}"), provider, qualifier)?)?;
+        let source = match source {
+            Some(source) => Some(self.relation(source).await?),
+            None => None,
+        };
+        let both = self.candidate_rows(&target, source.as_ref(), predicate, &clauses).await?;
+        let sides =
+            Sides { table: &table, schema: table.snapshot.definition.schema()?, label, target, source, both };
+        let mut planned = Vec::new();
+        for clause in clauses {
+            planned.push(self.clause(&sides, clause).await?);
+        }
+        let (rows, checks) = self.changed_rows(&sides, &planned)?;
+
+        let removes_rows = planned.iter().any(|clause| clause.fate != Fate::Insert);
+        let change = Change { kind, predicate: text, removes_rows, reads_table: self.reads(&table), scanned };
+        let table = table.rewound_to(self.queried.clone());
+        self.request_with(ChangeRequest::SomeRows(table, change, checks), Some(rows))
+    }
+
+    /// The target's rows that pass `WHERE`, or its join with the source, which keeps what the clauses need.
+    async fn candidate_rows(
+        &mut self,
+        target: &LogicalPlan,
+        source: Option<&LogicalPlan>,
+        predicate: Option<ast::Expr>,
+        clauses: &[Clause],
+    ) -> Result<LogicalPlan> {
+        let Some(source) = source else {
+            return Ok(match self.predicate_over(target, predicate).await? {
+                Some(predicate) => LogicalPlanBuilder::from(target.clone())
+                    .filter(subquery::in_filter(predicate, target.schema())?)?
+                    .build()?,
+                None => target.clone(),
+            });
+        };
+        // The source is on the left, where DataFusion builds its hash table and learns which files can match.
+        let marked = LogicalPlanBuilder::from(source.clone())
+            .project(columns(source).chain([lit(true).alias(IN_SOURCE)]))?;
+        let pairs = marked.clone().cross_join(target.clone())?.build()?;
+        let on = self.predicate_over(&pairs, predicate).await?;
+        let has = |when| clauses.iter().any(|clause| clause.when == when);
+        let kind = match (has(When::NotMatched), has(When::NotMatchedBySource)) {
+            (false, false) => JoinType::Inner,
+            (true, false) => JoinType::Left,
+            (false, true) => JoinType::Right,
+            (true, true) => JoinType::Full,
+        };
+        let mut target = LogicalPlanBuilder::from(target.clone());
+        // Such a join keeps every row of the target, so the optimizer finds no filter that could skip a file.
+        if has(When::NotMatchedBySource) {
+            let mut wanted = plain_part(on.as_ref(), target.schema());
+            for clause in clauses.iter().filter(|clause| clause.when == When::NotMatchedBySource) {
+                let condition = self.predicate_over(target.plan(), clause.condition.clone()).await?;
+                wanted = wanted.or(plain_part(condition.as_ref(), target.schema()));
+            }
+            target = target.filter(wanted)?;
+        }
+        let on = on.map(|on| subquery::as_value(on, pairs.schema())).transpose()?;
+        Ok(marked.join_on(target.build()?, kind, on)?.build()?)
+    }
+
+    async fn predicate_over(
+        &mut self,
+        input: &LogicalPlan,
+        predicate: Option<ast::Expr>,
+    ) -> Result<Option<Expr>> {
+        let Some(predicate) = self.expressions_over(input, predicate.into_iter().collect()).await?.pop()
+        else {
+            return Ok(None);
+        };
+        match predicate.get_type(input.schema())? {
+            DataType::Boolean => Ok(Some(predicate)),
+            DataType::Null => Ok(Some(lit(false))),
+            other => bail!(
+                InvalidQuery,
+                "A condition has to be true or false, but {predicate} is of type {other}."
+            ),
+        }
+    }
+
+    async fn clause(
+        &mut self,
+        sides: &Sides<'_>,
+        Clause { when, condition, values }: Clause,
+    ) -> Result<PlannedClause> {
+        let (in_target, in_source) =
+            (sides.locator()[0].clone().is_not_null(), ident(IN_SOURCE).is_not_null());
+        // A clause sees only the sides that have a row, so a name that both have is not ambiguous there.
+        let (visible, kind) = match (when, &sides.source) {
+            (_, None) => (&sides.target, lit(true)),
+            (When::Matched, _) => (&sides.both, in_target.and(in_source)),
+            (When::NotMatched, Some(source)) => (source, !in_target),
+            (When::NotMatchedBySource, _) => (&sides.target, !in_source),
+        };
+        let applies = match self.predicate_over(visible, condition).await? {
+            // Unlike AND, CASE does not evaluate the condition for the other kinds of row. It gives a number, because
+            // the optimizer turns a boolean CASE into AND.
+            Some(condition) => {
+                let holds = case(vec![(subquery::as_value(condition, visible.schema())?, lit(1))]);
+                case(vec![(kind, holds)]).is_not_null()
+            }
+            None => kind,
+        };
+        let Some(values) = values else {
+            return Ok(PlannedClause { fate: Fate::Delete, applies, values: Vec::new() });
+        };
+        let fate = if when == When::NotMatched { Fate::Insert } else { Fate::Update };
+
+        let old = columns(&sides.target).zip(&sides.schema.columns);
+        let kept =
+            |(old, column): (Expr, &Column)| (fate == Fate::Update && !is_generated(column)).then_some(old);
+        let mut row: Vec<_> = old.map(kept).collect();
+        let mut assigned: Vec<(usize, Vec<String>)> = Vec::new();
+        for (index, path, value) in self.assignments(sides, visible, values).await? {
+            let column = &sides.schema.columns[index];
+            if is_identity(&column.field) {
+                bail!(
+                    UnsupportedForWrite,
+                    "{} is an identity column, whose values never change. Set only other columns.",
+                    column.name()
+                );
+            }
+            let overlaps = |other: &[String]| other.iter().zip(&path).all(|(a, b)| same_name(a, b));
+            if assigned.iter().any(|(earlier, other)| *earlier == index && overlaps(other)) {
+                bail!(InvalidQuery, "The column {} is given a value twice.", column.name());
+            }
+            row[index] = match (value, row[index].take()) {
+                (value, _) if path.is_empty() => value,
+                (value, Some(old)) => Some(with_field(
+                    old,
+                    column.logical.data_type(),
+                    &path,
+                    value.unwrap_or(lit(ScalarValue::Null)),
+                )?),
+                (_, None) => bail!(
+                    InvalidQuery,
+                    "The column {} takes a whole value here, not one of its fields.",
+                    column.name()
+                ),
+            };
+            assigned.push((index, path));
+        }
+        Ok(PlannedClause { fate, applies, values: row })
+    }
+
+    async fn assignments(
+        &mut self,
+        sides: &Sides<'_>,
+        visible: &LogicalPlan,
+        assignments: Assignments,
+    ) -> Result<Vec<Assignment>> {
+        let Sides { table, schema, .. } = sides;
+        let (targets, values): (Vec<_>, Vec<_>) = match assignments {
+            Assignments::Star { except } => return sides.by_name(&except),
+            Assignments::InOrder(values) if values.len() != schema.columns.len() => {
+                return Err(wrong_count(schema.columns.iter(), values.len()));
+            }
+            Assignments::InOrder(values) => {
+                ((0..values.len()).map(|index| (index, Vec::new())).collect(), values)
+            }
+            Assignments::Named(pairs) => {
+                let resolve = |(Name(mut parts), value): (Name, ast::Expr)| {
+                    if parts.len() > 1
+                        && same_name(&parts[0], &sides.label)
+                        && schema.position(&parts[1]).is_some()
+                    {
+                        parts.remove(0);
+                    }
+                    Ok(((position(schema, &parts.remove(0), table)?, parts), value))
+                };
+                pairs.into_iter().map(resolve).collect::<Result<Vec<_>>>()?.into_iter().unzip()
+            }
+        };
+        let given = values.iter().filter(|value| !is_default(value)).cloned().collect();
+        let mut planned = self.expressions_over(visible, given).await?.into_iter();
+        let assignment = |((index, path), value)| {
+            let value = if is_default(&value) { None } else { planned.next() };
+            Ok((index, path, value.map(|value| subquery::as_value(value, visible.schema())).transpose()?))
+        };
+        targets.into_iter().zip(values).map(assignment).collect()
+    }
+
+    /// The rows that some clause applies to, as the core takes them.
+    fn changed_rows(&self, sides: &Sides<'_>, clauses: &[PlannedClause]) -> Result<(LogicalPlan, Checks)> {
+        let number = |index: usize| lit(index as i64);
+        let first = case(
+            clauses
+                .iter()
+                .enumerate()
+                .map(|(index, clause)| (clause.applies.clone(), number(index)))
+                .collect(),
+        );
+        let rows = LogicalPlanBuilder::from(sides.both.clone())
+            .project(columns(&sides.both).chain([first.alias(CLAUSE)]))?;
+        let rows = rows.filter(ident(CLAUSE).is_not_null())?.build()?;
+        let by_clause = |values: Vec<(usize, Expr)>| match (clauses.len(), &values[..]) {
+            (1, [(_, only)]) => only.clone(),
+            _ => case(
+                values.into_iter().map(|(index, value)| (ident(CLAUSE).eq(number(index)), value)).collect(),
+            ),
+        };
+        let fate = by_clause(clauses.iter().map(|clause| lit(clause.fate as i64)).enumerate().collect());
+        let trailer: Vec<_> = [fate.clone()].into_iter().chain(sides.locator()).collect();
+        let writers: Vec<_> =
+            clauses.iter().enumerate().filter(|(_, clause)| clause.fate != Fate::Delete).collect();
+        if writers.is_empty() {
+            let named = trailer
+                .into_iter()
+                .enumerate()
+                .map(|(index, column)| column.alias(format!("Trailer {index}")));
+            return Ok((LogicalPlanBuilder::from(rows).project(named)?.build()?, Checks::default()));
+        }
+
+        let exempt = (writers.len() < clauses.len()).then(|| fate.eq(lit(Fate::Delete as i64)));
+        let (mut values, mut mixed) = (Vec::new(), Mixed { trailer, exempt, ..Mixed::default() });
+        for (index, column) in sides.schema.columns.iter().enumerate() {
+            let value = |(number, clause): &(usize, &PlannedClause)| {
+                let value = clause.values[index].clone().map_or_else(|| self.default_value(column), Ok)?;
+                Ok((*number, store(value, column, rows.schema())?))
+            };
+            values.push(Some(by_clause(writers.iter().map(value).collect::<Result<_>>()?)));
+            if is_generated(column) {
+                let left_out =
+                    writers.iter().map(|(number, clause)| (*number, lit(clause.values[index].is_none())));
+                mixed.generate_when.insert(index, by_clause(left_out.collect()));
+            }
+        }
+        self.table_rows_with(&sides.table.snapshot.definition, rows, values, mixed)
+    }
+}
+
+impl Request for ChangeRequest {
+    fn describe(&self) -> (&'static str, String) {
+        let (Self::AllRows(table, kind) | Self::SomeRows(table, Change { kind, .. }, _)) = self;
+        let name = match kind {
+            ChangeKind::Delete => "Delete",
+            ChangeKind::Update => "Update",
+            ChangeKind::Merge => "Merge",
+            ChangeKind::Truncate => "Truncate",
+        };
+        (name, table.to_string())
+    }
+
+    fn work<'a>(&'a self, scope: &'a Scope, input: RowStream) -> Work<'a> {
+        let (table, change, checks) = match self {
+            Self::SomeRows(table, change, checks) => (table, change, checks),
+            Self::AllRows(table, kind) => {
+                let delete = scope.warehouse.delete_all(table.clone(), *kind);
+                return Work::row(async { Ok(Affected { num_affected_rows: delete.await? }) });
+            }
+        };
+        let counts = async {
+            let Counts { deleted, updated, inserted } =
+                scope.warehouse.change(table.clone(), change.clone(), checks.enforce(input)).await?;
+            Ok(Merged {
+                num_affected_rows: deleted + updated + inserted,
+                num_updated_rows: updated,
+                num_deleted_rows: deleted,
+                num_inserted_rows: inserted,
+            })
+        };
+        match change.kind {
+            ChangeKind::Merge => Work::row(counts),
+            _ => Work::row(counts.map_ok(|Merged { num_affected_rows, .. }| Affected { num_affected_rows })),
+        }
+    }
+
+    fn keeps_names(&self) -> bool {
+        true
+    }
+}
+
+impl Sides<'_> {
+    /// The target's columns that say where a row is.
+    fn locator(&self) -> Vec<Expr> {
+        columns(&self.target).skip(self.schema.columns.len()).collect()
+    }
+
+    /// What `*` assigns. A source need not have the columns that the table can fill in itself.
+    fn by_name(&self, except: &[String]) -> Result<Vec<Assignment>> {
+        let except =
+            except.iter().map(|name| position(&self.schema, name, self.table)).collect::<Result<Vec<_>>>()?;
+        let source =
+            self.source.as_ref().map_or_else(|| DFSchema::empty().into(), |source| source.schema().clone());
+        let mut assignments = Vec::new();
+        for (index, column) in
+            self.schema.columns.iter().enumerate().filter(|(index, _)| !except.contains(index))
+        {
+            match &source
+                .columns()
+                .into_iter()
+                .filter(|found| same_name(&found.name, column.name()))
+                .collect::<Vec<_>>()[..]
+            {
+                [found] => assignments.push((index, Vec::new(), Some(Expr::Column(found.clone())))),
+                [] if is_generated(column) => {}
+                found => bail!(
+                    InvalidQuery,
+                    "* needs one column {} in the source, which has {}. Name the columns, or use * EXCEPT (…).",
+                    column.name(),
+                    found.len()
+                ),
+            }
+        }
+        Ok(assignments)
+    }
+}
+
+/// What `condition` demands of `columns` by comparisons alone. Anything else could fail on a row that it is not for.
+fn plain_part(condition: Option<&Expr>, columns: &DFSchema) -> Expr {
+    let is_risky = |part: &Expr| match part {
+        Expr::Column(column) => !columns.has_column(column),
+        Expr::BinaryExpr(binary) if binary.op.is_logic_operator() || binary.op.negate().is_some() => false,
+        Expr::Between(_) | Expr::InList(_) | Expr::IsNotNull(_) | Expr::IsNull(_) | Expr::Not(_) => false,
+        _ => part.any_column_refs() || part.is_volatile() || subquery::subquery_of(part).is_some(),
+    };
+    let parts = condition.into_iter().flat_map(split_conjunction);
+    let plain = parts.filter(|part| matches!(part.exists(|part| Ok(is_risky(part))), Ok(false)));
+    plain.cloned().fold(lit(true), Expr::and)
+}
+
+fn is_generated(column: &Column) -> bool {
+    column.field.metadata.contains_key(schema::GENERATED)
+}
+
+fn columns(plan: &LogicalPlan) -> impl Iterator<Item = Expr> + use<> {
+    plan.schema().columns().into_iter().map(Expr::Column)
+}
+
+/// The value of the first condition that holds, else null.
+fn case(branches: Vec<(Expr, Expr)>) -> Expr {
+    Expr::Case(Case::new(
+        None,
+        branches.into_iter().map(|(condition, value)| (condition.into(), value.into())).collect(),
+        None,
+    ))
+}
+
+/// The struct `old` with the field at `path` replaced.
+fn with_field(old: Expr, data_type: &DataType, path: &[String], value: Expr) -> Result<Expr> {
+    let Some((name, rest)) = path.split_first() else { return Ok(value) };
+    let missing =
+        || error!(InvalidQuery, "There is no field {name} to set. DESCRIBE shows the column's type.");
+    let DataType::Struct(fields) = data_type else { return Err(missing()) };
+    let chosen = fields
+        .iter()
+        .position(|field| same_name(field.name(), name) && !schema::is_variant(fields))
+        .ok_or_else(missing)?;
+    let mut arguments = Vec::new();
+    for (index, field) in fields.iter().enumerate() {
+        let kept = old.clone().field(field.name().as_str());
+        let new =
+            if index == chosen { with_field(kept, field.data_type(), rest, value.clone())? } else { kept };
+        arguments.extend([lit(field.name()), new]);
+    }
+    Ok(named_struct(arguments))
+}

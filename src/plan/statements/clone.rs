@@ -1,0 +1,119 @@
+//! `CLONE` of a table.
+
+use datafusion::logical_expr::LogicalPlan;
+use lakeshift_core::operations::RowStream;
+use lakeshift_core::operations::clone::{CloneMetrics, CloneRequest, CloneSource, Depth};
+use lakeshift_core::parquet_folder::ParquetFolder;
+
+use super::dry_run::{DryRun, Step};
+use crate::error::{ErrorClass, Result, bail};
+use crate::exec::{Request, Scope, Work, row};
+use crate::plan::Planner;
+use crate::plan::names::Resolved;
+use crate::sql::{CloneTable, TableSource};
+
+row! {
+    pub(super) struct Cloned {
+        source_table_size: u64, source_num_of_files: u64,
+        num_removed_files: u64, num_copied_files: u64,
+        removed_files_size: u64, copied_files_size: u64,
+    }
+    struct Replicated { clone: Cloned, num_copied_commits: u64, version: u64 }
+}
+
+impl From<CloneMetrics> for Cloned {
+    fn from(CloneMetrics { source, removed, copied, .. }: CloneMetrics) -> Self {
+        Self {
+            source_table_size: source.bytes,
+            source_num_of_files: source.files,
+            num_removed_files: removed.files,
+            num_copied_files: copied.files,
+            removed_files_size: removed.bytes,
+            copied_files_size: copied.bytes,
+        }
+    }
+}
+
+impl Planner<'_> {
+    pub(crate) async fn clone_table(&mut self, clone: CloneTable) -> Result<LogicalPlan> {
+        match (clone.dry_run, self.clone_request(clone).await?) {
+            (true, request) => {
+                self.request(DryRun { details: request.describe().1, of: vec![Step::Clone(request.into())] })
+            }
+            (false, request) => self.request(request),
+        }
+    }
+
+    pub(crate) async fn clone_request(&mut self, clone: CloneTable) -> Result<CloneRequest> {
+        let CloneTable {
+            mode,
+            name,
+            depth,
+            source,
+            partitioned_by,
+            with_history,
+            location,
+            properties,
+            dry_run: _,
+        } = clone;
+        let target = self.target(&name, location, mode, ErrorClass::CloneAmbiguousTarget).await?;
+        if with_history && (depth == Depth::Shallow || !properties.is_empty()) {
+            bail!(
+                Unsupported,
+                "WITH HISTORY makes an exact and independent replica, so it cannot be SHALLOW or take TBLPROPERTIES. Choose one or the other."
+            );
+        }
+        let TableSource { name: source, version } = source;
+        let source = match (self.parquet_root(&source)?, self.resolve(&source).await?) {
+            (Some(_), _) if with_history || version.is_some() => {
+                bail!(
+                    CloneUnsupportedSource,
+                    "{source} has no versions, so it can be cloned only as it is now."
+                )
+            }
+            (Some(root), _) => {
+                CloneSource::Parquet(ParquetFolder { root, partitioned_by, with_statistics: true })
+            }
+            (None, Resolved::Delta(_)) if !partitioned_by.is_empty() => {
+                bail!(
+                    Unsupported,
+                    "A clone of a Delta table keeps its partition columns. For others, use CREATE TABLE … PARTITIONED BY … AS SELECT."
+                )
+            }
+            (None, Resolved::Delta(table)) => CloneSource::Delta(table, self.as_of(version).await?),
+            (None, _) => bail!(
+                CloneUnsupportedSource,
+                "{source} is not a Delta table or a Parquet folder, so it cannot be cloned. Use CREATE TABLE … AS SELECT."
+            ),
+        };
+        let resolved_source = match &source {
+            CloneSource::Delta(table, _) => self.entry_if_any(table).await?,
+            CloneSource::Parquet(_) => None,
+        };
+        Ok(CloneRequest { source, resolved_source, target, depth, with_history, properties })
+    }
+}
+
+impl Request for CloneRequest {
+    fn describe(&self) -> (&'static str, String) {
+        let Self { source, target, depth, with_history, .. } = self;
+        let history = if *with_history { ", with history" } else { "" };
+        (
+            "CloneTable",
+            format!("{} from {source}, depth={depth:?}, mode={:?}{history}", target.table, target.mode),
+        )
+    }
+
+    fn work<'a>(&'a self, scope: &'a Scope, _: RowStream) -> Work<'a> {
+        let row = |done: CloneMetrics| Replicated {
+            clone: done.into(),
+            num_copied_commits: done.commits,
+            version: done.source_version,
+        };
+        let clone = scope.warehouse.clone_table(self);
+        match self.with_history {
+            true => Work::rows(async move { Ok(Vec::from_iter(clone.await?.map(row))) }),
+            false => Work::rows(async { Ok(Vec::from_iter(clone.await?.map(Cloned::from))) }),
+        }
+    }
+}

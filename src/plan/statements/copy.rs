@@ -1,0 +1,55 @@
+//! `COPY`, which DataFusion runs once we have bound its query and checked its target.
+
+use std::sync::Arc;
+
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::sql::parser::{CopyToSource, CopyToStatement, Statement};
+use lakeshift_core::storage::Location;
+
+use crate::error::{Result, bail, error};
+use crate::plan::Planner;
+use crate::sql;
+
+impl Planner<'_> {
+    pub(crate) async fn copy(&mut self, copy: CopyToStatement) -> Result<LogicalPlan> {
+        let CopyToStatement { source, target, partitioned_by, stored_as, options } = copy;
+        let mut query = match source {
+            CopyToSource::Query(query) => query,
+            CopyToSource::Relation(name) => sql::select(Vec::new(), Some(sql::table_named(name)))?,
+        };
+        let headings = self.bind(&mut query).await?;
+        let location = Location::parse(&target)?;
+        self.scope.warehouse.check_outside_tables(&location).await?;
+        let url = url::Url::parse(&location.url())
+            .map_err(|e| error!(InvalidLocation, "Cannot use {location}: {e}."))?;
+        if self.host.runtime_env().object_store_registry.get_store(&url).is_err() {
+            self.host
+                .runtime_env()
+                .register_object_store(&url, self.scope.warehouse.storage.store(&location)?);
+        }
+        // As a URL, no character of the path can be taken for a wildcard.
+        let target = format!("{url}{}", if target.ends_with('/') { "/" } else { "" });
+        let copy = CopyToStatement {
+            source: CopyToSource::Query(query),
+            target,
+            partitioned_by,
+            stored_as,
+            options,
+        };
+        let LogicalPlan::Copy(mut copy) = self.state().statement_to_plan(Statement::CopyTo(copy)).await?
+        else {
+            bail!(Internal, "COPY was planned as something else.");
+        };
+        copy.input = headings.restore(self.with_spark_meaning(Arc::unwrap_or_clone(copy.input))?)?.into();
+        for name in &mut copy.partition_by {
+            let fields = copy.input.schema().fields();
+            *name = fields
+                .iter()
+                .map(|field| field.name())
+                .find(|field| field.to_lowercase() == *name)
+                .unwrap_or(name)
+                .clone();
+        }
+        Ok(LogicalPlan::Copy(copy))
+    }
+}

@@ -1,0 +1,63 @@
+//! `DRY RUN` of a clone or a move, which prints what that has decided.
+
+use lakeshift_core::operations::RowStream;
+use lakeshift_core::operations::clone::CloneRequest;
+use lakeshift_core::operations::clone::schema::SchemaClone;
+use lakeshift_core::operations::dry_run::Decision;
+use lakeshift_core::operations::moves::MoveRequest;
+
+use crate::exec::{Request, Scope, Work, row};
+
+#[derive(Debug, PartialEq)]
+pub(super) struct DryRun {
+    /// As the statement itself would have them.
+    pub details: String,
+    pub of: Vec<Step>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Step {
+    Clone(Box<CloneRequest>),
+    CloneSchema(Box<SchemaClone>),
+    Move(MoveRequest),
+}
+
+row! {
+    struct Decided {
+        table_name: String, destination: Option<String>,
+        num_files_to_copy: u64, bytes_to_copy: u64,
+        protocol_changes: Vec<String>, blockers: Vec<String>, message: Option<String>,
+    }
+}
+
+impl Request for DryRun {
+    fn describe(&self) -> (&'static str, String) {
+        ("DryRun", self.details.clone())
+    }
+
+    fn work<'a>(&'a self, scope: &'a Scope, _: RowStream) -> Work<'a> {
+        let row = |decision: Decision| Decided {
+            table_name: decision.table,
+            destination: decision.destination,
+            num_files_to_copy: decision.copies.files,
+            bytes_to_copy: decision.copies.bytes,
+            protocol_changes: decision.protocol_changes,
+            blockers: decision.blockers.iter().map(ToString::to_string).collect(),
+            message: decision.message,
+        };
+        let rows = async move {
+            let (warehouse, mut decisions) = (&scope.warehouse, Vec::new());
+            for step in &self.of {
+                match step {
+                    Step::Clone(request) => decisions.push(warehouse.dry_run_clone(request).await),
+                    Step::CloneSchema(request) => {
+                        decisions.extend(warehouse.dry_run_schema_clone(request).await?)
+                    }
+                    Step::Move(request) => decisions.push(warehouse.dry_run_move(request).await?),
+                }
+            }
+            Ok(decisions.into_iter().map(row).collect())
+        };
+        Work::listing_failures("Tables with a blocker", |row: &Decided| !row.blockers.is_empty(), rows)
+    }
+}

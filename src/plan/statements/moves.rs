@@ -1,0 +1,183 @@
+//! `SET MANAGED` and `UNSET MANAGED` of a table, `SET MANAGED` of a schema, and `CANCEL MOVE`.
+
+use datafusion::logical_expr::LogicalPlan;
+use futures::{FutureExt, StreamExt, stream};
+use lakeshift_core::catalog::{SchemaName, TableEntry, TableKind};
+use lakeshift_core::delta::Direction;
+use lakeshift_core::operations::RowStream;
+use lakeshift_core::operations::clone::schema::Members;
+use lakeshift_core::operations::moves::{MoveRequest, Moved, Strays};
+use lakeshift_core::storage::Location;
+use lakeshift_core::table::TableRef;
+use lakeshift_core::warehouse::Warehouse;
+
+use super::dry_run::{DryRun, Step};
+use crate::error::{Result, bail};
+use crate::exec::{Request, Scope, Work, row};
+use crate::plan::Planner;
+use crate::sql::{MoveClause, Name};
+
+#[derive(Debug, PartialEq)]
+pub(super) enum MoveTables {
+    One(MoveRequest),
+    /// The external tables of a schema.
+    All(SchemaName, Vec<MoveRequest>),
+    /// `UNSET MANAGED FORCE` of a path.
+    Reopen(Location),
+    Cancel(TableEntry),
+}
+
+row! {
+    struct MovedTable { table_name: String, changed: bool, message: String, now: Arrival }
+    struct SchemaMember { table_name: String, status: &'static str, message: String, now: Option<Arrival> }
+    struct Arrival { location: Location, version: u64, num_copied_files: u64, copied_files_size: u64 }
+    struct Cancelled { table_name: String, message: String }
+}
+
+impl Planner<'_> {
+    pub(crate) async fn move_table(&self, name: &Name, clause: MoveClause) -> Result<LogicalPlan> {
+        let MoveClause { direction, truncates_uniform, force, dry_run } = clause;
+        if let (true, TableRef::Path(root)) = (force, self.delta_ref(name).await?) {
+            if dry_run || truncates_uniform {
+                bail!(Unsupported, "UNSET MANAGED FORCE of a path takes no other clause. It copies nothing.");
+            }
+            return self.request(MoveTables::Reopen(root));
+        }
+        let request = MoveRequest { table: self.entry(name).await?, direction, truncates_uniform, force };
+        match dry_run {
+            true => self
+                .request(DryRun { details: request.table.name.to_string(), of: vec![Step::Move(request)] }),
+            false => self.request(MoveTables::One(request)),
+        }
+    }
+
+    pub(crate) async fn move_tables(&self, schema: SchemaName, clause: MoveClause) -> Result<LogicalPlan> {
+        let MoveClause { direction, truncates_uniform, force, dry_run } = clause;
+        let directory = self.directory().await?;
+        directory.schema(&schema)?;
+        // A managed table is not read, so a fault in it is no failure here.
+        let tables = Members::of(&directory, &schema)
+            .tables
+            .into_iter()
+            .filter(|table| table.kind != direction.into());
+        let requests = tables.map(|table| MoveRequest { table, direction, truncates_uniform, force });
+        match dry_run {
+            true => {
+                self.request(DryRun { details: schema.to_string(), of: requests.map(Step::Move).collect() })
+            }
+            false => self.request(MoveTables::All(schema, requests.collect())),
+        }
+    }
+}
+
+impl Request for MoveTables {
+    fn describe(&self) -> (&'static str, String) {
+        match self {
+            Self::One(MoveRequest { table, direction: Direction::ToManaged, .. }) => {
+                ("SetManaged", table.name.to_string())
+            }
+            Self::One(request) => ("UnsetManaged", request.table.name.to_string()),
+            Self::All(schema, _) => ("SetManaged", format!("each external table of {schema}")),
+            Self::Reopen(root) => ("UnsetManaged", format!("{}, force", TableRef::Path(root.clone()))),
+            Self::Cancel(table) => ("CancelMove", table.name.to_string()),
+        }
+    }
+
+    fn work<'a>(&'a self, scope: &'a Scope, _: RowStream) -> Work<'a> {
+        let warehouse = &scope.warehouse;
+        match self {
+            Self::One(request) => Work::row(move_one(warehouse, request)),
+            Self::All(_, requests) => {
+                let rows =
+                    stream::iter(requests).then(|request| move_member(warehouse, request)).collect().map(Ok);
+                Work::listing_failures(
+                    "Tables that were not converted",
+                    |row: &SchemaMember| row.now.is_none(),
+                    rows,
+                )
+            }
+            Self::Reopen(root) => Work::row(reopen(warehouse, root)),
+            Self::Cancel(table) => Work::row(async {
+                let operation = warehouse.cancel_move(table).await?.direction.operation();
+                let message = format!("{operation} was cancelled, and its copies are removed.");
+                Ok(Cancelled { table_name: table.name.to_string(), message })
+            }),
+        }
+    }
+
+    fn keeps_names(&self) -> bool {
+        true
+    }
+}
+
+async fn reopen(warehouse: &Warehouse, root: &Location) -> Result<MovedTable> {
+    let (lifted, version) = Box::pin(warehouse.reopen(root)).await?;
+    let message = lifted.as_ref().map_or("The location is open; nothing changed.".to_owned(), |fence| {
+        format!(
+            "The location is open again, with the rows that it had when the table left. What was written at {} is not \
+             in it. To give it a name, drop the lost table and register this location.",
+            fence.destination
+        )
+    });
+    let now = Arrival { location: root.clone(), version, num_copied_files: 0, copied_files_size: 0 };
+    Ok(MovedTable {
+        table_name: TableRef::Path(root.clone()).to_string(),
+        changed: lifted.is_some(),
+        message,
+        now,
+    })
+}
+
+async fn move_member(warehouse: &Warehouse, request: &MoveRequest) -> SchemaMember {
+    let (status, message, now) = match move_one(warehouse, request).await {
+        Ok(moved) => ("CONVERTED", moved.message, Some(moved.now)),
+        Err(error) => ("FAILED", error.to_string(), None),
+    };
+    SchemaMember { table_name: request.table.name.to_string(), status, message, now }
+}
+
+async fn move_one(warehouse: &Warehouse, request: &MoveRequest) -> Result<MovedTable> {
+    let Moved { changed, location, version, copied, strays } =
+        Box::pin(warehouse.move_table(request)).await?;
+    let (kind, source) = (TableKind::from(request.direction).as_str(), &request.table.location);
+    let mut message = vec![match (changed, strays.mended) {
+        (true, false) => format!("The table is now {kind}."),
+        (true, true) => format!("The table is {kind}."),
+        (false, _) => format!("The table is already {kind}; nothing changed."),
+    }];
+    if changed && source.origin() != location.origin() {
+        let store =
+            |at: &Location| if at.is_local() { "the local disk".to_owned() } else { at.origin().to_owned() };
+        message.push(format!(
+            "It left {} for {}, and transfer between stores, buckets or regions may cost money.",
+            store(source),
+            store(&location)
+        ));
+    }
+    message.extend(about_strays(&strays));
+    if changed && !strays.mended && request.direction == Direction::ToManaged {
+        // The table has moved, so this must not make the statement look failed.
+        message.extend(Box::pin(warehouse.history_notice(&request.table)).await.unwrap_or_default());
+    }
+    let now = Arrival { location, version, num_copied_files: copied.files, copied_files_size: copied.bytes };
+    Ok(MovedTable { table_name: request.table.name.to_string(), changed, message: message.join(" "), now })
+}
+
+fn about_strays(Strays { mended, brought, copied: _, left }: &Strays) -> Vec<String> {
+    let mut sentences = Vec::new();
+    if *mended {
+        sentences.push(format!(
+            "A writer had got past the fence, and the old location is closed again, for good: the table cannot go back \
+             there. Appends brought over: {brought}."
+        ));
+    }
+    if !left.is_empty() {
+        let files: Vec<_> = left.iter().map(Location::to_string).collect();
+        sentences.push(format!(
+            "These commits at the old location are not in the table, so make their changes again: {}. Upkeep leaves \
+             that location as it is.",
+            files.join(", ")
+        ));
+    }
+    sentences
+}

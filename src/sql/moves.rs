@@ -1,0 +1,31 @@
+//! `SET MANAGED` and `UNSET MANAGED`.
+
+use lakeshift_core::delta::Direction;
+
+use super::Parser;
+use crate::error::Result;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct MoveClause {
+    pub direction: Direction,
+    pub truncates_uniform: bool,
+    pub force: bool,
+    pub dry_run: bool,
+}
+
+impl Parser<'_> {
+    pub(super) fn move_clause(&mut self) -> Result<Option<MoveClause>> {
+        let Some(direction) =
+            [Direction::ToManaged, Direction::ToExternal].into_iter().find(|way| self.eat(way.operation()))
+        else {
+            return Ok(None);
+        };
+        self.refuse(&["LOCATION"], direction.operation())?;
+        Ok(Some(MoveClause {
+            direction,
+            truncates_uniform: self.eat("TRUNCATE UNIFORM HISTORY"),
+            force: direction == Direction::ToExternal && self.eat("FORCE"),
+            dry_run: self.eat("DRY RUN"),
+        }))
+    }
+}
