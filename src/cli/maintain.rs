@@ -73,17 +73,9 @@ fn rows(actions: &[MaintenanceAction]) -> Result<RecordBatch, Error> {
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {
-    let text = text.trim().to_lowercase();
-    let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-    let seconds = match unit.trim() {
-        "s" | "sec" | "second" | "seconds" => 1,
-        "m" | "min" | "minute" | "minutes" => 60,
-        "h" | "hour" | "hours" => 3600,
-        "d" | "day" | "days" => 86_400,
-        _ => 0,
-    };
-    match digits.parse::<u32>().map(|count| u64::from(count) * seconds) {
-        Ok(seconds @ 1..) => Ok(Duration::from_secs(seconds)),
+    // In upper case, `M` would be months.
+    match humantime::parse_duration(&text.to_lowercase()) {
+        Ok(pause) if !text.contains('.') && (1..=u32::MAX.into()).contains(&pause.as_secs()) => Ok(pause),
         _ => Err("give a whole number above zero and a unit, such as 90s, 15m, 6h or 1d"),
     }
 }

@@ -23,17 +23,8 @@ pub fn pad(line: &str, room: usize) -> String {
 
 /// Breaks long lines between words. A word longer than a line is left whole, so that a path can be copied.
 pub fn fold(text: &str, columns: usize) -> String {
-    let (mut folded, mut used) = (String::new(), 0);
-    for word in text.split_inclusive([' ', '\n']) {
-        if used > 0 && used + width(word.trim_end()) > columns {
-            folded.truncate(folded.trim_end_matches(' ').len());
-            folded.push('\n');
-            used = 0;
-        }
-        folded.push_str(word);
-        used = if word.ends_with('\n') { 0 } else { used + width(word) };
-    }
-    folded
+    let options = textwrap::Options::new(columns).break_words(false);
+    textwrap::fill(text, options.word_splitter(textwrap::WordSplitter::NoHyphenation))
 }
 
 /// Cuts a line into pieces of at most `room` columns, after a space where there is one. No character is dropped.

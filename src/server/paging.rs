@@ -30,7 +30,8 @@ impl Paging {
                     .failure(format!("max_results is {length}. Give 1 or more, or 0 for all."))
             })?,
         };
-        let Some(after) = decode(self.page_token.as_deref().unwrap_or_default()) else {
+        let after = hex::decode(self.page_token.as_deref().unwrap_or_default());
+        let Ok(Ok(after)) = after.map(String::from_utf8) else {
             return Err(Code::InvalidArgument
                 .failure("The page_token is not from this server. Send a next_page_token as it came."));
         };
@@ -38,19 +39,8 @@ impl Paging {
         items.sort_by(|a, b| name(a).cmp(name(b)));
         let has_more = items.len() > length;
         items.truncate(length);
-        let next_token = items.last().filter(|_| has_more).map(|last| encode(name(last)));
+        // Hexadecimal survives a client that puts it in a URL unescaped.
+        let next_token = items.last().filter(|_| has_more).map(|last| hex::encode(name(last)));
         Ok(Page { items, next_token })
     }
-}
-
-/// Hexadecimal survives a client that puts it in a URL unescaped.
-fn encode(name: &str) -> String {
-    let digits = name.bytes().flat_map(|byte| [byte / 16, byte % 16]);
-    digits.filter_map(|digit| char::from_digit(u32::from(digit), 16)).collect()
-}
-
-fn decode(token: &str) -> Option<String> {
-    let byte = |at: usize| u8::from_str_radix(token.get(at..at + 2)?, 16).ok();
-    let bytes: Option<Vec<u8>> = (0..token.len()).step_by(2).map(byte).collect();
-    String::from_utf8(bytes?).ok()
 }
