@@ -36,9 +36,19 @@ fn utf16(text: &str, order: fn(u16) -> [u8; 2]) -> Vec<u8> {
 #[test]
 fn every_encoding_and_line_end_gives_the_same_result() {
     let script = "\nselect 'é\n;' AS a;\n/* ; */ SELECT 2 AS b -- the end";
-    for text in [script.to_owned(), format!("\u{feff}{}", script.replace('\n', "\r\n"))] {
-        for bytes in [utf16(&text, u16::to_le_bytes), utf16(&text, u16::to_be_bytes), text.into_bytes()] {
-            assert_prints(bytes, "[{\"a\":\"é\\n;\"}]\n[{\"b\":2}]\n");
+    let marked = format!("\u{feff}{}", script.replace('\n', "\r\n"));
+    for bytes in
+        [script.into(), utf16(&marked, u16::to_le_bytes), utf16(&marked, u16::to_be_bytes), marked.into()]
+    {
+        assert_prints(bytes, "[{\"a\":\"é\\n;\"}]\n[{\"b\":2}]\n");
+    }
+}
+
+#[test]
+fn utf16_without_a_byte_order_mark_is_refused() {
+    for script in ["SELECT 1;\n", "\nSELECT 'é';"] {
+        for bytes in [utf16(script, u16::to_le_bytes), utf16(script, u16::to_be_bytes)] {
+            assert_refused_before_anything_runs(bytes, "UTF-16 with a byte-order mark. Save it as UTF-8");
         }
     }
 }

@@ -1,21 +1,42 @@
 //! Scripts from files and from standard input, in the forms in which people save them.
 
-mod encoding;
 mod notebook;
 
 use std::io::{self, BufRead, Read};
 use std::path::Path;
+use std::pin::pin;
+use std::time::Duration;
 
+use encoding_rs::{Encoding, UTF_8};
+use futures::{StreamExt, stream};
 use lakeshift::Script;
 use tokio::sync::mpsc;
+use tokio::time::timeout;
 
 use super::{Failure, Runner};
 
 /// Twice the longest statement, so that the library's own error is the one that people see.
 const LONGEST_PENDING: usize = 32 << 20;
 
+/// A writer that is silent for this long may be waiting for an answer.
+const PAUSE: Duration = Duration::from_millis(20);
+
 pub fn read_text(path: &Path) -> io::Result<String> {
-    encoding::decode(&std::fs::read(path)?)
+    decode(&std::fs::read(path)?)
+}
+
+fn decode(bytes: &[u8]) -> io::Result<String> {
+    let (text, _, is_malformed) = UTF_8.decode(bytes);
+    // UTF-16 without a mark can pass for UTF-8 that is full of zeros.
+    if is_malformed || text.contains('\0') {
+        return Err(io::Error::other("it is not UTF-8, or UTF-16 with a byte-order mark. Save it as UTF-8"));
+    }
+    Ok(unify_line_ends(&text))
+}
+
+/// A string that spans lines then has the same value whichever system saved the script.
+fn unify_line_ends(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
 }
 
 /// A plain file is one script, and a notebook has one for each SQL cell.
@@ -28,14 +49,15 @@ pub fn read_scripts(path: &Path) -> Result<Vec<String>, Failure> {
 /// Runs each statement as soon as it is whole, so that another program can hold a dialogue.
 pub fn run_standard_input(runner: &Runner) -> Result<(), Failure> {
     // Reading on a thread of its own lets Ctrl-C end the wait for a line.
-    let (sender, mut pieces) = mpsc::channel::<io::Result<String>>(64);
+    let (sender, mut receiver) = mpsc::channel::<io::Result<String>>(64);
     std::thread::spawn(move || {
         while read_piece().transpose().is_some_and(|piece| sender.blocking_send(piece).is_ok()) {}
     });
+    let mut pieces = pin!(stream::poll_fn(|context| receiver.poll_recv(context)).peekable());
     let unreadable = |error: io::Error| Failure::Message(format!("Cannot read standard input: {error}."));
     let (mut pending, mut is_notebook) = (String::new(), None);
     let (mut may_be_whole, mut scanned) = (false, 0);
-    while let Some(piece) = runner.runtime.interruptible(async { Ok(pieces.recv().await) })? {
+    while let Some(piece) = runner.runtime.interruptible(async { Ok(pieces.next().await) })? {
         let piece = piece.map_err(unreadable)?;
         pending.push_str(&piece);
         if is_notebook.is_none() && !piece.trim().is_empty() {
@@ -47,7 +69,8 @@ pub fn run_standard_input(runner: &Runner) -> Result<(), Failure> {
         }
         may_be_whole |= piece.contains(';');
         // A long statement with a semicolon in each line must not be scanned once for each.
-        if may_be_whole && (pieces.is_empty() || pending.len() > 2 * scanned) {
+        let pauses = async { Ok(timeout(PAUSE, pieces.as_mut().peek()).await.is_err()) };
+        if may_be_whole && (pending.len() > 2 * scanned || runner.runtime.interruptible(pauses)?) {
             let script = Script::split(&pending);
             script.statements.iter().try_for_each(|statement| runner.statement(statement))?;
             pending = script.rest.unwrap_or_default().to_owned();
@@ -71,12 +94,9 @@ pub fn run_standard_input(runner: &Runner) -> Result<(), Failure> {
 /// A line, or all of the input if it is in UTF-16, whose lines do not end at a byte.
 fn read_piece() -> io::Result<Option<String>> {
     let (mut input, mut bytes) = (io::stdin().lock(), Vec::new());
-    // It takes two bytes to tell the encoding, and nobody waits for an answer to an empty line.
-    while bytes.len() < 2 && (&mut input).take(LONGEST_PENDING as u64 + 1).read_until(b'\n', &mut bytes)? > 0
-    {
-    }
-    if encoding::utf16_order(&bytes).is_some() {
+    (&mut input).take(LONGEST_PENDING as u64 + 1).read_until(b'\n', &mut bytes)?;
+    if Encoding::for_bom(&bytes).is_some_and(|(encoding, _)| encoding != UTF_8) {
         input.read_to_end(&mut bytes)?;
     }
-    (!bytes.is_empty()).then(|| encoding::decode(&bytes)).transpose()
+    (!bytes.is_empty()).then(|| decode(&bytes)).transpose()
 }

@@ -6,8 +6,6 @@ use std::io;
 
 use serde_json::Value;
 
-use super::encoding;
-
 /// How a source export writes a comment, and the language of its cells.
 const SOURCE_FORMATS: [(&str, &str); 3] = [("--", "sql"), ("#", "Python or R"), ("//", "Scala")];
 
@@ -88,7 +86,7 @@ fn jupyter_cells(text: &str) -> io::Result<Vec<Cell>> {
         };
         let source = source.ok_or_else(|| damaged(&format!("cell {number} has no text")))?;
         let language = entry["metadata"]["vscode"]["languageId"].as_str().unwrap_or(language);
-        Ok(cell(&encoding::unify_line_ends(&source), language))
+        Ok(cell(&super::unify_line_ends(&source), language))
     });
     cells.collect()
 }
