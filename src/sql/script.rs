@@ -1,5 +1,11 @@
-//! Splits a script into statements. Its rules for strings and comments are those of the tokenizer, and of the shell's
-//! highlighter.
+//! Splits a script into statements, and text that is still being typed into tokens.
+
+use sqlparser::tokenizer::{Span, Token, TokenWithSpan, Tokenizer};
+
+use super::dialect::LakeshiftDialect;
+
+/// How much text is tokenized at once. Its tokens can take a hundred times as much memory.
+const WINDOW: usize = 16 << 10;
 
 /// A script, split at the semicolons that are outside its strings, quoted names and comments.
 ///
@@ -21,33 +27,15 @@ pub struct Script<'a> {
 impl<'a> Script<'a> {
     /// Splits `text`. This never fails: a mistake is found when its statement runs.
     pub fn split(text: &'a str) -> Self {
-        let bytes = text.as_bytes();
-        let (mut statements, mut start, mut at, mut has_code) = (Vec::new(), 0, 0, false);
-        while let Some(&byte) = bytes.get(at) {
-            let rest = &bytes[at..];
-            at += match byte {
-                b';' => {
-                    statements.extend(has_code.then(|| text[start..at].trim()));
-                    (start, has_code) = (at + 1, false);
-                    1
-                }
-                b'-' if rest.starts_with(b"--") => {
-                    rest.iter().position(|byte| *byte == b'\n').unwrap_or(rest.len())
-                }
-                b'/' if rest.starts_with(b"/*") => block_comment(rest).unwrap_or_else(|| {
-                    has_code = true;
-                    rest.len()
-                }),
-                b'\'' | b'"' | b'`' => {
-                    has_code = true;
-                    quoted(rest)
-                }
-                _ => {
-                    let c = text.get(at..).and_then(|rest| rest.chars().next());
-                    has_code |= !c.is_some_and(char::is_whitespace);
-                    c.map_or(1, char::len_utf8)
-                }
-            };
+        let (mut statements, mut start, mut end, mut has_code) = (Vec::new(), 0, 0, false);
+        for (token, is_code) in tokens(text) {
+            end += token.len();
+            if token == ";" {
+                statements.extend(has_code.then(|| text[start..end - 1].trim()));
+                (start, has_code) = (end, false);
+            } else {
+                has_code |= is_code;
+            }
         }
         Self { statements, rest: has_code.then(|| text[start..].trim_start()) }
     }
@@ -56,39 +44,50 @@ impl<'a> Script<'a> {
     pub fn all(&self) -> impl Iterator<Item = &'a str> {
         self.statements.iter().copied().chain(self.rest)
     }
-}
 
-/// The length of the comment that `text` starts with, if it ends. Comments nest.
-fn block_comment(text: &[u8]) -> Option<usize> {
-    let (mut depth, mut at) = (0, 0);
-    loop {
-        let step = match text.get(at..at + 2)? {
-            b"/*" => 1,
-            b"*/" => -1,
-            _ => 0,
-        };
-        (depth, at) = (depth + step, at + if step == 0 { 1 } else { 2 });
-        if depth == 0 {
-            return Some(at);
-        }
+    /// The tokens of `text`, white space and comments included, for an editor. Together they are the whole text: an
+    /// open quote or comment is the last token.
+    pub fn tokens(text: &'a str) -> impl Iterator<Item = &'a str> {
+        tokens(text).map(|(token, _)| token)
     }
 }
 
-/// The length of the string or quoted name that `text` starts with. A doubled quote reads as two strings.
-fn quoted(text: &[u8]) -> usize {
-    let mut at = 1;
-    while let Some(&byte) = text.get(at) {
-        at += if byte == b'\\' && text[0] != b'`' { 2 } else { 1 };
-        if byte == text[0] {
-            break;
-        }
+/// Each token, and whether it is more than white space or a finished comment.
+fn tokens(mut text: &str) -> impl Iterator<Item = (&str, bool)> {
+    let mut size = WINDOW;
+    let windows = std::iter::from_fn(move || {
+        let window = &text[..text.floor_char_boundary(size)];
+        let mut tokens = tokenize(window);
+        // The last token may go on beyond the window.
+        tokens.pop_if(|_| window.len() < text.len());
+        size = if tokens.is_empty() { size * 2 } else { WINDOW };
+        text = &text[tokens.iter().map(|(token, _)| token.len()).sum()..];
+        (!window.is_empty()).then_some(tokens)
+    });
+    windows.flatten()
+}
+
+fn tokenize(mut text: &str) -> Vec<(&str, bool)> {
+    // The tokenizer would fail at `._`, take `$$` for a quote, and miss the comments in `|/*` and `#--`.
+    let (masked, mut found) = (text.replace("._", ".a").replace(['$', '|', '#'], ","), Vec::new());
+    let outcome = Tokenizer::new(&LakeshiftDialect, &masked).tokenize_with_location_into_buf(&mut found);
+    let mut tokens = Vec::new();
+    for TokenWithSpan { token, span: Span { start, end } } in found {
+        // A span counts lines and characters, and not bytes.
+        let lines: usize =
+            text.split_inclusive('\n').take((end.line - start.line) as usize).map(str::len).sum();
+        let columns = (end.column - if lines == 0 { start.column } else { 1 }) as usize;
+        let length = lines + text[lines..].chars().take(columns).map(char::len_utf8).sum::<usize>();
+        tokens.push((&text[..length], !matches!(token, Token::Whitespace(_))));
+        text = &text[length..];
     }
-    at.min(text.len())
+    tokens.extend(outcome.is_err().then_some((text, true)));
+    tokens
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Script;
+    use super::{Script, WINDOW};
 
     #[test]
     fn only_a_bare_semicolon_ends_a_statement() {
@@ -102,6 +101,28 @@ mod tests {
     fn an_open_string_or_comment_is_unfinished() {
         for text in ["SELECT 'a;", "/* a;", "SELECT '\\"] {
             assert_eq!(Script::split(text), Script { statements: vec![], rest: Some(text) });
+        }
+    }
+
+    #[test]
+    fn a_mistake_does_not_swallow_the_later_statements() {
+        for first in
+            ["SELECT ._a", "SELECT 1._", "SELECT $$", "SELECT $a$", "SELECT 1 ||/* ' */ 2", "#-- '\n1"]
+        {
+            assert_eq!(Script::split(&format!("{first}; SELECT 2;")).statements, [first, "SELECT 2"]);
+        }
+    }
+
+    #[test]
+    fn a_token_may_cross_the_end_of_a_window_or_be_longer_than_one() {
+        let tokens = ["'é'';\n日'", "/* ; /* \n */ */", "-- ;\n", "`a``;`", "t", ".", "_a", ";", "'open;"];
+        let text = tokens.concat();
+        for length in (WINDOW - text.len()..=WINDOW).chain([5 * WINDOW]) {
+            let long = format!("/*{}*/", ";".repeat(length - 4));
+            assert!(
+                Script::tokens(&format!("{long}{text}")).eq([&*long].into_iter().chain(tokens)),
+                "{length}"
+            );
         }
     }
 }

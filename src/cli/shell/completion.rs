@@ -25,7 +25,9 @@ pub fn complete(text: &str, cursor: usize, names: &Names<'_>) -> (usize, Vec<Pai
         return (0, pairs(commands::NAMES.map(str::to_owned).into(), typed, str::to_owned));
     }
     let mut before = tokens(typed);
-    if before.last().is_some_and(|last| matches!(last.kind, Kind::Text | Kind::Comment | Kind::Number)) {
+    // A comment's token includes the end of its line, after which the cursor is outside it.
+    let last = before.last().filter(|last| !(last.text.starts_with("--") && last.text.ends_with('\n')));
+    if last.is_some_and(|last| matches!(last.kind, Kind::Text | Kind::Comment | Kind::Number)) {
         return (cursor, Vec::new());
     }
     let word = before.pop_if(|last| matches!(last.kind, Kind::Word | Kind::Quoted));
