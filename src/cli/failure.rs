@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use arrow::error::ArrowError;
 use console::Term;
 
 use super::screen;
@@ -31,6 +32,15 @@ impl From<io::Error> for Failure {
             Self::PipeClosed
         } else {
             Self::Message(format!("Cannot write the result: {error}."))
+        }
+    }
+}
+
+impl From<ArrowError> for Failure {
+    fn from(error: ArrowError) -> Self {
+        match error {
+            ArrowError::IoError(_, error) => error.into(),
+            error => lakeshift::Error::from(error).into(),
         }
     }
 }

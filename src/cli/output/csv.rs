@@ -2,35 +2,25 @@
 
 use std::io::{self, Write};
 
-use arrow::array::{Array, RecordBatch};
+use arrow::array::Array;
 use arrow::datatypes::{DataType, Schema};
-use lakeshift::Error;
 
-use super::text;
+use super::{Batches, text};
 use crate::cli::Failure;
 
-pub fn write_heading(schema: &Schema, out: &mut impl Write) -> io::Result<()> {
-    write_line(schema.fields().iter().map(|field| Some(defuse(field.name().clone()))), out)
-}
-
-pub fn write_rows(batch: &RecordBatch, out: &mut impl Write) -> Result<(), Failure> {
-    let columns = batch.columns().iter().enumerate().map(|(index, column)| {
-        let is_text = matches!(
-            column.data_type(),
-            DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View | DataType::Dictionary(_, _)
-        );
-        Ok((column.logical_nulls(), text::column(batch, index)?, is_text))
-    });
-    let mut columns = columns.collect::<Result<Vec<_>, Error>>()?;
-    for row in 0..batch.num_rows() {
-        let cells = columns.iter_mut().map(|(nulls, texts, is_text)| {
-            let text = nulls
-                .as_ref()
-                .is_none_or(|nulls| nulls.is_valid(row))
-                .then(|| std::mem::take(&mut texts[row]))?;
-            Some(if *is_text { defuse(text) } else { text })
-        });
-        write_line(cells, out)?;
+pub async fn write(schema: &Schema, mut batches: Batches, out: &mut impl Write) -> Result<(), Failure> {
+    write_line(schema.fields().iter().map(|field| Some(defuse(field.name().clone()))), out)?;
+    while let Some(batch) = batches.next().await? {
+        let nulls: Vec<_> = batch.columns().iter().map(Array::logical_nulls).collect();
+        for (row, texts) in text::cells(&batch)?.into_iter().enumerate() {
+            let cells = texts.into_iter().zip(batch.columns()).zip(&nulls).map(|((text, column), nulls)| {
+                let is_text =
+                    column.data_type().is_string() || matches!(column.data_type(), DataType::Dictionary(..));
+                let is_valid = nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
+                is_valid.then(|| if is_text { defuse(text) } else { text })
+            });
+            write_line(cells, out)?;
+        }
     }
     Ok(())
 }

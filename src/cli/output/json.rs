@@ -4,60 +4,43 @@ use std::collections::HashSet;
 use std::io::Write;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, MapArray, RecordBatch};
+use arrow::array::{Array, ArrayRef, AsArray, MapArray, RecordBatch, RecordBatchOptions};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, FieldRef, Float64Type, Schema};
 use arrow::error::ArrowError;
-use arrow::json::writer::{Encoder, EncoderFactory, EncoderOptions, NullableEncoder, make_encoder};
+use arrow::json::writer::{
+    Encoder, EncoderFactory, EncoderOptions, JsonArray, NullableEncoder, WriterBuilder, make_encoder,
+};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
-use lakeshift::Error;
 
+use super::{Batches, text};
 use crate::cli::Failure;
 
 static KEY_FORMAT: FormatOptions<'static> = FormatOptions::new();
 
-pub struct Rows {
-    /// Each column's key, with its colon.
-    keys: Vec<String>,
-    options: EncoderOptions,
-    any: bool,
+pub async fn write(mut batches: Batches, out: &mut impl Write) -> Result<(), Failure> {
+    let builder = WriterBuilder::new().with_explicit_nulls(true).with_encoder_factory(Arc::new(BeyondJson));
+    let mut writer = builder.build::<_, JsonArray>(&mut *out);
+    while let Some(batch) = batches.next().await? {
+        text::check(&batch)?;
+        writer.write(&with_distinct_names(&batch)?)?;
+    }
+    writer.finish()?;
+    Ok(writeln!(out)?)
 }
 
-impl Rows {
-    pub fn start(schema: &Schema, out: &mut impl Write) -> Result<Self, Failure> {
-        // A join can give two columns one name, and a parser would keep only the last.
-        let mut taken = HashSet::new();
-        let keys = schema.fields().iter().map(|field| {
-            let mut candidates = std::iter::once(field.name().clone())
-                .chain((2..).map(|count| format!("{}_{count}", field.name())));
-            format!("{}:", serde_json::Value::from(candidates.find(|key| taken.insert(key.clone()))))
-        });
-        let options =
-            EncoderOptions::default().with_explicit_nulls(true).with_encoder_factory(Arc::new(BeyondJson));
-        write!(out, "[")?;
-        Ok(Self { keys: keys.collect(), options, any: false })
-    }
-
-    pub fn write(&mut self, batch: &RecordBatch, out: &mut impl Write) -> Result<(), Failure> {
-        super::text::check(batch)?;
-        let columns = batch.schema_ref().fields().iter().zip(batch.columns());
-        let encoders = columns.map(|(field, column)| make_encoder(field, column, &self.options));
-        let mut encoders = encoders.collect::<Result<Vec<_>, _>>().map_err(Error::from)?;
-        let mut text = Vec::new();
-        for row in 0..batch.num_rows() {
-            text.extend(if std::mem::replace(&mut self.any, true) { &b",{"[..] } else { b"{" });
-            for (index, (key, encoder)) in self.keys.iter().zip(&mut encoders).enumerate() {
-                text.extend((index > 0).then_some(b',').into_iter().chain(key.bytes()));
-                encode(encoder, row, &mut text);
-            }
-            text.push(b'}');
-        }
-        Ok(out.write_all(&text)?)
-    }
-}
-
-fn encode(encoder: &mut NullableEncoder<'_>, row: usize, out: &mut Vec<u8>) {
-    if encoder.is_null(row) { out.extend(b"null") } else { encoder.encode(row, out) }
+/// A join can give two columns one name, and a parser would keep only the last.
+fn with_distinct_names(batch: &RecordBatch) -> Result<RecordBatch, ArrowError> {
+    let mut taken = HashSet::new();
+    let fields = batch.schema_ref().fields().iter().filter_map(|field| {
+        let numbered = (2..).map(|count| format!("{}_{count}", field.name()));
+        let name =
+            std::iter::once(field.name().clone()).chain(numbered).find(|name| taken.insert(name.clone()));
+        Some(field.as_ref().clone().with_name(name?))
+    });
+    let schema = Schema::new(fields.collect::<Vec<_>>());
+    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+    RecordBatch::try_new_with_options(schema.into(), batch.columns().to_vec(), &options)
 }
 
 /// Spells what JSON lacks as strings. Arrow would print NaN as null, and refuse a map whose keys are not text.
@@ -122,7 +105,7 @@ impl Encoder for Maps<'_> {
         for entry in first..end {
             let key = serde_json::Value::from(self.keys.value(entry).to_string());
             out.extend(format!("{}{key}:", if entry > first { "," } else { "" }).bytes());
-            encode(&mut self.values, entry, out);
+            if self.values.is_null(entry) { out.extend(b"null") } else { self.values.encode(entry, out) }
         }
         out.push(b'}');
     }

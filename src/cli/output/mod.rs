@@ -32,20 +32,9 @@ pub async fn print(frame: DataFrame, format: Format, expanded: Expanded) -> Resu
     batches.look_ahead(1).await?.iter().try_for_each(text::check)?;
     let mut out = BufWriter::new(io::stdout());
     match format {
-        Format::Json => {
-            let mut rows = json::Rows::start(&schema, &mut out)?;
-            while let Some(batch) = batches.next().await? {
-                rows.write(&batch, &mut out)?;
-            }
-            writeln!(out, "]")?;
-        }
+        Format::Json => json::write(batches, &mut out).await?,
         _ if schema.fields().is_empty() => {}
-        Format::Csv => {
-            csv::write_heading(&schema, &mut out)?;
-            while let Some(batch) = batches.next().await? {
-                csv::write_rows(&batch, &mut out)?;
-            }
-        }
+        Format::Csv => csv::write(&schema, batches, &mut out).await?,
         Format::Table => table::write(&schema, batches, expanded, &mut out).await?,
     }
     Ok(out.flush()?)

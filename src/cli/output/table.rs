@@ -6,7 +6,6 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use arrow::util::pretty::pretty_format_batches_with_options;
 use console::Term;
-use lakeshift::Error;
 
 use super::Batches;
 use super::text::{self, SPELLING, cells};
@@ -36,7 +35,7 @@ pub async fn write(
         let first = batches.look_ahead(MEASURED_ROWS).await?;
         let first = if first.is_empty() { &empty[..] } else { first };
         first.iter().try_for_each(text::check)?;
-        let grid = pretty_format_batches_with_options(first, &SPELLING).map_err(Error::from)?.to_string();
+        let grid = pretty_format_batches_with_options(first, &SPELLING)?.to_string();
         let (top, border) = grid.rsplit_once('\n').unwrap_or_default();
         if expanded == Expanded::Off || columns.is_none_or(|columns| border.len() <= columns) {
             writeln!(out, "{}", screen::harmless(top))?;

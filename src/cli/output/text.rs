@@ -9,7 +9,7 @@ use lakeshift::Error;
 pub const SPELLING: FormatOptions<'static> = FormatOptions::new().with_null("NULL").with_display_error(false);
 
 /// The text of each value in the column at `index`.
-pub fn column(batch: &RecordBatch, index: usize) -> Result<Vec<String>, Error> {
+fn column(batch: &RecordBatch, index: usize) -> Result<Vec<String>, Error> {
     let (values, options) = (batch.column(index), SPELLING);
     let formatter = ArrayFormatter::try_new(values, &options)?;
     let texts = (0..values.len()).map(|row| formatter.value(row).try_to_string());
