@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::{Command, ExitCode};
 
 fn main() -> io::Result<ExitCode> {
-    let filter = std::env::args().skip(1).find(|argument| !argument.starts_with('-')).unwrap_or_default();
+    let filter = libtest_mimic::Arguments::from_args().filter.unwrap_or_default();
     let (root, folder) = (Path::new(env!("CARGO_MANIFEST_DIR")), Path::new("sql-tests"));
     let mut scripts = Vec::new();
     for entry in std::fs::read_dir(root.join(folder))? {
@@ -14,9 +14,11 @@ fn main() -> io::Result<ExitCode> {
             scripts.push(folder.join(name));
         }
     }
-    // `cargo test` hands its filter to every test program, so it may be meant for another.
     if scripts.is_empty() {
-        return Ok(ExitCode::SUCCESS);
+        eprintln!(
+            "No script in sql-tests/ has {filter:?} in its name. For a Rust test, add --lib or --test integration."
+        );
+        return Ok(ExitCode::FAILURE);
     }
     scripts.sort();
     let status =
