@@ -9,7 +9,7 @@ use crate::fixture::samples::{self, ROWS};
 use crate::fixture::{HandMade, Sandbox, assert_mentions, disk};
 
 const PAGE: &str = include_str!("../../docs/table-features.md");
-const SOURCE: &str = include_str!("../../src/delta/features.rs");
+const SOURCE: &str = include_str!("../../crates/lakeshift-core/src/delta/definition/features.rs");
 const UNKNOWN: &str = "any other";
 
 /// The statements of the columns read, clone, move and write.
