@@ -4,13 +4,13 @@ use console::Term;
 
 use crate::cli::{Failure, screen};
 
-const PAGES: [&str; 3] = [
-    include_str!("../../../docs/sql.md"),
-    include_str!("../../../docs/catalog.md"),
-    include_str!("../../../docs/managed-tables.md"),
-];
+macro_rules! pages {
+    ($($name:literal)*) => { &[$(include_str!(concat!("../../../docs/", $name, ".md"))),*] };
+}
 
-const GRAMMAR_FENCE: &str = "```sql syntax";
+const PAGES: &[&str] = pages!("sql/names" "sql/types" "sql/tables" "sql/queries" "sql/changing-rows"
+    "sql/clone" "sql/parquet" "sql/move" "sql/dry-run" "sql/uniform" "sql/repair" "sql/describe" "catalog"
+    "sql/upkeep" "managed-tables" "sql/properties" "sql/errors");
 
 struct Section {
     heading: &'static str,
@@ -20,7 +20,7 @@ struct Section {
 /// The section about `topic`, or without one the list of topics.
 pub fn help(topic: &str) -> Result<String, Failure> {
     let sections: Vec<_> = PAGES
-        .into_iter()
+        .iter()
         .flat_map(|page| page.split("\n## ").skip(1))
         .filter_map(|section| section.split_once('\n'))
         .map(|(heading, body)| Section { heading: heading.trim(), body })
@@ -39,7 +39,7 @@ pub fn help(topic: &str) -> Result<String, Failure> {
 }
 
 fn find<'a>(sections: &'a [Section], topic: &str) -> Option<&'a Section> {
-    // Statements without clauses, such as SHOW TABLES, are in a table's row and have no grammar.
+    // Some topics, such as an error's class, are in a table's row and have no grammar.
     let row = format!("| `{}", words(topic).collect::<Vec<_>>().join(" ").to_uppercase());
     sections
         .iter()
@@ -61,7 +61,7 @@ fn has_words(line: &str, topic: &str) -> bool {
 
 impl Section {
     fn grammar(&self) -> impl Iterator<Item = &'static str> {
-        let blocks = self.body.split(GRAMMAR_FENCE).skip(1);
+        let blocks = self.body.split("```sql syntax").skip(1);
         blocks.flat_map(|block| block.lines().take_while(|line| !line.starts_with("```")))
     }
 
@@ -83,7 +83,6 @@ impl Section {
                 }
             } else {
                 headings.clear();
-
                 in_prose = !line.is_empty();
                 let is_item = line.trim_start_matches(|c: char| c.is_ascii_digit()).starts_with(". ")
                     || line.starts_with("- ");
