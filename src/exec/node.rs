@@ -37,9 +37,8 @@ impl Command {
         let schema = Arc::new(DFSchema::try_from(columns.clone())?);
         let command =
             Self { request, columns, scope: scope.clone(), has_run: false.into(), failure: OnceLock::new() };
-        Ok(LogicalPlan::Extension(Extension {
-            node: Arc::new(CommandNode { command: command.into(), input, schema }),
-        }))
+        let node = Arc::new(CommandNode { command: command.into(), input, schema });
+        Ok(LogicalPlan::Extension(Extension { node }))
     }
 
     pub async fn run(&self, input: Option<RowStream>) -> Result<RecordBatch> {

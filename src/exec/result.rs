@@ -110,17 +110,14 @@ pub(crate) fn schema<R: Columns>() -> SchemaRef {
 }
 
 pub(crate) fn batch<R: Columns>(rows: impl IntoIterator<Item = R>) -> Result<RecordBatch> {
-    decode(schema::<R>(), &rows.into_iter().map(object).collect::<Vec<_>>())
+    let schema = schema::<R>();
+    let mut decoder = ReaderBuilder::new(schema.clone()).build_decoder()?;
+    decoder.serialize(&rows.into_iter().map(object).collect::<Vec<_>>())?;
+    Ok(decoder.flush()?.unwrap_or_else(|| RecordBatch::new_empty(schema)))
 }
 
 fn object(row: impl Columns) -> Value {
     let mut object = Map::new();
     row.write("", &mut object);
     object.into()
-}
-
-fn decode(schema: SchemaRef, rows: &[Value]) -> Result<RecordBatch> {
-    let mut decoder = ReaderBuilder::new(schema.clone()).build_decoder()?;
-    decoder.serialize(rows)?;
-    Ok(decoder.flush()?.unwrap_or_else(|| RecordBatch::new_empty(schema)))
 }

@@ -19,7 +19,8 @@ use super::names::Resolved;
 use crate::error::{Result, bail};
 use crate::plan::system_tables::SystemTable;
 use crate::sql::{
-    AlterAction, CloneSchema, CloneTable, Govern, Name, NamespaceAction, Show, Statement, ViewAction,
+    AlterAction, CloneSchema, CloneTable, Govern, Name, NamespaceAction, Show, Statement, TableTarget,
+    ViewAction,
 };
 
 const READ: Right = Privilege(Select);
@@ -56,11 +57,9 @@ impl Planner<'_> {
             },
             Statement::CreateLike(like) => {
                 self.need(&[READ], &like.source).await?;
-                self.may_create(&like.name, like.mode, like.location.as_deref(), WRITE).await
+                self.may_create(&like.target, WRITE).await
             }
-            Statement::CreateTable(create) => {
-                self.may_create(&create.name, create.mode, create.location.as_deref(), WRITE).await
-            }
+            Statement::CreateTable(create) => self.may_create(&create.target, WRITE).await,
             Statement::Describe(describe) => self.need(&[READ], &describe.name).await,
             Statement::Govern(object, action) => {
                 let on = self.securable(object).await?;
@@ -107,7 +106,10 @@ impl Planner<'_> {
             | Statement::Vacuum { name, .. } => self.need(&[WRITE], name).await,
             Statement::SetRetentionCheck(_) => Ok(()),
             Statement::View(name, action) => match action {
-                ViewAction::Create { mode, .. } => self.may_create(name, *mode, None, Ownership).await,
+                ViewAction::Create { mode, .. } => {
+                    let view = TableTarget { mode: *mode, name: name.clone(), location: None };
+                    self.may_create(&view, Ownership).await
+                }
                 ViewAction::Drop { .. } | ViewAction::Redefine { .. } => self.need(&[Ownership], name).await,
                 ViewAction::Rename(to) => self.may_rename(name, to).await,
             },
@@ -136,7 +138,7 @@ impl Planner<'_> {
             Some(root) => self.directory().await?.require_at(self.principal(), Some(Ownership), &root)?,
             None => self.need(&[READ], &clone.source.name).await?,
         }
-        self.may_create(&clone.name, clone.mode, clone.location.as_deref(), WRITE).await
+        self.may_create(&clone.target, WRITE).await
     }
 
     async fn may_clone_schema(&self, clone: &CloneSchema) -> Result<()> {
@@ -182,13 +184,11 @@ impl Planner<'_> {
             Resolved::Host(_, _) | Resolved::System(_) | Resolved::OtherFormat(_) => return Ok(()),
         };
         let directory = self.directory().await?;
-        match directory.find(&name) {
-            Some(on) => {
-                Ok(rights.iter().try_for_each(|right| directory.require(self.principal(), *right, &on))?)
-            }
-            // The statement will say that there is no such table, which is only for those who may look.
-            None => self.may_use(&Securable::Schema(name.schema)).await,
-        }
+        // The statement will say that there is no such table, which is only for those who may look.
+        let Some(on) = directory.find(&name) else {
+            return self.may_use(&Securable::Schema(name.schema)).await;
+        };
+        Ok(rights.iter().try_for_each(|right| directory.require(self.principal(), *right, &on))?)
     }
 
     /// What does not exist is left for the statement to report.
@@ -196,11 +196,10 @@ impl Planner<'_> {
         let directory = self.directory().await?;
         match on {
             _ if directory.owner(on).is_some() => Ok(directory.require(self.principal(), right, on)?),
-            Securable::Schema(name) if directory.catalog(&name.catalog).is_ok() => Ok(directory.require(
-                self.principal(),
-                Privilege(UseCatalog),
-                &Securable::Catalog(name.catalog.clone()),
-            )?),
+            Securable::Schema(name) if directory.catalog(&name.catalog).is_ok() => {
+                let catalog = Securable::Catalog(name.catalog.clone());
+                Ok(directory.require(self.principal(), Privilege(UseCatalog), &catalog)?)
+            }
             _ => Ok(()),
         }
     }
@@ -215,13 +214,8 @@ impl Planner<'_> {
     }
 
     /// `to_replace` is the right that it takes to replace what has the name already.
-    async fn may_create(
-        &self,
-        name: &Name,
-        mode: CreateMode,
-        location: Option<&str>,
-        to_replace: Right,
-    ) -> Result<()> {
+    async fn may_create(&self, target: &TableTarget, to_replace: Right) -> Result<()> {
+        let TableTarget { mode, name, location } = target;
         let full_name = match self.resolve(name).await? {
             Resolved::Delta(TableRef::Name(name)) => name,
             Resolved::View(view) => view.name,
@@ -232,7 +226,7 @@ impl Planner<'_> {
             return self.need(&[to_replace], name).await;
         }
         self.need_on(Privilege(CreateTable), &Securable::Schema(full_name.schema)).await?;
-        match self.need_free(location.filter(|_| !exists)).await? {
+        match self.need_free(location.as_deref().filter(|_| !exists)).await? {
             Some(root) => self.may_follow_log(&root).await,
             None => Ok(()),
         }
@@ -248,14 +242,12 @@ impl Planner<'_> {
     async fn may_undrop(&self, name: &TableName) -> Result<()> {
         self.need_on(Privilege(CreateTable), &Securable::Schema(name.schema.clone())).await?;
         match self.directory().await?.dropped.iter().rfind(|(table, _)| table.name == *name) {
-            Some((table, _)) if !same_principal(&table.owner, self.principal()) => {
-                bail!(
-                    PermissionDenied,
-                    "Only the owner of {name} may bring it back. That is {}, not {}.",
-                    table.owner,
-                    self.principal()
-                )
-            }
+            Some((table, _)) if !same_principal(&table.owner, self.principal()) => bail!(
+                PermissionDenied,
+                "Only the owner of {name} may bring it back. That is {}, not {}.",
+                table.owner,
+                self.principal()
+            ),
             _ => Ok(()),
         }
     }

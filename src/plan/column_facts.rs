@@ -1,6 +1,6 @@
 //! What `DESCRIBE`, `SHOW CREATE TABLE` and `information_schema` say about a column.
 
-use arrow::datatypes::{DataType, Schema};
+use arrow::datatypes::{FieldRef, Schema};
 use lakeshift_core::delta::schema::{self, field_text};
 use lakeshift_core::delta::{Column, Definition};
 
@@ -36,12 +36,11 @@ impl ColumnFacts {
     }
 
     pub fn of_result(result: &Schema) -> Vec<Self> {
-        result.fields().iter().map(|field| Self::of_field(field.name(), field.data_type())).collect()
-    }
-
-    fn of_field(name: &str, data_type: &DataType) -> Self {
-        let data_type =
-            schema::from_arrow(data_type).as_ref().map_or_else(|| data_type.to_string(), schema::type_name);
-        Self { name: name.to_owned(), data_type, nullable: true, ..Self::default() }
+        let facts = |field: &FieldRef| {
+            let delta = schema::from_arrow(field.data_type());
+            let data_type = delta.as_ref().map_or_else(|| field.data_type().to_string(), schema::type_name);
+            Self { name: field.name().clone(), data_type, nullable: true, ..Self::default() }
+        };
+        result.fields().iter().map(facts).collect()
     }
 }

@@ -99,11 +99,9 @@ impl<'a> Planner<'a> {
             let Some(CommandNode { command, .. }) = CommandNode::of(&plan) else {
                 bail!(Internal, "A statement inside a query was planned as something else.");
             };
-            self.embedded.push(self.materialize(
-                command.name(),
-                command.run(None).await?,
-                command.name().to_lowercase().into(),
-            )?);
+            let name = command.name();
+            let rows = command.run(None).await?;
+            self.embedded.push(self.materialize(name, rows, name.to_lowercase().into())?);
         }
         self.statement(statement).await
     }
@@ -223,17 +221,15 @@ pub(crate) fn rebuild(
         SessionStateBuilder::new_from_existing(state.clone()).with_session_id(state.session_id().to_owned());
     let mut rebuilt = change(builder).build();
     // The builder registers functions in no order, so a built-in's alias may have displaced the app's own function.
-    for (name, function) in
-        state.scalar_functions().iter().filter(|(name, function)| *name == function.name())
-    {
-        if rebuilt.scalar_functions().get(name).is_none_or(|found| found.name() != name) {
+    for (name, function) in state.scalar_functions() {
+        let is_displaced = rebuilt.scalar_functions().get(name).is_none_or(|found| found.name() != name);
+        if name == function.name() && is_displaced {
             _ = rebuilt.register_udf(function.clone());
         }
     }
-    for (name, function) in
-        state.aggregate_functions().iter().filter(|(name, function)| *name == function.name())
-    {
-        if rebuilt.aggregate_functions().get(name).is_none_or(|found| found.name() != name) {
+    for (name, function) in state.aggregate_functions() {
+        let is_displaced = rebuilt.aggregate_functions().get(name).is_none_or(|found| found.name() != name);
+        if name == function.name() && is_displaced {
             _ = rebuilt.register_udaf(function.clone());
         }
     }

@@ -138,12 +138,10 @@ impl Planner<'_> {
             Resolved::System(table) => {
                 bail!(Unsupported, "{} is a system table, which can only be queried.", table.name)
             }
-            Resolved::Host(_, _) => {
-                bail!(
-                    Unsupported,
-                    "{name} belongs to this session and is no Delta table. For the warehouse's table, give its full name."
-                )
-            }
+            Resolved::Host(_, _) => bail!(
+                Unsupported,
+                "{name} belongs to this session and is no Delta table. For the warehouse's table, give its full name."
+            ),
             Resolved::OtherFormat(format) => bail!(
                 Unsupported,
                 "{name} is in the format {format}, and this statement takes a Delta table."
@@ -155,12 +153,10 @@ impl Planner<'_> {
     pub(super) async fn table_name(&self, name: &Name) -> Result<TableName> {
         match self.delta_ref(name).await? {
             TableRef::Name(name) => Ok(name),
-            TableRef::Path(path) => {
-                bail!(
-                    Unsupported,
-                    "This statement takes a table's name. Give {path} one with CREATE TABLE … USING DELTA LOCATION."
-                )
-            }
+            TableRef::Path(path) => bail!(
+                Unsupported,
+                "This statement takes a table's name. Give {path} one with CREATE TABLE … USING DELTA LOCATION."
+            ),
         }
     }
 
@@ -205,12 +201,12 @@ impl Planner<'_> {
             [catalog, schema, table] => (catalog, schema, table),
             _ => return Ok(None),
         };
-        let spelled = |names: Vec<String>, name: &String| match names.contains(name) {
-            true => name.clone(),
-            false => names
-                .into_iter()
-                .find(|known| known.to_lowercase() == name.to_lowercase())
-                .unwrap_or_else(|| name.to_lowercase()),
+        let spelled = |names: Vec<String>, name: &String| {
+            let lower = name.to_lowercase();
+            match names.contains(name) {
+                true => name.clone(),
+                false => names.into_iter().find(|known| known.to_lowercase() == lower).unwrap_or(lower),
+            }
         };
         let catalogs = self.host.catalog_list();
         let catalog = spelled(catalogs.catalog_names(), catalog);
@@ -220,15 +216,10 @@ impl Planner<'_> {
             return Ok(None);
         };
         let schema = spelled(schemas.schema_names(), schema);
-        let Ok(tables) =
-            self.host.schema_for_ref(TableReference::full(catalog.as_str(), schema.as_str(), ""))
-        else {
-            return Ok(None);
-        };
+        let within = TableReference::full(catalog.as_str(), schema.as_str(), "");
+        let Ok(tables) = self.host.schema_for_ref(within) else { return Ok(None) };
         let table = spelled(tables.table_names(), table);
-        Ok(tables
-            .table(&table)
-            .await?
-            .map(|provider| (TableReference::full(catalog, schema, table), provider)))
+        let provider = tables.table(&table).await?;
+        Ok(provider.map(|provider| (TableReference::full(catalog, schema, table), provider)))
     }
 }

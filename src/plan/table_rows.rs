@@ -38,7 +38,7 @@ struct Check {
     columns: Vec<(String, usize)>,
 }
 
-/// What a statement needs of [`Planner::table_rows_with`] when its rows are not all alike. Each expression is over
+/// What a statement needs of [`Planner::table_rows`] when its rows are not all alike. Each expression is over
 /// the input.
 #[derive(Default)]
 pub(super) struct Mixed {
@@ -55,15 +55,6 @@ impl Planner<'_> {
     ///
     /// `values` has an entry for each column: an expression over `input`, or `None` if the statement gives none.
     pub(super) fn table_rows(
-        &self,
-        definition: &Definition,
-        input: LogicalPlan,
-        values: Vec<Option<Expr>>,
-    ) -> Result<(LogicalPlan, Checks)> {
-        self.table_rows_with(definition, input, values, Mixed::default())
-    }
-
-    pub(super) fn table_rows_with(
         &self,
         definition: &Definition,
         input: LogicalPlan,
@@ -104,13 +95,9 @@ impl Planner<'_> {
             };
             let what = format!("generated column {}", column.name());
             let generated = self.stored_expression(text, &what, stored.schema())?;
-            let is_generated = |name: &str| {
-                schema
-                    .position(name)
-                    .is_some_and(|index| schema.columns[index].field.metadata.contains_key(schema::GENERATED))
-            };
-            if generated.is_volatile()
-                || generated.column_refs().iter().any(|other| is_generated(&other.name))
+            let is_derived =
+                |name: &str| schema.position(name).is_some_and(|at| is_generated(&schema.columns[at]));
+            if generated.is_volatile() || generated.column_refs().iter().any(|other| is_derived(&other.name))
             {
                 bail!(
                     InvalidArgument,
@@ -158,32 +145,23 @@ impl Planner<'_> {
         name: &str,
         text: &str,
     ) -> Result<(LogicalPlan, Checks)> {
-        let scan = LogicalPlanBuilder::scan(
-            "table",
-            provider_as_source(Arc::new(DeltaTable::new(table.clone())?)),
-            None,
-        )?;
+        let source = provider_as_source(Arc::new(DeltaTable::new(table.clone())?));
+        let scan = LogicalPlanBuilder::scan("table", source, None)?;
         let (rows, what) = (in_lower_case(scan.build()?)?, format!("CHECK constraint {name}"));
         let condition = self.condition(text, &what, rows.schema())?;
         let mut check = Check::new(format!("{what} ({text})"), &condition, &table.definition.schema()?);
         let shown: Vec<_> = check.columns.iter().map(|(name, _)| ident(name.to_lowercase())).collect();
         check.columns.iter_mut().enumerate().for_each(|(index, (_, position))| *position = index);
         let failing = LogicalPlanBuilder::from(rows).filter(condition.is_not_true())?.limit(0, Some(1))?;
-        Ok((
-            failing.project(shown.into_iter().chain([lit(false).alias("Check")]))?.build()?,
-            Checks(vec![check]),
-        ))
+        let outputs = shown.into_iter().chain([lit(false).alias("Check")]);
+        Ok((failing.project(outputs)?.build()?, Checks(vec![check])))
     }
 
     pub(super) fn default_value(&self, column: &Column) -> Result<Expr> {
-        match field_text(&column.field, schema::DEFAULT) {
-            Some(text) => self.stored_expression(
-                text,
-                &format!("default of the column {}", column.name()),
-                &DFSchema::empty(),
-            ),
-            None => Ok(lit(ScalarValue::Null)),
-        }
+        let Some(text) = field_text(&column.field, schema::DEFAULT) else {
+            return Ok(lit(ScalarValue::Null));
+        };
+        self.stored_expression(text, &format!("default of the column {}", column.name()), &DFSchema::empty())
     }
 
     pub(super) fn condition(&self, text: &str, what: &str, columns: &DFSchema) -> Result<Expr> {
@@ -198,26 +176,21 @@ impl Planner<'_> {
     }
 
     fn stored_expression(&self, text: &str, what: &str, columns: &DFSchema) -> Result<Expr> {
-        let planned = sql::parse_expression(text)
-            .and_then(|expression| match spark::doubtful_function(&expression) {
-                Some(name) => {
-                    bail!(Unsupported, "Its function {name} may not give here what it gives in Spark.")
-                }
-                None => self.expression(expression, columns),
-            })
-            .and_then(|expression| {
-                let spans_rows = |part: &Expr| {
-                    Ok(matches!(
-                        part,
-                        Expr::AggregateFunction(_) | Expr::WindowFunction(_) | Expr::ScalarSubquery(_)
-                    ))
-                };
-                if expression.exists(spans_rows)? {
-                    bail!(InvalidQuery, "It looks at more than one row.");
-                }
-                Ok(expression)
-            });
-        planned.map_err(|cause| {
+        let plan = || -> Result<Expr> {
+            let expression = sql::parse_expression(text)?;
+            if let Some(name) = spark::doubtful_function(&expression) {
+                bail!(Unsupported, "Its function {name} may not give here what it gives in Spark.");
+            }
+            let expression = self.expression(expression, columns)?;
+            let spans_rows = |part: &Expr| {
+                matches!(part, Expr::AggregateFunction(_) | Expr::WindowFunction(_) | Expr::ScalarSubquery(_))
+            };
+            if expression.exists(|part| Ok(spans_rows(part)))? {
+                bail!(InvalidQuery, "It looks at more than one row.");
+            }
+            Ok(expression)
+        };
+        plan().map_err(|cause| {
             error!(UnsupportedForWrite, "lakeshift cannot evaluate the {what} ({text}). {}", cause.message())
         })
     }
@@ -231,10 +204,8 @@ fn stored_conditions(definition: &Definition, schema: &TableSchema) -> Vec<(Stri
     for (_, field) in schema.nested_fields() {
         if let Some(json) = field_text(field, schema::INVARIANT) {
             let invariant: serde_json::Value = serde_json::from_str(json).unwrap_or_default();
-            conditions.push((
-                format!("invariant of {}", quote(&field.name)),
-                invariant["expression"]["expression"].as_str().unwrap_or(json).to_owned(),
-            ));
+            let text = invariant["expression"]["expression"].as_str().unwrap_or(json);
+            conditions.push((format!("invariant of {}", quote(&field.name)), text.to_owned()));
         }
     }
     conditions
@@ -245,13 +216,8 @@ impl Check {
         let mut positions: Vec<_> =
             condition.column_refs().iter().filter_map(|column| schema.position(&column.name)).collect();
         positions.sort_unstable();
-        Self {
-            description,
-            columns: positions
-                .into_iter()
-                .map(|position| (schema.columns[position].name().to_owned(), position))
-                .collect(),
-        }
+        let named = |position: usize| (schema.columns[position].name().to_owned(), position);
+        Self { description, columns: positions.into_iter().map(named).collect() }
     }
 }
 
@@ -269,10 +235,8 @@ impl Checks {
             if let Some(row) = outcomes.as_boolean().iter().position(|outcome| outcome != Some(true)) {
                 let options = FormatOptions::new().with_null("NULL");
                 let values = check.columns.iter().map(|(name, position)| {
-                    Ok(format!(
-                        "{name} = {}",
-                        ArrayFormatter::try_new(batch.column(*position), &options)?.value(row)
-                    ))
+                    let formatter = ArrayFormatter::try_new(batch.column(*position), &options)?;
+                    Ok(format!("{name} = {}", formatter.value(row)))
                 });
                 let values = values.collect::<Result<Vec<_>>>()?.join(", ");
                 bail!(
@@ -284,6 +248,10 @@ impl Checks {
         }
         Ok(batch.project(&(0..first).collect::<Vec<_>>())?)
     }
+}
+
+pub(super) fn is_generated(column: &Column) -> bool {
+    column.field.metadata.contains_key(schema::GENERATED)
 }
 
 /// `value` as the type of `column`. A value that does not fit fails the statement.

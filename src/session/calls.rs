@@ -18,7 +18,7 @@ use sqlparser::ast::{Expr, TableVersion, Value};
 use super::{Installed, installed};
 use crate::error::{Result, bail};
 use crate::plan;
-use crate::sql::{CloneTable, TableSource, parse_name};
+use crate::sql::{CloneTable, TableSource, TableTarget, parse_name};
 
 /// A clone that has not run yet. It is deep, of the newest version, and fails if the target exists.
 ///
@@ -140,10 +140,8 @@ impl CloneCall {
 
     /// Takes this version of the source.
     pub fn version_as_of(self, version: u64) -> Self {
-        Self {
-            version: Some(TableVersion::VersionAsOf(Expr::value(Value::Number(version.to_string(), false)))),
-            ..self
-        }
+        let version = Expr::value(Value::Number(version.to_string(), false));
+        Self { version: Some(TableVersion::VersionAsOf(version)), ..self }
     }
 
     /// Takes the version of the source that was current at this time.
@@ -179,18 +177,11 @@ impl CloneCall {
     /// Runs the clone.
     pub async fn run(self) -> Result<CloneReport> {
         let Self { control, source, target, mode, depth, version, with_history, location, properties } = self;
-        let (name, source) = (parse_name(&target)?, TableSource { name: parse_name(&source)?, version });
-        let clone = CloneTable {
-            mode,
-            name,
-            depth,
-            source,
-            partitioned_by: Vec::new(),
-            with_history,
-            location,
-            properties,
-            dry_run: false,
-        };
+        let target = TableTarget { mode, name: parse_name(&target)?, location };
+        let source = TableSource { name: parse_name(&source)?, version };
+        let partitioned_by = Vec::new();
+        let clone =
+            CloneTable { target, depth, source, partitioned_by, with_history, properties, dry_run: false };
         let (context, installed, warehouse) = control.session()?;
         let work = async {
             let request = plan::clone_request(&context.state(), &installed.scope, clone).await?;
@@ -241,9 +232,8 @@ impl MoveCall {
         let (context, installed, warehouse) = control.session()?;
         let work = async {
             let table = plan::table_to_move(&context.state(), &installed.scope, &parse_name(&table)?).await?;
-            Ok(warehouse
-                .move_table(&MoveRequest { table, direction, truncates_uniform, force: false })
-                .await?)
+            let request = MoveRequest { table, direction, truncates_uniform, force: false };
+            Ok(warehouse.move_table(&request).await?)
         };
         let Moved { changed, location, version, copied, strays } =
             installed.with_suggestion(control.run(work.boxed()).await).await?;

@@ -81,16 +81,12 @@ impl SessionExt for SessionContext {
         warehouse.storage = warehouse.storage.borrowing_from(stores).into();
         let catalogs = Catalogs::new(warehouse.clone());
         catalogs.refresh(self).await?;
-        let scope = Arc::new(Scope {
-            warehouse,
-            current_schema: current_schema.into(),
-            retention_check: true.into(),
-        });
+        let scope = Scope { warehouse, current_schema: current_schema.into(), retention_check: true.into() };
         let state = self.state_ref();
         let mut state = state.write();
         let planner = Arc::new(CommandPlanner { host: state.query_planner().clone() });
         *state = plan::rebuild(&state, |builder| builder.with_query_planner(planner));
-        state.config_mut().set_extension(Arc::new(Installed { scope, catalogs }));
+        state.config_mut().set_extension(Arc::new(Installed { scope: scope.into(), catalogs }));
         Ok(())
     }
 

@@ -83,12 +83,7 @@ impl Parser<'_> {
 
     fn alteration(&mut self) -> Result<Option<Alteration>> {
         Ok(Some(if self.eat("ADD COLUMNS") || self.eat("ADD COLUMN") {
-            let listed = *self.peek(0) == Token::LParen;
-            Alteration::AddColumns(if listed {
-                self.list(Self::new_column)?
-            } else {
-                self.separated(Self::new_column)?
-            })
+            Alteration::AddColumns(self.loose_list(Self::new_column)?)
         } else if self.eat("ADD CONSTRAINT") {
             let name = self.identifier()?;
             self.refuse(&["PRIMARY KEY", "FOREIGN KEY", "UNIQUE"], "a table")?;
@@ -131,9 +126,7 @@ impl Parser<'_> {
         }
         let place = match self.eat("FIRST") {
             true => Place::First,
-            false => {
-                self.eat("AFTER").then(|| self.identifier()).transpose()?.map_or(Place::Last, Place::After)
-            }
+            false => self.after("AFTER", Self::identifier)?.map_or(Place::Last, Place::After),
         };
         Ok(NewColumn { parent, field, place })
     }

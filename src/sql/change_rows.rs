@@ -58,14 +58,8 @@ impl Parser<'_> {
             if self.at("PARTITION") {
                 bail!(Unsupported, "TRUNCATE takes a whole table. Use DELETE FROM … WHERE for a partition.");
             }
-            let change = ChangeRows {
-                kind,
-                name,
-                alias: None,
-                source: None,
-                predicate: None,
-                clauses: only_clause(None),
-            };
+            let clauses = only_clause(None);
+            let change = ChangeRows { kind, name, alias: None, source: None, predicate: None, clauses };
             return Ok(Some(Statement::Change(change.into())));
         }
         if kind == ChangeKind::Merge {
@@ -79,10 +73,7 @@ impl Parser<'_> {
         }
         let bare_alias = matches!(self.peek(0), Token::Word(_))
             && !["WHERE", "SET", "USING"].iter().any(|word| self.at(word));
-        let alias = (self.eat("AS") || bare_alias)
-            .then(|| self.identifier())
-            .transpose()?
-            .map(|alias| alias.to_lowercase());
+        let alias = if self.eat("AS") || bare_alias { Some(self.identifier()?.to_lowercase()) } else { None };
         let (source, predicate, clauses) = if kind == ChangeKind::Merge {
             self.expect("USING")?;
             let source = self.sql().parse_table_factor()?;
@@ -94,7 +85,7 @@ impl Parser<'_> {
                 .transpose()?;
             self.refuse(&["USING", "FROM"], kind.keyword())
                 .map_err(|error| error.note("MERGE takes a second table."))?;
-            (None, self.eat("WHERE").then(|| self.expression_with_text()).transpose()?, only_clause(values))
+            (None, self.after("WHERE", Self::expression_with_text)?, only_clause(values))
         };
         self.refuse(&["LIMIT", "ORDER BY", "RETURNING"], kind.keyword())?;
         Ok(Some(Statement::Change(ChangeRows { kind, name, alias, source, predicate, clauses }.into())))
@@ -118,7 +109,7 @@ impl Parser<'_> {
                     "A WHEN clause follows one of its kind that takes every row. Give the earlier one a condition."
                 );
             }
-            let condition = self.eat("AND").then(|| self.expression()).transpose()?;
+            let condition = self.after("AND", Self::expression)?;
             self.expect("THEN")?;
             let values = match when {
                 When::NotMatched => Some(self.expect("INSERT").and_then(|()| self.inserted_values())?),
@@ -151,9 +142,8 @@ impl Parser<'_> {
 
     fn star(&mut self) -> Result<Assignments> {
         self.eat_token(&Token::Mul);
-        Ok(Assignments::Star {
-            except: self.eat("EXCEPT").then(|| self.list(Self::identifier)).transpose()?.unwrap_or_default(),
-        })
+        let except = self.after("EXCEPT", |parser| parser.list(Self::identifier))?;
+        Ok(Assignments::Star { except: except.unwrap_or_default() })
     }
 
     fn assignments(&mut self) -> Result<Assignments> {

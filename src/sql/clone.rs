@@ -5,19 +5,17 @@ use lakeshift_core::operations::clone::Depth;
 use lakeshift_core::operations::target::CreateMode;
 use sqlparser::ast::TableVersion;
 
-use super::{Name, Parser, Statement, TableSource};
+use super::{Name, Parser, Statement, TableSource, TableTarget};
 use crate::error::{Result, bail};
 
 #[derive(Debug)]
 pub(crate) struct CloneTable {
-    pub mode: CreateMode,
-    pub name: Name,
+    pub target: TableTarget,
     pub depth: Depth,
     pub source: TableSource,
     /// The types of a Parquet folder's partition columns.
     pub partitioned_by: Vec<StructField>,
     pub with_history: bool,
-    pub location: Option<String>,
     pub properties: Vec<(String, String)>,
     pub dry_run: bool,
 }
@@ -66,17 +64,8 @@ impl Parser<'_> {
         let (partitioned_by, properties) =
             (partitioned_by.unwrap_or_default(), properties.unwrap_or_default());
         let (with_history, dry_run) = (history.is_some(), dry_run.is_some());
-        Ok(CloneTable {
-            mode,
-            name,
-            depth,
-            source,
-            partitioned_by,
-            with_history,
-            location,
-            properties,
-            dry_run,
-        })
+        let target = TableTarget { mode, name, location };
+        Ok(CloneTable { target, depth, source, partitioned_by, with_history, properties, dry_run })
     }
 
     /// What follows the name of a new schema, if that is `CLONE`.
@@ -101,8 +90,7 @@ impl Parser<'_> {
             return Ok(None);
         }
         let (name, with_statistics) = (self.name()?, !self.eat("NO STATISTICS"));
-        let partitioned_by =
-            self.eat("PARTITIONED BY").then(|| self.typed_partitions()).transpose()?.unwrap_or_default();
+        let partitioned_by = self.after("PARTITIONED BY", Self::typed_partitions)?.unwrap_or_default();
         self.refuse(&["DRY RUN"], "CONVERT TO DELTA")?;
         Ok(Some(Statement::Convert(Convert { name, partitioned_by, with_statistics })))
     }

@@ -5,35 +5,28 @@ use lakeshift_core::operations::target::CreateMode;
 use sqlparser::ast::Query;
 use sqlparser::tokenizer::Token;
 
-use super::{Name, Parser, Statement, delta_type};
+use super::{Name, Parser, Statement, TableTarget, delta_type};
 use crate::error::{Result, bail};
 
 #[derive(Debug)]
 pub(crate) struct CreateTable {
-    pub mode: CreateMode,
-    pub name: Name,
+    pub target: TableTarget,
     /// With the typed columns of `PARTITIONED BY` at the end.
-    pub columns: Vec<ColumnDefinition>,
+    ///
+    /// A column's comment, default and generation expression are in its metadata, as Delta stores them.
+    pub columns: Vec<StructField>,
     /// Each `CHECK` constraint's name, if it has one, and its text.
     pub checks: Vec<(Option<String>, String)>,
     pub partitioned_by: Vec<String>,
-    pub location: Option<String>,
     pub comment: Option<String>,
     pub properties: Vec<(String, String)>,
     pub query: Option<Box<Query>>,
 }
 
-type Pairs = Vec<(String, String)>;
-
-/// A column's comment, default and generation expression are in its metadata, as Delta stores them.
-pub(crate) type ColumnDefinition = StructField;
-
 #[derive(Debug)]
 pub(crate) struct CreateLike {
-    pub mode: CreateMode,
-    pub name: Name,
+    pub target: TableTarget,
     pub source: Name,
-    pub location: Option<String>,
     pub properties: Vec<(String, String)>,
 }
 
@@ -96,14 +89,15 @@ impl Parser<'_> {
         let (mut location, mut properties) = (None, None);
         while self.location_or_properties(&mut location, &mut properties)? {}
         self.refuse(&["WITH HISTORY", "DRY RUN"], "LIKE")?;
-        Ok(CreateLike { mode, name, source, location, properties: properties.unwrap_or_default() })
+        let target = TableTarget { mode, name, location };
+        Ok(CreateLike { target, source, properties: properties.unwrap_or_default() })
     }
 
     /// Takes one of the two clauses, if it comes next.
     pub(super) fn location_or_properties(
         &mut self,
         location: &mut Option<String>,
-        properties: &mut Option<Pairs>,
+        properties: &mut Option<Vec<(String, String)>>,
     ) -> Result<bool> {
         if self.eat("LOCATION") {
             Self::once(location, "LOCATION", self.string()?)?;
@@ -146,13 +140,9 @@ impl Parser<'_> {
                     Ok(column.name)
                 })?;
                 Self::once(&mut partitioned_by, "PARTITIONED BY", names)?;
-            } else if self.eat("LOCATION") {
-                Self::once(&mut location, "LOCATION", self.string()?)?;
             } else if self.eat("COMMENT") {
                 Self::once(&mut comment, "COMMENT", self.string()?)?;
-            } else if self.eat("TBLPROPERTIES") {
-                Self::once(&mut properties, "TBLPROPERTIES", self.properties(false)?)?;
-            } else {
+            } else if !self.location_or_properties(&mut location, &mut properties)? {
                 break;
             }
         }
@@ -165,12 +155,13 @@ impl Parser<'_> {
         let query = (self.eat("AS") || self.at("SELECT")).then(|| self.query()).transpose()?;
         let (partitioned_by, properties) =
             (partitioned_by.unwrap_or_default(), properties.unwrap_or_default());
-        Ok(CreateTable { mode, name, columns, checks, partitioned_by, location, comment, properties, query })
+        let target = TableTarget { mode, name, location };
+        Ok(CreateTable { target, columns, checks, partitioned_by, comment, properties, query })
     }
 
     /// Takes `[CONSTRAINT name] CHECK (…)`, if that comes next.
     pub(super) fn check_constraint(&mut self, checks: &mut Vec<(Option<String>, String)>) -> Result<bool> {
-        let name = self.eat("CONSTRAINT").then(|| self.identifier()).transpose()?;
+        let name = self.after("CONSTRAINT", Self::identifier)?;
         self.refuse(&["PRIMARY KEY", "FOREIGN KEY", "UNIQUE", "REFERENCES"], "a table")?;
         if name.is_none() && !(self.at("CHECK") && *self.peek(1) == Token::LParen) {
             return Ok(false);
@@ -180,7 +171,7 @@ impl Parser<'_> {
         Ok(true)
     }
 
-    pub(super) fn column(&mut self, checks: &mut Vec<(Option<String>, String)>) -> Result<ColumnDefinition> {
+    pub(super) fn column(&mut self, checks: &mut Vec<(Option<String>, String)>) -> Result<StructField> {
         let name = self.identifier()?;
         let sql_type = self.sql().parse_data_type()?;
         let mut column = StructField::nullable(name, delta_type(&sql_type, &self.spellings)?);

@@ -39,10 +39,8 @@ impl Parser<'_> {
         if self.eat("VERIFY") {
             self.eat_before_name("TABLE");
             let name = self.name_or_path()?;
-            return Ok(Some(Statement::Describe(Describe {
-                name,
-                subject: Subject::Faults { full: self.eat("FULL") },
-            })));
+            let subject = Subject::Faults { full: self.eat("FULL") };
+            return Ok(Some(Statement::Describe(Describe { name, subject })));
         }
         if !self.eat("DESCRIBE") && !self.eat("DESC") {
             return Ok(None);
@@ -54,10 +52,7 @@ impl Parser<'_> {
             );
         }
         let (name, subject) = if self.eat_before_name("HISTORY") {
-            (
-                self.name_or_path()?,
-                Subject::History { limit: self.eat("LIMIT").then(|| self.number()).transpose()? },
-            )
+            (self.name_or_path()?, Subject::History { limit: self.after("LIMIT", Self::number)? })
         } else if self.eat_before_name("DETAIL") {
             (self.name_or_path()?, Subject::Detail)
         } else {

@@ -40,14 +40,10 @@ impl Parser<'_> {
             self.expect(if revokes { "FROM" } else { "TO" })?;
             let principal = self.principal()?;
             self.refuse(&["WITH GRANT OPTION"], "GRANT")?;
-            (
-                object,
-                if revokes {
-                    Govern::Revoke { privileges, principal }
-                } else {
-                    Govern::Grant { privileges, principal }
-                },
-            )
+            match revokes {
+                true => (object, Govern::Revoke { privileges, principal }),
+                false => (object, Govern::Grant { privileges, principal }),
+            }
         } else if self.eat("SHOW GRANTS") || self.eat("SHOW GRANT") {
             let principal = (!self.at("ON")).then(|| self.principal()).transpose()?;
             (self.on_object()?, Govern::ShowGrants { principal })

@@ -31,27 +31,17 @@ impl Parser<'_> {
         }
         self.eat_before_name("TABLE");
         let name = self.name()?;
-        let partition = self.eat("PARTITION").then(|| {
-            self.list(|parser| {
-                Ok((
-                    parser.identifier()?,
-                    parser.eat_token(&Token::Eq).then(|| parser.expression()).transpose()?,
-                ))
-            })
-        });
-        let partition = partition.transpose()?.unwrap_or_default();
+        let column_and_value = |parser: &mut Self| {
+            let column = parser.identifier()?;
+            Ok((column, parser.eat_token(&Token::Eq).then(|| parser.expression()).transpose()?))
+        };
+        let partition = self.after("PARTITION", |parser| parser.list(column_and_value))?.unwrap_or_default();
         let has_columns =
             *self.peek(0) == Token::LParen && matches!(self.peek(2), Token::Comma | Token::RParen);
         let columns = has_columns.then(|| self.list(Self::identifier)).transpose()?;
         let by_name = columns.is_none() && self.eat("BY NAME");
         self.refuse(&["REPLACE WHERE", "REPLACE USING", "REPLACE ON", "IF NOT EXISTS"], "INSERT")?;
-        Ok(Some(Statement::Insert(Insert {
-            name,
-            overwrite,
-            partition,
-            columns,
-            by_name,
-            query: self.query()?,
-        })))
+        let query = self.query()?;
+        Ok(Some(Statement::Insert(Insert { name, overwrite, partition, columns, by_name, query })))
     }
 }

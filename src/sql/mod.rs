@@ -31,8 +31,9 @@ use std::sync::Arc;
 use datafusion::sql::parser::Statement as DataFusionStatement;
 use lakeshift_core::catalog::{Window, quote};
 use lakeshift_core::clock::Millis;
+use lakeshift_core::operations::target::CreateMode;
 use sqlparser::ast::{
-    Expr, ObjectName, Query, Select, SelectItem, SetExpr, TableFactor, TableVersion, TableWithJoins,
+    Expr, ObjectName, Query, SelectItem, SetExpr, TableFactor, TableVersion, TableWithJoins,
 };
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
@@ -90,6 +91,14 @@ impl fmt::Display for Name {
 pub(crate) struct TableSource {
     pub name: Name,
     pub version: Option<TableVersion>,
+}
+
+/// The table that a statement creates or replaces.
+#[derive(Debug)]
+pub(crate) struct TableTarget {
+    pub mode: CreateMode,
+    pub name: Name,
+    pub location: Option<String>,
 }
 
 #[derive(Debug)]
@@ -241,18 +250,11 @@ impl Parser<'_> {
         let known = "ALTER ANALYZE BEGIN CACHE COMMENT COMMIT CONVERT CREATE DEALLOCATE DROP EXECUTE GENERATE \
                      DENY MSCK PREPARE REFRESH REORG ROLLBACK SHOW START UNDROP";
         if known.split_whitespace().any(|word| self.at(word)) {
+            let count = if self.at("CREATE OR") { 4 } else { 2 };
             let words =
-                (0..4).map(|ahead| self.peek(ahead)).take_while(|token| matches!(token, Token::Word(_)));
-            let start = words.map(|word| word.to_string().to_uppercase()).take(if self.at("CREATE OR") {
-                4
-            } else {
-                2
-            });
-            bail!(
-                Unsupported,
-                "lakeshift does not support {} …. Its manual lists the statements.",
-                start.collect::<Vec<_>>().join(" ")
-            );
+                (0..count).map(|ahead| self.peek(ahead)).take_while(|token| matches!(token, Token::Word(_)));
+            let start = words.map(|word| word.to_string().to_uppercase()).collect::<Vec<_>>().join(" ");
+            bail!(Unsupported, "lakeshift does not support {start} …. Its manual lists the statements.");
         }
         let first = self.peek(0).to_string().to_uppercase();
         self.expected("a statement").map_err(|error| error.suggest(&first, FIRST_WORDS.split(' ')))
@@ -304,7 +306,9 @@ fn extract_relations(
 /// `SELECT expressions [FROM table]`, or `SELECT *` with none. It is put together as a tree, because an expression
 /// does not always print as it was typed.
 pub(crate) fn select(expressions: Vec<Expr>, table: Option<TableFactor>) -> Result<Box<Query>> {
-    template("SELECT *", |select| {
+    let text = "SELECT *";
+    let mut query = Parser::new(text, tokens::tokenize(text, true)?.0, Arc::default())?.query()?;
+    if let SetExpr::Select(select) = &mut *query.body {
         select.from.extend(table.map(|relation| TableWithJoins { relation, joins: Vec::new() }));
         let item = |(index, expr)| SelectItem::ExprWithAlias {
             expr,
@@ -313,7 +317,8 @@ pub(crate) fn select(expressions: Vec<Expr>, table: Option<TableFactor>) -> Resu
         if !expressions.is_empty() {
             select.projection = expressions.into_iter().enumerate().map(item).collect();
         }
-    })
+    }
+    Ok(query)
 }
 
 /// A string as SQL reads it back.
@@ -347,12 +352,4 @@ pub(crate) fn parse_name(text: &str) -> Result<Name> {
     let mut parser = Parser::new(text, tokens, spellings.into())?;
     let name = parser.name()?;
     parser.finish().map(|()| name)
-}
-
-fn template(text: &str, fill: impl FnOnce(&mut Select)) -> Result<Box<Query>> {
-    let mut query = Parser::new(text, tokens::tokenize(text, true)?.0, Arc::default())?.query()?;
-    if let SetExpr::Select(select) = &mut *query.body {
-        fill(select);
-    }
-    Ok(query)
 }

@@ -71,10 +71,8 @@ impl Parser<'_> {
 
     /// Takes `CATALOG` or `SCHEMA` before a name, and says whether it was the first.
     pub(super) fn namespace_word(&mut self) -> Option<bool> {
-        ["CATALOG", "SCHEMA", "DATABASE"]
-            .into_iter()
-            .find(|word| self.eat_before_name(word))
-            .map(|word| word == "CATALOG")
+        let word = ["CATALOG", "SCHEMA", "DATABASE"].into_iter().find(|word| self.eat_before_name(word))?;
+        Some(word == "CATALOG")
     }
 
     pub(super) fn namespace(&mut self, is_catalog: bool) -> Result<Namespace> {
@@ -102,27 +100,16 @@ impl Parser<'_> {
         }
         let (comment, managed_location) = self.namespace_clauses("CREATE SCHEMA")?;
         let if_not_exists = mode == CreateMode::IfNotExists;
-        Ok(Statement::Namespace(
-            Namespace::Schema(name),
-            NamespaceAction::Create { if_not_exists, comment, managed_location },
-        ))
+        let action = NamespaceAction::Create { if_not_exists, comment, managed_location };
+        Ok(Statement::Namespace(Namespace::Schema(name), action))
     }
 
     /// The comment and the managed location.
     pub(super) fn namespace_clauses(&mut self, context: &str) -> Result<(Option<String>, Option<String>)> {
         let (mut comment, mut managed_location) = (None, None);
         loop {
-            self.refuse(
-                &[
-                    "WITH DBPROPERTIES",
-                    "WITH PROPERTIES",
-                    "WITH HISTORY",
-                    "TBLPROPERTIES",
-                    "USING SHARE",
-                    "OPTIONS",
-                ],
-                context,
-            )?;
+            self.refuse(&["WITH DBPROPERTIES", "WITH PROPERTIES", "TBLPROPERTIES"], context)?;
+            self.refuse(&["WITH HISTORY", "USING SHARE", "OPTIONS"], context)?;
             if self.eat("COMMENT") {
                 Self::once(&mut comment, "COMMENT", self.string()?)?;
             // Spark's LOCATION means for a schema what Unity Catalog's MANAGED LOCATION does.

@@ -1,7 +1,5 @@
 //! `OPTIMIZE`.
 
-use sqlparser::tokenizer::Token;
-
 use super::{Parser, Statement};
 use crate::error::Result;
 
@@ -12,12 +10,8 @@ impl Parser<'_> {
         }
         let name = self.name_or_path()?;
         self.refuse(&["FULL"], "OPTIMIZE")?;
-        let predicate = self.eat("WHERE").then(|| self.expression_with_text().map(Box::new)).transpose()?;
-        let zorder_by = match self.eat("ZORDER BY") {
-            true if *self.peek(0) == Token::LParen => self.list(Self::name)?,
-            true => self.separated(Self::name)?,
-            false => Vec::new(),
-        };
+        let predicate = self.after("WHERE", Self::expression_with_text)?.map(Box::new);
+        let zorder_by = self.after("ZORDER BY", |parser| parser.loose_list(Self::name))?.unwrap_or_default();
         Ok(Some(Statement::Optimize { name, predicate, zorder_by }))
     }
 }

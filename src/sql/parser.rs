@@ -59,6 +59,11 @@ impl<'a> Parser<'a> {
         if self.eat(words) { Ok(()) } else { self.expected(words) }
     }
 
+    /// What `parse` takes after these words, if they come next.
+    pub fn after<T>(&mut self, words: &str, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<Option<T>> {
+        self.eat(words).then(|| parse(self)).transpose()
+    }
+
     pub fn expected<T>(&self, what: &str) -> Result<T> {
         match self.datafusion.parser.peek_token_ref() {
             TokenWithSpan { token: Token::EOF | Token::SemiColon, .. } => {
@@ -163,21 +168,16 @@ impl<'a> Parser<'a> {
 
     /// The same for a column's default, which must not take a `NOT NULL` after it for an operator.
     pub fn default_text(&mut self) -> Result<String> {
-        Ok(self
-            .with_text(|parser| {
-                Ok(parser.sql().parse_subexpr(LakeshiftDialect.prec_value(Precedence::Between))?)
-            })?
-            .1)
+        let precedence = LakeshiftDialect.prec_value(Precedence::Between);
+        Ok(self.with_text(|parser| Ok(parser.sql().parse_subexpr(precedence)?))?.1)
     }
 
     fn with_text(&mut self, parse: impl FnOnce(&mut Self) -> Result<Expr>) -> Result<(Expr, String)> {
         let start = self.sql().peek_token_ref().span.start;
         let expression = parse(self)?;
         let end = self.sql().get_current_token().span.end;
-        Ok((
-            expression,
-            self.text.get(offset(self.text, start)..offset(self.text, end)).unwrap_or_default().to_owned(),
-        ))
+        let text = self.text.get(offset(self.text, start)..offset(self.text, end));
+        Ok((expression, text.unwrap_or_default().to_owned()))
     }
 
     pub fn query(&mut self) -> Result<Box<Query>> {
@@ -215,6 +215,11 @@ impl<'a> Parser<'a> {
     /// `(a, b, …)`
     pub fn list<T>(&mut self, item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         self.parenthesized(|parser| parser.separated(item))
+    }
+
+    /// The same, where the parentheses may be left out.
+    pub fn loose_list<T>(&mut self, item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+        if *self.peek(0) == Token::LParen { self.list(item) } else { self.separated(item) }
     }
 
     pub fn property_key(&mut self) -> Result<String> {
@@ -279,9 +284,6 @@ fn way_out(clause: &str) -> &'static str {
 pub(super) fn offset(text: &str, location: Location) -> usize {
     let line: usize =
         text.split_inclusive('\n').take(location.line.saturating_sub(1) as usize).map(str::len).sum();
-    line + text[line..]
-        .chars()
-        .take(location.column.saturating_sub(1) as usize)
-        .map(char::len_utf8)
-        .sum::<usize>()
+    let before = text[line..].chars().take(location.column.saturating_sub(1) as usize);
+    line + before.map(char::len_utf8).sum::<usize>()
 }

@@ -59,12 +59,9 @@ pub(crate) fn retarget(
                     false => (1..parts.len().saturating_sub(1).min(3))
                         .rfind(|at| members.contains(&*parts[*at]) && parts[at - 1] == from.schema),
                 };
-                let after = |ahead: usize| {
-                    tokens
-                        .get(index + 2 * parts.len() - 1 + ahead)
-                        .map(ToString::to_string)
-                        .unwrap_or_default()
-                };
+                let end = index + 2 * parts.len() - 1;
+                let after =
+                    |ahead: usize| tokens.get(end + ahead).map(ToString::to_string).unwrap_or_default();
                 let travels = is_table && [after(1), after(2)].join(" ").eq_ignore_ascii_case("as of");
                 if let Some(table) = table
                     && let Some(schema) = replacement(&parts[..table], travels)
@@ -110,10 +107,9 @@ fn relation_starts(text: &str) -> Result<HashSet<Location>> {
 fn dotted_name(tokens: &[TokenWithSpan]) -> Vec<String> {
     let mut parts = Vec::new();
     for pair in tokens.chunks(2) {
-        parts.push(if let Token::Word(word) = &pair[0].token {
-            word.value.clone()
-        } else {
-            pair[0].to_string()
+        parts.push(match &pair[0].token {
+            Token::Word(word) => word.value.clone(),
+            _ => pair[0].to_string(),
         });
         if pair.get(1).is_none_or(|next| next.token != Token::Period) {
             break;

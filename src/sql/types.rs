@@ -2,7 +2,10 @@
 
 use lakeshift_core::delta::Lengths;
 use lakeshift_core::delta::schema::{ArrayType, DataType, MapType, StructField, struct_of};
-use sqlparser::ast::{ArrayElemTypeDef, CharacterLength, DataType as Sql, ExactNumberInfo, TimezoneInfo};
+use sqlparser::ast::{
+    ArrayElemTypeDef, CharacterLength, DataType as Sql, ExactNumberInfo, StructField as SqlField,
+    TimezoneInfo,
+};
 
 use super::Spellings;
 use crate::error::{Result, bail, error};
@@ -42,16 +45,13 @@ pub(crate) fn delta_type(sql: &Sql, spellings: &Spellings) -> Result<DataType> {
         Sql::Array(ArrayElemTypeDef::AngleBracket(element)) => ArrayType::new(nested(element)?, true).into(),
         Sql::Map(key, value) => MapType::new(nested(key)?, nested(value)?, true).into(),
         Sql::Struct(fields, _) if !fields.is_empty() => {
-            let fields =
-                fields.iter().map(|sqlparser::ast::StructField { field_name, field_type, options }| {
-                    match (field_name, options) {
-                        (Some(name), None) => {
-                            Ok(StructField::nullable(spellings.of(name), nested(field_type)?))
-                        }
-                        _ => bail!(Syntax, "A field of a struct is written as name: type."),
-                    }
-                });
-            struct_of(fields.collect::<Result<_>>()?)?.into()
+            let field = |field: &SqlField| match field {
+                SqlField { field_name: Some(name), field_type, options: None } => {
+                    Ok(StructField::nullable(spellings.of(name), nested(field_type)?))
+                }
+                _ => bail!(Syntax, "A field of a struct is written as name: type."),
+            };
+            struct_of(fields.iter().map(field).collect::<Result<_>>()?)?.into()
         }
         _ => match sql.to_string().to_ascii_lowercase().as_str() {
             "byte" => DataType::BYTE,

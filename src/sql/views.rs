@@ -47,19 +47,13 @@ impl Parser<'_> {
         }
         let Some(mode) = self.create_mode("VIEW") else { return Ok(None) };
         let name = self.name_to_create()?;
-        let column = |parser: &mut Self| Ok((parser.identifier()?, parser.comment_clause()?));
+        let column = |parser: &mut Self| Ok((parser.identifier()?, parser.after("COMMENT", Self::string)?));
         let columns =
             (*self.peek(0) == Token::LParen).then(|| self.list(column)).transpose()?.unwrap_or_default();
-        let comment = self.comment_clause()?;
+        let comment = self.after("COMMENT", Self::string)?;
         self.refuse(&["TBLPROPERTIES", "WITH SCHEMA", "WITH METRICS"], "CREATE VIEW")?;
         self.expect("AS")?;
-        Ok(Some(Statement::View(
-            name,
-            ViewAction::Create { mode, columns, comment, query: self.last_query_text()? },
-        )))
-    }
-
-    fn comment_clause(&mut self) -> Result<Option<String>> {
-        self.eat("COMMENT").then(|| self.string()).transpose()
+        let query = self.last_query_text()?;
+        Ok(Some(Statement::View(name, ViewAction::Create { mode, columns, comment, query })))
     }
 }

@@ -2,6 +2,8 @@
 
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::{DataType, TimeUnit, TimestampMicrosecondType, UInt64Type};
+use datafusion::physical_plan::collect;
+use lakeshift_core::clock::Millis;
 use lakeshift_core::delta::schema::reshape::{Matching, reshape};
 use lakeshift_core::table::AsOf;
 use sqlparser::ast::{self, TableVersion};
@@ -29,7 +31,7 @@ impl Planner<'_> {
     }
 
     /// Runs an expression, which may hold a subquery, for a time. One without a zone is in UTC.
-    async fn time(&mut self, expression: ast::Expr) -> Result<lakeshift_core::clock::Millis> {
+    async fn time(&mut self, expression: ast::Expr) -> Result<Millis> {
         let invalid =
             error!(InvalidArgument, "{expression} is not a time. Write one like '2024-01-31 12:00:00'.");
         self.evaluate(expression).await?.as_ref().and_then(as_time).ok_or(invalid)
@@ -57,23 +59,14 @@ impl Planner<'_> {
             spark::spell_time(&mut value.value);
         }
         let plan = self.query(sql::select(vec![expression], None)?).await?;
-        let rows = datafusion::physical_plan::collect(
-            self.host.create_physical_plan(&plan).await?,
-            self.host.task_ctx(),
-        )
-        .await?;
+        let rows = collect(self.host.create_physical_plan(&plan).await?, self.host.task_ctx()).await?;
         let value = rows.iter().find(|batch| batch.num_rows() > 0).map(|batch| batch.column(0).clone());
         Ok(value.filter(|value| value.logical_null_count() == 0))
     }
 }
 
-fn as_time(value: &ArrayRef) -> Option<lakeshift_core::clock::Millis> {
-    let time =
-        reshape(value, &DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())), Matching::Name).ok();
-    Some(
-        time.filter(|_| !value.data_type().is_numeric())?
-            .as_primitive::<TimestampMicrosecondType>()
-            .value(0)
-            .div_euclid(1000),
-    )
+fn as_time(value: &ArrayRef) -> Option<Millis> {
+    let instant = DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()));
+    let time = reshape(value, &instant, Matching::Name).ok().filter(|_| !value.data_type().is_numeric())?;
+    Some(time.as_primitive::<TimestampMicrosecondType>().value(0).div_euclid(1000))
 }

@@ -5,7 +5,9 @@ use std::sync::atomic::Ordering;
 use arrow::array::RecordBatch;
 use datafusion::logical_expr::LogicalPlan;
 use futures::StreamExt;
-use lakeshift_core::catalog::{Directory, Securable, TableEntry, TableName, Window, same_principal};
+use lakeshift_core::catalog::{
+    Directory, Securable, TableEntry, TableName, ViewEntry, Window, same_principal,
+};
 use lakeshift_core::clock::display_span;
 use lakeshift_core::delta::Definition;
 use lakeshift_core::storage::CONCURRENCY;
@@ -90,11 +92,11 @@ impl Planner<'_> {
                     created: Time(view.created_at),
                 })))
             }
-            Kind::Views => batch(
-                views
-                    .into_iter()
-                    .map(|view| ViewRow { name: (&view.name).into(), view_definition: view.query }),
-            ),
+            Kind::Views => {
+                let row =
+                    |view: ViewEntry| ViewRow { name: (&view.name).into(), view_definition: view.query };
+                batch(views.into_iter().map(row))
+            }
             Kind::Columns => {
                 let mut rows = Vec::new();
                 for (table, definition) in tables.iter().zip(self.definitions(tables.clone()).await) {
@@ -115,19 +117,19 @@ impl Planner<'_> {
             }
             Kind::TablePrivileges => {
                 let tables = tables.iter().map(|table| (&table.name, Securable::from(table)));
-                batch(tables.chain(views.iter().map(|view| (&view.name, view.into()))).flat_map(
-                    |(name, on)| {
-                        directory.grants_shown(&user, &on).into_iter().map(move |(grant, level)| {
-                            PrivilegeRow {
-                                grantee: grant.principal.clone(),
-                                name: name.into(),
-                                privilege_type: grant.privilege.name().replace(' ', "_"),
-                                is_grantable: "NO",
-                                inherited_from: if level == on { "NONE".to_owned() } else { level.name() },
-                            }
-                        })
-                    },
-                ))
+                let mut rows = Vec::new();
+                for (name, on) in tables.chain(views.iter().map(|view| (&view.name, view.into()))) {
+                    rows.extend(directory.grants_shown(&user, &on).into_iter().map(|(grant, level)| {
+                        PrivilegeRow {
+                            grantee: grant.principal.clone(),
+                            name: name.into(),
+                            privilege_type: grant.privilege.name().replace(' ', "_"),
+                            is_grantable: "NO",
+                            inherited_from: if level == on { "NONE".to_owned() } else { level.name() },
+                        }
+                    }));
+                }
+                batch(rows)
             }
             Kind::Operations => {
                 let (mut records, sees_all) =

@@ -12,7 +12,7 @@ mod views;
 use std::collections::HashMap;
 use std::ops::ControlFlow;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrow::array::RecordBatch;
 use datafusion::catalog::{MemTable, TableProvider};
@@ -40,6 +40,12 @@ use crate::sql::{self, RELATION_PREFIX, TableSource};
 #[derive(Debug, Default)]
 pub(crate) struct Relations(Mutex<HashMap<String, LogicalPlan>>);
 
+impl Relations {
+    fn plans(&self) -> MutexGuard<'_, HashMap<String, LogicalPlan>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
 impl RelationPlanner for Relations {
     fn plan_relation(
         &self,
@@ -48,7 +54,7 @@ impl RelationPlanner for Relations {
     ) -> datafusion::error::Result<RelationPlanning> {
         if let TableFactor::Table { name, alias, .. } = &relation
             && let Some(ident) = name.0.first().and_then(|part| part.as_ident())
-            && let Some(plan) = self.0.lock().unwrap_or_else(PoisonError::into_inner).get(&ident.value)
+            && let Some(plan) = self.plans().get(&ident.value)
         {
             return Ok(RelationPlanning::Planned(PlannedRelation::new(plan.clone(), alias.clone()).into()));
         }
@@ -100,7 +106,7 @@ impl Planner<'_> {
         self.bind(&mut expressions).await?;
         let stand_in = uuid::Uuid::new_v4().simple().to_string();
         let table = sql::table_named(vec![Ident::with_quote('`', &stand_in)].into());
-        self.relations.0.lock().unwrap_or_else(PoisonError::into_inner).insert(stand_in, input.clone());
+        self.relations.plans().insert(stand_in, input.clone());
         match self.bound_query(sql::select(expressions, Some(table))?).await? {
             LogicalPlan::Projection(projection) if *projection.input == *input => {
                 Ok(projection.expr.into_iter().map(Expr::unalias).collect())
@@ -125,7 +131,7 @@ impl Planner<'_> {
     }
 
     pub(crate) fn with_spark_meaning(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
-        let relations = self.relations.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let relations = self.relations.plans();
         Ok(spark::typed::in_plan(plan, |node| relations.values().any(|relation| relation == node))?)
     }
 
@@ -137,10 +143,8 @@ impl Planner<'_> {
     /// An expression over `columns`, which has no subquery.
     pub(crate) fn expression(&self, mut expression: ast::Expr, columns: &DFSchema) -> Result<Expr> {
         spark::Rewriter(self.host).apply(&mut expression)?;
-        let planned = self.state().create_logical_expr_from_sql_expr(
-            ast::ExprWithAlias { expr: expression, alias: None },
-            columns,
-        )?;
+        let expression = ast::ExprWithAlias { expr: expression, alias: None };
+        let planned = self.state().create_logical_expr_from_sql_expr(expression, columns)?;
         Ok(spark::typed::in_expression(planned, columns)?)
     }
 
@@ -165,17 +169,11 @@ impl Planner<'_> {
                 for (table, field) in scan.schema().iter() {
                     let table =
                         alias.clone().or(table.map(|table| table.table().to_owned())).unwrap_or_default();
-                    headings.of_columns.insert((table, field.name().to_lowercase()), field.name().clone());
-                    headings
-                        .of_names
-                        .entry(field.name().to_lowercase())
-                        .or_insert_with(|| field.name().clone());
+                    let name = field.name();
+                    headings.of_columns.insert((table, name.to_lowercase()), name.clone());
+                    headings.of_names.entry(name.to_lowercase()).or_insert_with(|| name.clone());
                 }
-                self.relations
-                    .0
-                    .lock()
-                    .unwrap_or_else(PoisonError::into_inner)
-                    .insert(stand_in, in_lower_case(scan)?);
+                self.relations.plans().insert(stand_in, in_lower_case(scan)?);
             }
             headings.of_names.extend(aliases);
             Ok(headings)
@@ -198,12 +196,10 @@ impl Planner<'_> {
             }
             Resolved::View(view) => return self.scan_view(&view).await,
             Resolved::System(table) => return self.scan_system(table).await,
-            Resolved::OtherFormat(format) => {
-                bail!(
-                    Unsupported,
-                    "lakeshift reads only Delta tables by path. For {format} files, use CREATE EXTERNAL TABLE."
-                )
-            }
+            Resolved::OtherFormat(format) => bail!(
+                Unsupported,
+                "lakeshift reads only Delta tables by path. For {format} files, use CREATE EXTERNAL TABLE."
+            ),
             Resolved::Delta(reference) => {
                 let (table, as_of) = (self.open(&reference).await?, self.as_of(version).await?);
                 let snapshot = table.as_of(as_of, Access::Read).await?;
@@ -252,18 +248,16 @@ pub(crate) fn scan_as(
     provider: Arc<dyn TableProvider>,
     qualifier: TableReference,
 ) -> Result<LogicalPlan> {
-    Ok(LogicalPlanBuilder::scan(TableReference::bare(identity), provider_as_source(provider), None)?
-        .alias(qualifier)?
-        .build()?)
+    let scan = LogicalPlanBuilder::scan(TableReference::bare(identity), provider_as_source(provider), None)?;
+    Ok(scan.alias(qualifier)?.build()?)
 }
 
 /// Columns that differ only in case, which a table of the app's may have, stay as they are.
 pub(crate) fn in_lower_case(plan: LogicalPlan) -> Result<LogicalPlan> {
     let mut uses: HashMap<String, usize> = HashMap::new();
-    plan.schema()
-        .fields()
-        .iter()
-        .for_each(|field| *uses.entry(field.name().to_lowercase()).or_default() += 1);
+    for field in plan.schema().fields() {
+        *uses.entry(field.name().to_lowercase()).or_default() += 1;
+    }
     rename(plan, |column| Some(column.name.to_lowercase()).filter(|lower| uses[lower] == 1))
 }
 

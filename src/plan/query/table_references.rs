@@ -3,7 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::ops::ControlFlow;
 
-use sqlparser::ast::{self, Ident, ObjectName, Query, SelectItem, TableFactor, VisitorMut};
+use sqlparser::ast::{self, Ident, ObjectName, Query, SelectItem, TableAlias, TableFactor, VisitorMut};
 
 use crate::error::{Error, error};
 use crate::sql::{Name, RELATION_PREFIX, Spellings, TableSource};
@@ -79,12 +79,8 @@ impl VisitorMut for TableReferences<'_> {
                     && let Some(last) = name.0.last().and_then(|part| part.as_ident())
                     && alias.as_ref().is_none_or(|alias| alias.name == *last)
                 {
-                    alias.get_or_insert(ast::TableAlias {
-                        explicit: true,
-                        name: last.clone(),
-                        columns: Vec::new(),
-                        at: None,
-                    });
+                    let name = last.clone();
+                    alias.get_or_insert(TableAlias { explicit: true, name, columns: Vec::new(), at: None });
                     *wanted = vec![last.clone()].into();
                     break;
                 }
@@ -105,10 +101,8 @@ impl VisitorMut for TableReferences<'_> {
                     other => other.to_string(),
                 };
                 if !seen.insert(heading) {
-                    *item = SelectItem::ExprWithAlias {
-                        expr: expr.clone(),
-                        alias: Ident::new(format!("col{}", index + 1)),
-                    };
+                    let alias = Ident::new(format!("col{}", index + 1));
+                    *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias };
                 }
             }
         }
@@ -155,10 +149,9 @@ impl VisitorMut for TableReferences<'_> {
         let is_changes = matches!(parts[..], [only] if only.value == "table_changes") && version.is_none();
         let changes = args.take_if(|args| is_changes && args.settings.is_none());
         if (is_cte && changes.is_none()) || args.is_some() || parts.is_empty() {
-            return if version.is_some() {
-                ControlFlow::Break(unsupported(factor))
-            } else {
-                ControlFlow::Continue(())
+            return match version.is_some() {
+                true => ControlFlow::Break(unsupported(factor)),
+                false => ControlFlow::Continue(()),
             };
         }
         let spell = |part: &&Ident| {

@@ -23,10 +23,9 @@ impl Planner<'_> {
     pub(crate) async fn view_columns(&mut self, view: &ViewEntry) -> Result<Vec<ColumnFacts>> {
         let rows = self.scan_view(view).await?;
         let mut columns = ColumnFacts::of_result(self.analyzed(rows)?.schema().as_arrow());
-        columns
-            .iter_mut()
-            .zip(&view.columns)
-            .for_each(|(column, (_, comment))| column.comment.clone_from(comment));
+        for (column, (_, comment)) in columns.iter_mut().zip(&view.columns) {
+            column.comment.clone_from(comment);
+        }
         Ok(columns)
     }
 
@@ -99,20 +98,14 @@ fn name_columns(rows: LogicalPlan, view: &ViewEntry) -> Result<LogicalPlan> {
             columns.len()
         ),
     };
-    if let Some((_, twice)) = names
-        .iter()
-        .enumerate()
-        .find(|(index, name)| names[..*index].iter().any(|other| same_name(other, name)))
-    {
-        bail!(InvalidQuery, "{} would have two columns named {twice}. Rename one with AS.", view.name);
+    for (index, name) in names.iter().enumerate() {
+        if names[..index].iter().any(|other| same_name(other, name)) {
+            bail!(InvalidQuery, "{} would have two columns named {name}. Rename one with AS.", view.name);
+        }
     }
-    let named: Vec<_> = columns
-        .iter()
-        .zip(names)
-        .map(|(column, name)| match column.name == *name {
-            true => Expr::Column(column.clone()),
-            false => Expr::Column(column.clone()).alias(name),
-        })
-        .collect();
+    let named = columns.iter().zip(names).map(|(column, name)| match column.name == *name {
+        true => Expr::Column(column.clone()),
+        false => Expr::Column(column.clone()).alias(name),
+    });
     Ok(LogicalPlanBuilder::from(rows).project(named)?.build()?)
 }

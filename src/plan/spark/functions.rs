@@ -100,10 +100,8 @@ pub(super) fn fill(template: &str, arguments: Vec<Expr>) -> Result<Expr, String>
     let mut arguments: Vec<_> = arguments.into_iter().map(Some).collect();
     _ = ast::visit_expressions_mut(&mut filled, |part| {
         if let Expr::Identifier(name) = part
-            && let Some(argument) = name
-                .value
-                .strip_prefix('_')
-                .and_then(|index| arguments.get_mut(index.parse::<usize>().ok()?)?.take())
+            && let Some(index) = name.value.strip_prefix('_').and_then(|index| index.parse::<usize>().ok())
+            && let Some(argument) = arguments.get_mut(index).and_then(Option::take)
         {
             *part = Expr::Nested(argument.into());
         }

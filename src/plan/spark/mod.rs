@@ -77,16 +77,9 @@ pub(super) fn add_session_functions(state: &mut SessionState, user: &str, schema
     ] {
         let value = ColumnarValue::Scalar(value.into());
         if !state.scalar_functions().contains_key(name) {
-            _ = state.register_udf(
-                create_udf(
-                    name,
-                    Vec::new(),
-                    DataType::Utf8,
-                    Volatility::Stable,
-                    Arc::new(move |_| Ok(value.clone())),
-                )
-                .into(),
-            );
+            let constant = Arc::new(move |_: &[ColumnarValue]| Ok(value.clone()));
+            let function = create_udf(name, Vec::new(), DataType::Utf8, Volatility::Stable, constant);
+            _ = state.register_udf(function.into());
         }
     }
 }
@@ -119,13 +112,8 @@ static DIVIDE: LazyLock<ScalarUDF> = LazyLock::new(|| {
         let quotients: Float64Array = arrow::compute::try_binary(left, right, quotient)?;
         Ok(ColumnarValue::Array(Arc::new(quotients)))
     };
-    create_udf(
-        "divide",
-        vec![DataType::Float64; 2],
-        DataType::Float64,
-        Volatility::Immutable,
-        Arc::new(divide),
-    )
+    let operands = vec![DataType::Float64; 2];
+    create_udf("divide", operands, DataType::Float64, Volatility::Immutable, Arc::new(divide))
 });
 
 #[derive(Debug)]
@@ -145,9 +133,8 @@ impl ExprPlanner for Operators {
         }
         match (left.get_type(schema), right.get_type(schema)) {
             (Ok(a), Ok(b)) if op == Divide && a.is_integer() && b.is_integer() => {
-                return Ok(PlannerResult::Planned(
-                    DIVIDE.call(vec![cast(left, DataType::Float64), cast(right, DataType::Float64)]),
-                ));
+                let operands = vec![cast(left, DataType::Float64), cast(right, DataType::Float64)];
+                return Ok(PlannerResult::Planned(DIVIDE.call(operands)));
             }
             (Ok(a), Ok(b)) if a.is_decimal() && b.is_floating() => (left, right) = reconcile(left, right),
             (Ok(a), Ok(b)) if a.is_floating() && b.is_decimal() => (right, left) = reconcile(right, left),
@@ -199,27 +186,21 @@ impl ExprPlanner for Operators {
 
 fn child<'a>(data_type: &'a DataType, name: &str) -> Option<&'a FieldRef> {
     let DataType::Struct(fields) = data_type else { return None };
-    fields
-        .find(name)
-        .map(|(_, field)| field)
-        .or_else(|| fields.iter().find(|field| same_name(field.name(), name)))
+    let exact = fields.iter().find(|field| field.name() == name);
+    exact.or_else(|| fields.iter().find(|field| same_name(field.name(), name)))
 }
 
 /// DataFusion would turn the float into a decimal of 15 places, and not exactly. In Spark a literal such as `1.1` is
 /// a decimal to begin with, and any other float makes the decimal a double.
 fn reconcile(decimal: Expr, float: Expr) -> (Expr, Expr) {
-    let exact = match &float {
-        Expr::Literal(ScalarValue::Float64(Some(value)), _) => {
-            decimal_digits(&value.to_string()).map(|digits| (value.to_string(), digits))
-        }
-        _ => None,
-    };
-    match exact.and_then(|(text, (precision, scale))| {
-        ScalarValue::try_from_string(text, &DataType::Decimal128(precision, scale as i8)).ok()
-    }) {
-        Some(literal) => (decimal, lit(literal)),
-        None => (cast(decimal, DataType::Float64), float),
+    if let Expr::Literal(ScalarValue::Float64(Some(value)), _) = &float
+        && let Some((precision, scale)) = decimal_digits(&value.to_string())
+        && let Ok(exact) =
+            ScalarValue::try_from_string(value.to_string(), &DataType::Decimal128(precision, scale as i8))
+    {
+        return (decimal, lit(exact));
     }
+    (cast(decimal, DataType::Float64), float)
 }
 
 /// The precision and scale of a number without an exponent, if a decimal can hold it.
@@ -286,10 +267,8 @@ impl VisitorMut for Rewriter<'_> {
                 if let Some(text) = number(expression).filter(|text| loses_digits(text))
                     && let Some((precision, scale)) = decimal_digits(&text)
                 {
-                    let data_type = ast::DataType::Decimal(ExactNumberInfo::PrecisionAndScale(
-                        precision.into(),
-                        scale.into(),
-                    ));
+                    let digits = ExactNumberInfo::PrecisionAndScale(precision.into(), scale.into());
+                    let data_type = ast::DataType::Decimal(digits);
                     let expr = ast::Expr::value(Value::SingleQuotedString(text)).into();
                     *expression =
                         Cast { kind: ast::CastKind::Cast, expr, data_type, array: false, format: None };
@@ -329,22 +308,17 @@ impl VisitorMut for Rewriter<'_> {
             InList { expr, list, negated }
                 if is_column(expr) && list.len() <= LONGEST_UNROLLED_LIST && list.iter().any(is_fraction) =>
             {
-                let any = list
-                    .iter()
-                    .map(|item| binary(expr, BinaryOperator::Eq, item))
-                    .reduce(|a, b| binary(&a, BinaryOperator::Or, &b));
+                let tests = list.iter().map(|item| binary(expr, BinaryOperator::Eq, item));
+                let any = tests.reduce(|a, b| binary(&a, BinaryOperator::Or, &b));
                 if let Some(any) = any {
                     *expression = negate(*negated, any);
                 }
             }
-            Function(function) => {
-                let name = function.name.to_string();
-                if let Some((_, theirs)) =
-                    [("array", "make_array"), ("map", "make_map")].iter().find(|(ours, _)| *ours == name)
-                {
-                    function.name = ast::Ident::new(*theirs).into();
-                }
-            }
+            Function(function) => match function.name.to_string().as_str() {
+                "array" => function.name = ast::Ident::new("make_array").into(),
+                "map" => function.name = ast::Ident::new("make_map").into(),
+                _ => {}
+            },
             _ => {}
         }
         ControlFlow::Continue(())

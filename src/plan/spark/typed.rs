@@ -97,11 +97,8 @@ fn rule(part: &Expr, columns: &DFSchema) -> Option<Expr> {
             Operator::StringConcat => {
                 let texts = [left, right].map(|side| convert(side, &type_of(side)?, &DataType::Utf8));
                 let [a, b] = texts.iter().any(Option::is_some).then_some(texts)?;
-                Some(binary_expr(
-                    a.unwrap_or_else(|| *left.clone()),
-                    *op,
-                    b.unwrap_or_else(|| *right.clone()),
-                ))
+                let (a, b) = (a.unwrap_or_else(|| *left.clone()), b.unwrap_or_else(|| *right.clone()));
+                Some(binary_expr(a, *op, b))
             }
             Operator::Eq
             | Operator::NotEq
@@ -114,12 +111,8 @@ fn rule(part: &Expr, columns: &DFSchema) -> Option<Expr> {
             _ => None,
         },
         Expr::Between(Between { expr, negated, low, high }) if mixes_times(&[expr, low, high]) => {
-            Some(Expr::Between(Between::new(
-                instant(expr).into(),
-                *negated,
-                instant(low).into(),
-                instant(high).into(),
-            )))
+            let [expr, low, high] = [expr, low, high].map(|side| Box::new(instant(side)));
+            Some(Expr::Between(Between::new(expr, *negated, low, high)))
         }
         Expr::Cast(Cast { expr, field }) => convert(expr, &type_of(expr)?, field.data_type()),
         Expr::TryCast(TryCast { expr, field }) => {

@@ -36,10 +36,8 @@ row! {
 }
 
 impl Planner<'_> {
-    pub(crate) async fn alter_table(
-        &mut self,
-        AlterTable { name, action }: AlterTable,
-    ) -> Result<LogicalPlan> {
+    pub(crate) async fn alter_table(&mut self, alter: AlterTable) -> Result<LogicalPlan> {
+        let AlterTable { name, action } = alter;
         let request = match action {
             AlterAction::Move(clause) => return self.move_table(&name, clause).await,
             AlterAction::CancelMove => return self.request(MoveTables::Cancel(self.entry(&name).await?)),
@@ -50,12 +48,8 @@ impl Planner<'_> {
                     TableRef::Name(_) => self.entry(&name).await?.location,
                     TableRef::Path(root) => root,
                 };
-                Alter::ReleaseClone {
-                    name: name.to_string(),
-                    source,
-                    clone: self.delta_ref(&clone).await?,
-                    force,
-                }
+                let clone = self.delta_ref(&clone).await?;
+                Alter::ReleaseClone { name: name.to_string(), source, clone, force }
             }
             AlterAction::Rename(to) => {
                 Alter::Rename(self.entry(&name).await?, self.renaming(&name, &to).await?.1)

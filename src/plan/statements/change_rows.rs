@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::DataType::{self};
+use arrow::datatypes::DataType;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, ScalarValue, TableReference};
 use datafusion::functions::core::expr_ext::FieldAccessor;
@@ -28,7 +28,7 @@ use crate::exec::{Request, Scope, Work, row};
 use crate::plan::Planner;
 use crate::plan::query::{in_lower_case, qualifier, scan_as};
 use crate::plan::spark::subquery;
-use crate::plan::table_rows::{Checks, Mixed, store};
+use crate::plan::table_rows::{Checks, Mixed, is_generated, store};
 use crate::provider::DeltaTable;
 use crate::sql::{Assignments, ChangeRows, Clause, Name, When};
 
@@ -149,10 +149,8 @@ impl Planner<'_> {
         input: &LogicalPlan,
         predicate: Option<ast::Expr>,
     ) -> Result<Option<Expr>> {
-        let Some(predicate) = self.expressions_over(input, predicate.into_iter().collect()).await?.pop()
-        else {
-            return Ok(None);
-        };
+        let mut planned = self.expressions_over(input, predicate.into_iter().collect()).await?;
+        let Some(predicate) = planned.pop() else { return Ok(None) };
         match predicate.get_type(input.schema())? {
             DataType::Boolean => Ok(Some(predicate)),
             DataType::Null => Ok(Some(lit(false))),
@@ -163,11 +161,8 @@ impl Planner<'_> {
         }
     }
 
-    async fn clause(
-        &mut self,
-        sides: &Sides<'_>,
-        Clause { when, condition, values }: Clause,
-    ) -> Result<PlannedClause> {
+    async fn clause(&mut self, sides: &Sides<'_>, clause: Clause) -> Result<PlannedClause> {
+        let Clause { when, condition, values } = clause;
         let (in_target, in_source) =
             (sides.locator()[0].clone().is_not_null(), ident(IN_SOURCE).is_not_null());
         // A clause sees only the sides that have a row, so a name that both have is not ambiguous there.
@@ -181,8 +176,8 @@ impl Planner<'_> {
             // Unlike AND, CASE does not evaluate the condition for the other kinds of row. It gives a number, because
             // the optimizer turns a boolean CASE into AND.
             Some(condition) => {
-                let holds = case(vec![(subquery::as_value(condition, visible.schema())?, lit(1))]);
-                case(vec![(kind, holds)]).is_not_null()
+                let holds = case([(subquery::as_value(condition, visible.schema())?, lit(1))]);
+                case([(kind, holds)]).is_not_null()
             }
             None => kind,
         };
@@ -211,12 +206,10 @@ impl Planner<'_> {
             }
             row[index] = match (value, row[index].take()) {
                 (value, _) if path.is_empty() => value,
-                (value, Some(old)) => Some(with_field(
-                    old,
-                    column.logical.data_type(),
-                    &path,
-                    value.unwrap_or(lit(ScalarValue::Null)),
-                )?),
+                (value, Some(old)) => {
+                    let value = value.unwrap_or(lit(ScalarValue::Null));
+                    Some(with_field(old, column.logical.data_type(), &path, value)?)
+                }
                 (_, None) => bail!(
                     InvalidQuery,
                     "The column {} takes a whole value here, not one of its fields.",
@@ -268,31 +261,22 @@ impl Planner<'_> {
     /// The rows that some clause applies to, as the core takes them.
     fn changed_rows(&self, sides: &Sides<'_>, clauses: &[PlannedClause]) -> Result<(LogicalPlan, Checks)> {
         let number = |index: usize| lit(index as i64);
-        let first = case(
-            clauses
-                .iter()
-                .enumerate()
-                .map(|(index, clause)| (clause.applies.clone(), number(index)))
-                .collect(),
-        );
+        let first =
+            case(clauses.iter().enumerate().map(|(index, clause)| (clause.applies.clone(), number(index))));
         let rows = LogicalPlanBuilder::from(sides.both.clone())
             .project(columns(&sides.both).chain([first.alias(CLAUSE)]))?;
         let rows = rows.filter(ident(CLAUSE).is_not_null())?.build()?;
         let by_clause = |values: Vec<(usize, Expr)>| match (clauses.len(), &values[..]) {
             (1, [(_, only)]) => only.clone(),
-            _ => case(
-                values.into_iter().map(|(index, value)| (ident(CLAUSE).eq(number(index)), value)).collect(),
-            ),
+            _ => case(values.into_iter().map(|(index, value)| (ident(CLAUSE).eq(number(index)), value))),
         };
         let fate = by_clause(clauses.iter().map(|clause| lit(clause.fate as i64)).enumerate().collect());
         let trailer: Vec<_> = [fate.clone()].into_iter().chain(sides.locator()).collect();
         let writers: Vec<_> =
             clauses.iter().enumerate().filter(|(_, clause)| clause.fate != Fate::Delete).collect();
         if writers.is_empty() {
-            let named = trailer
-                .into_iter()
-                .enumerate()
-                .map(|(index, column)| column.alias(format!("Trailer {index}")));
+            let named =
+                trailer.into_iter().enumerate().map(|(at, column)| column.alias(format!("Trailer {at}")));
             return Ok((LogicalPlanBuilder::from(rows).project(named)?.build()?, Checks::default()));
         }
 
@@ -310,7 +294,7 @@ impl Planner<'_> {
                 mixed.generate_when.insert(index, by_clause(left_out.collect()));
             }
         }
-        self.table_rows_with(&sides.table.snapshot.definition, rows, values, mixed)
+        self.table_rows(&sides.table.snapshot.definition, rows, values, mixed)
     }
 }
 
@@ -365,18 +349,14 @@ impl Sides<'_> {
     fn by_name(&self, except: &[String]) -> Result<Vec<Assignment>> {
         let except =
             except.iter().map(|name| position(&self.schema, name, self.table)).collect::<Result<Vec<_>>>()?;
-        let source =
-            self.source.as_ref().map_or_else(|| DFSchema::empty().into(), |source| source.schema().clone());
+        let source: Vec<_> = self.source.iter().flat_map(|source| source.schema().columns()).collect();
         let mut assignments = Vec::new();
         for (index, column) in
             self.schema.columns.iter().enumerate().filter(|(index, _)| !except.contains(index))
         {
-            match &source
-                .columns()
-                .into_iter()
-                .filter(|found| same_name(&found.name, column.name()))
-                .collect::<Vec<_>>()[..]
-            {
+            let found: Vec<_> =
+                source.iter().filter(|found| same_name(&found.name, column.name())).cloned().collect();
+            match &found[..] {
                 [found] => assignments.push((index, Vec::new(), Some(Expr::Column(found.clone())))),
                 [] if is_generated(column) => {}
                 found => bail!(
@@ -404,21 +384,14 @@ fn plain_part(condition: Option<&Expr>, columns: &DFSchema) -> Expr {
     plain.cloned().fold(lit(true), Expr::and)
 }
 
-fn is_generated(column: &Column) -> bool {
-    column.field.metadata.contains_key(schema::GENERATED)
-}
-
 fn columns(plan: &LogicalPlan) -> impl Iterator<Item = Expr> + use<> {
     plan.schema().columns().into_iter().map(Expr::Column)
 }
 
 /// The value of the first condition that holds, else null.
-fn case(branches: Vec<(Expr, Expr)>) -> Expr {
-    Expr::Case(Case::new(
-        None,
-        branches.into_iter().map(|(condition, value)| (condition.into(), value.into())).collect(),
-        None,
-    ))
+fn case(branches: impl IntoIterator<Item = (Expr, Expr)>) -> Expr {
+    let branches = branches.into_iter().map(|(condition, value)| (Box::new(condition), Box::new(value)));
+    Expr::Case(Case::new(None, branches.collect(), None))
 }
 
 /// The struct `old` with the field at `path` replaced.

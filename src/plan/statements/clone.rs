@@ -45,18 +45,9 @@ impl Planner<'_> {
     }
 
     pub(crate) async fn clone_request(&mut self, clone: CloneTable) -> Result<CloneRequest> {
-        let CloneTable {
-            mode,
-            name,
-            depth,
-            source,
-            partitioned_by,
-            with_history,
-            location,
-            properties,
-            dry_run: _,
-        } = clone;
-        let target = self.target(&name, location, mode, ErrorClass::CloneAmbiguousTarget).await?;
+        let CloneTable { target, depth, source, partitioned_by, with_history, properties, dry_run: _ } =
+            clone;
+        let target = self.target(target, ErrorClass::CloneAmbiguousTarget).await?;
         if with_history && (depth == Depth::Shallow || !properties.is_empty()) {
             bail!(
                 Unsupported,
@@ -74,12 +65,10 @@ impl Planner<'_> {
             (Some(root), _) => {
                 CloneSource::Parquet(ParquetFolder { root, partitioned_by, with_statistics: true })
             }
-            (None, Resolved::Delta(_)) if !partitioned_by.is_empty() => {
-                bail!(
-                    Unsupported,
-                    "A clone of a Delta table keeps its partition columns. For others, use CREATE TABLE … PARTITIONED BY … AS SELECT."
-                )
-            }
+            (None, Resolved::Delta(_)) if !partitioned_by.is_empty() => bail!(
+                Unsupported,
+                "A clone of a Delta table keeps its partition columns. For others, use CREATE TABLE … PARTITIONED BY … AS SELECT."
+            ),
             (None, Resolved::Delta(table)) => CloneSource::Delta(table, self.as_of(version).await?),
             (None, _) => bail!(
                 CloneUnsupportedSource,
@@ -98,10 +87,9 @@ impl Request for CloneRequest {
     fn describe(&self) -> (&'static str, String) {
         let Self { source, target, depth, with_history, .. } = self;
         let history = if *with_history { ", with history" } else { "" };
-        (
-            "CloneTable",
-            format!("{} from {source}, depth={depth:?}, mode={:?}{history}", target.table, target.mode),
-        )
+        let details =
+            format!("{} from {source}, depth={depth:?}, mode={:?}{history}", target.table, target.mode);
+        ("CloneTable", details)
     }
 
     fn work<'a>(&'a self, scope: &'a Scope, _: RowStream) -> Work<'a> {

@@ -31,17 +31,8 @@ row! {
 
 impl Planner<'_> {
     pub(crate) async fn clone_schema(&mut self, clone: CloneSchema) -> Result<LogicalPlan> {
-        let CloneSchema {
-            mode,
-            name,
-            depth,
-            source,
-            time,
-            comment,
-            managed_location,
-            force,
-            dry_run: is_dry_run,
-        } = clone;
+        let CloneSchema { mode, name, depth, source, time, comment, managed_location, force, dry_run } =
+            clone;
         let (name, source, directory) =
             (self.schema_name(&name)?, self.schema_name(&source)?, self.directory().await?);
         let inherited = directory.schema(&source)?.comment.clone();
@@ -70,19 +61,14 @@ impl Planner<'_> {
             Some(AsOf::Version(_)) | None => None,
         };
         let clone = SchemaClone { source, target, members, replaced, depth, time, force };
-        let request = CloneSchemaRequest {
-            clone,
-            mode,
-            is_skipped: mode == CreateMode::IfNotExists && existing.is_some(),
-        };
-        if !is_dry_run {
+        let is_skipped = mode == CreateMode::IfNotExists && existing.is_some();
+        let request = CloneSchemaRequest { clone, mode, is_skipped };
+        if !dry_run {
             return self.request(request);
         }
         let details = request.describe().1;
-        self.request(DryRun {
-            details,
-            of: Vec::from_iter((!request.is_skipped).then(|| Step::CloneSchema(request.clone.into()))),
-        })
+        let of = if is_skipped { Vec::new() } else { vec![Step::CloneSchema(request.clone.into())] };
+        self.request(DryRun { details, of })
     }
 }
 
@@ -119,12 +105,8 @@ impl Request for CloneSchemaRequest {
                 Outcome::Skipped => ("SKIPPED", None),
                 Outcome::Dropped => ("DROPPED", None),
             };
-            Member {
-                table_name,
-                status,
-                source_version: done.map(|done| done.source_version),
-                clone: done.map(Cloned::from),
-            }
+            let source_version = done.map(|done| done.source_version);
+            Member { table_name, status, source_version, clone: done.map(Cloned::from) }
         };
         Work::rows(async move {
             if self.is_skipped {

@@ -20,10 +20,8 @@ row! {
 }
 
 impl Planner<'_> {
-    pub(crate) async fn convert(
-        &mut self,
-        Convert { name, partitioned_by, with_statistics }: Convert,
-    ) -> Result<LogicalPlan> {
+    pub(crate) async fn convert(&mut self, convert: Convert) -> Result<LogicalPlan> {
+        let Convert { name, partitioned_by, with_statistics } = convert;
         let folder =
             self.parquet_root(&name)?.map(|root| ParquetFolder { root, partitioned_by, with_statistics });
         // As in Spark, a Delta table is left as it is.

@@ -22,20 +22,14 @@ impl Planner<'_> {
         self.scope.warehouse.check_outside_tables(&location).await?;
         let url = url::Url::parse(&location.url())
             .map_err(|e| error!(InvalidLocation, "Cannot use {location}: {e}."))?;
-        if self.host.runtime_env().object_store_registry.get_store(&url).is_err() {
-            self.host
-                .runtime_env()
-                .register_object_store(&url, self.scope.warehouse.storage.store(&location)?);
+        let runtime = self.host.runtime_env();
+        if runtime.object_store_registry.get_store(&url).is_err() {
+            runtime.register_object_store(&url, self.scope.warehouse.storage.store(&location)?);
         }
         // As a URL, no character of the path can be taken for a wildcard.
         let target = format!("{url}{}", if target.ends_with('/') { "/" } else { "" });
-        let copy = CopyToStatement {
-            source: CopyToSource::Query(query),
-            target,
-            partitioned_by,
-            stored_as,
-            options,
-        };
+        let source = CopyToSource::Query(query);
+        let copy = CopyToStatement { source, target, partitioned_by, stored_as, options };
         let LogicalPlan::Copy(mut copy) = self.state().statement_to_plan(Statement::CopyTo(copy)).await?
         else {
             bail!(Internal, "COPY was planned as something else.");
@@ -43,12 +37,9 @@ impl Planner<'_> {
         copy.input = headings.restore(self.with_spark_meaning(Arc::unwrap_or_clone(copy.input))?)?.into();
         for name in &mut copy.partition_by {
             let fields = copy.input.schema().fields();
-            *name = fields
-                .iter()
-                .map(|field| field.name())
-                .find(|field| field.to_lowercase() == *name)
-                .unwrap_or(name)
-                .clone();
+            if let Some(field) = fields.iter().find(|field| field.name().to_lowercase() == *name) {
+                name.clone_from(field.name());
+            }
         }
         Ok(LogicalPlan::Copy(copy))
     }

@@ -5,7 +5,7 @@ use lakeshift_core::delta::definition::properties::CONSTRAINT_PREFIX;
 use lakeshift_core::delta::schema::{self, StructField, StructType};
 use lakeshift_core::operations::RowStream;
 use lakeshift_core::operations::table_spec::TableSpec;
-use lakeshift_core::operations::target::{CreateMode, Target};
+use lakeshift_core::operations::target::Target;
 use lakeshift_core::storage::Location;
 use lakeshift_core::table::{Table, TableRef};
 
@@ -14,8 +14,8 @@ use crate::error::{ErrorClass, Result, bail};
 use crate::exec::{Request, Scope, Work};
 use crate::plan::Planner;
 use crate::plan::names::Resolved;
-use crate::plan::table_rows::Checks;
-use crate::sql::{CreateLike, CreateTable, Name};
+use crate::plan::table_rows::{Checks, Mixed};
+use crate::sql::{CreateLike, CreateTable, TableTarget};
 
 #[derive(Debug, PartialEq)]
 struct Create(Target, Contents);
@@ -30,25 +30,13 @@ enum Contents {
 
 impl Planner<'_> {
     pub(crate) async fn create_table(&mut self, create: CreateTable) -> Result<LogicalPlan> {
-        let CreateTable {
-            mode,
-            name,
-            columns,
-            checks,
-            partitioned_by,
-            location,
-            comment,
-            mut properties,
-            query,
-        } = create;
-        let target = self.target(&name, location, mode, ErrorClass::InvalidLocation).await?;
+        let CreateTable { target, columns, checks, partitioned_by, comment, mut properties, query } = create;
+        let target = self.target(target, ErrorClass::InvalidLocation).await?;
         for (index, (name, text)) in checks.into_iter().enumerate() {
-            let key = format!(
-                "{CONSTRAINT_PREFIX}{}",
-                name.map_or_else(|| format!("check_{}", index + 1), |name| name.to_lowercase())
-            );
+            let name = name.map_or_else(|| format!("check_{}", index + 1), |name| name.to_lowercase());
+            let key = format!("{CONSTRAINT_PREFIX}{name}");
             if properties.iter().any(|(other, _)| other.eq_ignore_ascii_case(&key)) {
-                bail!(InvalidArgument, "Two constraints have the name {}.", &key[CONSTRAINT_PREFIX.len()..]);
+                bail!(InvalidArgument, "Two constraints have the name {name}.");
             }
             properties.push((key, text));
         }
@@ -72,7 +60,8 @@ impl Planner<'_> {
             if let Some(definition) = definition {
                 // Planning a row shows now whether the table's expressions make sense.
                 let values = vec![None; definition.schema()?.columns.len()];
-                self.table_rows(&definition, LogicalPlanBuilder::empty(false).build()?, values)?;
+                let empty = LogicalPlanBuilder::empty(false).build()?;
+                self.table_rows(&definition, empty, values, Mixed::default())?;
             }
             return self.request(Create(target, Contents::Empty(spec)));
         };
@@ -80,30 +69,22 @@ impl Planner<'_> {
         if sources.len() != schema.columns.len() {
             return Err(wrong_count(schema.columns.iter(), sources.len()));
         }
-        let (rows, checks) = self.table_rows(
-            definition,
-            query,
-            sources.into_iter().map(|source| Some(Expr::Column(source))).collect(),
-        )?;
+        let values = sources.into_iter().map(|source| Some(Expr::Column(source))).collect();
+        let (rows, checks) = self.table_rows(definition, query, values, Mixed::default())?;
         self.request_with(Create(target, Contents::Query(spec, checks, self.queried.clone())), Some(rows))
     }
 
     pub(crate) async fn create_like(&mut self, like: CreateLike) -> Result<LogicalPlan> {
-        let CreateLike { mode, name, source, location, properties } = like;
-        let target = self.target(&name, location, mode, ErrorClass::InvalidLocation).await?;
+        let CreateLike { target, source, properties } = like;
+        let target = self.target(target, ErrorClass::InvalidLocation).await?;
         let source = self.table(&source).await?;
         self.request(Create(target, Contents::Like(source.into(), properties)))
     }
 
     /// `ambiguous` is the class of error for a path with a different `LOCATION`.
-    pub(crate) async fn target(
-        &self,
-        name: &Name,
-        location: Option<String>,
-        mode: CreateMode,
-        ambiguous: ErrorClass,
-    ) -> Result<Target> {
-        match self.resolve(name).await? {
+    pub(crate) async fn target(&self, target: TableTarget, ambiguous: ErrorClass) -> Result<Target> {
+        let TableTarget { mode, name, location } = target;
+        match self.resolve(&name).await? {
             Resolved::Host(_, _) => bail!(
                 TableAlreadyExists,
                 "This session has a table {name} of its own, which would hide the new one. Give the full name."
@@ -114,7 +95,7 @@ impl Planner<'_> {
             _ => {}
         }
         let (table, location) =
-            (self.delta_ref(name).await?, location.as_deref().map(Location::parse).transpose()?);
+            (self.delta_ref(&name).await?, location.as_deref().map(Location::parse).transpose()?);
         match (&table, location) {
             (TableRef::Path(path), Some(location)) if *path != location => Err(ambiguous
                 .error(format_args!(

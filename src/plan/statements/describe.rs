@@ -101,11 +101,8 @@ impl Planner<'_> {
             }
         };
         let Subject::Columns { extended } = subject else {
-            return self.answer(
-                "ShowColumns",
-                name,
-                columns.into_iter().map(|column| ColumnName { col_name: column.name }),
-            );
+            let rows = columns.into_iter().map(|column| ColumnName { col_name: column.name });
+            return self.answer("ShowColumns", name, rows);
         };
         self.answer("DescribeTable", name, description(&columns, if extended { facts } else { Vec::new() }))
     }

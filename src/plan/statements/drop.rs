@@ -45,16 +45,15 @@ impl Request for DropTable {
     fn work<'a>(&'a self, scope: &'a Scope, _: RowStream) -> Work<'a> {
         let warehouse = &scope.warehouse;
         match self {
-            Self::Drop { name, table, if_exists, force } => Work::allowing(
-                *if_exists,
-                &[ErrorClass::TableNotFound, ErrorClass::SchemaNotFound],
-                async move {
+            Self::Drop { name, table, if_exists, force } => {
+                let missing = &[ErrorClass::TableNotFound, ErrorClass::SchemaNotFound];
+                Work::allowing(*if_exists, missing, async move {
                     match table {
                         Some(table) => warehouse.drop_table(table, *force).await,
                         None => warehouse.catalog.schema(&name.schema).await.and(Err(name.not_found())),
                     }
-                },
-            ),
+                })
+            }
             Self::Undrop { name, dropped } => Work::done(async move {
                 let Some((table, at)) = dropped else {
                     bail!(TableNotFound, "There is no dropped table {name}. Check the name and the schema.");

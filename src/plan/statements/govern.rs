@@ -65,8 +65,6 @@ impl Planner<'_> {
 
 impl Request for GovernRequest {
     fn describe(&self) -> (&'static str, String) {
-        let list =
-            |privileges: &[Privilege]| Vec::from_iter(privileges.iter().map(|one| one.name())).join(", ");
         match self {
             Self::Grant(on, to, privileges) => ("Grant", format!("{} on {on} to {to}", list(privileges))),
             Self::Revoke(on, from, privileges) => {
@@ -95,18 +93,18 @@ impl Request for GovernRequest {
     }
 }
 
+fn list(privileges: &[Privilege]) -> String {
+    Vec::from_iter(privileges.iter().map(|one| one.name())).join(", ")
+}
+
 fn check_apply(privileges: &[Privilege], on: &Securable) -> Result<()> {
     if let Some(misplaced) = privileges.iter().find(|privilege| !privilege.applies_to(on)) {
-        let fitting: Vec<_> = Privilege::EACH
-            .into_iter()
-            .filter(|privilege| privilege.applies_to(on))
-            .map(Privilege::name)
-            .collect();
+        let fitting: Vec<_> = Privilege::EACH.into_iter().filter(|one| one.applies_to(on)).collect();
         bail!(
             InvalidArgument,
             "{} is no privilege on {on}. That takes {}.",
             misplaced.name(),
-            fitting.join(", ")
+            list(&fitting)
         );
     }
     Ok(())

@@ -35,10 +35,9 @@ impl Planner<'_> {
         if let Resolved::Host(_, provider) = self.resolve(&name).await? {
             let storage = &self.scope.warehouse.storage;
             if let Some(files) = provider.downcast_ref::<ListingTable>().filter(|_| storage.is_confined()) {
-                files
-                    .table_paths()
-                    .iter()
-                    .try_for_each(|url| storage.check_writable(&Location::parse(url.as_str())?))?;
+                for url in files.table_paths() {
+                    storage.check_writable(&Location::parse(url.as_str())?)?;
+                }
             }
             return Ok(self.host.statement_to_plan(sql::parse_for_datafusion(self.text)?).await?);
         }
@@ -55,10 +54,8 @@ impl Planner<'_> {
             }
             if let Some(value) = value {
                 let value = self.expression(value, &DFSchema::empty())?;
-                fixed.push((
-                    schema.columns[index].clone(),
-                    self.constant(value.clone(), &schema.columns[index])?,
-                ));
+                let partition = &schema.columns[index];
+                fixed.push((partition.clone(), self.constant(value.clone(), partition)?));
                 give(&mut values[index], value, &column)?;
             }
         }
@@ -71,12 +68,8 @@ impl Planner<'_> {
         let mut defaulted = Vec::new();
         let input = match literal_rows(&query).filter(|_| !by_name) {
             Some(rows) => {
-                defaulted.extend(
-                    rows.iter()
-                        .flat_map(|row| row.iter().zip(&targets))
-                        .filter(|(value, _)| is_default(value))
-                        .map(|(_, index)| *index),
-                );
+                let cells = rows.iter().flat_map(|row| row.iter().zip(&targets));
+                defaulted.extend(cells.filter(|(value, _)| is_default(value)).map(|(_, index)| *index));
                 self.values(rows, &targets.iter().map(|index| &schema.columns[*index]).collect::<Vec<_>>())?
             }
             None => self.query(query).await?,
@@ -99,7 +92,7 @@ impl Planner<'_> {
         let generate_when =
             defaulted.into_iter().filter_map(|index| Some((index, values[index].clone()?.is_null())));
         let mixed = Mixed { generate_when: generate_when.collect(), ..Mixed::default() };
-        let (rows, checks) = self.table_rows_with(&table.snapshot.definition, input, values, mixed)?;
+        let (rows, checks) = self.table_rows(&table.snapshot.definition, input, values, mixed)?;
         let reads_table = self.reads(&table);
         let table = table.rewound_to(self.queried.clone());
         let mode = if overwrite {

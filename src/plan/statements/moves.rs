@@ -56,11 +56,10 @@ impl Planner<'_> {
         let directory = self.directory().await?;
         directory.schema(&schema)?;
         // A managed table is not read, so a fault in it is no failure here.
-        let tables = Members::of(&directory, &schema)
-            .tables
-            .into_iter()
-            .filter(|table| table.kind != direction.into());
-        let requests = tables.map(|table| MoveRequest { table, direction, truncates_uniform, force });
+        let mut tables = Members::of(&directory, &schema).tables;
+        tables.retain(|table| table.kind != direction.into());
+        let requests =
+            tables.into_iter().map(|table| MoveRequest { table, direction, truncates_uniform, force });
         match dry_run {
             true => {
                 self.request(DryRun { details: schema.to_string(), of: requests.map(Step::Move).collect() })
@@ -90,11 +89,8 @@ impl Request for MoveTables {
             Self::All(_, requests) => {
                 let rows =
                     stream::iter(requests).then(|request| move_member(warehouse, request)).collect().map(Ok);
-                Work::listing_failures(
-                    "Tables that were not converted",
-                    |row: &SchemaMember| row.now.is_none(),
-                    rows,
-                )
+                let fails = |row: &SchemaMember| row.now.is_none();
+                Work::listing_failures("Tables that were not converted", fails, rows)
             }
             Self::Reopen(root) => Work::row(reopen(warehouse, root)),
             Self::Cancel(table) => Work::row(async {
@@ -120,12 +116,8 @@ async fn reopen(warehouse: &Warehouse, root: &Location) -> Result<MovedTable> {
         )
     });
     let now = Arrival { location: root.clone(), version, num_copied_files: 0, copied_files_size: 0 };
-    Ok(MovedTable {
-        table_name: TableRef::Path(root.clone()).to_string(),
-        changed: lifted.is_some(),
-        message,
-        now,
-    })
+    let table_name = TableRef::Path(root.clone()).to_string();
+    Ok(MovedTable { table_name, changed: lifted.is_some(), message, now })
 }
 
 async fn move_member(warehouse: &Warehouse, request: &MoveRequest) -> SchemaMember {

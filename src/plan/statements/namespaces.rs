@@ -46,9 +46,9 @@ impl Planner<'_> {
             NamespaceAction::Create { if_not_exists, comment, managed_location } => {
                 let managed_location = managed_location.as_deref().map(Location::parse).transpose()?;
                 let warehouse = &self.scope.warehouse;
-                managed_location
-                    .iter()
-                    .try_for_each(|location| warehouse.storage.store(location).map(drop))?;
+                if let Some(location) = &managed_location {
+                    warehouse.storage.store(location)?;
+                }
                 let (owner, created_at) = (warehouse.user.clone(), warehouse.now());
                 if schema.is_some() {
                     let entry = SchemaEntry { name, managed_location, comment, owner, created_at };

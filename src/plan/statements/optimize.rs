@@ -13,7 +13,7 @@ use lakeshift_core::operations::RowStream;
 use lakeshift_core::operations::optimize::{Optimize, OptimizeMetrics, Sorter};
 use lakeshift_core::storage::Location;
 use lakeshift_core::table::{FileFilter, Table};
-use sqlparser::ast::{self};
+use sqlparser::ast;
 
 use super::insert::position;
 use crate::error::{Result, bail};
@@ -106,12 +106,8 @@ impl Planner<'_> {
         let context =
             SimplifyContext::builder().with_schema(columns.clone().into()).with_current_time().build();
         let simplifier = ExprSimplifier::new(context);
-        let pruner = Pruner::new(
-            self.host,
-            schema,
-            &[simplifier.simplify(simplifier.coerce(spelled.data, &columns)?)?],
-        );
-        Ok(Partitions(text, pruner.into()))
+        let simplified = simplifier.simplify(simplifier.coerce(spelled.data, &columns)?)?;
+        Ok(Partitions(text, Pruner::new(self.host, schema, &[simplified]).into()))
     }
 }
 

@@ -45,11 +45,8 @@ impl Planner<'_> {
             }
             Show::Schemas { catalog, pattern } => {
                 let catalog = &directory.catalog(&catalog.unwrap_or(self.current_schema().catalog))?.name;
-                let names = directory
-                    .schemas
-                    .iter()
-                    .map(|schema| &schema.name)
-                    .filter(|name| name.catalog == *catalog);
+                let names = directory.schemas.iter().map(|schema| &schema.name);
+                let names = names.filter(|name| name.catalog == *catalog);
                 let names =
                     names.filter_map(|name| listed(Securable::Schema(name.clone()), &pattern, &name.schema));
                 ("ShowSchemas", catalog.clone(), batch(names.map(|name| ShownSchema { databaseName: name }))?)

@@ -33,13 +33,10 @@ impl Planner<'_> {
         span: Option<Millis>,
         dry_run: bool,
     ) -> Result<LogicalPlan> {
-        let (table, checked) =
-            (self.table(&name).await?.into(), self.scope.retention_check.load(Ordering::Relaxed));
-        self.request(Vacuum::Table {
-            table,
-            retain: Retain { span, checked, history_through: None },
-            dry_run,
-        })
+        let table = self.table(&name).await?.into();
+        let checked = self.scope.retention_check.load(Ordering::Relaxed);
+        let retain = Retain { span, checked, history_through: None };
+        self.request(Vacuum::Table { table, retain, dry_run })
     }
 
     pub(crate) fn set_retention_check(&self, checked: bool) -> Result<LogicalPlan> {
@@ -65,11 +62,8 @@ impl Request for Vacuum {
             }),
             Self::Table { table, retain, dry_run: false } => Work::row(async {
                 let Tally { files, bytes } = scope.warehouse.vacuum(Table::clone(table), *retain).await?;
-                Ok(Vacuumed {
-                    path: table.snapshot.root().clone(),
-                    num_deleted_files: files,
-                    deleted_files_size: bytes,
-                })
+                let path = table.snapshot.root().clone();
+                Ok(Vacuumed { path, num_deleted_files: files, deleted_files_size: bytes })
             }),
             Self::SetRetentionCheck(checked) => Work::done(async {
                 scope.retention_check.store(*checked, Ordering::Relaxed);
