@@ -8,7 +8,7 @@ use clap_complete::Shell;
 
 #[cfg(feature = "cluster")]
 use super::cluster;
-use super::output::Format;
+use super::runner::SessionFlags;
 #[cfg(feature = "server")]
 use super::serve;
 use super::{maintain, rehearsal};
@@ -34,26 +34,8 @@ const EXAMPLES: &str = r#"Examples:
 #[derive(Parser)]
 #[command(version, after_help = EXAMPLES)]
 pub struct Flags {
-    /// The folder or URL for managed tables, made on first use [default: ./lakeshift-warehouse]
-    #[arg(long, value_name = "DIR", env = "LAKESHIFT_WAREHOUSE", global = true)]
-    pub warehouse: Option<String>,
-
-    /// A postgres:// URL or an SQLite file [default: catalog.db in the warehouse]
-    #[arg(long, value_name = "URL", env = "LAKESHIFT_CATALOG", hide_env_values = true, global = true)]
-    pub catalog: Option<String>,
-
-    /// The principal that statements run as. It is believed, not checked [default: $USER]
-    #[arg(long, value_name = "NAME", env = "LAKESHIFT_USER", global = true)]
-    pub user: Option<String>,
-
-    /// The scheduler whose executors copy the files of large deep clones and moves
-    #[cfg(feature = "cluster")]
-    #[arg(long, value_name = "URL", env = "LAKESHIFT_CLUSTER")]
-    pub cluster: Option<String>,
-
-    /// How results are printed
-    #[arg(long, value_enum, ignore_case = true, default_value_t = Format::Table, global = true)]
-    pub format: Format,
+    #[command(flatten)]
+    pub session: SessionFlags,
 
     /// Run these statements. May be repeated
     #[arg(short, long, value_name = "SQL", allow_hyphen_values = true)]

@@ -52,28 +52,28 @@ pub fn main() -> ExitCode {
 }
 
 /// `sources` holds the scripts of each `-c` and `-f`.
-fn run(mut flags: Flags, sources: Vec<Vec<String>>) -> Result<(), Failure> {
-    match flags.task.take() {
+fn run(Flags { session, task, .. }: Flags, sources: Vec<Vec<String>>) -> Result<(), Failure> {
+    match task {
         Some(_) if !sources.is_empty() => {
             Err(Failure::Message("-c and -f do not go with a command. Run them separately.".into()))
         }
         Some(Task::Maintain(options)) => {
-            maintain::run(&Runner::on_existing(&flags)?, options).map_err(Failure::for_good)
+            maintain::run(&Runner::on_existing(&session)?, options).map_err(Failure::for_good)
         }
         Some(Task::Test(options)) => rehearsal::run(options),
         #[cfg(feature = "server")]
-        Some(Task::Serve(options)) => serve::run(&flags, options),
+        Some(Task::Serve(options)) => serve::run(&session, options),
         #[cfg(feature = "cluster")]
         Some(Task::Scheduler(options)) => options.run(),
         #[cfg(feature = "cluster")]
         Some(Task::Executor(options)) => options.run(),
         Some(Task::Completions { shell }) => Ok(flags::print_completions(shell)?),
         None if !sources.is_empty() => {
-            let runner = Runner::new(&flags)?;
+            let runner = Runner::new(&session)?;
             sources.iter().flatten().try_for_each(|script| runner.script(script))
         }
-        None if io::stdin().is_terminal() => shell::run(&Runner::new(&flags)?),
-        None => input::run_standard_input(&Runner::new(&flags)?),
+        None if io::stdin().is_terminal() => shell::run(&Runner::new(&session)?),
+        None => input::run_standard_input(&Runner::new(&session)?),
     }
 }
 

@@ -10,9 +10,34 @@ use lakeshift::{Script, SessionExt, Warehouse, WarehouseBuilder, reported_failur
 use super::output::{self, Expanded, Format};
 use super::progress::ProgressBar;
 use super::runtime::Runtime;
-use super::{Failure, Flags, caret};
+use super::{Failure, caret};
 
 const DEFAULT_WAREHOUSE: &str = "lakeshift-warehouse";
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct SessionFlags {
+    /// The folder or URL for managed tables, made on first use [default: ./lakeshift-warehouse]
+    #[arg(long, value_name = "DIR", env = "LAKESHIFT_WAREHOUSE", global = true)]
+    warehouse: Option<String>,
+
+    /// A postgres:// URL or an SQLite file [default: catalog.db in the warehouse]
+    #[arg(long, value_name = "URL", env = "LAKESHIFT_CATALOG", hide_env_values = true, global = true)]
+    catalog: Option<String>,
+
+    /// The principal that statements run as. It is believed, not checked [default: $USER]
+    #[arg(long, value_name = "NAME", env = "LAKESHIFT_USER", global = true)]
+    user: Option<String>,
+
+    /// The scheduler whose executors copy the files of large deep clones and moves
+    #[cfg(feature = "cluster")]
+    #[arg(long, value_name = "URL", env = "LAKESHIFT_CLUSTER")]
+    cluster: Option<String>,
+
+    /// How results are printed
+    #[arg(long, value_enum, ignore_case = true, default_value_t = Format::Table, global = true)]
+    format: Format,
+}
 
 pub struct Runner {
     pub runtime: Runtime,
@@ -26,16 +51,16 @@ pub struct Runner {
 
 impl Runner {
     /// Makes the warehouse on first use.
-    pub fn new(flags: &Flags) -> Result<Self, Failure> {
+    pub fn new(flags: &SessionFlags) -> Result<Self, Failure> {
         Self::open(flags, Warehouse::builder())
     }
 
     /// For a service, which would otherwise run for ever on an empty warehouse at a mistyped place.
-    pub fn on_existing(flags: &Flags) -> Result<Self, Failure> {
+    pub fn on_existing(flags: &SessionFlags) -> Result<Self, Failure> {
         Self::open(flags, Warehouse::builder().must_exist())
     }
 
-    fn open(flags: &Flags, builder: WarehouseBuilder) -> Result<Self, Failure> {
+    fn open(flags: &SessionFlags, builder: WarehouseBuilder) -> Result<Self, Failure> {
         let (runtime, progress) = (Runtime::start()?, ProgressBar::default());
         let mut builder = builder.on_progress(progress.observer());
         let default = flags.catalog.is_none().then_some(DEFAULT_WAREHOUSE);

@@ -1,7 +1,11 @@
 //! Fits text to a terminal.
 
+use std::borrow::Cow;
+
 use console::Term;
 pub use console::measure_text_width as width;
+use textwrap::core::Word;
+use textwrap::{Options, WordSeparator, WordSplitter};
 
 /// For a terminal that does not tell its size.
 pub const USUAL_COLUMNS: usize = 80;
@@ -21,28 +25,22 @@ pub fn pad(line: &str, room: usize) -> String {
     format!("{line}{}", " ".repeat(room.saturating_sub(width(line))))
 }
 
-/// Breaks long lines between words. A word longer than a line is left whole, so that a path can be copied.
-pub fn fold(text: &str, columns: usize) -> String {
-    let options = textwrap::Options::new(columns).break_words(false);
-    textwrap::fill(text, options.word_splitter(textwrap::WordSplitter::NoHyphenation))
+/// Lines of `columns` columns, which do not end at the hyphen of a name or a path.
+pub fn lines_of(columns: usize) -> Options<'static> {
+    Options::new(columns).word_splitter(WordSplitter::NoHyphenation)
 }
 
-/// Cuts a line into pieces of at most `room` columns, after a space where there is one. No character is dropped.
-pub fn wrap(line: &str, room: usize) -> Vec<&str> {
-    let (mut pieces, mut start, mut used, mut gap) = (Vec::new(), 0, 0, None);
-    for (at, c) in line.char_indices() {
-        let end = at + c.len_utf8();
-        let size = width(&line[at..end]);
-        while used + size > room && at > start {
-            let cut: usize = gap.take().unwrap_or(at);
-            pieces.push(&line[start..cut]);
-            (start, used) = (cut, width(&line[cut..at]));
-        }
-        used += size;
-        if c == ' ' {
-            gap = Some(end);
-        }
-    }
-    pieces.push(&line[start..]);
-    pieces
+/// Breaks long lines between words. A word longer than a line is left whole, so that a path can be copied.
+pub fn fold(text: &str, columns: usize) -> String {
+    textwrap::fill(text, lines_of(columns).break_words(false))
+}
+
+/// Cuts text into lines of at most `room` columns, after a space where there is one. No character is dropped.
+pub fn wrap(text: &str, room: usize) -> Vec<Cow<'_, str>> {
+    // A space counts as part of its word. textwrap would otherwise let it run past the end of the line.
+    let words = WordSeparator::Custom(|line| {
+        let words = line.split_inclusive(' ');
+        Box::new(words.map(|word| Word { word, whitespace: "", penalty: "", width: width(word) }))
+    });
+    textwrap::wrap(text, lines_of(room).word_separator(words).preserve_trailing_space(true))
 }

@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 
 use lakeshift::server::Server;
 
+use super::runner::SessionFlags;
 use super::{Failure, Runner, announce, warnings};
 
 #[derive(clap::Args)]
@@ -13,7 +14,7 @@ pub struct Flags {
     listen: SocketAddr,
 }
 
-pub fn run(flags: &super::Flags, Flags { listen }: Flags) -> Result<(), Failure> {
+pub fn run(session: &SessionFlags, Flags { listen }: Flags) -> Result<(), Failure> {
     // There is no flag for it, because other users can read a command line.
     let Some(token) = std::env::var("LAKESHIFT_TOKEN").ok().filter(|token| !token.trim().is_empty()) else {
         return Err(Failure::Message(
@@ -26,7 +27,7 @@ pub fn run(flags: &super::Flags, Flags { listen }: Flags) -> Result<(), Failure>
             "there is no TLS, so the token and the answers travel to {listen} in the clear. Put a TLS proxy in front."
         ));
     }
-    let runner = Runner::on_existing(flags)?;
+    let runner = Runner::on_existing(session)?;
     let served = runner.runtime.interruptible(async {
         let server = Server::bind(runner.warehouse.clone(), listen, &token).await?;
         announce(&format!("Listening on http://{}", server.address()));

@@ -6,8 +6,9 @@ use std::time::Duration;
 use tonic::transport::{Channel, Endpoint};
 use url::Url;
 
-use super::Scheduler;
 use crate::error::{Error, Result, error};
+
+pub(super) const DEFAULT_PORT: u16 = 50050;
 
 /// How long a connection, or the start of an answer, may take.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(10);
@@ -30,7 +31,7 @@ impl Address {
                 return None;
             }
             let host = url.host_str().filter(|host| !host.is_empty())?.to_owned();
-            let port = url.port().unwrap_or(Scheduler::DEFAULT_PORT);
+            let port = url.port().unwrap_or(DEFAULT_PORT);
             let endpoint = Endpoint::from_shared(format!("http://{host}:{port}")).ok()?;
             Some(Self { host, port, endpoint: endpoint.connect_timeout(TIMEOUT).timeout(TIMEOUT) })
         };

@@ -15,20 +15,15 @@ use crate::error::{Error, Result, error};
 pub(super) async fn check_task(storage: &Storage, jobs: &[Job], faults: &[Fault]) -> Result<()> {
     let confirm = |index: usize| async move {
         let fault = &faults[index];
-        let size = storage.head(fault.file()).await?.map(|file| file.size);
-        match fault {
-            Fault::Missing(_) if size.is_none() => Ok(()),
-            Fault::WrongSize { found, .. } if size == Some(*found) => Ok(()),
-            _ => {
-                Err(elsewhere(format_args!("An executor does not see {} as this machine does", fault.file())))
-            }
+        let file = fault.file();
+        match (fault, storage.head(file).await?) {
+            (Fault::Missing(_), None) => Ok(()),
+            (Fault::WrongSize { found, .. }, Some(seen)) if seen.size == *found => Ok(()),
+            _ => Err(elsewhere(format_args!("An executor does not see {file} as this machine does"))),
         }
     };
-    futures::stream::iter(0..faults.len())
-        .map(confirm)
-        .buffer_unordered(CONCURRENCY)
-        .try_collect::<()>()
-        .await?;
+    let confirmations = futures::stream::iter(0..faults.len()).map(confirm);
+    confirmations.buffer_unordered(CONCURRENCY).try_collect::<()>().await?;
 
     let faulty: HashSet<_> = faults.iter().map(Fault::file).collect();
     match jobs.iter().find(|job| !faulty.contains(&job.from)) {
@@ -39,7 +34,13 @@ pub(super) async fn check_task(storage: &Storage, jobs: &[Job], faults: &[Fault]
 
 /// Finds every copy in one listing, but for those whose source is in `faults`.
 pub(super) async fn check_all(storage: &Storage, jobs: &SpooledList<Job>, faults: &[Fault]) -> Result<()> {
-    let Some(folder) = common_folder(jobs).await? else { return Ok(()) };
+    let mut common_folder: Option<Location> = None;
+    let widen = |job: Job| {
+        common_folder.get_or_insert_with(|| job.to.parent()).widen_to(&job.to);
+        Ok(())
+    };
+    each(jobs, widen).await?;
+    let Some(folder) = common_folder else { return Ok(()) };
     let inventory = Inventory::take(storage, &folder).await?;
     let faulty: HashSet<_> = faults.iter().map(|fault| Digest::of(fault.file())).collect();
     each(jobs, |job| match faulty.contains(&Digest::of(&job.from)) {
@@ -49,14 +50,11 @@ pub(super) async fn check_all(storage: &Storage, jobs: &SpooledList<Job>, faults
     .await
 }
 
-fn check_copy(job: &Job, found: Option<u64>) -> Result<()> {
-    if found.is_some_and(|found| job.size.is_none_or(|size| size == found)) {
+fn check_copy(Job { to, size, .. }: &Job, found: Option<u64>) -> Result<()> {
+    if found.is_some_and(|found| size.is_none_or(|size| size == found)) {
         return Ok(());
     }
-    Err(elsewhere(format_args!(
-        "An executor wrote {}, but this machine does not find that copy there",
-        job.to
-    )))
+    Err(elsewhere(format_args!("An executor wrote {to}, but this machine does not find that copy there")))
 }
 
 fn elsewhere(finding: std::fmt::Arguments<'_>) -> Error {
@@ -64,16 +62,6 @@ fn elsewhere(finding: std::fmt::Arguments<'_>) -> Error {
         Cluster,
         "{finding}. Executors need the same endpoints as the client, and the same mounts for local paths."
     )
-}
-
-async fn common_folder(jobs: &SpooledList<Job>) -> Result<Option<Location>> {
-    let mut common = None;
-    let widen = |job: Job| {
-        common.get_or_insert_with(|| job.to.parent()).widen_to(&job.to);
-        Ok(())
-    };
-    each(jobs, widen).await?;
-    Ok(common)
 }
 
 /// A million jobs take seconds to read, and a move's heartbeat runs in the same task.

@@ -84,12 +84,11 @@ impl Executor {
             IpAddr::V4(address) => address.to_string(),
             IpAddr::V6(address) => format!("[{address}]"),
         };
+        let own_host = (!self.interface.is_unspecified()).then(|| bind_host.clone());
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let endpoint = scheduler.endpoint.clone();
         let config = ExecutorProcessConfig {
-            external_host: self
-                .host
-                .or_else(|| (!self.interface.is_unspecified()).then(|| bind_host.clone())),
+            external_host: self.host.or(own_host),
             bind_host,
             port,
             grpc_port,

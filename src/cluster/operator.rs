@@ -19,7 +19,7 @@ use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConve
 use lakeshift_core::storage::Storage;
 use tokio::sync::Notify;
 
-use super::task::Task;
+use super::task::{Task, encode};
 
 /// No node of Ballista's own starts with a zero, which protobuf forbids as a tag.
 const TAG: &[u8] = b"\0lakeshift copy 1\n";
@@ -43,7 +43,7 @@ pub(super) struct Codec {
 
 impl Codec {
     pub fn plan(&self, task: &Task) -> crate::Result<Bytes> {
-        Ok(physical_plan_to_bytes_with_extension_codec(self.operator(task.encode()?.into()), self)?)
+        Ok(physical_plan_to_bytes_with_extension_codec(self.operator(encode(task)?.into()), self)?)
     }
 
     fn operator(&self, task: Bytes) -> Arc<dyn ExecutionPlan> {
@@ -131,7 +131,7 @@ impl ExecutionPlan for CopyExec {
             let report = tokio::select! {
                 biased;
                 () = stop.notified() => return Err(DataFusionError::Execution("the task was cancelled".into())),
-                report = Task::run(&task, &storage) => report.encode()?,
+                report = Task::run(&task, &storage) => encode(&report)?,
             };
             Ok(RecordBatch::try_new(schema, vec![Arc::new(BinaryArray::from_vec(vec![&report[..]]))])?)
         };

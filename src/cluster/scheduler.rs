@@ -16,7 +16,7 @@ use futures::StreamExt;
 use tokio::net::TcpListener;
 use tokio::time::{Instant, MissedTickBehavior};
 
-use super::address::innermost;
+use super::address::{self, innermost};
 use super::operator::Codec;
 use crate::error::{Result, error};
 
@@ -36,7 +36,7 @@ pub struct Scheduler {
 
 impl Scheduler {
     /// The port that a scheduler's URL means if it names none.
-    pub const DEFAULT_PORT: u16 = 50050;
+    pub const DEFAULT_PORT: u16 = address::DEFAULT_PORT;
 
     /// Listens on `address`. Port 0 stands for any free one.
     pub async fn bind(address: SocketAddr) -> Result<Self> {

@@ -20,7 +20,7 @@ use tonic::client::GrpcService;
 use tonic::transport::Channel;
 
 use super::address::{Address, TIMEOUT, innermost};
-use crate::error::{Error, Result, error};
+use crate::error::{Error, Result, bail, error};
 
 const RENEWAL: Duration = Duration::from_secs(1);
 
@@ -101,10 +101,7 @@ impl Session {
                 Err(cause) => innermost(&*cause),
             };
             if attempt == ATTEMPTS {
-                return Err(error!(
-                    Cluster,
-                    "The cluster at {} failed to run a task: {cause}.", self.scheduler
-                ));
+                bail!(Cluster, "The cluster at {} failed to run a task: {cause}.", self.scheduler);
             }
             sleep(Duration::from_millis(250 << attempt)).await;
             attempt += 1;

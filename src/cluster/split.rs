@@ -65,6 +65,7 @@ mod tests {
     use rand::{RngExt, SeedableRng};
 
     use super::*;
+    use crate::cluster::task::encode;
 
     fn job(name: &str, size: u64) -> Job {
         let root = Location::parse("s3://bucket").unwrap();
@@ -105,7 +106,7 @@ mod tests {
             let (one, read) = (job(&name, 0), Cell::new(0));
             let jobs = std::iter::repeat_n(one, 1_000_000).inspect(|_| read.set(read.get() + 1));
             let task = tasks(jobs.map(Ok), Tally { files: 1_000_000, bytes: 0 }).next().unwrap().unwrap();
-            assert!(read.get() <= 1025 && task.encode().unwrap().len() < 4 << 20, "{read:?}");
+            assert!(read.get() <= 1025 && encode(&task).unwrap().len() < 4 << 20, "{read:?}");
         }
     }
 

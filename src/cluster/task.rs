@@ -2,7 +2,7 @@
 //!
 //! A task holds locations and sizes. A location cannot hold a credential or an endpoint.
 
-use lakeshift_core::copy::{Copied, CopyPlan, Fault, Inventory, Job, Meter, OnFault, Tally};
+use lakeshift_core::copy::{Copied, CopyPlan, Inventory, Job, Meter, OnFault, Tally};
 use lakeshift_core::error::Refusal;
 use lakeshift_core::storage::Storage;
 use serde::de::DeserializeOwned;
@@ -19,7 +19,7 @@ pub(super) struct Task {
 /// An error is a report too, because Ballista would flatten it to text.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Report {
-    Done { files: u64, bytes: u64, faults: Vec<Fault> },
+    Done(Copied),
     Failed { class: ErrorClass, message: String, is_retryable: bool },
 }
 
@@ -28,10 +28,6 @@ impl Task {
         let mut tally = Tally::default();
         self.jobs.iter().for_each(|job| tally.count(job.size.unwrap_or(0)));
         tally
-    }
-
-    pub fn encode(&self) -> Result<Vec<u8>> {
-        encode(self)
     }
 
     /// Safe to repeat, also at the same time: a copy gets its name only when it is whole.
@@ -45,7 +41,7 @@ impl Task {
             plan.run(storage, &Meter::default(), OnFault::Report).await
         };
         match copy.await {
-            Ok(Copied { tally: Tally { files, bytes }, faults }) => Report::Done { files, bytes, faults },
+            Ok(copied) => Report::Done(copied),
             Err(error) => Report::Failed {
                 class: error.class(),
                 message: error.message().into(),
@@ -56,20 +52,16 @@ impl Task {
 }
 
 impl Report {
-    pub fn encode(&self) -> Result<Vec<u8>> {
-        encode(self)
-    }
-
     pub fn read(encoded: &[u8]) -> Result<Copied> {
         match decode(encoded)? {
-            Self::Done { files, bytes, faults } => Ok(Copied { tally: Tally { files, bytes }, faults }),
+            Self::Done(copied) => Ok(copied),
             Self::Failed { class, message, is_retryable: true } => Err(class.error(message).into()),
             Self::Failed { class, message, .. } => Err(class.error(message).refused(Refusal::Other).into()),
         }
     }
 }
 
-fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
+pub(super) fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
     serde_json::to_vec(value).map_err(|e| error!(Internal, "Cannot encode JSON: {e}."))
 }
 
@@ -84,12 +76,13 @@ fn decode<T: DeserializeOwned>(encoded: &[u8]) -> Result<T> {
 
 #[cfg(test)]
 mod tests {
+    use lakeshift_core::copy::Fault;
     use lakeshift_core::storage::Location;
 
     use super::*;
 
     async fn round_trip(task: &[u8]) -> Result<Copied> {
-        Report::read(&Task::run(task, &Storage::default()).await.encode()?)
+        Report::read(&encode(&Task::run(task, &Storage::default()).await)?)
     }
 
     #[tokio::test]
@@ -99,7 +92,7 @@ mod tests {
         std::fs::write(folder.path().join("a é%20"), "whole").unwrap();
         std::fs::write(folder.path().join("short"), "ab").unwrap();
         let job = |name| Job { from: root.child(name), to: root.child("to").child(name), size: Some(5) };
-        let task = Task { jobs: ["a é%20", "gone", "short"].map(job).into() }.encode().unwrap();
+        let task = encode(&Task { jobs: ["a é%20", "gone", "short"].map(job).into() }).unwrap();
         let expected = [
             Fault::Missing(root.child("gone")),
             Fault::WrongSize { file: root.child("short"), expected: 5, found: 2 },
@@ -119,7 +112,7 @@ mod tests {
         let file = Location::from_path(&folder.path().join("file")).unwrap();
         std::fs::write(folder.path().join("file"), "a").unwrap();
         let task = Task { jobs: vec![Job { to: file.child("below"), from: file, size: Some(1) }] };
-        assert_eq!(round_trip(&task.encode().unwrap()).await.unwrap_err().class(), ErrorClass::Storage);
+        assert_eq!(round_trip(&encode(&task).unwrap()).await.unwrap_err().class(), ErrorClass::Storage);
         assert_eq!(round_trip(br#"{"jobs":[],"new":1}"#).await.unwrap_err().class(), ErrorClass::Cluster);
     }
 }

@@ -85,12 +85,8 @@ pub(crate) struct WarehouseCatalog {
 
 impl CatalogProvider for WarehouseCatalog {
     fn schema_names(&self) -> Vec<String> {
-        self.all
-            .names()
-            .keys()
-            .filter(|name| name.catalog == self.name)
-            .map(|name| name.schema.clone())
-            .collect()
+        let names = self.all.names();
+        names.keys().filter(|name| name.catalog == self.name).map(|name| name.schema.clone()).collect()
     }
 
     fn schema(&self, name: &str) -> Option<Arc<dyn SchemaProvider>> {

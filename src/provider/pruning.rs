@@ -21,6 +21,7 @@ use lakeshift_core::delta::log::stats::{Stats, partition_values};
 use lakeshift_core::delta::parquet_file::calendar::{self, FIRST_COMMON_INSTANT, FIRST_GREGORIAN_DAY};
 use lakeshift_core::delta::{Add, Column, DataFile, Lengths, TableSchema};
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
+use parquet::file::metadata::RowGroupMetaData;
 
 /// A double holds this many digits, and some writers pass a decimal's bounds through one.
 const EXACT_DIGITS: u8 = 15;
@@ -51,27 +52,14 @@ impl Pruner {
                 if filter.column_refs().iter().all(is_partition) { &mut on_partitions } else { &mut others };
             list.extend(session.create_physical_expr(unnormalize_col(filter.clone()), &columns).ok());
         }
-        let on_bounds = conjunction_opt(others)
-            .and_then(|all| PruningPredicateBuilder::new().with_file_schema(arrow).try_build(all).ok());
-        Self {
-            schema: schema.clone(),
-            on_partitions,
-            on_bounds: on_bounds.filter(|predicate| !predicate.always_true()),
-        }
+        let on_bounds = conjunction_opt(others).and_then(|all| bounds_predicate(arrow, all));
+        Self { schema: schema.clone(), on_partitions, on_bounds }
     }
 
     /// For filters over `columns` that a join or a sort has worked out while the query runs.
-    pub(super) fn at_run_time(
-        schema: &TableSchema,
-        columns: SchemaRef,
-        filter: Arc<dyn PhysicalExpr>,
-    ) -> Self {
-        let on_bounds = PruningPredicateBuilder::new().with_file_schema(columns).try_build(filter).ok();
-        Self {
-            schema: schema.clone(),
-            on_partitions: Vec::new(),
-            on_bounds: on_bounds.filter(|predicate| !predicate.always_true()),
-        }
+    pub fn at_run_time(schema: &TableSchema, columns: SchemaRef, filter: Arc<dyn PhysicalExpr>) -> Self {
+        let on_bounds = bounds_predicate(columns, filter);
+        Self { schema: schema.clone(), on_partitions: Vec::new(), on_bounds }
     }
 
     pub fn keeps(&self, file: &Add) -> bool {
@@ -82,15 +70,11 @@ impl Pruner {
 
     pub fn retain_files(&self, files: &mut Vec<Add>) {
         for filter in &self.on_partitions {
-            let matches = self
-                .partitions_of(files)
-                .and_then(|batch| filter.evaluate(&batch).ok()?.into_array(files.len()).ok());
-            retain(
-                files,
-                matches.as_ref().and_then(|matches| {
-                    Some(matches.as_boolean_opt()?.iter().map(|value| value == Some(true)).collect())
-                }),
-            );
+            let keep = self.partitions_of(files).and_then(|batch| {
+                let matches = filter.evaluate(&batch).ok()?.into_array(files.len()).ok()?;
+                Some(matches.as_boolean_opt()?.iter().map(|value| value == Some(true)).collect())
+            });
+            retain(files, keep);
         }
         if let Some(predicate) = &self.on_bounds {
             let stats = Stats::of(files.iter());
@@ -120,6 +104,11 @@ impl Pruner {
         });
         RecordBatch::try_new(self.schema.arrow(), values.collect::<Option<_>>()?).ok()
     }
+}
+
+fn bounds_predicate(columns: SchemaRef, filter: Arc<dyn PhysicalExpr>) -> Option<PruningPredicate> {
+    let predicate = PruningPredicateBuilder::new().with_file_schema(columns).try_build(filter).ok();
+    predicate.filter(|predicate| !predicate.always_true())
 }
 
 fn retain(files: &mut Vec<Add>, keep: Option<Vec<bool>>) {
@@ -209,28 +198,18 @@ fn widen(bounds: ArrayRef, column: &Column, direction: i64) -> Option<ArrayRef> 
                 FIRST_COMMON_INSTANT..WHOLE_MINUTES_SINCE => 60_000_000,
                 _ => 1000,
             };
-            Arc::new(
-                times
-                    .unary::<_, TimestampMicrosecondType>(|time| time.saturating_add(direction * doubt(time)))
-                    .with_timezone_opt(zone.clone()),
-            )
+            let widened = |time: i64| time.saturating_add(direction * doubt(time));
+            Arc::new(times.unary::<_, TimestampMicrosecondType>(widened).with_timezone_opt(zone.clone()))
         }
         DataType::Date32 => {
-            Arc::new(bounds.as_primitive_opt::<Date32Type>()?.unary::<_, Date32Type>(|day| {
-                day.saturating_add(if day < FIRST_GREGORIAN_DAY {
-                    direction as i32 * CALENDAR_DAYS
-                } else {
-                    0
-                })
-            }))
+            let doubt = |day: i32| if day < FIRST_GREGORIAN_DAY { CALENDAR_DAYS } else { 0 };
+            let widened = |day: i32| day.saturating_add(direction as i32 * doubt(day));
+            Arc::new(bounds.as_primitive_opt::<Date32Type>()?.unary::<_, Date32Type>(widened))
         }
         DataType::Utf8 if direction > 0 => {
             // Spark ends a prefix with U+FFFD, which sorts below an emoji.
-            let prefixes =
-                bounds.as_string::<i32>().iter().map(|text| Some(text?.trim_end_matches('\u{fffd}')));
-            Arc::new(
-                prefixes.map(|prefix| Some(format!("{}{}", prefix?, char::MAX))).collect::<StringArray>(),
-            )
+            let widened = |prefix: &str| format!("{}{}", prefix.trim_end_matches('\u{fffd}'), char::MAX);
+            Arc::new(bounds.as_string::<i32>().iter().map(|text| text.map(widened)).collect::<StringArray>())
         }
         _ => bounds,
     })
@@ -249,7 +228,7 @@ impl RowGroupBounds<'_> {
             StatisticsConverter::try_new(stored.name(), parquet.schema(), parquet.parquet_schema()).ok()?;
         let leaf = converter.parquet_column_index()?;
         // Very old writers ordered bytes as signed numbers.
-        let old = |group: &parquet::file::metadata::RowGroupMetaData| {
+        let old = |group: &RowGroupMetaData| {
             group.column(leaf).statistics().is_some_and(|stats| stats.is_min_max_deprecated())
         };
         let trusted = stored.data_type() == column.logical.data_type()
@@ -259,7 +238,7 @@ impl RowGroupBounds<'_> {
         trusted.then(|| converter.with_missing_null_counts_as_zero(false))
     }
 
-    fn groups(&self) -> std::slice::Iter<'_, parquet::file::metadata::RowGroupMetaData> {
+    fn groups(&self) -> std::slice::Iter<'_, RowGroupMetaData> {
         self.file.parquet.metadata().row_groups().iter()
     }
 }

@@ -9,7 +9,7 @@ use datafusion::common::Statistics;
 use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::config::ConfigOptions;
-use datafusion::error::DataFusionError;
+use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::utils::conjunction_opt;
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
@@ -27,7 +27,6 @@ use futures::{StreamExt, TryStreamExt};
 use lakeshift_core::delta::{Add, DataFile, DeletionVector, Log, Output, Snapshot, Version};
 
 use super::pruning::Pruner;
-use crate::error::Result;
 
 /// Below this much work, a file is not split and a table is read in one piece, in the order of its writes.
 const SMALLEST_SHARE: u64 = 16 << 20;
@@ -149,7 +148,7 @@ impl Reader {
         Piece { file: scanned, part, parts }: Piece,
         late_filter: Option<Arc<LateFilter>>,
         batch_size: usize,
-    ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+    ) -> crate::Result<BoxStream<'static, crate::Result<RecordBatch>>> {
         let ScanFile { add, within, extra } = &*scanned;
         let late = late_filter.map(|filter| filter.pruner(&self));
         if late.as_ref().is_some_and(|late| !late.keeps(add)) {
@@ -171,7 +170,7 @@ impl Reader {
         let batches =
             file.read(&self.projection.iter().map(output).collect::<Vec<_>>(), groups, batch_size)?;
         // An extra column may be stored under another name.
-        let named = move |batch: Result<RecordBatch>| {
+        let named = move |batch: crate::Result<RecordBatch>| {
             let (_, mut columns, rows) = batch?.into_parts();
             // Delta Spark stores a CHAR value as it was given, and pads it as it is read.
             for (values, index) in columns.iter_mut().zip(&self.projection) {
@@ -205,17 +204,14 @@ impl ExecutionPlan for DeltaScanExec {
         Vec::new()
     }
 
-    fn with_new_children(
-        self: Arc<Self>,
-        _: Vec<Arc<dyn ExecutionPlan>>,
-    ) -> Result<Arc<dyn ExecutionPlan>, DataFusionError> {
+    fn with_new_children(self: Arc<Self>, _: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
         Ok(self)
     }
 
     fn apply_expressions(
         &self,
-        visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion, DataFusionError>,
-    ) -> Result<TreeNodeRecursion, DataFusionError> {
+        visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
         apply_expression_roots(self.late_filter.iter().map(|late| &late.filter), visit)
     }
 
@@ -225,7 +221,7 @@ impl ExecutionPlan for DeltaScanExec {
         _: FilterPushdownPhase,
         offered: ChildPushdownResult,
         _: &ConfigOptions,
-    ) -> Result<FilterPushdownPropagation<Arc<dyn ExecutionPlan>>, DataFusionError> {
+    ) -> Result<FilterPushdownPropagation<Arc<dyn ExecutionPlan>>> {
         let filters = offered.parent_filters.iter().map(|offer| offer.filter.clone());
         let late: Vec<_> = filters.filter(|filter| snapshot_generation(filter) != 0).collect();
         let result = FilterPushdownPropagation::all_unsupported(offered);
@@ -244,17 +240,13 @@ impl ExecutionPlan for DeltaScanExec {
         &self,
         _: &[Arc<Statistics>],
         arguments: &StatisticsArgs,
-    ) -> Result<Arc<Statistics>, DataFusionError> {
+    ) -> Result<Arc<Statistics>> {
         let share = arguments.partition().map_or(1, |_| self.partitions.len());
         let rows = self.rows.map_or(Precision::Absent, |rows| Precision::Inexact(rows as usize / share));
         Ok(Statistics::new_unknown(&self.schema()).with_num_rows(rows).into())
     }
 
-    fn execute(
-        &self,
-        partition: usize,
-        context: Arc<TaskContext>,
-    ) -> Result<SendableRecordBatchStream, DataFusionError> {
+    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let (reader, batch_size) = (self.reader.clone(), context.session_config().batch_size());
         let late_filter = self.late_filter.clone();
         let pieces = futures::stream::iter(self.partitions.get(partition).cloned().unwrap_or_default());

@@ -26,10 +26,8 @@ pub(crate) fn sort_by_last_column(schema: SchemaRef, rows: RowStream) -> Result<
     let input = StreamingTableExec::try_new(schema, vec![input], None, [], false, None)?;
     let runtime = RuntimeEnvBuilder::new().with_memory_limit(MEMORY, 1.0).build_arc()?;
     let context = Arc::new(TaskContext::default().with_runtime(runtime));
-    Ok(SortExec::new([key].into(), Arc::new(input))
-        .execute(0, context)?
-        .map_err(|error| Error::from(error).core)
-        .boxed())
+    let sorted = SortExec::new([key].into(), Arc::new(input)).execute(0, context)?;
+    Ok(sorted.map_err(|error| Error::from(error).core).boxed())
 }
 
 struct Once {
@@ -50,9 +48,7 @@ impl PartitionStream for Once {
 
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
         let rows = self.rows.lock().unwrap_or_else(PoisonError::into_inner).take();
-        Box::pin(RecordBatchStreamAdapter::new(
-            self.schema.clone(),
-            futures::stream::iter(rows).flatten().err_into::<Error>().err_into(),
-        ))
+        let rows = futures::stream::iter(rows).flatten().err_into::<Error>();
+        Box::pin(RecordBatchStreamAdapter::new(self.schema.clone(), rows.err_into()))
     }
 }

@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::not_impl_err;
 use datafusion::datasource::TableType;
+use datafusion::error::Result;
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown};
 use datafusion::physical_plan::ExecutionPlan;
@@ -17,7 +18,7 @@ use lakeshift_core::operations::change_rows::Scanned;
 
 use super::pruning::Pruner;
 use super::scan::{DeltaScanExec, ScanFile};
-use crate::error::{Result, bail};
+use crate::error::bail;
 
 /// The columns that say where a row is: its file's number, its position and its row id.
 const LOCATOR: [&str; 3] = ["lakeshift file", "lakeshift position", "lakeshift row id"];
@@ -39,30 +40,27 @@ enum Content {
 }
 
 impl DeltaTable {
-    pub fn new(snapshot: Snapshot) -> Result<Self> {
+    pub fn new(snapshot: Snapshot) -> crate::Result<Self> {
         Self::with(snapshot, Content::Live, Vec::new())
     }
 
     /// The live rows with their [`LOCATOR`]. Each scan tells `scanned` which files it takes.
-    pub fn located(snapshot: Snapshot, scanned: Arc<Scanned>) -> Result<Self> {
+    pub fn located(snapshot: Snapshot, scanned: Arc<Scanned>) -> crate::Result<Self> {
         let extra = LOCATOR.map(|name| Field::new(name, DataType::Int64, true).into());
         Self::with(snapshot, Content::Located(scanned), extra.into())
     }
 
-    pub fn changes(snapshot: Snapshot, files: Vec<ChangedFile>) -> Result<Self> {
+    pub fn changes(snapshot: Snapshot, files: Vec<ChangedFile>) -> crate::Result<Self> {
         let time = DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()));
         let commit = [
             Field::new("_commit_version", DataType::Int64, true),
             Field::new("_commit_timestamp", time, true),
         ];
-        Self::with(
-            snapshot,
-            Content::Changed(files),
-            [change_type_field()].into_iter().chain(commit.map(Arc::new)).collect(),
-        )
+        let extra = [change_type_field()].into_iter().chain(commit.map(Arc::new)).collect();
+        Self::with(snapshot, Content::Changed(files), extra)
     }
 
-    fn with(snapshot: Snapshot, rows: Content, extra: Vec<FieldRef>) -> Result<Self> {
+    fn with(snapshot: Snapshot, rows: Content, extra: Vec<FieldRef>) -> crate::Result<Self> {
         let schema = snapshot.definition.schema()?;
         if let Some(taken) = extra.iter().find(|field| schema.position(field.name()).is_some()) {
             bail!(Unsupported, "This statement needs the column name {:?} for itself.", taken.name());
@@ -71,7 +69,7 @@ impl DeltaTable {
     }
 
     /// The files that may hold matching rows, and the number of the others.
-    async fn files(&self, pruner: &Arc<Pruner>) -> Result<(Vec<ScanFile>, usize)> {
+    async fn files(&self, pruner: &Arc<Pruner>) -> crate::Result<(Vec<ScanFile>, usize)> {
         let constant = |index: usize, value: ArrayRef| Output::Constant(self.extra[index].clone(), value);
         let number =
             |index: usize, value: Option<i64>| constant(index, Arc::new(Int64Array::from(vec![value])));
@@ -101,10 +99,8 @@ impl DeltaTable {
             kept.extend(adds);
         }
         let Content::Located(scanned) = &self.rows else {
-            return Ok((
-                kept.into_iter().map(|add| ScanFile { add, within: None, extra: Vec::new() }).collect(),
-                skipped,
-            ));
+            let file = |add| ScanFile { add, within: None, extra: Vec::new() };
+            return Ok((kept.into_iter().map(file).collect(), skipped));
         };
         let pruner = pruner.clone();
         let numbers = scanned.record(&kept, Box::new(move |add| Ok(pruner.keeps(add))));
@@ -129,10 +125,7 @@ impl TableProvider for DeltaTable {
     }
 
     /// Filters only skip files and row groups. DataFusion applies them again to the rows.
-    fn supports_filters_pushdown(
-        &self,
-        filters: &[&Expr],
-    ) -> datafusion::error::Result<Vec<TableProviderFilterPushDown>> {
+    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
         Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
     }
 
@@ -142,7 +135,7 @@ impl TableProvider for DeltaTable {
         projection: Option<&Vec<usize>>,
         filters: &[Expr],
         _limit: Option<usize>,
-    ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
+    ) -> Result<Arc<dyn ExecutionPlan>> {
         let (pruner, all) = (Arc::new(Pruner::new(session, &self.schema, filters)), self.schema());
         let (files, skipped) = self.files(&pruner).await?;
         let projection = projection.cloned().unwrap_or_else(|| (0..all.fields().len()).collect());
@@ -156,7 +149,7 @@ impl TableProvider for DeltaTable {
         _: &dyn Session,
         _: Arc<dyn ExecutionPlan>,
         _: InsertOp,
-    ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
+    ) -> Result<Arc<dyn ExecutionPlan>> {
         not_impl_err!(
             "Write to a Delta table with a statement that starts with INSERT, through lakeshift_sql."
         )

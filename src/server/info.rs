@@ -21,33 +21,27 @@ pub(super) fn list<T>(key: &str, page: &Page<T>, infos: Vec<Value>) -> Value {
 
 pub(super) fn catalog(entry: &CatalogEntry) -> Value {
     let CatalogEntry { name, managed_location, comment, owner, created_at } = entry;
-    without_nulls(json!({
+    let info = json!({
         "name": name,
         "id": derived_id(&Securable::Catalog(name.clone()), *created_at),
         "storage_root": managed_location.as_ref().map(Location::url),
         "comment": comment,
-        "properties": {},
-        "owner": owner,
-        "created_at": created_at,
-        "updated_at": created_at,
-    }))
+    });
+    without_nulls(with_common_fields(info, owner, *created_at))
 }
 
 pub(super) fn schema(entry: &SchemaEntry) -> Value {
     let SchemaEntry { name, managed_location, comment, owner, created_at } = entry;
     let SchemaName { catalog, schema } = name;
-    without_nulls(json!({
+    let info = json!({
         "name": schema,
         "catalog_name": catalog,
         "full_name": format!("{catalog}.{schema}"),
         "schema_id": derived_id(&Securable::Schema(name.clone()), *created_at),
         "storage_root": managed_location.as_ref().map(Location::url),
         "comment": comment,
-        "properties": {},
-        "owner": owner,
-        "created_at": created_at,
-        "updated_at": created_at,
-    }))
+    });
+    without_nulls(with_common_fields(info, owner, *created_at))
 }
 
 /// It has no columns, since only planning its query would tell them.
@@ -82,18 +76,23 @@ pub(super) fn table(entry: &TableEntry, definition: &Definition, last_commit: Mi
 }
 
 fn relation(name: &TableName, id: &str, table_type: &str, owner: &str, created_at: Millis) -> Value {
-    json!({
+    let info = json!({
         "name": name.table,
         "catalog_name": name.schema.catalog,
         "schema_name": name.schema.schema,
         "table_id": id,
         "table_type": table_type,
         "columns": [],
-        "properties": {},
-        "owner": owner,
-        "created_at": created_at,
-        "updated_at": created_at,
-    })
+    });
+    with_common_fields(info, owner, created_at)
+}
+
+fn with_common_fields(mut info: Value, owner: &str, created_at: Millis) -> Value {
+    info["properties"] = json!({});
+    info["owner"] = json!(owner);
+    info["created_at"] = json!(created_at);
+    info["updated_at"] = json!(created_at);
+    info
 }
 
 fn column(field: &StructField, position: usize, partition_index: Option<usize>) -> Value {

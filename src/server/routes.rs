@@ -1,6 +1,5 @@
 //! The routes, and what each of them answers.
 
-use crate::error::Error;
 use axum::extract::rejection::{BytesRejection, PathRejection, QueryRejection};
 use axum::extract::{Path, Query, State};
 use axum::routing::{get, post};
@@ -21,7 +20,7 @@ use super::info;
 use super::paging::Paging;
 use super::token::{self, Token};
 use super::visible::{Relation, Visible};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 const BASE: &str = "/api/2.1/unity-catalog";
 
@@ -130,15 +129,15 @@ async fn get_table(State(warehouse): State<Warehouse>, name: Name) -> Reply {
 
 /// The reply holds no keys. Clients ask before every read, and given this much they go on with their own.
 async fn table_credentials(State(warehouse): State<Warehouse>, body: Result<Bytes, BytesRejection>) -> Reply {
-    let CredentialsRequest { table_id, operation } = serde_json::from_slice(&body?).map_err(|cause| {
+    let body = body.map_err(|rejection| Code::InvalidArgument.failure(rejection.body_text()))?;
+    let CredentialsRequest { table_id, operation } = serde_json::from_slice(&body).map_err(|cause| {
         Code::InvalidArgument
             .failure(format!("Cannot read the body: {cause}. Send a JSON object of table_id and operation."))
     })?;
     // delta-rs asks to write first, and settles for reading when that is refused.
     if matches!(operation, Operation::ReadWrite) {
-        return Err(
-            Code::PermissionDenied.failure("This server only serves reads. Ask for the operation READ.")
-        );
+        let message = "This server only serves reads. Ask for the operation READ.";
+        return Err(Code::PermissionDenied.failure(message));
     }
     let visible = Visible::read(&warehouse).await?;
     let entry = visible.table_by_id(&table_id)?;

@@ -86,11 +86,8 @@ impl Visible {
 
     /// `MODIFY` alone is enough to see a table, and not to read it.
     pub fn require_select(&self, table: &TableEntry) -> Result<()> {
-        Ok(self.directory.require(
-            &self.user,
-            Right::Privilege(Privilege::Select),
-            &Securable::from(table),
-        )?)
+        let select = Right::Privilege(Privilege::Select);
+        Ok(self.directory.require(&self.user, select, &Securable::from(table))?)
     }
 
     fn relations_named(&self, wanted: impl Fn(&TableName) -> bool) -> Vec<Relation<'_>> {

@@ -83,12 +83,10 @@ pub fn run_standard_input(runner: &Runner) -> Result<(), Failure> {
             )));
         }
     }
-    let scripts = if is_notebook == Some(true) {
-        notebook::scripts(&pending).map_err(unreadable)?
-    } else {
-        vec![pending]
-    };
-    scripts.iter().try_for_each(|script| runner.script(script))
+    if is_notebook != Some(true) {
+        return runner.script(&pending);
+    }
+    notebook::scripts(&pending).map_err(unreadable)?.iter().try_for_each(|script| runner.script(script))
 }
 
 /// A line, or all of the input if it is in UTF-16, whose lines do not end at a byte.

@@ -23,12 +23,8 @@ pub fn scripts(text: &str) -> io::Result<Vec<String>> {
         None => jupyter_cells(text)?,
     };
     let scripts = cells.into_iter().zip(1_usize..).filter_map(|(cell, number)| {
-        let refuse = |reason: String| {
-            io::Error::other(format!(
-                "cell {number} {reason}, and only SQL can be run. Remove the cell, or rewrite it in SQL"
-            ))
-        };
-        cell.map_err(refuse).transpose()
+        let advice = "and only SQL can be run. Remove the cell, or rewrite it in SQL";
+        cell.map_err(|reason| io::Error::other(format!("cell {number} {reason}, {advice}"))).transpose()
     });
     scripts.collect()
 }

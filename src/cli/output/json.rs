@@ -79,15 +79,13 @@ struct Floats {
 
 impl Encoder for Floats {
     fn encode(&mut self, row: usize, out: &mut Vec<u8>) {
-        out.extend(
-            match self.values.as_primitive::<Float64Type>().value(row) {
-                f64::INFINITY => "\"Infinity\"",
-                f64::NEG_INFINITY => "\"-Infinity\"",
-                value if value.is_nan() => "\"NaN\"",
-                _ => self.texts.as_string::<i32>().value(row),
-            }
-            .bytes(),
-        );
+        let text = match self.values.as_primitive::<Float64Type>().value(row) {
+            f64::INFINITY => "\"Infinity\"",
+            f64::NEG_INFINITY => "\"-Infinity\"",
+            value if value.is_nan() => "\"NaN\"",
+            _ => self.texts.as_string::<i32>().value(row),
+        };
+        out.extend(text.bytes());
     }
 }
 
@@ -99,8 +97,8 @@ struct Maps<'a> {
 
 impl Encoder for Maps<'_> {
     fn encode(&mut self, row: usize, out: &mut Vec<u8>) {
-        let (first, end) =
-            (self.map.value_offsets()[row] as usize, self.map.value_offsets()[row + 1] as usize);
+        let offsets = self.map.value_offsets();
+        let (first, end) = (offsets[row] as usize, offsets[row + 1] as usize);
         out.push(b'{');
         for entry in first..end {
             let key = serde_json::Value::from(self.keys.value(entry).to_string());

@@ -1,6 +1,7 @@
 //! Rows for people: a grid, or one record after another where a grid would not fit.
 
-use std::io::{self, Write};
+use std::borrow::Cow;
+use std::io::Write;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
@@ -82,7 +83,11 @@ async fn write_records(
             writeln!(out, "{title}{}", "-".repeat(columns.saturating_sub(title.len())))?;
             for (name, cell) in names.iter().zip(&row) {
                 let value = measurable(cell);
-                write_field(&wrapped(name, name_room), &wrapped(&value, value_room), name_room, out)?;
+                let (name, value) = (screen::wrap(name, name_room), screen::wrap(&value, value_room));
+                for line in 0..name.len().max(value.len()) {
+                    let name = screen::pad(name.get(line).unwrap_or(&Cow::Borrowed("")), name_room);
+                    writeln!(out, "{name} | {}", value.get(line).unwrap_or(&Cow::Borrowed("")))?;
+                }
             }
         }
     }
@@ -92,18 +97,7 @@ async fn write_records(
     Ok(())
 }
 
-fn write_field(name: &[&str], value: &[&str], name_room: usize, out: &mut impl Write) -> io::Result<()> {
-    (0..name.len().max(value.len())).try_for_each(|line| {
-        let name = screen::pad(name.get(line).unwrap_or(&""), name_room);
-        writeln!(out, "{name} | {}", value.get(line).unwrap_or(&""))
-    })
-}
-
 /// How wide a tab is depends on where it stands.
 fn measurable(text: &str) -> String {
     screen::harmless(text).replace('\t', "    ")
-}
-
-fn wrapped(text: &str, room: usize) -> Vec<&str> {
-    text.split('\n').flat_map(|line| screen::wrap(line, room)).collect()
 }

@@ -124,9 +124,5 @@ fn hang(paragraph: &str, columns: usize) -> String {
         Some("  ") => "        ",
         _ => "",
     };
-    let Some(first) = screen::wrap(paragraph, columns).into_iter().next() else { return String::new() };
-    let rest = screen::wrap(&paragraph[first.len()..], columns.saturating_sub(indent.len()));
-    let rest =
-        rest.into_iter().filter(|line| !line.is_empty()).map(|line| format!("{indent}{}", line.trim()));
-    std::iter::once(first.trim_end().to_owned()).chain(rest).collect::<Vec<_>>().join("\n")
+    textwrap::fill(paragraph, screen::lines_of(columns).subsequent_indent(indent))
 }

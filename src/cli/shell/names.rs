@@ -44,8 +44,8 @@ impl<'a> Names<'a> {
         let query = async {
             let mut names = Vec::new();
             for batch in self.runner.context.lakeshift_sql(sql).await?.collect().await? {
-                names
-                    .extend(output::cells(&batch)?.into_iter().filter_map(|row| row.into_iter().nth(column)));
+                let rows = output::cells(&batch)?;
+                names.extend(rows.into_iter().filter_map(|row| row.into_iter().nth(column)));
             }
             Ok::<Vec<String>, Error>(names)
         };

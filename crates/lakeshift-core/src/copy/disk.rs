@@ -1,7 +1,7 @@
 //! Copies between local disks, in the kernel, with one barrier for many files.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, ErrorKind, Read};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -43,12 +43,8 @@ pub(super) async fn copy(
     let stop = StopOnDrop(Arc::default());
     // A worker mostly waits for the disk, so there are more of them than cores.
     let workers = std::thread::available_parallelism().map_or(4, |cores| (cores.get() * 2).clamp(4, 32));
-    let worker = Arc::new(Worker {
-        meter: meter.clone(),
-        stop: stop.0.clone(),
-        on_fault,
-        barrier: Barrier::default(),
-    });
+    let barrier = Barrier::default();
+    let worker = Arc::new(Worker { meter: meter.clone(), stop: stop.0.clone(), on_fault, barrier });
     let going = || !stop.0.load(Ordering::Relaxed);
     let batches = std::iter::from_fn(|| going().then(|| next_batch(&mut jobs).transpose()).flatten());
     let mut results = futures::stream::iter(batches)
@@ -109,16 +105,17 @@ impl Worker {
 
     fn stage(&self, job: &Job, staged: &mut Vec<Staged>) -> io::Result<Result<u64, Fault>> {
         let (Some(from), Some(to)) = (job.from.local_path(), job.to.local_path()) else {
-            return Err(io::ErrorKind::Unsupported.into());
+            return Err(ErrorKind::Unsupported.into());
         };
         self.carry_on()?;
         let source = if_exists(File::open(from))?;
-        let size = source.as_ref().map(File::metadata).transpose()?.map(|metadata| metadata.len());
-        let checked =
-            size.ok_or_else(|| Fault::Missing(job.from.clone())).and_then(|size| job.check_size(size));
-        let (Some(mut source), Some(size), Ok(())) = (source, size, &checked) else {
+        let checked = match &source {
+            Some(source) => job.check_size(source.metadata()?.len()),
+            None => Err(Fault::Missing(job.from.clone())),
+        };
+        let (Some(mut source), &Ok(size)) = (source, &checked) else {
             self.meter.advance(1, job.size.unwrap_or(0));
-            return Ok(checked.map(|()| 0));
+            return Ok(checked);
         };
         let (temporary, mut target) = Temporary::beside(&to)?;
         let mut left = size;
@@ -127,10 +124,7 @@ impl Worker {
             // `io::copy` uses `copy_file_range`, which makes a reflink where the file system can.
             let count = io::copy(&mut (&mut source).take(left.min(STRIDE)), &mut target)?;
             if count == 0 {
-                return Err(io::Error::new(
-                    io::ErrorKind::UnexpectedEof,
-                    "the source shrank during the copy",
-                ));
+                return Err(io::Error::new(ErrorKind::UnexpectedEof, "the source shrank during the copy"));
             }
             start_write_back(&target, size - left, count);
             left -= count;

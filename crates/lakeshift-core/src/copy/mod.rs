@@ -28,6 +28,18 @@ pub struct Job {
     pub size: Option<u64>,
 }
 
+impl Job {
+    /// The size of the source, if it is the one that the log says.
+    fn check_size(&self, found: u64) -> Result<u64, Fault> {
+        match self.size {
+            Some(expected) if expected != found => {
+                Err(Fault::WrongSize { file: self.from.clone(), expected, found })
+            }
+            _ => Ok(found),
+        }
+    }
+}
+
 /// The files that a destination holds already.
 #[derive(Debug, Default)]
 pub struct Inventory {
@@ -100,7 +112,7 @@ pub struct CopyPlan {
     new_names: NewNames,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tally {
     pub files: u64,
     pub bytes: u64,
@@ -150,8 +162,9 @@ pub enum OnFault {
     Report,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Copied {
+    #[serde(flatten)]
     pub tally: Tally,
     pub faults: Vec<Fault>,
 }
@@ -201,7 +214,7 @@ impl CopyPlan {
                 None => storage.head(&job.from).await?.map(|file| file.size),
             };
             let size = size.ok_or_else(|| Fault::Missing(job.from.clone()));
-            Ok::<_, Error>(size.and_then(|size| job.check_size(size).map(|()| size)))
+            Ok::<_, Error>(size.and_then(|size| job.check_size(size)))
         };
         let (mut outcomes, mut found) =
             (futures::stream::iter(self.jobs.iter()).map(look).buffered(CONCURRENCY), Copied::default());
@@ -250,15 +263,4 @@ pub async fn copy_missing(
         plan.add(job, &inventory)?;
     }
     plan.run(storage, meter, on_fault).await
-}
-
-impl Job {
-    fn check_size(&self, found: u64) -> Result<(), Fault> {
-        match self.size {
-            Some(expected) if expected != found => {
-                Err(Fault::WrongSize { file: self.from.clone(), expected, found })
-            }
-            _ => Ok(()),
-        }
-    }
 }

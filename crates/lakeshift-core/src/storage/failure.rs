@@ -5,6 +5,9 @@ use crate::error::{Error, Refusal, error};
 
 type Cause = Box<dyn std::error::Error + Send + Sync>;
 
+const DENIALS: &[&str] =
+    &["403 Forbidden", "401 Unauthorized", "AccessDenied", "necessary privileges", "Permission denied"];
+
 pub fn failure(verb: &str, location: &Location, cause: impl Into<Cause>) -> Error {
     let cause = cause.into();
     let text = redact(&cause.to_string());
@@ -17,13 +20,7 @@ pub fn keep_cause(mut error: Error, cause: Cause) -> Error {
     let (text, details) = (cause.to_string(), format!("{cause:?}"));
     // object_store has the status and the code of most replies only in its text.
     let says = |answers: &[&str]| answers.iter().any(|answer| text.contains(answer));
-    if says(&[
-        "403 Forbidden",
-        "401 Unauthorized",
-        "AccessDenied",
-        "necessary privileges",
-        "Permission denied",
-    ]) {
+    if says(DENIALS) {
         error = error.refused(Refusal::Denied);
     } else if says(&["NoSuchBucket", "ContainerNotFound"]) {
         error = error.refused(Refusal::NoBucket);

@@ -137,17 +137,11 @@ pub(super) fn sync_names(files: &[&Path]) -> io::Result<()> {
 /// that is not there was for a source that is missing.
 fn sync_folders<'a>(files: impl IntoIterator<Item = &'a Path>) -> io::Result<()> {
     let folders: BTreeSet<_> = files.into_iter().flat_map(|file| file.ancestors().skip(1)).collect();
+    let harmless = [ErrorKind::PermissionDenied, ErrorKind::InvalidInput, ErrorKind::NotFound];
     for folder in folders {
         match File::open(folder).and_then(|folder| folder.sync_all()) {
-            Err(error)
-                if !matches!(
-                    error.kind(),
-                    ErrorKind::PermissionDenied | ErrorKind::InvalidInput | ErrorKind::NotFound
-                ) =>
-            {
-                return Err(error);
-            }
-            _ => {}
+            Err(error) if harmless.contains(&error.kind()) => {}
+            synced => synced?,
         }
     }
     Ok(())
@@ -212,11 +206,8 @@ pub(super) fn has_files(path: &Path) -> io::Result<bool> {
 pub(super) fn delete(path: &Path, prune_below: Option<&Path>) -> io::Result<()> {
     if_exists(fs::remove_file(path))?;
     if let Some(root) = prune_below {
-        _ = path
-            .ancestors()
-            .skip(1)
-            .take_while(|folder| folder.starts_with(root))
-            .try_for_each(fs::remove_dir);
+        let mut folders = path.ancestors().skip(1).take_while(|folder| folder.starts_with(root));
+        _ = folders.try_for_each(fs::remove_dir);
     }
     Ok(())
 }

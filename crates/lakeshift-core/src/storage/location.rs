@@ -19,25 +19,18 @@ const ESCAPED: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~').remove(b'/').remove(b'=');
 
 /// Other names for a scheme, each with the one that we know it by.
-const ALIASES: [(&str, &str); 3] = [("s3a", "s3"), ("s3n", "s3"), ("abfs", "abfss")];
+const ALIASES: &[(&str, &str)] = &[("s3a", "s3"), ("s3n", "s3"), ("abfs", "abfss")];
 
 /// Which of [`ALIASES`] a location was typed with. Hadoop may know the store by that name alone, so it goes into what
 /// other engines read. It is the same place all the same, so all values are equal.
 #[derive(Clone, Copy, Default)]
-struct Alias(Option<u8>);
+struct Alias {
+    names: Option<&'static (&'static str, &'static str)>,
+}
 
 impl Alias {
     fn of(scheme: &str) -> Self {
-        Self(
-            (0..)
-                .zip(ALIASES)
-                .find(|(_, (alias, _))| alias.eq_ignore_ascii_case(scheme))
-                .map(|(index, _)| index),
-        )
-    }
-
-    fn names(self) -> Option<(&'static str, &'static str)> {
-        self.0.map(|index| ALIASES[usize::from(index)])
+        Self { names: ALIASES.iter().find(|(alias, _)| alias.eq_ignore_ascii_case(scheme)) }
     }
 }
 
@@ -222,19 +215,19 @@ impl Location {
 
     /// The scheme as it was typed, if that is not the one of [`Self::origin`]: `s3a`, for example.
     pub fn alias(&self) -> Option<&'static str> {
-        self.alias.names().map(|(alias, _)| alias)
+        self.alias.names.map(|&(alias, _)| alias)
     }
 
     /// The same place, as if typed with `scheme`, provided that this is another name for its own.
     pub fn with_alias(self, scheme: Option<&str>) -> Self {
         let alias = scheme.map(Alias::of).unwrap_or_default();
-        let fits = alias.names().is_some_and(|(_, own)| self.origin.split(':').next() == Some(own));
+        let fits = alias.names.is_some_and(|&(_, own)| self.origin.split(':').next() == Some(own));
         Self { alias: if fits { alias } else { Alias::default() }, ..self }
     }
 
     pub(super) fn typed_origin(&self) -> Cow<'_, str> {
-        match self.alias.names() {
-            Some((alias, own)) => self.origin.replacen(own, alias, 1).into(),
+        match self.alias.names {
+            Some(&(alias, own)) => self.origin.replacen(own, alias, 1).into(),
             None => Cow::Borrowed(&self.origin),
         }
     }
@@ -318,7 +311,7 @@ fn split_origin<'a>(scheme: &str, rest: &'a str) -> Result<(Arc<str>, &'a str)> 
         "file" => {
             bail!(InvalidLocation, "A file URL cannot name a host. Write file:///path, with three slashes.")
         }
-        other => Alias::of(other).names().map_or(other, |(_, own)| own),
+        other => Alias::of(other).names.map_or(other, |&(_, own)| own),
     };
     // Azure alone puts something harmless, the container, before an `@`.
     let credentials = authority.contains('@') && scheme != "abfss";

@@ -17,6 +17,7 @@ pub mod stores;
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -101,7 +102,7 @@ impl Storage {
 
     /// Serves every location in the bucket of `location` from `store`.
     pub fn register(&self, location: &Location, store: Arc<dyn ObjectStore>) {
-        self.stores.register(location, store);
+        self.stores.insert(location, Store { objects: store, s3: None });
     }
 
     /// The store that holds a location, for libraries that drive one themselves.
@@ -179,15 +180,12 @@ impl Storage {
 
     pub async fn has_files(&self, folder: &Location) -> Result<bool> {
         if let Some(path) = folder.local_path() {
-            return blocking(move || local::has_files(&path))
-                .await
-                .map_err(|error| failure("list", folder, error));
+            let found = blocking(move || local::has_files(&path)).await;
+            return found.map_err(|error| failure("list", folder, error));
         }
         // Consoles and Hadoop stand in for a folder with an empty object.
-        let mut files = self
-            .list(folder, "")
-            .try_filter(|file| std::future::ready(file.size > 0 && !file.is_temporary()));
-        Ok(files.try_next().await?.is_some())
+        let counts = |file: &FileInfo| std::future::ready(file.size > 0 && !file.is_temporary());
+        Ok(self.list(folder, "").try_filter(counts).try_next().await?.is_some())
     }
 
     /// Writes a file, replacing any that has its name.
@@ -343,7 +341,7 @@ impl Storage {
         let Some((_, mut stream)) = self.open(location).await? else { return Ok(None) };
         let mut spool = Spool::default();
         while let Some(chunk) = stream.try_next().await? {
-            io::Write::write_all(&mut spool, &chunk).map_err(spool::spool_error)?;
+            spool.write_all(&chunk).map_err(spool::spool_error)?;
         }
         Ok(Some(spool))
     }
@@ -403,11 +401,7 @@ impl Storage {
         blocking(move || local::prune(&path)).await.map_err(|error| failure("delete", root, error))
     }
 
-    async fn delete_files(
-        &self,
-        files: Vec<Location>,
-        prune_below: Option<std::path::PathBuf>,
-    ) -> Result<()> {
+    async fn delete_files(&self, files: Vec<Location>, prune_below: Option<PathBuf>) -> Result<()> {
         files.iter().try_for_each(|file| self.check_writable(file))?;
         let Some(first) = files.first().cloned() else { return Ok(()) };
         if first.is_local() {

@@ -95,7 +95,7 @@ impl S3Copier {
                     None => body,
                 },
                 Ok((StatusCode::NOT_FOUND, body)) if body.contains("NoSuchKey") => return Err(missing(from)),
-                Ok((status, _)) if status == StatusCode::NOT_IMPLEMENTED => return Ok(None),
+                Ok((StatusCode::NOT_IMPLEMENTED, _)) => return Ok(None),
                 Ok((status, body)) if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS => {
                     body
                 }

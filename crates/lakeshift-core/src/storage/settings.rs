@@ -6,10 +6,8 @@ use object_store::azure::AzureConfigKey;
 
 /// The variables of the environment whose names and values are text.
 pub(super) fn environment() -> Vec<(String, String)> {
-    let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
-        name.into_string().ok().zip(value.into_string().ok())
-    };
-    std::env::vars_os().filter_map(text).collect()
+    let variables = std::env::vars_os();
+    variables.filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())).collect()
 }
 
 enum Kind {

@@ -31,10 +31,6 @@ pub trait Lender: Send + Sync {
 pub struct Stores(Mutex<HashMap<String, (Store, bool)>>);
 
 impl Stores {
-    pub fn register(&self, location: &Location, objects: Arc<dyn ObjectStore>) {
-        self.insert(location, Store { objects, s3: None });
-    }
-
     pub fn insert(&self, location: &Location, store: Store) {
         self.lock().insert(location.origin().to_owned(), (store, true));
     }
