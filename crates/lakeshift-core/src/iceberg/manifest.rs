@@ -98,10 +98,7 @@ impl<'a> ManifestWriter<'a> {
     pub async fn write_list(&self, file: &Location, manifests: &[Manifest]) -> Result<()> {
         let schema =
             record("manifest_file", LIST_FIELDS.map(|(name, id, data_type)| (name, id, json!(data_type))));
-        let header = [
-            ("snapshot-id", self.snapshot_id.to_string()),
-            ("sequence-number", self.snapshot_id.to_string()),
-        ];
+        let header = ["snapshot-id", "sequence-number"].map(|key| (key, self.snapshot_id.to_string()));
         let rows = manifests.iter().map(|manifest| Ok(manifest.0.clone()));
         let bytes = encode(&schema, &header, rows)?;
         self.log.storage.put(file, &bytes.into()).await
@@ -113,10 +110,8 @@ impl<'a> ManifestWriter<'a> {
             columns.map(|column| partition_values(adds.iter().map(|add| &add.partition_values), column));
         let columns = columns.collect::<Result<Vec<_>>>()?;
         let entry = |(index, add): (usize, &Add)| {
-            let partition = columns
-                .iter()
-                .enumerate()
-                .map(|(at, values)| Ok((format!("p{at}"), avro_value(values, index)?)));
+            let partition = columns.iter().enumerate();
+            let partition = partition.map(|(at, values)| Ok((format!("p{at}"), avro_value(values, index)?)));
             let file = row([
                 ("content", Avro::Int(0)),
                 // Iceberg takes a location as it stands, with no escapes.

@@ -124,11 +124,8 @@ async fn extendable(table: &Snapshot, metadata: &Value) -> Result<Option<Extenda
     };
     table.visit_commits(vec![table.version], visit).await?;
     let list = if only_adds { log.storage.read(&folder(log).child(list)).await? } else { None };
-    Ok(list.and_then(|list| manifest::read_list(&list)).map(|manifests| Extendable {
-        generation,
-        manifests,
-        added,
-    }))
+    let manifests = list.and_then(|list| manifest::read_list(&list));
+    Ok(manifests.map(|manifests| Extendable { generation, manifests, added }))
 }
 
 fn table_uuid(table: &Snapshot) -> String {

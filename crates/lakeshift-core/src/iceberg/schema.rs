@@ -113,10 +113,9 @@ fn describe(
         DataType::Struct(fields) => record(table, fields.fields())?,
         DataType::Array(array) => {
             let (id, element, mapping) = child("element", &array.element_type)?;
-            (
-                json!({ "type": "list", "element-id": id, "element": element, "element-required": false }),
-                json!([mapping]),
-            )
+            let list =
+                json!({ "type": "list", "element-id": id, "element": element, "element-required": false });
+            (list, json!([mapping]))
         }
         DataType::Map(map) => {
             let (key_id, key, keys) = child("key", &map.key_type)?;

@@ -122,11 +122,9 @@ fn spell(bound: Bound, data_type: &DataType, is_upper: bool) -> Option<String> {
             let scale = usize::try_from(*scale).ok()?;
             let digits = format!("{:0width$}", number.unsigned_abs(), width = scale + 1);
             let (whole, fraction) = digits.split_at(digits.len() - scale);
-            Some(format!(
-                "{}{whole}{}{fraction}",
-                if number < 0 { "-" } else { "" },
-                if scale > 0 { "." } else { "" }
-            ))
+            let sign = if number < 0 { "-" } else { "" };
+            let point = if scale > 0 { "." } else { "" };
+            Some(format!("{sign}{whole}{point}{fraction}"))
         }
         DataType::Date32 => time(number * 86_400_000, "%Y-%m-%d"),
         DataType::Timestamp(unit, zone) => {

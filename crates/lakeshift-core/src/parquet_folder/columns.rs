@@ -10,7 +10,7 @@ use crate::storage::Location;
 
 #[derive(Default)]
 pub(super) struct Columns {
-    merged: Vec<StructField>,
+    pub merged: Vec<StructField>,
     /// Each distinct schema, with the first file that has it.
     seen: Vec<(SchemaRef, Vec<StructField>, Location)>,
 }
@@ -44,10 +44,6 @@ impl Columns {
         })?;
         self.seen.push((stored, fields, file.clone()));
         Ok(())
-    }
-
-    pub fn into_fields(self) -> Vec<StructField> {
-        self.merged
     }
 }
 
@@ -101,11 +97,8 @@ fn common_type(name: &str, known: &DataType, new: &DataType) -> Result<DataType,
         }
         _ if known == new => known.clone(),
         _ => {
-            return Err(format!(
-                "{name} is {} in the first and {} in the second",
-                type_name(known),
-                type_name(new)
-            ));
+            let [known, new] = [known, new].map(type_name);
+            return Err(format!("{name} is {known} in the first and {new} in the second"));
         }
     })
 }

@@ -13,9 +13,8 @@ const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 /// Markers, checksums, and the work in progress of a job. A partition column's name may start with `_`.
 pub(super) fn is_hidden(name: &str) -> bool {
     let (folders, file) = name.rsplit_once('/').unwrap_or(("", name));
-    folders
-        .split('/')
-        .any(|folder| folder.starts_with('.') || (folder.starts_with('_') && !folder.contains('=')))
+    let hides = |folder: &str| folder.starts_with('.') || (folder.starts_with('_') && !folder.contains('='));
+    folders.split('/').any(hides)
         || file.starts_with(['.', '_'])
         || ["_$folder$", "._COPYING_", ".crc"].iter().any(|ending| file.ends_with(ending))
 }
@@ -30,20 +29,15 @@ impl Partitions {
     pub fn of(root: &Location, files: &[FileInfo]) -> Result<Self> {
         let mut partitions = Self { names: Vec::new(), values: Vec::new() };
         for FileInfo { location, .. } in files {
-            let decode = |text| match percent_decode_str(text).decode_utf8() {
-                Ok(text) => Ok(text.into_owned()),
-                Err(_) => {
-                    Err(error!(InvalidParquetSource, "The escapes in the path of {location} are not UTF-8."))
-                }
-            };
+            let not_utf8 =
+                |_| error!(InvalidParquetSource, "The escapes in the path of {location} are not UTF-8.");
+            let decode = |text| percent_decode_str(text).decode_utf8().map(String::from).map_err(not_utf8);
             let (folder, mut names, mut values) = (location.parent(), Vec::new(), StringMap::new());
             let folders = folder.below(root).unwrap_or_default().split('/');
             for (name, value) in folders.filter_map(|folder| folder.split_once('=')) {
                 names.push(decode(name)?);
-                values.insert(
-                    decode(name)?,
-                    Some(decode(value)?).filter(|value| !value.is_empty() && value != NULL),
-                );
+                let value = Some(decode(value)?).filter(|value| !value.is_empty() && value != NULL);
+                values.insert(decode(name)?, value);
             }
             if partitions.values.is_empty() {
                 partitions.names = names;
@@ -78,10 +72,8 @@ impl Partitions {
             );
         }
         let column = |name: &String| {
-            let twin = stored
-                .iter()
-                .position(|field| same_name(&field.name, name))
-                .map(|index| stored.remove(index));
+            let twin = stored.iter().position(|field| same_name(&field.name, name));
+            let twin = twin.map(|index| stored.remove(index));
             let given = find(name).or(twin.as_ref()).map(|field| field.data_type.clone());
             match given.unwrap_or_else(|| self.infer(name)) {
                 data_type @ DataType::Primitive(_) => Ok(StructField::nullable(name, data_type)),
@@ -112,10 +104,8 @@ impl Partitions {
     /// Each file's values, as a log spells those of their types.
     pub fn values(mut self, schema: &TableSchema) -> Result<Vec<StringMap>> {
         for column in schema.partitions.iter().map(|index| &schema.columns[*index]) {
-            let typed = partition_values(self.values.iter(), column).map_err(|error| {
-                error
-                    .into_class(ErrorClass::InvalidParquetSource)
-                    .note("Give it another type in PARTITIONED BY.")
+            let typed = partition_values(self.values.iter(), column).map_err(|e| {
+                e.into_class(ErrorClass::InvalidParquetSource).note("Give it another type in PARTITIONED BY.")
             })?;
             let texts = partition_texts_from(&typed, self.values.iter(), column)?;
             for (values, text) in self.values.iter_mut().zip(texts) {

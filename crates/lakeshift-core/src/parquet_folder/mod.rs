@@ -77,7 +77,7 @@ impl ParquetFolder {
             described.push((file, stats));
         }
 
-        let mut fields = columns.into_fields();
+        let mut fields = columns.merged;
         let partition_fields = partitions.columns(&self.partitioned_by, &mut fields)?;
         if fields.is_empty() {
             bail!(InvalidParquetSource, "The files in {} have only partition columns.", self.root);
@@ -97,11 +97,8 @@ impl ParquetFolder {
             let mut batch = SpooledList::<Action>::default();
             for ((file, stats), partition_values) in adds.by_ref().take(FILES_PER_BATCH) {
                 let path = LogPath::relative(file.location.below(&self.root).unwrap_or_default());
-                batch.push_add(&Add {
-                    modification_time: file.modified,
-                    stats,
-                    ..Add::new(path, partition_values, file.size)
-                })?;
+                let add = Add::new(path, partition_values, file.size);
+                batch.push_add(&Add { modification_time: file.modified, stats, ..add })?;
             }
             commits.push(batch.lines().to_bytes()?);
         }

@@ -10,7 +10,6 @@ use crate::delta::log::action::{Cdc, Remove};
 use crate::delta::schema::ColumnMapping;
 use crate::delta::{Action, Add, CommitInfo, Definition, DeletionVector, Snapshot, Version};
 use crate::error::{ErrorClass, Result, bail, error};
-use crate::storage::LogPath;
 
 pub const CHANGE_DATA_FOLDER: &str = "_change_data";
 pub const DELETE: &str = "delete";
@@ -104,7 +103,7 @@ impl Snapshot {
         Actions { info, adds, removes, cdcs, definition: _ }: Actions,
     ) -> Result<Vec<(Add, Option<DeletionVector>, Option<&'static str>)>> {
         if !cdcs.is_empty() || is_merge_without_effect(&info) {
-            let file = |cdc: Cdc| (readable(cdc.path, cdc.partition_values, cdc.size, None), None, None);
+            let file = |cdc: Cdc| (Add::new(cdc.path, cdc.partition_values, cdc.size), None, None);
             return Ok(cdcs.into_iter().map(file).collect());
         }
         let mut removed = HashMap::new();
@@ -133,7 +132,8 @@ impl Snapshot {
             let key = remove.key();
             match (remove.partition_values, remove.size) {
                 (Some(values), Some(size @ 1..)) if remove.extended_file_metadata == Some(true) => {
-                    files.push(readable(remove.path, values, size, remove.deletion_vector));
+                    let deletion_vector = remove.deletion_vector;
+                    files.push(Add { deletion_vector, ..Add::new(remove.path, values, size) });
                 }
                 _ => _ = brief.insert(key),
             }
@@ -207,14 +207,4 @@ fn is_merge_without_effect(info: &CommitInfo) -> bool {
         |name: &&str| metrics.iter().any(|(key, value)| key == name && value.as_deref() == Some("0"));
     info.text("operation") == Some("MERGE")
         && ["numTargetRowsInserted", "numTargetRowsUpdated", "numTargetRowsDeleted"].iter().all(is_zero)
-}
-
-/// As much of an add as it takes to read a file.
-fn readable(
-    path: LogPath,
-    partition_values: crate::delta::StringMap,
-    size: u64,
-    deletion_vector: Option<DeletionVector>,
-) -> Add {
-    Add { deletion_vector, ..Add::new(path, partition_values, size) }
 }

@@ -1,7 +1,7 @@
 //! Data files: reading and writing the rows of a table.
 
 pub mod change_feed;
-pub mod float_stats;
-pub mod iceberg_files;
-pub mod reader;
-pub mod writer;
+mod float_stats;
+mod iceberg_files;
+pub(super) mod reader;
+pub(super) mod writer;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, RecordBatchOptions, UInt32Array, new_null_array};
 use arrow::compute::kernels::zip::zip;
 use arrow::compute::{is_not_null, take};
-use arrow::datatypes::{FieldRef, Fields, Schema, SchemaRef};
+use arrow::datatypes::{FieldRef, Fields, Schema};
 use arrow::error::ArrowError;
 use futures::StreamExt;
 use futures::stream::BoxStream;
@@ -61,10 +61,8 @@ impl Output {
 
 /// Where an output's values come from in one file.
 enum Source {
-    Stored {
-        index: usize,
-        column: Column,
-    },
+    /// The column at this index among those that are read, and how its fields are found.
+    Stored(usize, Column, Matching),
     Repeated(ArrayRef),
     /// The row's position, plus this.
     Position(i64),
@@ -101,12 +99,8 @@ impl DataFile {
             bail!(DamagedFile, "The deletion vector of {location} names rows that the file does not have.");
         }
         let matching = if mapping == ColumnMapping::Id { Matching::FieldId } else { Matching::Name };
-        let has_ids = parquet
-            .schema()
-            .fields()
-            .iter()
-            .any(|field| field.metadata().contains_key(PARQUET_FIELD_ID_META_KEY));
-        if matching == Matching::FieldId && !has_ids {
+        let has_id = |field: &FieldRef| field.metadata().contains_key(PARQUET_FIELD_ID_META_KEY);
+        if matching == Matching::FieldId && !parquet.schema().fields().iter().any(has_id) {
             bail!(DamagedFile, "The table finds its columns by id, but {location} has no field ids.");
         }
         Ok(Self { location, add: add.clone(), matching, deleted, parquet })
@@ -114,9 +108,8 @@ impl DataFile {
 
     /// The index of a column among the file's top-level fields.
     pub fn find(&self, column: &Column) -> Option<usize> {
-        self.matching
-            .find(&column.physical, 0, self.parquet.schema().fields())
-            .filter(|_| !column.is_partition)
+        let index = self.matching.find(&column.physical, 0, self.parquet.schema().fields());
+        index.filter(|_| !column.is_partition)
     }
 
     pub fn row_count(&self) -> u64 {
@@ -169,20 +162,25 @@ impl DataFile {
         if !self.deleted.is_empty() {
             builder = builder.with_row_selection(selection);
         }
-        let (location, matching) = (self.location, self.matching);
+        let counts = sources.iter().any(|source| matches!(source, Source::Position(_) | Source::Either(_)));
+        let location = self.location;
         let batches = builder.build().map_err(|error| unreadable(&location, error))?;
-        Ok(batches
-            .map(move |batch| {
-                let batch = batch.map_err(|error| unreadable(&location, error))?;
-                let stored = batch.columns().iter().zip(&rebases).map(|(values, rebase)| match rebase {
-                    Some(rebase) => rebase.apply(values),
-                    None => Ok(values.clone()),
-                });
-                let stored = stored.collect::<Result<Vec<_>>>()?;
-                assemble(&stored, batch.num_rows(), &sources, &schema, matching, &mut positions)
-                    .map_err(|error| unreadable(&location, error))
-            })
-            .boxed())
+        let batches = batches.map(move |batch| {
+            let batch = batch.map_err(|error| unreadable(&location, error))?;
+            let stored = batch.columns().iter().zip(&rebases).map(|(values, rebase)| match rebase {
+                Some(rebase) => rebase.apply(values),
+                None => Ok(values.clone()),
+            });
+            let stored = stored.collect::<Result<Vec<_>>>()?;
+            let rows = batch.num_rows();
+            let positions: Vec<_> = positions.by_ref().take(if counts { rows } else { 0 }).collect();
+            let arrays = sources.iter().map(|source| source.values(&stored, rows, &positions));
+            let arrays = arrays.collect::<Result<_, _>>().map_err(|error| unreadable(&location, error))?;
+            let options = RecordBatchOptions::new().with_row_count(Some(rows));
+            RecordBatch::try_new_with_options(schema.clone(), arrays, &options)
+                .map_err(|error| unreadable(&location, error))
+        });
+        Ok(batches.boxed())
     }
 
     fn source(&self, output: &Output, stored: &[usize]) -> Result<Source> {
@@ -202,7 +200,7 @@ impl DataFile {
             }
             Output::Column(column) => {
                 match self.find(column).and_then(|index| stored.binary_search(&index).ok()) {
-                    Some(index) => Source::Stored { index, column: column.clone() },
+                    Some(index) => Source::Stored(index, column.clone(), self.matching),
                     // The column was added after the file was written.
                     None => Source::Repeated(new_null_array(column.logical.data_type(), 1)),
                 }
@@ -232,10 +230,8 @@ impl DataFile {
             }
             start = end;
         }
-        (
-            RowSelection::from_consecutive_ranges(selected.into_iter(), (start - skipped) as usize),
-            positions.into_iter().flatten(),
-        )
+        let rows = (start - skipped) as usize;
+        (RowSelection::from_consecutive_ranges(selected.into_iter(), rows), positions.into_iter().flatten())
     }
 }
 
@@ -261,38 +257,11 @@ pub fn explain_broken_clone(error: Error, clone: &Location) -> Error {
     }
 }
 
-fn assemble(
-    stored: &[ArrayRef],
-    rows: usize,
-    sources: &[Source],
-    schema: &SchemaRef,
-    matching: Matching,
-    positions: &mut impl Iterator<Item = i64>,
-) -> Result<RecordBatch, ArrowError> {
-    let counts = sources.iter().any(|source| matches!(source, Source::Position(_) | Source::Either(_)));
-    let positions: Vec<_> = positions.take(if counts { rows } else { 0 }).collect();
-    let arrays = sources
-        .iter()
-        .map(|source| source.values(stored, rows, matching, &positions))
-        .collect::<Result<_, _>>()?;
-    RecordBatch::try_new_with_options(
-        schema.clone(),
-        arrays,
-        &RecordBatchOptions::new().with_row_count(Some(rows)),
-    )
-}
-
 impl Source {
-    fn values(
-        &self,
-        stored: &[ArrayRef],
-        rows: usize,
-        matching: Matching,
-        positions: &[i64],
-    ) -> Result<ArrayRef, ArrowError> {
+    fn values(&self, stored: &[ArrayRef], rows: usize, positions: &[i64]) -> Result<ArrayRef, ArrowError> {
         match self {
-            Self::Stored { index, column } => {
-                let physical = reshape(&stored[*index], column.physical.data_type(), matching)?;
+            Self::Stored(index, column, matching) => {
+                let physical = reshape(&stored[*index], column.physical.data_type(), *matching)?;
                 reshape(&physical, column.logical.data_type(), Matching::Position)
             }
             Self::Repeated(value) => take(value, &UInt32Array::from_value(0, rows), None),
@@ -300,10 +269,8 @@ impl Source {
                 positions.iter().map(|at| at.saturating_add(*base)),
             ))),
             Self::Either(sources) => {
-                let [first, second] =
-                    sources.each_ref().map(|source| source.values(stored, rows, matching, positions));
-                let first = first?;
-                zip(&is_not_null(&first)?, &first, &second?)
+                let first = sources[0].values(stored, rows, positions)?;
+                zip(&is_not_null(&first)?, &first, &sources[1].values(stored, rows, positions)?)
             }
         }
     }

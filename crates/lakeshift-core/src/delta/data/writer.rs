@@ -138,11 +138,8 @@ impl DataWriter {
     fn as_stored(&self, columns: &[ArrayRef]) -> Result<RecordBatch> {
         let arrays = self.stored.iter().zip(self.file_schema.fields()).map(|(index, field)| {
             let physical = self.schema.columns[*index].physical.data_type();
-            reshape(
-                &reshape(&columns[*index], physical, Matching::Position)?,
-                field.data_type(),
-                Matching::Name,
-            )
+            let renamed = reshape(&columns[*index], physical, Matching::Position)?;
+            reshape(&renamed, field.data_type(), Matching::Name)
         });
         Ok(RecordBatch::try_new(self.file_schema.clone(), arrays.collect::<Result<_, _>>()?)?)
     }
@@ -207,10 +204,8 @@ impl DataWriter {
         let mut texts = texts.collect::<Result<Vec<_>>>()?;
         let mut groups: BTreeMap<Vec<Option<String>>, Vec<u32>> = BTreeMap::new();
         for row in 0..rows {
-            groups
-                .entry(texts.iter_mut().map(|column| column[row].take()).collect())
-                .or_default()
-                .push(row as u32);
+            let values = texts.iter_mut().map(|column| column[row].take()).collect();
+            groups.entry(values).or_default().push(row as u32);
         }
         let names =
             self.schema.partitions.iter().map(|index| self.schema.columns[*index].physical.name().clone());
@@ -229,6 +224,9 @@ impl DataWriter {
         }
         let (store, prefix) = (self.log.storage.store(&folder)?, Some(folder.object_path()?));
         let size = NonZeroU64::new(self.target_size);
+        // delta-rs parses each name as SQL.
+        let names = self.stats_columns.iter().map(|name| format!("\"{}\"", name.replace('"', "\"\"")));
+        let indexed = DataSkippingNumIndexedCols::AllColumns;
         PartitionWriterConfig::try_new(
             self.file_schema.clone(),
             Default::default(),
@@ -238,20 +236,7 @@ impl DataWriter {
             None,
             prefix,
         )
-        .and_then(|config| {
-            PartitionWriter::try_with_config(
-                store,
-                config,
-                DataSkippingNumIndexedCols::AllColumns,
-                // It parses each name as SQL.
-                Some(
-                    self.stats_columns
-                        .iter()
-                        .map(|name| format!("\"{}\"", name.replace('"', "\"\"")))
-                        .collect(),
-                ),
-            )
-        })
+        .and_then(|config| PartitionWriter::try_with_config(store, config, indexed, Some(names.collect())))
         .map_err(|error| failure("write data files in", &folder, error))
     }
 
@@ -265,9 +250,8 @@ impl DataWriter {
             files.sort_by(|a, b| (a.path.len(), &a.path).cmp(&(b.path.len(), &b.path)));
             for file in files {
                 let location = self.log.root.with_key(file.path);
-                let name = location
-                    .below(&self.log.root)
-                    .ok_or_else(|| error!(Internal, "{location} is outside its table."))?;
+                let outside = || error!(Internal, "{location} is outside its table.");
+                let name = location.below(&self.log.root).ok_or_else(outside)?;
                 let mut add = Add {
                     modification_time: file.modification_time,
                     stats: file.stats,

@@ -62,9 +62,7 @@ impl Definition {
             let index = find(fields, name)?;
             let metadata = &mut fields[index].metadata;
             metadata.remove(schema::COMMENT);
-            metadata.extend(
-                comment.map(|text| (schema::COMMENT.to_owned(), MetadataValue::String(text.to_owned()))),
-            );
+            metadata.extend(comment.map(|text| (schema::COMMENT.into(), MetadataValue::String(text.into()))));
             Ok(())
         })
     }

@@ -46,13 +46,7 @@ impl Definition {
         if assign_nested_ids(&columns, &mut 0)? != columns {
             return Ok(Some("its arrays and maps need field ids".into()));
         }
-        let mut found = None;
-        schema::visit_types(&columns.into(), &mut |data_type| {
-            if let DataType::Struct(fields) = data_type {
-                found = found.take().or_else(|| fields.fields().find_map(field_obstacle));
-            }
-        });
-        Ok(found)
+        Ok(schema::fields_in(&columns.into()).find_map(field_obstacle))
     }
 
     /// Whether the change from `before` has to leave a table that meets the rules. One that another engine has left
@@ -66,15 +60,9 @@ impl Definition {
 
     pub fn number_nested_fields(&mut self) -> Result<()> {
         let columns = schema::from_json(&self.metadata.schema_string)?;
-        let mut last_id = self.properties().number(MAX_COLUMN_ID).unwrap_or(0);
-        schema::visit_types(&columns.clone().into(), &mut |data_type| {
-            if let DataType::Struct(fields) = data_type {
-                let nested = fields.fields().flat_map(|field| nested_ids(field).into_values());
-                last_id = nested
-                    .chain(fields.fields().filter_map(StructField::column_mapping_id))
-                    .fold(last_id, i64::max);
-            }
-        });
+        let mut last_id = schema::fields_in(&columns.clone().into())
+            .flat_map(|field| nested_ids(field).into_values().chain(field.column_mapping_id()))
+            .fold(self.properties().number(MAX_COLUMN_ID).unwrap_or(0), i64::max);
         let numbered = assign_nested_ids(&columns, &mut last_id)?;
         if numbered != columns {
             self.metadata.schema_string = schema::to_json(&numbered)?;
@@ -118,13 +106,11 @@ pub fn iceberg_type(primitive: &PrimitiveType) -> Option<String> {
 }
 
 fn field_obstacle(field: &StructField) -> Option<String> {
-    let mut foreign = None;
-    schema::visit_types(&field.data_type, &mut |data_type| match data_type {
-        DataType::Primitive(primitive) if iceberg_type(primitive).is_some() => {}
-        DataType::Primitive(_) | DataType::Variant(_) => foreign = Some(schema::type_name(data_type)),
-        DataType::Array(_) | DataType::Map(_) | DataType::Struct(_) => {}
+    let foreign = schema::types_in(&field.data_type).into_iter().rfind(|data_type| match data_type {
+        DataType::Primitive(primitive) => iceberg_type(primitive).is_none(),
+        other => matches!(other, DataType::Variant(_)),
     });
-    if let Some(data_type) = foreign {
+    if let Some(data_type) = foreign.map(schema::type_name) {
         return Some(format!("Iceberg has no type for the {data_type} in {}", field.name));
     }
     let Some(MetadataValue::Other(Value::Array(changes))) = field.metadata.get("delta.typeChanges") else {

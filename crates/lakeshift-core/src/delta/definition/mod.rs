@@ -2,14 +2,14 @@
 
 pub mod evolution;
 pub mod features;
-pub mod iceberg_compat;
+pub(crate) mod iceberg_compat;
 pub mod identity;
-pub mod metadata;
+pub(super) mod metadata;
 pub mod properties;
-pub mod protocol;
-pub mod support;
+pub(super) mod protocol;
+mod support;
 
-use arrow::datatypes::{Field, FieldRef};
+use arrow::datatypes::{DataType as Arrow, Field, FieldRef};
 use uuid::Uuid;
 
 use self::properties::{FEATURE_PREFIX, ICEBERG_COMPAT_V2, MAPPING_MODE, MAX_COLUMN_ID, strip_prefix};
@@ -93,16 +93,10 @@ impl Definition {
     /// The columns in which a rewritten row keeps its id and its commit version, if the table promises stable ids.
     pub fn row_tracking_fields(&self) -> Vec<FieldRef> {
         let properties = self.properties();
-        let names =
-            [properties::ROW_ID_COLUMN, properties::ROW_VERSION_COLUMN].map(|key| properties.text(key));
-        match names {
-            [Some(id), Some(version)]
-                if self.tracks_rows() && properties.is_true(properties::ROW_TRACKING) =>
-            {
-                [id, version]
-                    .map(|name| Field::new(name, arrow::datatypes::DataType::Int64, true).into())
-                    .into()
-            }
+        let is_promised = self.tracks_rows() && properties.is_true(properties::ROW_TRACKING);
+        let field = |name: &str| FieldRef::new(Field::new(name, Arrow::Int64, true));
+        match (properties.text(properties::ROW_ID_COLUMN), properties.text(properties::ROW_VERSION_COLUMN)) {
+            (Some(id), Some(version)) if is_promised => vec![field(id), field(version)],
             _ => Vec::new(),
         }
     }
@@ -208,11 +202,8 @@ impl Definition {
     pub fn number_columns_after(&mut self, mut last_id: i64) -> Result<()> {
         if self.mapping()? != ColumnMapping::None {
             let columns = schema::from_json(&self.metadata.schema_string)?;
-            self.metadata.schema_string = schema::to_json(&schema::assign_column_mapping(
-                &columns,
-                PhysicalNames::Fresh,
-                &mut last_id,
-            )?)?;
+            let mapped = schema::assign_column_mapping(&columns, PhysicalNames::Fresh, &mut last_id)?;
+            self.metadata.schema_string = schema::to_json(&mapped)?;
             self.metadata.configuration.set(MAX_COLUMN_ID, last_id);
         }
         if self.has_iceberg_compat() { self.number_nested_fields() } else { Ok(()) }
@@ -221,16 +212,10 @@ impl Definition {
     /// Spark refuses to read a table whose files would store certain characters in a column's name.
     pub fn check_column_names(&self) -> Result<()> {
         let mapped = self.mapping()? != ColumnMapping::None;
-        let mut bad = None;
-        schema::visit_types(&schema::from_json(&self.metadata.schema_string)?.into(), &mut |data_type| {
-            if let DataType::Struct(fields) = data_type {
-                let is_bad = |name: &&String| {
-                    name.is_empty() || (!mapped && name.contains(|c| " ,;{}()\n\t=".contains(c)))
-                };
-                bad = bad.take().or(fields.field_names().find(is_bad).cloned());
-            }
-        });
-        match bad {
+        let columns = DataType::from(schema::from_json(&self.metadata.schema_string)?);
+        let is_bad =
+            |name: &&String| name.is_empty() || (!mapped && name.contains(|c| " ,;{}()\n\t=".contains(c)));
+        match schema::fields_in(&columns).map(|field| &field.name).find(is_bad) {
             Some(name) => bail!(
                 InvalidArgument,
                 "The column name {name:?} is empty or holds one of \" ,;{{}}()=\". Rename it with AS, \
@@ -321,13 +306,9 @@ impl Definition {
             ),
         };
         let columns = schema::from_json(&self.metadata.schema_string)?;
-        let mut last_id = self.properties().number(MAX_COLUMN_ID).unwrap_or(0);
-        schema::visit_types(&columns.clone().into(), &mut |data_type| {
-            if let DataType::Struct(fields) = data_type {
-                last_id =
-                    fields.fields().filter_map(|field| field.column_mapping_id()).fold(last_id, i64::max);
-            }
-        });
+        let mut last_id = schema::fields_in(&columns.clone().into())
+            .filter_map(|field| field.column_mapping_id())
+            .fold(self.properties().number(MAX_COLUMN_ID).unwrap_or(0), i64::max);
         let mapped = schema::assign_column_mapping(&columns, names, &mut last_id)?;
         if mapped != columns {
             self.metadata.schema_string = schema::to_json(&mapped)?;
@@ -354,18 +335,19 @@ impl Definition {
         needed.extend(properties.constraints().next().map(|_| "checkConstraints"));
         needed.extend((self.requested_mapping()? != ColumnMapping::None).then_some(features::COLUMN_MAPPING));
         let columns = schema::from_json(&self.metadata.schema_string)?;
+        let has_early_ntz = self.protocol.has("timestampWithoutTimezone");
         for column in columns.fields() {
             needed.extend(column.metadata.contains_key(schema::GENERATED).then_some("generatedColumns"));
             needed.extend(column.metadata.contains_key(schema::DEFAULT).then_some("allowColumnDefaults"));
-            schema::visit_types(&column.data_type, &mut |data_type| match data_type {
-                DataType::Variant(_) => needed.push("variantType"),
-                _ if *data_type == DataType::TIMESTAMP_NTZ
-                    && !self.protocol.has("timestampWithoutTimezone") =>
-                {
-                    needed.push("timestampNtz");
+            for data_type in schema::types_in(&column.data_type) {
+                match data_type {
+                    DataType::Variant(_) => needed.push("variantType"),
+                    _ if *data_type == DataType::TIMESTAMP_NTZ && !has_early_ntz => {
+                        needed.push("timestampNtz")
+                    }
+                    _ => {}
                 }
-                _ => {}
-            });
+            }
             let reserved = ["_change_type", "_commit_version", "_commit_timestamp"];
             if properties.is_true(properties::CHANGE_DATA_FEED)
                 && reserved.contains(&column.name.to_lowercase().as_str())

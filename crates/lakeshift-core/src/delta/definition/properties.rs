@@ -7,7 +7,7 @@ use parquet::basic::Compression;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::clock::{DAY, Millis, display_span, parse_span};
-use crate::error::{Result, bail};
+use crate::error::{Result, bail, error};
 
 pub const APPEND_ONLY: &str = "delta.appendOnly";
 pub const CHANGE_DATA_FEED: &str = "delta.enableChangeDataFeed";
@@ -171,13 +171,10 @@ impl Properties {
 
     /// A retention that cannot be read is an error, since a default could delete what the owner meant to keep.
     fn interval(&self, (key, default): (&str, Millis)) -> Result<Millis> {
-        match self.text(key).map(|text| (text, parse_span(text))) {
-            None => Ok(default),
-            Some((_, Some(span))) => Ok(span),
-            Some((text, None)) => {
-                bail!(InvalidProperty, "{key} is {text:?}. Set it to an interval such as '7 days'.")
-            }
-        }
+        let Some(text) = self.text(key) else { return Ok(default) };
+        parse_span(text).ok_or_else(|| {
+            error!(InvalidProperty, "{key} is {text:?}. Set it to an interval such as '7 days'.")
+        })
     }
 
     /// How new files are compressed. The protocol lets a writer fall back from a codec that it does not know.
@@ -220,9 +217,8 @@ impl<'de> Deserialize<'de> for Properties {
 }
 
 pub fn strip_prefix<'a>(key: &'a str, prefix: &str) -> Option<&'a str> {
-    key.split_at_checked(prefix.len())
-        .filter(|(start, _)| start.eq_ignore_ascii_case(prefix))
-        .map(|(_, rest)| rest)
+    let (start, rest) = key.split_at_checked(prefix.len())?;
+    start.eq_ignore_ascii_case(prefix).then_some(rest)
 }
 
 fn known(key: &str) -> Option<&'static (&'static str, Kind)> {
@@ -287,10 +283,7 @@ pub fn validate(key: &str, value: &str) -> Result<String> {
             off => off,
         },
     };
-    match stored {
-        Ok(stored) => Ok(stored),
-        Err(expected) => bail!(InvalidProperty, "{key} cannot be {value:?}. It takes {expected}."),
-    }
+    stored.map_err(|expected| error!(InvalidProperty, "{key} cannot be {value:?}. It takes {expected}."))
 }
 
 fn parse_size(text: &str) -> Option<u64> {

@@ -128,11 +128,9 @@ impl Protocol {
             return lowered;
         }
         let reader = lowered.min_reader_version;
-        let legacy = (1..WRITER_FEATURES).map(|writer| Self::legacy(reader, 1).at_least(reader, writer));
-        legacy
-            .into_iter()
-            .find(|legacy| reader < READER_FEATURES && legacy.features() == lowered.features())
-            .unwrap_or(lowered)
+        let mut legacy = (1..WRITER_FEATURES).map(|writer| Self::legacy(reader, 1).at_least(reader, writer));
+        let same = legacy.find(|legacy| reader < READER_FEATURES && legacy.features() == lowered.features());
+        same.unwrap_or(lowered)
     }
 
     /// Whether the version numbers are ones that exist today.

@@ -1,7 +1,7 @@
 //! Refuses a table whose features a statement cannot honour.
 
 use super::features::{Access, ICEBERG_COMPAT, Support, find};
-use super::properties;
+use super::properties::UNIFORM;
 use crate::delta::{Definition, Metadata};
 use crate::error::{ErrorClass, Result};
 
@@ -26,16 +26,11 @@ impl Definition {
             if metadata.format.provider != "parquet" {
                 names.push(format!("the file format {}", metadata.format.provider));
             }
-            if access >= Access::WriteRows
-                && metadata.configuration.has_uniform()
-                && !self.publishes_iceberg()
-            {
-                names.push(format!(
-                    "UniForm ({}) other than for Iceberg with {ICEBERG_COMPAT}",
-                    properties::UNIFORM
-                ));
+            let writes_rows = access >= Access::WriteRows;
+            if writes_rows && metadata.configuration.has_uniform() && !self.publishes_iceberg() {
+                names.push(format!("UniForm ({UNIFORM}) other than for Iceberg with {ICEBERG_COMPAT}"));
             }
-            if access >= Access::WriteRows
+            if writes_rows
                 && self.has_iceberg_compat()
                 && let Ok(Some(obstacle)) = self.iceberg_obstacle()
             {
@@ -54,9 +49,10 @@ impl Definition {
             return Ok(());
         }
         Err(class.error(format_args!(
-        "lakeshift cannot {verb} {table}, which uses: {}. Use an engine that supports that, or drop the feature there.",
-        names.join(", ")
-    )))
+            "lakeshift cannot {verb} {table}, which uses: {}. Use an engine that supports that, or drop the \
+             feature there.",
+            names.join(", ")
+        )))
     }
 }
 

@@ -3,7 +3,8 @@
 use serde::Deserialize;
 
 use crate::delta::{LogFileKind, Snapshot};
-use crate::error::{Result, bail};
+use crate::error::{Result, bail, error};
+use crate::storage::FileInfo;
 
 const WAY_OUT: &str =
     "Restore the log from a backup. If you know that the log is sound, delete that checksum file.";
@@ -22,14 +23,11 @@ impl Snapshot {
         let newest = listing.others.iter().rfind(|(version, kind, _)| {
             *kind == LogFileKind::Checksum && *version <= self.version && listing.base(*version).is_some()
         });
-        let Some((version, _, file)) = newest else { return Ok(()) };
-        let Some(bytes) = self.log.storage.read(&file.location).await? else { return Ok(()) };
-        let expected: Checksum = match serde_json::from_slice(&bytes) {
-            Ok(checksum) => checksum,
-            Err(cause) => {
-                bail!(DamagedLog, "The checksum file {} cannot be read: {cause}. {WAY_OUT}", file.location)
-            }
-        };
+        let Some((version, _, FileInfo { location, .. })) = newest else { return Ok(()) };
+        let Some(bytes) = self.log.storage.read(location).await? else { return Ok(()) };
+        let expected: Checksum = serde_json::from_slice(&bytes).map_err(|e| {
+            error!(DamagedLog, "The checksum file {location} cannot be read: {e}. {WAY_OUT}").caused_by(e)
+        })?;
         let (mut live, mut files, mut size) =
             (Self::load(&self.log, &listing, *version).await?.files(), 0, 0_u64);
         while let Some(adds) = live.next().await? {
@@ -40,8 +38,7 @@ impl Snapshot {
         if expected != (files, size) {
             bail!(
                 DamagedLog,
-                "{} counts {} files with {} bytes, but the log has {files} with {size} at that version. {WAY_OUT}",
-                file.location,
+                "{location} counts {} files with {} bytes, but the log has {files} with {size} at that version. {WAY_OUT}",
                 expected.0,
                 expected.1
             );

@@ -16,14 +16,13 @@ impl Snapshot {
         let recorded = self.log.recorded_times(&self.definition.metadata.id).await?;
         let mut last_expired = None;
         for (version, file) in listing.commits.range(..=self.version) {
-            // A file's time can be set back by a copy, so a commit's own time counts too.
-            let stamp =
-                || async { self.log.commit_info(*version).await.map(|info| info?.in_commit_timestamp()) };
             if *recorded.get(version).unwrap_or(&file.modified) > cutoff {
                 break;
             }
             if listing.checkpoints.contains_key(version) {
-                if stamp().await?.is_some_and(|stamp| stamp > cutoff) {
+                // A file's time can be set back by a copy, so a commit's own time counts too.
+                let stamp = self.log.commit_info(*version).await?.and_then(|info| info.in_commit_timestamp());
+                if stamp.is_some_and(|stamp| stamp > cutoff) {
                     break;
                 }
                 last_expired = Some(*version);
@@ -66,10 +65,8 @@ impl Snapshot {
             }
         }
         // A young sidecar may belong to a checkpoint that is still being written.
-        let unused = listing
-            .sidecars
-            .iter()
-            .filter(|file| file.modified < now - DAY && !named.contains(file.location.name()));
+        let old = listing.sidecars.iter().filter(|file| file.modified < now - DAY);
+        let unused = old.filter(|file| !named.contains(file.location.name()));
         storage.delete(unused.map(|file| file.location.clone()).collect()).await
     }
 

@@ -98,11 +98,8 @@ impl Commit {
         let time = if stamped { parent.last_commit_time().await? } else { 0 };
         let row_id_domain = parent.domains.get(ROW_TRACKING_DOMAIN);
         let after = Parent { version: parent.version, definition: &parent.definition, time, row_id_domain };
-        parent
-            .log
-            .storage
-            .commit(&parent.log.commit_file(parent.version + 1), &self.encode(Some(&after), now)?)
-            .await
+        let content = self.encode(Some(&after), now)?;
+        parent.log.storage.commit(&parent.log.commit_file(parent.version + 1), &content).await
     }
 
     /// Tries to be version 0, and says whether it won.
@@ -153,13 +150,8 @@ impl Commit {
             }
             content.push_json_line(&Action::MetaData(definition.metadata.clone()))?;
         }
-        for action in self
-            .txns
-            .iter()
-            .cloned()
-            .map(Action::Txn)
-            .chain(self.domains.iter().cloned().map(Action::DomainMetadata))
-        {
+        let txns = self.txns.iter().cloned().map(Action::Txn);
+        for action in txns.chain(self.domains.iter().cloned().map(Action::DomainMetadata)) {
             content.push_json_line(&action)?;
         }
         if definition.tracks_rows() && !is_move {
@@ -176,15 +168,11 @@ impl Commit {
         domain: Option<&Domain>,
         content: &mut Spool,
     ) -> Result<()> {
-        let before = match domain.map(|domain| serde_json::from_str::<Value>(&domain.configuration)) {
-            None => -1,
-            Some(configuration) => match configuration
-                .ok()
-                .and_then(|json| json["rowIdHighWaterMark"].as_i64())
-            {
-                Some(mark) => mark,
-                None => bail!(DamagedLog, "The table's {ROW_TRACKING_DOMAIN} domain has no high water mark."),
-            },
+        let mark_of = |domain: &Domain| {
+            serde_json::from_str::<Value>(&domain.configuration).ok()?["rowIdHighWaterMark"].as_i64()
+        };
+        let Some(before) = domain.map_or(Some(-1), mark_of) else {
+            bail!(DamagedLog, "The table's {ROW_TRACKING_DOMAIN} domain has no high water mark.");
         };
         let mut mark = before;
         for action in self.files.iter() {
@@ -209,10 +197,7 @@ impl Commit {
             return Ok(());
         }
         let configuration = json!({ "rowIdHighWaterMark": mark }).to_string();
-        content.push_json_line(&Action::DomainMetadata(Domain {
-            domain: ROW_TRACKING_DOMAIN.into(),
-            configuration,
-            removed: false,
-        }))
+        let domain = Domain { domain: ROW_TRACKING_DOMAIN.into(), configuration, removed: false };
+        content.push_json_line(&Action::DomainMetadata(domain))
     }
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::error::{Result, bail, error};
-use crate::storage::{CONCURRENCY, Location, LogPath, Storage};
+use crate::storage::{CONCURRENCY, FileInfo, Location, LogPath, Storage};
 
 const FORMAT_VERSION: u8 = 1;
 const MAGIC: u32 = 1_681_511_377;
@@ -159,12 +159,8 @@ impl VectorLengths {
 /// A file that is missing is left for whoever opens it to report.
 async fn check_length(storage: &Storage, file: &Location, least: u64) -> Result<()> {
     match storage.head(file).await? {
-        Some(found) if found.size < least => {
-            bail!(
-                DamagedFile,
-                "The file {file} has {} bytes, but its deletion vectors take {least}.",
-                found.size
-            )
+        Some(FileInfo { size, .. }) if size < least => {
+            bail!(DamagedFile, "The file {file} has {size} bytes, but its deletion vectors take {least}.")
         }
         _ => Ok(()),
     }

@@ -22,9 +22,8 @@ pub enum LogFileKind {
 impl LogFileKind {
     pub fn of(name: &str) -> Option<(Version, Self)> {
         let digits = |text: &str, width| {
-            (text.len() == width && text.bytes().all(|byte| byte.is_ascii_digit()))
-                .then(|| text.parse::<i64>().ok())
-                .flatten()
+            let is_padded = text.len() == width && text.bytes().all(|byte| byte.is_ascii_digit());
+            text.parse::<i64>().ok().filter(|_| is_padded)
         };
         let parts: Vec<_> = name.split('.').collect();
         let kind = match parts[1..] {

@@ -1,19 +1,19 @@
 //! A table's `_delta_log` folder.
 
-pub mod action;
+pub(super) mod action;
 pub mod checkpoint;
-pub mod checksum;
-pub mod cleanup;
-pub mod commit;
-pub mod deletion_vector;
-pub mod fence;
-pub mod history;
-pub mod listing;
-pub mod reader;
-pub mod replay;
-pub mod snapshot;
+mod checksum;
+mod cleanup;
+pub(super) mod commit;
+pub(super) mod deletion_vector;
+pub(super) mod fence;
+pub(super) mod history;
+pub(super) mod listing;
+mod reader;
+pub(super) mod replay;
+pub(super) mod snapshot;
 pub mod stats;
-pub mod times;
+pub(super) mod times;
 
 use std::sync::Arc;
 

@@ -107,12 +107,9 @@ impl ActionReader {
         match &mut self.source {
             Source::Json(lines) => lines.next(&self.file).await,
             Source::Parquet(batches) => {
-                match batches.try_next().await.map_err(|e| unreadable(&self.file, e))? {
-                    Some(batch) => {
-                        checkpoint_rows(&batch).map(Some).map_err(|error| damaged(&self.file, error))
-                    }
-                    None => Ok(None),
-                }
+                let batch = batches.try_next().await.map_err(|e| unreadable(&self.file, e))?;
+                let actions = batch.as_ref().map(checkpoint_rows).transpose();
+                actions.map_err(|e| damaged(&self.file, &e).caused_by(e))
             }
         }
     }
@@ -165,9 +162,8 @@ impl JsonLines {
                 ["{\"add\":{", "{\"remove\":{", "{\"cdc\":{"].iter().any(|start| line.starts_with(start));
             // A last line that a crash cut short is always parsed, so that it is noticed.
             if self.wanted != Wanted::State || !is_file || self.bytes.is_none() {
-                let parsed = Action::parse(line.as_bytes(), &mut actions);
-                parsed.map_err(|error| {
-                    damaged(file, format_args!("entry {} is not an action ({error})", self.count))
+                Action::parse(line.as_bytes(), &mut actions).map_err(|e| {
+                    damaged(file, format_args!("entry {} is not an action ({e})", self.count)).caused_by(e)
                 })?;
             }
         }
@@ -253,18 +249,13 @@ fn string_map(column: Option<&ArrayRef>, row: usize) -> Result<Option<StringMap>
     let Some(column) = column.filter(|column| !column.data_type().is_null() && column.is_valid(row)) else {
         return Ok(None);
     };
-    let entries = column.as_map_opt().and_then(|map| {
-        let (keys, values) = (map.keys().as_string_opt::<i32>()?, map.values().as_string_opt::<i32>()?);
-        let entries = map.value_offsets()[row] as usize..map.value_offsets()[row + 1] as usize;
-        Some(
-            entries
-                .map(|i| (keys.value(i).to_owned(), values.is_valid(i).then(|| values.value(i).to_owned())))
-                .collect(),
-        )
-    });
-    entries
-        .map(Some)
-        .ok_or_else(|| ArrowError::ParseError(format!("{} is not a map of strings", column.data_type())))
+    let invalid = || ArrowError::ParseError(format!("{} is not a map of strings", column.data_type()));
+    let map = column.as_map_opt().ok_or_else(invalid)?;
+    let keys = map.keys().as_string_opt::<i32>().ok_or_else(invalid)?;
+    let values = map.values().as_string_opt::<i32>().ok_or_else(invalid)?;
+    let entries = map.value_offsets()[row] as usize..map.value_offsets()[row + 1] as usize;
+    let entry = |i: usize| (keys.value(i).to_owned(), values.is_valid(i).then(|| values.value(i).to_owned()));
+    Ok(Some(entries.map(entry).collect()))
 }
 
 fn to_json(

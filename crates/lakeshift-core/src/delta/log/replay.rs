@@ -43,13 +43,8 @@ impl FileReplay {
 
     /// Some more live files, or `None` at the end.
     pub async fn next(&mut self) -> Result<Option<Vec<Add>>> {
-        let adds = |actions: Vec<Action>| {
-            actions
-                .into_iter()
-                .filter_map(|action| if let Action::Add(add) = action { Some(add) } else { None })
-                .collect()
-        };
-        Ok(self.next_actions().await?.map(adds))
+        let add = |action: Action| if let Action::Add(add) = action { Some(add) } else { None };
+        Ok(self.next_actions().await?.map(|actions| actions.into_iter().filter_map(add).collect()))
     }
 
     /// The same as actions, with the tombstones if those were asked for.

@@ -12,7 +12,8 @@ use super::listing::Listing;
 use super::reader::{ActionReader, Wanted};
 use crate::clock::Millis;
 use crate::delta::{Action, Definition, Domain, Log, Metadata, Properties, Protocol, Txn, Version};
-use crate::error::{ErrorClass, Result, bail, error};
+use crate::error::ErrorClass::{DamagedFile, DamagedLog, FileNotFound, TruncatedLog};
+use crate::error::{Result, bail, error};
 use crate::storage::{CONCURRENCY, FileInfo, Location, missing};
 
 /// The domain that names the clustering columns, and its early name.
@@ -64,30 +65,23 @@ impl CommitFile {
     }
 
     pub async fn read(&self, log: &Log, wanted: Wanted) -> Result<ActionReader> {
-        match self.bytes.clone() {
-            Some(bytes) => {
-                Ok(ActionReader::json(&self.file, futures::stream::iter([Ok(bytes)]).boxed(), wanted))
-            }
-            None => ActionReader::open(&log.storage, &self.file, wanted).await,
-        }
+        let Some(bytes) = self.bytes.clone() else {
+            return ActionReader::open(&log.storage, &self.file, wanted).await;
+        };
+        Ok(ActionReader::json(&self.file, futures::stream::iter([Ok(bytes)]).boxed(), wanted))
     }
 }
 
 impl Snapshot {
     /// The newest version, which may be a fence, or `None` if there is no table.
     pub async fn latest(log: &Log) -> Result<Option<Self>> {
-        let mut attempt = 1;
-        loop {
+        for _ in 1..LOAD_ATTEMPTS {
             match Self::try_latest(log).await {
-                Err(error)
-                    if attempt < LOAD_ATTEMPTS
-                        && matches!(error.class(), ErrorClass::FileNotFound | ErrorClass::TruncatedLog) =>
-                {
-                    attempt += 1;
-                }
+                Err(error) if matches!(error.class(), FileNotFound | TruncatedLog) => {}
                 result => return result,
             }
         }
+        Self::try_latest(log).await
     }
 
     async fn try_latest(log: &Log) -> Result<Option<Self>> {
@@ -155,9 +149,8 @@ impl Snapshot {
             bail!(VersionNotFound, "The table at {} has no version {version}. {range}", self.log.root);
         }
         let load = async |version| Self::load(&self.log, &listing, version).await;
-        let snapshot = load(version)
-            .await
-            .map_err(|e| if e.class() == ErrorClass::TruncatedLog { e.note(&range) } else { e })?;
+        let snapshot =
+            load(version).await.map_err(|e| if e.class() == TruncatedLog { e.note(&range) } else { e })?;
         match version.checked_sub(1).filter(|_| snapshot.is_fence()) {
             Some(before) => Ok(Self { version, ..load(before).await? }),
             None => Ok(snapshot),
@@ -176,12 +169,7 @@ impl Snapshot {
                     }
                     return Self::replay(log, &listing, state, version).await;
                 }
-                Err(error)
-                    if matches!(
-                        error.class(),
-                        ErrorClass::DamagedFile | ErrorClass::DamagedLog | ErrorClass::FileNotFound
-                    ) =>
-                {
+                Err(error) if matches!(error.class(), DamagedFile | DamagedLog | FileNotFound) => {
                     // The caller's listing may start at this checkpoint.
                     if damage.is_none() {
                         (listing, damage) = (Cow::Owned(log.list().await?), Some(error));
@@ -214,27 +202,17 @@ impl Snapshot {
         for commit in &commits {
             state.apply_commit(log, commit).await?;
         }
-        let State {
-            protocol: Some(protocol),
-            metadata: Some(metadata),
-            domains,
-            txns,
-            last_commit_time,
-            checkpoint,
-            ..
-        } = state
-        else {
+        let (Some(protocol), Some(metadata)) = (state.protocol, state.metadata) else {
             bail!(DamagedLog, "The log of {} has no protocol or no metadata at version {version}.", log.root);
         };
-        let definition = Definition { protocol, metadata };
         Ok(Self {
             log: log.clone(),
             version,
-            definition,
-            domains,
-            txns,
-            last_commit_time,
-            checkpoint,
+            definition: Definition { protocol, metadata },
+            domains: state.domains,
+            txns: state.txns,
+            last_commit_time: state.last_commit_time,
+            checkpoint: state.checkpoint,
             commits,
         })
     }
@@ -318,15 +296,11 @@ impl Snapshot {
             return Ok(time);
         }
         let stamp = self.log.commit_info(self.version).await?.and_then(|info| info.in_commit_timestamp());
-        match stamp {
-            Some(stamp) => Ok(stamp),
-            None => Ok(self
-                .log
-                .storage
-                .head(&self.log.commit_file(self.version))
-                .await?
-                .map_or(0, |file| file.modified)),
+        if let Some(stamp) = stamp {
+            return Ok(stamp);
         }
+        let file = self.log.storage.head(&self.log.commit_file(self.version)).await?;
+        Ok(file.map_or(0, |file| file.modified))
     }
 }
 

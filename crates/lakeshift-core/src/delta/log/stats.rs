@@ -12,7 +12,7 @@ use arrow::util::display::{ArrayFormatter, FormatOptions};
 use serde_json::value::RawValue;
 
 use crate::delta::schema::reshape::{Matching, reshape};
-use crate::delta::schema::same_name;
+use crate::delta::schema::{is_variant, same_name};
 use crate::delta::{Add, Column, StringMap};
 use crate::error::{Result, error};
 
@@ -27,7 +27,7 @@ fn partition_text<'a>(values: &'a StringMap, column: &Column) -> Option<&'a str>
 
 /// One value of a partition column for each file.
 pub fn partition_values<'a>(files: impl Iterator<Item = &'a StringMap>, column: &Column) -> Result<ArrayRef> {
-    let to = column.logical.data_type();
+    let (name, to) = (column.name(), column.logical.data_type());
     let texts = files.map(|values| partition_text(values, column));
     let texts: ArrayRef = match to {
         DataType::Decimal128(_, _) => {
@@ -36,7 +36,7 @@ pub fn partition_values<'a>(files: impl Iterator<Item = &'a StringMap>, column: 
         _ => Arc::new(texts.collect::<StringArray>()),
     };
     reshape(&texts, to, Matching::Name).map_err(|e| {
-        error!(DamagedLog, "A value of the partition column {} cannot be read: {e}.", column.name())
+        error!(DamagedLog, "A value of the partition column {name} cannot be read: {e}.").caused_by(e)
     })
 }
 
@@ -109,11 +109,7 @@ impl<'a> Stats<'a> {
 
     /// Statistics are only hints, so whatever cannot be read is unknown.
     fn parse(texts: impl Iterator<Item = Option<&'a str>>) -> Self {
-        Self(
-            texts
-                .map(|text| text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default())
-                .collect(),
-        )
+        Self(texts.map(|text| serde_json::from_str(text.unwrap_or("{}")).unwrap_or_default()).collect())
     }
 
     pub fn object(&self, key: &str) -> Self {
@@ -143,9 +139,7 @@ impl<'a> Stats<'a> {
         fn leaves(fields: &Fields, leaf: &impl Fn(&DataType) -> Option<DataType>) -> Option<DataType> {
             let fields = fields.iter().filter_map(|field| {
                 let data_type = match field.data_type() {
-                    DataType::Struct(children) if !crate::delta::schema::is_variant(children) => {
-                        leaves(children, leaf)
-                    }
+                    DataType::Struct(children) if !is_variant(children) => leaves(children, leaf),
                     other => leaf(other),
                 };
                 Some(Field::new(field.name(), data_type?, true))

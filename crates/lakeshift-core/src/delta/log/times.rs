@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::clock::Millis;
 use crate::delta::{Log, Version};
 use crate::error::{Result, error};
-use crate::storage::{Location, Spool};
+use crate::storage::{FileInfo, Location, Spool};
 
 const FOLDER: &str = "commit-times";
 
@@ -97,17 +97,17 @@ impl Log {
             files.sort_by(|a, b| a.location.cmp(&b.location));
             lists_left -= 1;
             let mut records = Vec::new();
-            for file in files.into_iter().filter(|file| !file.is_temporary()) {
-                let bytes = match self.storage.read(&file.location).await? {
+            for FileInfo { location, .. } in files.into_iter().filter(|file| !file.is_temporary()) {
+                let bytes = match self.storage.read(&location).await? {
                     Some(bytes) => bytes,
                     // It has been merged into one that the listing lacks.
                     None if lists_left > 0 => continue 'listing,
                     None => continue,
                 };
                 let record: Record = serde_json::from_slice(&bytes).map_err(|e| {
-                    error!(DamagedLog, "The record of commit times {} is damaged: {e}.", file.location)
+                    error!(DamagedLog, "The record of commit times {location} is damaged: {e}.").caused_by(e)
                 })?;
-                records.extend((record.table_id == table_id).then_some((file.location, record)));
+                records.extend((record.table_id == table_id).then_some((location, record)));
             }
             return Ok(records);
         }

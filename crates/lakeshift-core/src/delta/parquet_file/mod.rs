@@ -18,7 +18,7 @@ use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataRead
 use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
 
 use super::Properties;
-use crate::error::{Error, Result, error};
+use crate::error::{Error, Result, bail, error};
 use crate::storage::{Location, Storage};
 
 /// Enough for most footers, and for the whole of a small file, in one request.
@@ -45,10 +45,7 @@ impl ParquetFile {
             },
         };
         let Some(tail) = tail else {
-            return Err(error!(
-                DamagedFile,
-                "The file {location} does not have the {size} bytes that the log says."
-            ));
+            bail!(DamagedFile, "The file {location} does not have the {size} bytes that the log says.");
         };
         let mut file = Self { storage: storage.clone(), location: location.clone(), size, tail };
         // A writer's embedded Arrow schema would bring dictionaries and views, which Delta does not know.
@@ -78,10 +75,8 @@ impl AsyncFileReader for ParquetFile {
             if let Some(parts) = ranges.iter().map(|range| self.cached(range)).collect() {
                 return Ok(parts);
             }
-            self.storage
-                .read_ranges(&self.location, &ranges)
-                .await
-                .map_err(|e| ParquetError::External(e.into()))
+            let parts = self.storage.read_ranges(&self.location, &ranges).await;
+            parts.map_err(|e| ParquetError::External(e.into()))
         }
         .boxed()
     }
@@ -149,10 +144,8 @@ fn int96_as_microseconds(metadata: ArrowReaderMetadata) -> Result<ArrowReaderMet
         return Ok(metadata);
     }
     let fields: Fields = metadata.schema().fields().iter().map(|field| convert(field, &mut leaves)).collect();
-    ArrowReaderMetadata::try_new(
-        metadata.metadata().clone(),
-        ArrowReaderOptions::new().with_schema(Schema::new(fields).into()),
-    )
+    let options = ArrowReaderOptions::new().with_schema(Schema::new(fields).into());
+    ArrowReaderMetadata::try_new(metadata.metadata().clone(), options)
 }
 
 pub fn unreadable(location: &Location, error: impl std::error::Error + Send + Sync + 'static) -> Error {

@@ -1,19 +1,20 @@
 //! Delta's types: as JSON in the log, as Arrow, and as SQL.
 
-pub mod columns;
-pub mod lengths;
-pub mod nested_ids;
+pub(super) mod columns;
+pub(super) mod lengths;
+pub(crate) mod nested_ids;
 pub mod reshape;
-pub mod row_checks;
-pub mod user_types;
+pub(super) mod row_checks;
+pub(super) mod user_types;
 
 use std::collections::HashMap;
 
-use arrow::datatypes::{DataType as Arrow, Field, Fields, IntervalUnit, TimeUnit};
+use arrow::datatypes::{DataType as Arrow, Field, FieldRef, Fields, IntervalUnit, TimeUnit};
 pub use deltalake::kernel::{
     ArrayType, DataType, MapType, MetadataValue, PrimitiveType, StructField, StructType,
 };
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
+use uuid::Uuid;
 
 use crate::error::{Result, bail, error};
 
@@ -84,17 +85,23 @@ pub fn field_text<'a>(field: &'a StructField, key: &str) -> Option<&'a str> {
     }
 }
 
-/// Calls `visit` with a type and with every type inside it.
-pub fn visit_types(data_type: &DataType, visit: &mut impl FnMut(&DataType)) {
-    visit(data_type);
-    match data_type {
-        DataType::Array(array) => visit_types(&array.element_type, visit),
-        DataType::Map(map) => {
-            [&map.key_type, &map.value_type].into_iter().for_each(|side| visit_types(side, visit))
-        }
-        DataType::Struct(fields) => fields.fields().for_each(|field| visit_types(&field.data_type, visit)),
-        DataType::Primitive(_) | DataType::Variant(_) => {}
-    }
+/// A type and every type inside it, each before those that it holds.
+pub(super) fn types_in(data_type: &DataType) -> Vec<&DataType> {
+    let inner = match data_type {
+        DataType::Array(array) => types_in(&array.element_type),
+        DataType::Map(map) => [types_in(&map.key_type), types_in(&map.value_type)].concat(),
+        DataType::Struct(fields) => fields.fields().flat_map(|field| types_in(&field.data_type)).collect(),
+        DataType::Primitive(_) | DataType::Variant(_) => Vec::new(),
+    };
+    [vec![data_type], inner].concat()
+}
+
+/// The fields of every struct in a type, at any depth.
+pub(super) fn fields_in(data_type: &DataType) -> impl Iterator<Item = &StructField> {
+    types_in(data_type).into_iter().flat_map(|inner| match inner {
+        DataType::Struct(fields) => fields.fields().collect::<Vec<_>>(),
+        _ => Vec::new(),
+    })
 }
 
 #[derive(Clone, Copy)]
@@ -130,9 +137,7 @@ pub fn assign_column_mapping(
         if !field.metadata.contains_key(COLUMN_ID) || !matches!(names, PhysicalNames::FreshIfMissing) {
             *last_id += 1;
             let name = match names {
-                PhysicalNames::Fresh | PhysicalNames::FreshIfMissing => {
-                    format!("col-{}", uuid::Uuid::new_v4())
-                }
+                PhysicalNames::Fresh | PhysicalNames::FreshIfMissing => format!("col-{}", Uuid::new_v4()),
                 PhysicalNames::Logical => field.name.clone(),
             };
             field.metadata.insert(COLUMN_ID.into(), MetadataValue::Number(*last_id));
@@ -241,10 +246,9 @@ pub fn from_arrow(data_type: &Arrow) -> Option<DataType> {
         },
         Arrow::Struct(fields) if is_variant(fields) => DataType::unshredded_variant(),
         Arrow::Struct(fields) => {
-            let fields = fields
-                .iter()
-                .map(|field| Some(StructField::nullable(field.name(), from_arrow(field.data_type())?)));
-            struct_of(fields.collect::<Option<_>>()?).ok()?.into()
+            let field =
+                |field: &FieldRef| Some(StructField::nullable(field.name(), from_arrow(field.data_type())?));
+            struct_of(fields.iter().map(field).collect::<Option<_>>()?).ok()?.into()
         }
         _ => return None,
     })
@@ -256,11 +260,9 @@ pub fn type_name(data_type: &DataType) -> String {
         DataType::Array(array) => format!("array<{}>", type_name(&array.element_type)),
         DataType::Map(map) => format!("map<{},{}>", type_name(&map.key_type), type_name(&map.value_type)),
         DataType::Struct(fields) => {
-            let fields: Vec<_> = fields
-                .fields()
-                .map(|field| format!("{}:{}", quote(&field.name), type_name(&field.data_type)))
-                .collect();
-            format!("struct<{}>", fields.join(","))
+            let spell =
+                |field: &StructField| format!("{}:{}", quote(&field.name), type_name(&field.data_type));
+            format!("struct<{}>", fields.fields().map(spell).collect::<Vec<_>>().join(","))
         }
         DataType::Variant(_) => "variant".into(),
         DataType::Primitive(PrimitiveType::Long) => "bigint".into(),

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, new_null_array};
+use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StringArray, StructArray, new_null_array};
 use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::{DataType, Field, Fields};
+use arrow::datatypes::{DataType, Field, Fields, Float32Type, Float64Type};
 use arrow::error::ArrowError;
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use parquet_variant_compute::{VariantArray, unshred_variant};
@@ -73,17 +73,10 @@ pub fn reshape(array: &ArrayRef, to: &DataType, matching: Matching) -> Result<Ar
                 return Err(ArrowError::CastError("a map must hold pairs".into()));
             };
             let sides = [map.keys(), map.values()].into_iter().zip(pair);
-            let sides = sides
-                .map(|(side, field)| reshape(side, field.data_type(), matching))
-                .collect::<Result<_>>()?;
-            let pairs = StructArray::try_new(pair.clone(), sides, None)?;
-            Arc::new(MapArray::try_new(
-                entries.clone(),
-                map.offsets().clone(),
-                pairs,
-                map.nulls().cloned(),
-                *sorted,
-            )?)
+            let sides = sides.map(|(side, field)| reshape(side, field.data_type(), matching));
+            let pairs = StructArray::try_new(pair.clone(), sides.collect::<Result<_>>()?, None)?;
+            let nulls = map.nulls().cloned();
+            Arc::new(MapArray::try_new(entries.clone(), map.offsets().clone(), pairs, nulls, *sorted)?)
         }
         // Arrow would take a number for days or microseconds.
         (from, to)
@@ -96,14 +89,10 @@ pub fn reshape(array: &ArrayRef, to: &DataType, matching: Matching) -> Result<Ar
         }
         // By way of its shortest text, as in Spark, 1.1 stays 1.1 and does not become 1.100000000000000128.
         (DataType::Float32 | DataType::Float64, DataType::Decimal128(_, _)) => {
-            let text: arrow::array::StringArray =
-                match array.as_primitive_opt::<arrow::datatypes::Float32Type>() {
-                    Some(floats) => floats.iter().map(|value| value.map(|value| value.to_string())).collect(),
-                    None => {
-                        let floats = array.as_primitive::<arrow::datatypes::Float64Type>();
-                        floats.iter().map(|value| value.map(|value| value.to_string())).collect()
-                    }
-                };
+            let text: StringArray = match array.as_primitive_opt::<Float32Type>() {
+                Some(floats) => floats.iter().map(|x| Some(x?.to_string())).collect(),
+                None => array.as_primitive::<Float64Type>().iter().map(|x| Some(x?.to_string())).collect(),
+            };
             strict(&text, to)?
         }
         (DataType::Decimal128(_, _), DataType::Float32 | DataType::Float64) => {
@@ -133,12 +122,8 @@ pub fn map_children(
         DataType::List(item) => {
             let list = array.as_list::<i32>();
             let values = change(0, list.values())?;
-            Arc::new(ListArray::try_new(
-                retyped(item, &values).into(),
-                list.offsets().clone(),
-                values,
-                nulls,
-            )?)
+            let item = retyped(item, &values).into();
+            Arc::new(ListArray::try_new(item, list.offsets().clone(), values, nulls)?)
         }
         DataType::Map(entries, sorted) => {
             let map = array.as_map();
@@ -154,11 +139,8 @@ fn reshape_struct(array: &StructArray, to: &Fields, matching: Matching) -> Resul
     let from = array.fields();
     let here = match matching {
         Matching::Assignment if from.len() != to.len() => {
-            return Err(ArrowError::CastError(format!(
-                "a struct of {} fields cannot fill {}",
-                from.len(),
-                to.len()
-            )));
+            let message = format!("a struct of {} fields cannot fill {}", from.len(), to.len());
+            return Err(ArrowError::CastError(message));
         }
         Matching::Assignment if to.iter().any(|field| matching.find(field, 0, from).is_none()) => {
             Matching::Position
@@ -169,10 +151,6 @@ fn reshape_struct(array: &StructArray, to: &Fields, matching: Matching) -> Resul
         Some(index) => reshape(array.column(index), field.data_type(), matching),
         None => Ok(new_null_array(field.data_type(), array.len())),
     });
-    StructArray::try_new_with_length(
-        to.clone(),
-        children.collect::<Result<_>>()?,
-        array.nulls().cloned(),
-        array.len(),
-    )
+    let children = children.collect::<Result<_>>()?;
+    StructArray::try_new_with_length(to.clone(), children, array.nulls().cloned(), array.len())
 }

@@ -6,8 +6,8 @@ use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::compute::{filter, is_not_null, max, min};
 use arrow::datatypes::{Date32Type, TimestampMicrosecondType};
 
-use super::{DataType, PrimitiveType, type_name, visit_types};
-use crate::delta::{Lengths, TableSchema};
+use super::{DataType, PrimitiveType, StructField, type_name, types_in};
+use crate::delta::{Column, Lengths, TableSchema};
 use crate::error::{Result, bail};
 
 /// Years 1 to 9999, in days since 1970: what the log's dates and timestamps can spell.
@@ -16,30 +16,18 @@ const MICROSECONDS_A_DAY: i64 = 86_400_000_000;
 
 /// Refuses the types that no data file of ours may hold.
 pub fn check_writable(schema: &TableSchema) -> Result<()> {
-    for column in &schema.columns {
-        let mut writable = true;
-        visit_types(&column.field.data_type, &mut |data_type| {
-            let holds_void = |inner: &DataType| {
-                let mut found = false;
-                visit_types(inner, &mut |inner| found |= *inner == DataType::VOID);
-                found
-            };
-            writable &= match data_type {
-                DataType::Array(_) | DataType::Map(_) => !holds_void(data_type),
-                DataType::Struct(fields) => fields.fields().any(|field| field.data_type != DataType::VOID),
-                DataType::Primitive(PrimitiveType::IntervalDayTime | PrimitiveType::IntervalYearMonth) => {
-                    false
-                }
-                DataType::Primitive(_) | DataType::Variant(_) => true,
-            };
-        });
-        if !writable {
-            let data_type = type_name(&column.field.data_type);
-            bail!(
-                UnsupportedForWrite,
-                "lakeshift cannot write the column {} of type {data_type}.",
-                column.name()
-            );
+    let is_writable = |data_type: &DataType| match data_type {
+        DataType::Array(_) | DataType::Map(_) => {
+            types_in(data_type).into_iter().all(|inner| *inner != DataType::VOID)
+        }
+        DataType::Struct(fields) => fields.fields().any(|field| field.data_type != DataType::VOID),
+        DataType::Primitive(PrimitiveType::IntervalDayTime | PrimitiveType::IntervalYearMonth) => false,
+        DataType::Primitive(_) | DataType::Variant(_) => true,
+    };
+    for Column { field: StructField { name, data_type, .. }, .. } in &schema.columns {
+        if !types_in(data_type).into_iter().all(is_writable) {
+            let data_type = type_name(data_type);
+            bail!(UnsupportedForWrite, "lakeshift cannot write the column {name} of type {data_type}.");
         }
     }
     Ok(())
@@ -83,48 +71,29 @@ fn check(
         let (first, last) = (offsets[0] as usize, offsets[offsets.len() - 1] as usize);
         children.slice(first, last - first)
     };
+    let check_child = |index: usize, part: &str, values: &ArrayRef, data_type: &DataType, nullable: bool| {
+        check(values, data_type, nullable, lengths.child(index), &format!("{name}.{part}"))
+    };
     let days = match data_type {
         DataType::Struct(fields) => {
             let present = present()?;
             let mut children = fields.fields().zip(present.as_struct().columns()).enumerate();
             return children.try_for_each(|(index, (field, child))| {
-                check(
-                    child,
-                    &field.data_type,
-                    field.nullable,
-                    lengths.child(index),
-                    &format!("{name}.{}", field.name),
-                )
+                check_child(index, &field.name, child, &field.data_type, field.nullable)
             });
         }
         DataType::Array(array) => {
             let present = present()?;
             let list = present.as_list::<i32>();
-            return check(
-                &used(list.values(), list.value_offsets()),
-                &array.element_type,
-                array.contains_null,
-                lengths.child(0),
-                &format!("{name}.element"),
-            );
+            let elements = used(list.values(), list.value_offsets());
+            return check_child(0, "element", &elements, &array.element_type, array.contains_null);
         }
         DataType::Map(types) => {
             let present = present()?;
             let map = present.as_map();
-            check(
-                &used(map.keys(), map.value_offsets()),
-                &types.key_type,
-                false,
-                lengths.child(0),
-                &format!("{name}.key"),
-            )?;
-            return check(
-                &used(map.values(), map.value_offsets()),
-                &types.value_type,
-                types.value_contains_null,
-                lengths.child(1),
-                &format!("{name}.value"),
-            );
+            check_child(0, "key", &used(map.keys(), map.value_offsets()), &types.key_type, false)?;
+            let values = used(map.values(), map.value_offsets());
+            return check_child(1, "value", &values, &types.value_type, types.value_contains_null);
         }
         DataType::Primitive(PrimitiveType::Date) => {
             let dates = values.as_primitive::<Date32Type>();

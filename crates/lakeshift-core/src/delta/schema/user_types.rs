@@ -5,7 +5,7 @@
 
 use serde_json::{Map, Value};
 
-use super::{DataType, StructField, visit_types};
+use super::{StructField, fields_in};
 
 /// On a field: the user-defined types in its type, by JSON pointers such as `/type/elementType`.
 const DECLARED: &str = "lakeshift.userTypes";
@@ -77,9 +77,5 @@ pub fn is_inside(field: &StructField) -> bool {
 /// Whether a field has a user-defined type at any depth.
 pub fn occur_in(field: &StructField) -> bool {
     let declares = |field: &StructField| field.metadata.contains_key(DECLARED);
-    let mut found = declares(field);
-    visit_types(&field.data_type, &mut |data_type| {
-        found |= matches!(data_type, DataType::Struct(fields) if fields.fields().any(declares));
-    });
-    found
+    declares(field) || fields_in(&field.data_type).any(declares)
 }

@@ -57,11 +57,10 @@ pub(super) fn add_rows(schema: &SchemaRef, adds: &[Add]) -> Result<RecordBatch> 
         })
     };
     let action = |field: &FieldRef| match field.data_type() {
-        DataType::Struct(fields) if field.name() == "add" => Ok(Arc::new(StructArray::try_new(
-            fields.clone(),
-            fields.iter().map(column).collect::<Result<_>>()?,
-            None,
-        )?) as ArrayRef),
+        DataType::Struct(fields) if field.name() == "add" => {
+            let columns = fields.iter().map(column).collect::<Result<_>>()?;
+            Ok(Arc::new(StructArray::try_new(fields.clone(), columns, None)?) as ArrayRef)
+        }
         other => Ok(new_null_array(other, adds.len())),
     };
     Ok(RecordBatch::try_new(schema.clone(), schema.fields().iter().map(action).collect::<Result<_>>()?)?)
@@ -77,13 +76,8 @@ fn maps<'a>(
     let values: StringArray = all.map(|(_, value)| value.as_deref()).collect::<Vec<_>>().into();
     let pairs = StructArray::try_new(pair.clone(), vec![Arc::new(keys), Arc::new(values)], None)?;
     let offsets = OffsetBuffer::from_lengths(maps.clone().map(|map| map.map_or(0, StringMap::len)));
-    Ok(Arc::new(MapArray::try_new(
-        entries.clone(),
-        offsets,
-        pairs,
-        Some(maps.map(|map| map.is_some()).collect()),
-        false,
-    )?))
+    let nulls = maps.map(|map| map.is_some()).collect();
+    Ok(Arc::new(MapArray::try_new(entries.clone(), offsets, pairs, Some(nulls), false)?))
 }
 
 /// `adds` is empty, or holds the add of each row.
@@ -99,15 +93,11 @@ pub(super) fn with_parsed_columns(
     if !table.partitions.is_empty() {
         let values = table.partitions.iter().map(|index| {
             let column = &table.columns[*index];
-            Ok((
-                column.physical.name().as_str(),
-                partition_values(adds.iter().map(|add| &add.partition_values), column)?,
-            ))
+            let values = partition_values(adds.iter().map(|add| &add.partition_values), column)?;
+            Ok((column.physical.name().as_str(), values))
         });
-        parsed.push((
-            "partitionValues_parsed",
-            struct_of_arrays(values.collect::<Result<Vec<_>>>()?.into_iter())?,
-        ));
+        let values = values.collect::<Result<Vec<_>>>()?;
+        parsed.push(("partitionValues_parsed", struct_of_arrays(values.into_iter())?));
     }
     let (fields, mut children, nulls) = batch.column(0).as_struct().clone().into_parts();
     let mut fields = fields.to_vec();
@@ -126,14 +116,10 @@ pub(super) fn with_parsed_columns(
 pub(super) fn schema(v2: bool) -> SchemaRef {
     use DataType::{Boolean, Int32, Int64, Utf8};
 
-    let record = |fields: &[(&str, DataType)]| {
-        DataType::Struct(
-            fields
-                .iter()
-                .map(|(name, data_type)| Field::new(*name, data_type.clone(), true))
-                .collect::<Fields>(),
-        )
+    let nullable = |fields: &[(&str, DataType)]| -> Fields {
+        fields.iter().map(|(name, data_type)| Field::new(*name, data_type.clone(), true)).collect()
     };
+    let record = |fields: &[(&str, DataType)]| DataType::Struct(nullable(fields));
     let pair = vec![Field::new("key", Utf8, false), Field::new("value", Utf8, true)];
     let map = DataType::Map(Field::new_struct("key_value", pair, false).into(), false);
     let list = DataType::List(Field::new("element", Utf8, true).into());
@@ -156,42 +142,30 @@ pub(super) fn schema(v2: bool) -> SchemaRef {
     ];
     let add = [("modificationTime", Int64), ("stats", Utf8), ("clusteringProvider", Utf8)];
     let remove = [("deletionTimestamp", Int64), ("extendedFileMetadata", Boolean)];
+    let metadata = [
+        ("id", Utf8),
+        ("name", Utf8),
+        ("description", Utf8),
+        ("format", record(&[("provider", Utf8), ("options", map.clone())])),
+        ("schemaString", Utf8),
+        ("partitionColumns", list.clone()),
+        ("configuration", map.clone()),
+        ("createdTime", Int64),
+    ];
+    let versions = [("minReaderVersion", Int32), ("minWriterVersion", Int32)];
+    let features = [("readerFeatures", list.clone()), ("writerFeatures", list)];
     let mut actions = vec![
         ("add", record(&[&file[..], &add].concat())),
         ("remove", record(&[&file[..], &remove].concat())),
-        (
-            "metaData",
-            record(&[
-                ("id", Utf8),
-                ("name", Utf8),
-                ("description", Utf8),
-                ("format", record(&[("provider", Utf8), ("options", map.clone())])),
-                ("schemaString", Utf8),
-                ("partitionColumns", list.clone()),
-                ("configuration", map.clone()),
-                ("createdTime", Int64),
-            ]),
-        ),
-        (
-            "protocol",
-            record(&[
-                ("minReaderVersion", Int32),
-                ("minWriterVersion", Int32),
-                ("readerFeatures", list.clone()),
-                ("writerFeatures", list),
-            ]),
-        ),
+        ("metaData", record(&metadata)),
+        ("protocol", record(&[versions, features].concat())),
         ("txn", record(&[("appId", Utf8), ("version", Int64), ("lastUpdated", Int64)])),
         ("domainMetadata", record(&[("domain", Utf8), ("configuration", Utf8), ("removed", Boolean)])),
     ];
     if v2 {
         actions.push(("checkpointMetadata", record(&[("version", Int64), ("tags", map.clone())])));
-        actions.push((
-            "sidecar",
-            record(&[("path", Utf8), ("sizeInBytes", Int64), ("modificationTime", Int64), ("tags", map)]),
-        ));
+        let sidecar = [("path", Utf8), ("sizeInBytes", Int64), ("modificationTime", Int64), ("tags", map)];
+        actions.push(("sidecar", record(&sidecar)));
     }
-    Arc::new(Schema::new(
-        actions.into_iter().map(|(name, data_type)| Field::new(name, data_type, true)).collect::<Fields>(),
-    ))
+    Arc::new(Schema::new(nullable(&actions)))
 }

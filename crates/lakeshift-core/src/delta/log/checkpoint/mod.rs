@@ -16,7 +16,7 @@ use serde_json::json;
 
 use crate::clock::Millis;
 use crate::delta::parquet_file::writer_properties;
-use crate::delta::{Action, Add, Definition, DeletionVector, Snapshot, TableSchema};
+use crate::delta::{Action, Add, Definition, DeletionVector, Log, Snapshot, TableSchema};
 use crate::error::{Error, Result, error};
 use crate::storage::{Digest, Spool};
 
@@ -32,7 +32,7 @@ pub async fn write(snapshot: &Snapshot, now: Millis) -> Result<()> {
 
 /// Puts the checkpoint into any log, with each file action as `change` leaves it.
 pub async fn write_to(
-    log: &crate::delta::Log,
+    log: &Log,
     snapshot: &Snapshot,
     now: Millis,
     change: impl Fn(&mut Action) -> Result<()>,
@@ -58,7 +58,7 @@ pub async fn write_to(
     checkpoint.finish(log, snapshot).await
 }
 
-pub async fn write_hint(log: &crate::delta::Log, hint: &Spool) -> Result<()> {
+pub async fn write_hint(log: &Log, hint: &Spool) -> Result<()> {
     // Hadoop would check the new hint against its checksum of the old one, and fail.
     if log.root.is_local() {
         log.storage.delete(vec![log.folder().child("._last_checkpoint.crc")]).await?;
@@ -79,16 +79,13 @@ impl Builder {
     fn new(definition: &Definition, seen: Option<HashSet<Digest>>) -> Self {
         let typed = definition.properties().is_true("delta.checkpoint.writeStatsAsStruct");
         let schema = columns::schema(definition.protocol.has("v2Checkpoint"));
+        let stats = ColumnPath::new(vec!["add".into(), "stats".into()]);
         let properties = writer_properties(definition.properties())
             .set_dictionary_enabled(false)
-            .set_column_statistics_enabled(
-                ColumnPath::new(vec!["add".into(), "stats".into()]),
-                EnabledStatistics::None,
-            )
+            .set_column_statistics_enabled(stats, EnabledStatistics::None)
             .set_max_row_group_row_count(Some(ROW_GROUP))
             .build();
-        let file = typed.then(|| definition.schema()).transpose();
-        Self::after(std::future::ready(file.map(|as_struct| CheckpointFile {
+        let file = |as_struct| CheckpointFile {
             schema,
             properties,
             as_struct,
@@ -96,7 +93,8 @@ impl Builder {
             writer: None,
             rows: 0,
             adds: 0,
-        })))
+        };
+        Self::after(std::future::ready(typed.then(|| definition.schema()).transpose().map(file)))
     }
 
     fn after(work: impl Future<Output = Result<CheckpointFile>> + Send + 'static) -> Self {
@@ -114,17 +112,15 @@ impl Builder {
             file.write_adds(adds)?;
             file.write_rows(&tombstones).map(|()| file)
         };
-        match is_large {
-            true => Self::after(
-                tokio::task::spawn_blocking(encode)
-                    .map(|joined| joined.map_err(|e| error!(Internal, "{e}"))?),
-            ),
-            false => Self::after(std::future::ready(encode())),
+        if !is_large {
+            return Self::after(std::future::ready(encode()));
         }
+        let encoding = tokio::task::spawn_blocking(encode);
+        Self::after(encoding.map(|joined| joined.map_err(|e| error!(Internal, "{e}"))?))
     }
 
     /// Adds the rest of the state of `snapshot`, whose files are those that were pushed, and stores the checkpoint.
-    pub async fn finish(self, log: &crate::delta::Log, snapshot: &Snapshot) -> Result<()> {
+    pub async fn finish(self, log: &Log, snapshot: &Snapshot) -> Result<()> {
         let Snapshot { version, definition, .. } = snapshot;
         let mut file = self.file().await?;
         // In a row group of its own, the state can be read without a look at the files.
@@ -169,10 +165,8 @@ impl CheckpointFile {
     fn write_adds(&mut self, mut adds: Vec<Add>) -> Result<()> {
         if let Some(seen) = &mut self.seen {
             adds.retain(|add| {
-                seen.insert(Digest::of(&(
-                    add.path.as_str(),
-                    add.deletion_vector.as_ref().map(DeletionVector::unique_id),
-                )))
+                let vector = add.deletion_vector.as_ref().map(DeletionVector::unique_id);
+                seen.insert(Digest::of(&(add.path.as_str(), vector)))
             });
         }
         if adds.is_empty() { Ok(()) } else { self.write(columns::add_rows(&self.schema, &adds)?, &adds) }
@@ -200,5 +194,5 @@ impl CheckpointFile {
 }
 
 fn failed(error: parquet::errors::ParquetError) -> Error {
-    error!(Storage, "Cannot write a checkpoint: {error}.")
+    error!(Storage, "Cannot write a checkpoint: {error}.").caused_by(error)
 }
