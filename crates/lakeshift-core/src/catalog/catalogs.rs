@@ -1,8 +1,8 @@
 //! Catalogs: the first part of a name. The database as a whole is what Unity Catalog calls a metastore.
 
-use super::catalog_not_found;
-use super::database::{Row, Session};
-use super::{Catalog, SchemaName, Securable, name};
+use super::database::{Connection, Row};
+use super::session::Session;
+use super::{Catalog, SchemaName, Securable, catalog_not_found, name};
 use crate::clock::Millis;
 use crate::error::{Result, bail};
 use crate::storage::Location;
@@ -29,8 +29,8 @@ impl Catalog {
         if RESERVED.contains(&entry.name.as_str()) {
             bail!(InvalidArgument, "The catalog name {} is reserved. Choose another.", entry.name);
         }
-        let mut session = self.database.write().await?;
-        if self.catalogs_in(&mut session).await?.iter().any(|known| known.name == entry.name) {
+        let mut session = self.write().await?;
+        if session.catalogs().await?.iter().any(|known| known.name == entry.name) {
             bail!(
                 CatalogAlreadyExists,
                 "The catalog {} exists already. Add IF NOT EXISTS to allow that.",
@@ -38,10 +38,10 @@ impl Catalog {
             );
         }
         if let Some(location) = &entry.managed_location {
-            self.check_managed_root(&mut session, location).await?;
+            session.check_managed_root(location).await?;
         }
         let location = entry.managed_location.as_ref().map(|location| self.encode_as_typed(location));
-        insert_catalog(&mut session, entry, location).await?;
+        insert_catalog(&mut session.connection, entry, location).await?;
         session.commit().await
     }
 
@@ -50,13 +50,11 @@ impl Catalog {
         if name == SchemaName::default().catalog {
             bail!(InvalidArgument, "Every session starts in the catalog {name}, so it cannot be dropped.");
         }
-        let mut session = self.database.write().await?;
-        if session.execute(sqlx::query("DELETE FROM catalogs WHERE catalog_name = $1").bind(name)).await? == 0
-        {
+        let mut session = self.write().await?;
+        if session.execute("DELETE FROM catalogs WHERE catalog_name = $1", &[&name]).await? == 0 {
             return Err(catalog_not_found(name));
         }
-        for schema in self.schemas_in(&mut session).await?.iter().filter(|schema| schema.name.catalog == name)
-        {
+        for schema in session.schemas().await?.iter().filter(|schema| schema.name.catalog == name) {
             if !cascade && schema.name.schema != SchemaName::default().schema {
                 bail!(
                     NotEmpty,
@@ -64,28 +62,31 @@ impl Catalog {
                     schema.name
                 );
             }
-            self.drop_schema_in(&mut session, &schema.name, cascade, now).await?;
+            session.drop_schema(&schema.name, cascade, now).await?;
         }
-        self.forget_securable(&mut session, &Securable::Catalog(name.to_owned())).await?;
+        session.forget_securable(&Securable::Catalog(name.to_owned())).await?;
         session.commit().await
     }
 
-    pub(super) async fn catalogs_in(&self, session: &mut Session<'_>) -> Result<Vec<CatalogEntry>> {
-        let entry = |row: &Row| {
-            Ok(CatalogEntry {
-                name: row.text("catalog_name")?,
-                managed_location: self.decode_optional(row, "managed_location")?,
-                comment: row.optional_text("comment")?,
-                owner: row.text("owner")?,
-                created_at: row.number("created_at")?,
-            })
-        };
-        let mut catalogs = session
-            .all(sqlx::query("SELECT * FROM catalogs"))
-            .await?
-            .iter()
-            .map(entry)
-            .collect::<Result<Vec<_>>>()?;
+    fn catalog_entry(&self, row: &Row) -> Result<CatalogEntry> {
+        self.namespace_entry(row.text("catalog_name")?, row)
+    }
+
+    pub(super) fn namespace_entry<Name>(&self, name: Name, row: &Row) -> Result<NamespaceEntry<Name>> {
+        let location = row.optional_text("managed_location")?;
+        Ok(NamespaceEntry {
+            name,
+            managed_location: location.map(|_| self.decode(row, "managed_location")).transpose()?,
+            comment: row.optional_text("comment")?,
+            owner: row.text("owner")?,
+            created_at: row.number("created_at")?,
+        })
+    }
+}
+
+impl Session<'_> {
+    pub async fn catalogs(&mut self) -> Result<Vec<CatalogEntry>> {
+        let mut catalogs = self.select("SELECT * FROM catalogs", &[], Catalog::catalog_entry).await?;
         catalogs.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(catalogs)
     }
@@ -93,13 +94,14 @@ impl Catalog {
 
 /// `location` is the entry's, as it is stored.
 pub(super) async fn insert_catalog(
-    session: &mut Session<'_>,
+    connection: &mut Connection<'_>,
     entry: &CatalogEntry,
     location: Option<String>,
 ) -> Result<()> {
     let CatalogEntry { name, managed_location: _, comment, owner, created_at } = entry;
     let insert = sqlx::query("INSERT INTO catalogs VALUES ($1, $2, $3, $4, $5)").bind(name).bind(location);
-    session.execute(insert.bind(comment.clone()).bind(owner).bind(*created_at)).await?;
+    connection.execute(insert.bind(comment.clone()).bind(owner).bind(*created_at)).await?;
     let insert = sqlx::query("INSERT INTO schemas VALUES ($1, $2, NULL, NULL, $3, $4)").bind(name);
-    session.execute(insert.bind(SchemaName::default().schema).bind(owner).bind(*created_at)).await.map(drop)
+    let insert = insert.bind(SchemaName::default().schema).bind(owner).bind(*created_at);
+    connection.execute(insert).await.map(drop)
 }

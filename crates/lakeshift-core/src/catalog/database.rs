@@ -116,16 +116,16 @@ impl Database {
     }
 
     /// For single queries. It never waits for a writer.
-    pub async fn read(&self) -> Result<Session<'_>> {
-        self.session(None).await
+    pub async fn read(&self) -> Result<Connection<'_>> {
+        self.connection(None).await
     }
 
     /// A transaction that runs alone among all processes, so whatever it reads stays true until it commits.
-    pub async fn write(&self) -> Result<Session<'_>> {
-        self.session(Some(match self.address {
+    pub async fn write(&self) -> Result<Connection<'_>> {
+        self.connection(Some(match self.address {
             Address::Sqlite(_) => "BEGIN IMMEDIATE",
             // The timeout frees the lock if its holder freezes. The key is the same for the whole database, because
-// clients with different search paths may reach the same tables.
+            // clients with different search paths may reach the same tables.
             Address::Postgres(_) => {
                 "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '30s'; \
                  SELECT 1 FROM pg_advisory_xact_lock(hashtext('lakeshift'))"
@@ -134,25 +134,22 @@ impl Database {
         .await
     }
 
-    async fn session(&self, begin: Option<&'static str>) -> Result<Session<'_>> {
+    async fn connection(&self, begin: Option<&'static str>) -> Result<Connection<'_>> {
         if let Some(faults) = &self.faults {
             faults.before().await?;
         }
         let start = begin.unwrap_or("SELECT 1");
         let idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        let lend = |inner| Connection { database: self, inner: Some(inner), in_transaction: begin.is_some() };
         // The server may have closed an idle connection.
         if let Some(mut connection) = idle
             && self.call(connection.execute(start)).await.is_ok()
         {
-            return Ok(Session {
-                database: self,
-                connection: Some(connection),
-                in_transaction: begin.is_some(),
-            });
+            return Ok(lend(connection));
         }
         let mut connection = self.connect().await?;
         self.call(connection.execute(start)).await?;
-        Ok(Session { database: self, connection: Some(connection), in_transaction: begin.is_some() })
+        Ok(lend(connection))
     }
 
     async fn connect(&self) -> Result<AnyConnection> {
@@ -186,21 +183,20 @@ impl Database {
         {
             return Ok(());
         }
-        let mut session = self.write().await?;
-        session
-            .execute(sqlx::query("CREATE TABLE IF NOT EXISTS migrations (version BIGINT PRIMARY KEY)"))
-            .await?;
-        let applied = session.one(count()).await?.map_or(Ok(0), |row| row.number("applied"))?;
+        let mut connection = self.write().await?;
+        let create = sqlx::query("CREATE TABLE IF NOT EXISTS migrations (version BIGINT PRIMARY KEY)");
+        connection.execute(create).await?;
+        let applied = connection.one(count()).await?.map_or(Ok(0), |row| row.number("applied"))?;
         if applied > MIGRATIONS.len() as i64 {
             return Err(self
                 .failure("a newer lakeshift has migrated it. Upgrade lakeshift")
                 .refused(Refusal::Other));
         }
         for (version, script) in (1_i64..).zip(MIGRATIONS).skip(applied as usize) {
-            self.call(session.connection()?.execute(*script)).await?;
-            session.execute(sqlx::query("INSERT INTO migrations VALUES ($1)").bind(version)).await?;
+            self.call(connection.inner()?.execute(*script)).await?;
+            connection.execute(sqlx::query("INSERT INTO migrations VALUES ($1)").bind(version)).await?;
         }
-        session.commit().await
+        connection.commit().await
     }
 
     async fn call<T>(&self, call: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
@@ -244,22 +240,22 @@ impl fmt::Debug for Database {
     }
 }
 
-pub struct Session<'a> {
+pub struct Connection<'a> {
     database: &'a Database,
-    connection: Option<AnyConnection>,
+    inner: Option<AnyConnection>,
     in_transaction: bool,
 }
 
-impl Session<'_> {
+impl Connection<'_> {
     /// Returns the number of rows changed.
     pub async fn execute(&mut self, query: Query<'_>) -> Result<u64> {
         let database = self.database;
-        Ok(database.call(self.connection()?.execute(query)).await?.rows_affected())
+        Ok(database.call(self.inner()?.execute(query)).await?.rows_affected())
     }
 
     pub async fn all(&mut self, query: Query<'_>) -> Result<Vec<Row>> {
         let database = self.database;
-        Ok(database.call(self.connection()?.fetch_all(query)).await?.into_iter().map(Row).collect())
+        Ok(database.call(self.inner()?.fetch_all(query)).await?.into_iter().map(Row).collect())
     }
 
     pub async fn one(&mut self, query: Query<'_>) -> Result<Option<Row>> {
@@ -268,7 +264,7 @@ impl Session<'_> {
 
     pub async fn commit(mut self) -> Result<()> {
         let database = self.database;
-        database.call(self.connection()?.execute("COMMIT")).await?;
+        database.call(self.inner()?.execute("COMMIT")).await?;
         self.in_transaction = false;
         drop(self);
         if let Some(faults) = &database.faults {
@@ -277,16 +273,16 @@ impl Session<'_> {
         Ok(())
     }
 
-    fn connection(&mut self) -> Result<&mut AnyConnection> {
-        self.connection.as_mut().ok_or_else(|| error!(Internal, "The catalog's connection is gone."))
+    fn inner(&mut self) -> Result<&mut AnyConnection> {
+        self.inner.as_mut().ok_or_else(|| error!(Internal, "The catalog's connection is gone."))
     }
 }
 
-impl Drop for Session<'_> {
+impl Drop for Connection<'_> {
     fn drop(&mut self) {
         let mut idle = self.database.idle.lock().unwrap_or_else(PoisonError::into_inner);
         if !self.in_transaction && idle.len() < MOST_IDLE {
-            idle.extend(self.connection.take());
+            idle.extend(self.inner.take());
         }
     }
 }
@@ -302,9 +298,22 @@ impl Row {
         self.0.try_get(column).map_err(damaged)
     }
 
+    /// The one of `choices` whose name the column holds.
+    pub fn choice<T: Copy>(&self, column: &str, choices: &[T], name: fn(T) -> &'static str) -> Result<T> {
+        let text = self.text(column)?;
+        choices.iter().copied().find(|choice| name(*choice) == text).ok_or_else(|| damaged(&text))
+    }
+
+    pub fn schema_name(&self) -> Result<SchemaName> {
+        Ok(SchemaName::new(&self.text("catalog_name")?, &self.text("schema_name")?))
+    }
+
     pub fn table_name(&self) -> Result<TableName> {
-        Ok(SchemaName::new(&self.text("catalog_name")?, &self.text("schema_name")?)
-            .table(&self.text("table_name")?))
+        Ok(self.schema_name()?.table(&self.text("table_name")?))
+    }
+
+    pub fn unsigned(&self, column: &str) -> Result<u64> {
+        self.number(column).map(i64::cast_unsigned)
     }
 
     pub fn number(&self, column: &str) -> Result<i64> {

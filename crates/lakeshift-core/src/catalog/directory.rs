@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::database::damaged;
 use super::{
     Catalog, CatalogEntry, Grant, Move, Phase, Privilege, SchemaEntry, SchemaName, Securable, TableEntry,
     TableName, ViewEntry, catalog_not_found,
@@ -33,10 +32,10 @@ pub struct Directory {
 impl Catalog {
     /// Each list is in the order of its names. They are read one after another, and not at one instant.
     pub async fn directory(&self) -> Result<Directory> {
-        let session = &mut self.database.read().await?;
+        let mut session = self.read().await?;
         let (mut tables, mut dropped, mut grants, mut optimization) =
             (Vec::new(), Vec::new(), Vec::new(), HashMap::new());
-        for row in session.all(sqlx::query("SELECT * FROM tables")).await? {
+        for row in session.all("SELECT * FROM tables", &[]).await? {
             match row.optional_number("dropped_at")? {
                 Some(at) => dropped.push((self.table_entry(&row)?, at)),
                 None => tables.push(self.table_entry(&row)?),
@@ -44,32 +43,23 @@ impl Catalog {
         }
         tables.sort_by(|a, b| a.name.cmp(&b.name));
         dropped.sort_by(|a, b| (&a.0.name, a.1).cmp(&(&b.0.name, b.1)));
-        for row in session.all(sqlx::query("SELECT * FROM grants")).await? {
-            let name = row.text("privilege")?;
-            let privilege = Privilege::EACH
-                .into_iter()
-                .find(|known| known.name() == name)
-                .ok_or_else(|| damaged(&name))?;
+        for row in session.all("SELECT * FROM grants", &[]).await? {
+            let privilege = row.choice("privilege", &Privilege::EACH, Privilege::name)?;
             grants.push(Grant {
                 securable: row.text("securable")?,
                 principal: row.text("principal")?,
                 privilege,
             });
         }
-        grants.sort_by(|a, b| {
-            (&a.principal, a.privilege.name(), &a.securable).cmp(&(
-                &b.principal,
-                b.privilege.name(),
-                &b.securable,
-            ))
+        grants.sort_by_cached_key(|grant| {
+            (grant.principal.clone(), grant.privilege.name(), grant.securable.clone())
         });
-        for row in session.all(sqlx::query("SELECT * FROM predictive_optimization")).await? {
+        for row in session.all("SELECT * FROM predictive_optimization", &[]).await? {
             optimization.insert(row.text("securable")?, row.text("setting")? == "ENABLE");
         }
-        let (catalogs, schemas) = (self.catalogs_in(session).await?, self.schemas_in(session).await?);
-        let views = self.views_in(session).await?;
-        let moves =
-            self.select_moves(session, sqlx::query("SELECT * FROM moves ORDER BY table_id, ordinal")).await?;
+        let (catalogs, schemas) = (session.catalogs().await?, session.schemas().await?);
+        let views = session.views().await?;
+        let moves = session.moves().await?;
 
         let owned = catalogs.iter().map(|catalog| (Securable::Catalog(catalog.name.clone()), &catalog.owner));
         let owned =

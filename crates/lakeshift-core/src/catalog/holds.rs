@@ -4,7 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::database::{Row, Session};
+use super::database::Row;
+use super::session::Session;
 use super::{Catalog, Lease, TableEntry, TableKind};
 use crate::clock::Millis;
 use crate::delta::Version;
@@ -82,172 +83,162 @@ impl Catalog {
         folders: &[Location],
         cloned_from: Option<&ClonedFrom>,
     ) -> Result<Vec<ClonedFrom>> {
-        let mut session = self.database.write().await?;
+        let mut session = self.write().await?;
         for folder in folders {
-            let insert = sqlx::query("INSERT INTO holds VALUES ($1, $2, 0) ON CONFLICT DO NOTHING");
-            session.execute(insert.bind(self.encode(holder)).bind(self.encode(folder))).await?;
+            let insert = "INSERT INTO holds VALUES ($1, $2, 0) ON CONFLICT DO NOTHING";
+            session.execute(insert, &[holder, folder]).await?;
         }
         if let Some(mut all) = cloned_from.cloned() {
-            let known = self.cloned_from_in(&mut session, holder).await?;
+            let known = session.cloned_from(holder).await?;
             if let Some(old) = known.iter().find(|old| old.root == all.root && old.table_id == all.table_id) {
                 (all.first, all.last) = (all.first.min(old.first), all.last.max(old.last));
                 all.newest_file = all.newest_file.max(old.newest_file);
             }
-            let upsert = sqlx::query(
-                "INSERT INTO cloned_versions VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (holder, source, source_id) \
-                 DO UPDATE SET first_version = $4, last_version = $5, newest_file = $6",
-            );
-            let upsert = upsert.bind(self.encode(holder)).bind(self.encode(&all.root)).bind(&all.table_id);
-            let upsert = upsert.bind(all.first.cast_signed()).bind(all.last.cast_signed());
-            session.execute(upsert.bind(all.newest_file)).await?;
+            let upsert = "INSERT INTO cloned_versions VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (holder, source, source_id) \
+                 DO UPDATE SET first_version = $4, last_version = $5, newest_file = $6";
+            session
+                .execute(upsert, &[holder, &all.root, &all.table_id, &all.first, &all.last, &all.newest_file])
+                .await?;
         }
-        let cloned_from = self.cloned_from_in(&mut session, holder).await?;
+        let cloned_from = session.cloned_from(holder).await?;
         session.commit().await.map(|()| cloned_from)
     }
 
     /// The folders that a table holds, and what it was cloned from.
     pub async fn holds_of(&self, holder: &Location) -> Result<(Vec<Location>, Vec<ClonedFrom>)> {
-        let session = &mut self.database.read().await?;
-        Ok((self.folders_in(session, holder).await?, self.cloned_from_in(session, holder).await?))
+        let mut session = self.read().await?;
+        Ok((session.held_folders(holder).await?, session.cloned_from(holder).await?))
     }
 
     /// Ends a table's holds in `sources`, or everywhere.
     pub async fn release(&self, holder: &Location, sources: Option<&[Location]>) -> Result<()> {
-        let mut session = self.database.write().await?;
+        let mut session = self.write().await?;
         let (ended, kept): (Vec<_>, Vec<_>) =
-            self.folders_in(&mut session, holder).await?.into_iter().partition(|folder| {
+            session.held_folders(holder).await?.into_iter().partition(|folder| {
                 sources.is_none_or(|sources| sources.iter().any(|source| may_meet(folder, source)))
             });
         for folder in ended {
-            let delete = sqlx::query("DELETE FROM holds WHERE holder = $1 AND folder = $2");
-            session.execute(delete.bind(self.encode(holder)).bind(self.encode(&folder))).await?;
+            let delete = "DELETE FROM holds WHERE holder = $1 AND folder = $2";
+            session.execute(delete, &[holder, &folder]).await?;
         }
         if kept.is_empty() {
-            let delete = sqlx::query("DELETE FROM cloned_versions WHERE holder = $1");
-            session.execute(delete.bind(self.encode(holder))).await?;
+            let delete = "DELETE FROM cloned_versions WHERE holder = $1";
+            session.execute(delete, &[holder]).await?;
         }
         session.commit().await
     }
 
     /// Ends a table's holds on the files that it removed until `cutoff`.
     pub async fn give_up_history(&self, holder: &Location, cutoff: Millis) -> Result<()> {
-        let update =
-            sqlx::query("UPDATE holds SET vacuumed_until = $2 WHERE holder = $1 AND vacuumed_until < $2");
-        self.change(update.bind(self.encode(holder)).bind(cutoff)).await.map(drop)
+        let update = "UPDATE holds SET vacuumed_until = $2 WHERE holder = $1 AND vacuumed_until < $2";
+        self.change(update, &[holder, &cutoff]).await.map(drop)
     }
 
-    pub(super) async fn transfer_holds(
-        &self,
-        session: &mut Session<'_>,
-        from: &Location,
-        to: &Location,
-    ) -> Result<()> {
+    /// Says whether files may be gone whatever the logs say: upkeep has begun to empty one of the folders, or the pinned
+    /// table was dropped and has lost its holds.
+    pub async fn pin(&self, pin: &Pin, folders: &[Location]) -> Result<bool> {
+        let mut session = self.write().await?;
+        for folder in folders {
+            let insert = "INSERT INTO pins VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING";
+            session.execute(insert, &[&pin.id, folder, &pin.root, &pin.version, &pin.expires_at]).await?;
+        }
+        let abandoned = session.any_abandoned(&[folders, std::slice::from_ref(&pin.root)].concat()).await?;
+        session.commit().await.map(|()| abandoned)
+    }
+
+    pub async fn unpin(&self, pin: &Pin) -> Result<()> {
+        self.change("DELETE FROM pins WHERE id = $1", &[&pin.id]).await.map(drop)
+    }
+
+    /// The other tables that have read files below `root`. A managed one that was given up is left out.
+    pub async fn holders(&self, root: &Location) -> Result<Vec<Holder>> {
+        self.read().await?.holders(Some(root)).await
+    }
+
+    /// The same for every folder.
+    pub async fn every_holder(&self) -> Result<Vec<Holder>> {
+        self.read().await?.holders(None).await
+    }
+
+    /// Announces a deleter, and reads what it has to spare, as one step: a later pin finds the deleter.
+    pub async fn start_deleting(&self, root: &Location, lease: &Lease, now: Millis) -> Result<Readers> {
+        let mut session = self.write().await?;
+        session.execute("DELETE FROM pins WHERE expires_at <= $1", &[&now]).await?;
+        session.execute("DELETE FROM deleters WHERE lease_expires_at <= $1", &[&now]).await?;
+        let insert = "INSERT INTO deleters VALUES ($1, $2, $3)";
+        session.execute(insert, &[&lease.token, root, &lease.expires_at]).await?;
+        let mut pins = Vec::new();
+        for row in session.all("SELECT * FROM pins ORDER BY expires_at", &[]).await? {
+            if may_meet(&self.decode(&row, "folder")?, root) {
+                let (version, expires_at) = (row.unsigned("version")?, row.number("expires_at")?);
+                pins.push(Pin { id: row.text("id")?, root: self.decode(&row, "root")?, version, expires_at });
+            }
+        }
+        let mut seen = HashSet::new();
+        pins.retain(|pin| seen.insert((pin.root.clone(), pin.version)));
+        let holders = session.holders(Some(root)).await?;
+        session.commit().await.map(|()| Readers { holders, pins })
+    }
+
+    /// Extends a deleter's lease, and says whether it still held.
+    pub async fn keep_deleting(&self, lease: &Lease, now: Millis) -> Result<bool> {
+        let update =
+            "UPDATE deleters SET lease_expires_at = $2 WHERE lease_token = $1 AND lease_expires_at > $3";
+        Ok(self.change(update, &[&lease.token, &lease.expires_at, &now]).await? > 0)
+    }
+
+    pub async fn stop_deleting(&self, token: &str) -> Result<()> {
+        self.change("DELETE FROM deleters WHERE lease_token = $1", &[&token]).await.map(drop)
+    }
+
+    /// The leases of those who delete in any of `folders`, living or not, each with the root that it deletes in.
+    pub async fn deleters(&self, folders: &[Location]) -> Result<Vec<(Location, Lease)>> {
+        let mut deleters = Vec::new();
+        for row in self.read().await?.all("SELECT * FROM deleters", &[]).await? {
+            let root = self.decode(&row, "root")?;
+            if folders.iter().any(|folder| may_meet(folder, &root)) {
+                let lease =
+                    Lease { token: row.text("lease_token")?, expires_at: row.number("lease_expires_at")? };
+                deleters.push((root, lease));
+            }
+        }
+        Ok(deleters)
+    }
+}
+
+impl Session<'_> {
+    pub async fn transfer_holds(&mut self, from: &Location, to: &Location) -> Result<()> {
         let copies = [
             "INSERT INTO holds SELECT $1, folder, vacuumed_until FROM holds WHERE holder = $2 ON CONFLICT DO NOTHING",
             "INSERT INTO cloned_versions SELECT $1, source, source_id, first_version, last_version, newest_file \
              FROM cloned_versions WHERE holder = $2 ON CONFLICT DO NOTHING",
         ];
         for copy in copies {
-            session.execute(sqlx::query(copy).bind(self.encode(to)).bind(self.encode(from))).await?;
+            self.execute(copy, &[to, from]).await?;
         }
         for delete in ["DELETE FROM holds WHERE holder = $1", "DELETE FROM cloned_versions WHERE holder = $1"]
         {
-            session.execute(sqlx::query(delete).bind(self.encode(from))).await?;
+            self.execute(delete, &[from]).await?;
         }
         Ok(())
     }
 
-    /// Says whether files may be gone whatever the logs say: upkeep has begun to empty one of the folders, or the pinned
-    /// table was dropped and has lost its holds.
-    pub async fn pin(&self, pin: &Pin, folders: &[Location]) -> Result<bool> {
-        let mut session = self.database.write().await?;
-        for folder in folders {
-            let insert = sqlx::query("INSERT INTO pins VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING");
-            let insert = insert.bind(&pin.id).bind(self.encode(folder)).bind(self.encode(&pin.root));
-            session.execute(insert.bind(pin.version.cast_signed()).bind(pin.expires_at)).await?;
-        }
-        let abandoned =
-            self.any_abandoned(&mut session, &[folders, std::slice::from_ref(&pin.root)].concat()).await?;
-        session.commit().await.map(|()| abandoned)
-    }
-
-    pub async fn unpin(&self, pin: &Pin) -> Result<()> {
-        self.change(sqlx::query("DELETE FROM pins WHERE id = $1").bind(&pin.id)).await.map(drop)
-    }
-
-    /// The other tables that have read files below `root`. A managed one that was given up is left out.
-    pub async fn holders(&self, root: &Location) -> Result<Vec<Holder>> {
-        self.holders_in(&mut self.database.read().await?, Some(root)).await
-    }
-
-    /// The same for every folder.
-    pub async fn every_holder(&self) -> Result<Vec<Holder>> {
-        self.holders_in(&mut self.database.read().await?, None).await
-    }
-
-    /// Announces a deleter, and reads what it has to spare, as one step: a later pin finds the deleter.
-    pub async fn start_deleting(&self, root: &Location, lease: &Lease, now: Millis) -> Result<Readers> {
-        let mut session = self.database.write().await?;
-        session.execute(sqlx::query("DELETE FROM pins WHERE expires_at <= $1").bind(now)).await?;
-        session.execute(sqlx::query("DELETE FROM deleters WHERE lease_expires_at <= $1").bind(now)).await?;
-        let insert = sqlx::query("INSERT INTO deleters VALUES ($1, $2, $3)").bind(&lease.token);
-        session.execute(insert.bind(self.encode(root)).bind(lease.expires_at)).await?;
-        let mut pins = Vec::new();
-        for row in session.all(sqlx::query("SELECT * FROM pins ORDER BY expires_at")).await? {
-            if may_meet(&self.decode(&row, "folder")?, root) {
-                let (version, expires_at) =
-                    (row.number("version")?.cast_unsigned(), row.number("expires_at")?);
-                pins.push(Pin { id: row.text("id")?, root: self.decode(&row, "root")?, version, expires_at });
-            }
-        }
-        let mut seen = HashSet::new();
-        pins.retain(|pin| seen.insert((pin.root.clone(), pin.version)));
-        let holders = self.holders_in(&mut session, Some(root)).await?;
-        session.commit().await.map(|()| Readers { holders, pins })
-    }
-
-    /// Extends a deleter's lease, and says whether it still held.
-    pub async fn keep_deleting(&self, lease: &Lease, now: Millis) -> Result<bool> {
-        let update = sqlx::query(
-            "UPDATE deleters SET lease_expires_at = $2 WHERE lease_token = $1 AND lease_expires_at > $3",
-        );
-        Ok(self.change(update.bind(&lease.token).bind(lease.expires_at).bind(now)).await? > 0)
-    }
-
-    pub async fn stop_deleting(&self, token: &str) -> Result<()> {
-        self.change(sqlx::query("DELETE FROM deleters WHERE lease_token = $1").bind(token)).await.map(drop)
-    }
-
-    /// The leases of those who delete in any of `folders`, living or not, each with the root that it deletes in.
-    pub async fn deleters(&self, folders: &[Location]) -> Result<Vec<(Location, Lease)>> {
-        let mut deleters = Vec::new();
-        for row in self.database.read().await?.all(sqlx::query("SELECT * FROM deleters")).await? {
-            let root = self.decode(&row, "root")?;
-            if folders.iter().any(|folder| may_meet(folder, &root)) {
-                deleters.push((
-                    root,
-                    Lease { token: row.text("lease_token")?, expires_at: row.number("lease_expires_at")? },
-                ));
-            }
-        }
-        Ok(deleters)
-    }
-
-    async fn holders_in(&self, session: &mut Session<'_>, root: Option<&Location>) -> Result<Vec<Holder>> {
-        let select = sqlx::query("SELECT * FROM holds LEFT JOIN tables ON tables.location = holds.holder");
+    async fn holders(&mut self, root: Option<&Location>) -> Result<Vec<Holder>> {
+        let select = "SELECT * FROM holds LEFT JOIN tables ON tables.location = holds.holder";
         // In the order of the rows, since that of random folder names would differ in a replay of the simulation.
         let (mut holders, mut places) = (Vec::new(), HashMap::new());
-        for row in session.all(select).await? {
-            let (holder, folder) = (self.decode(&row, "holder")?, self.decode(&row, "folder")?);
+        for row in self.all(select, &[]).await? {
+            let (holder, folder) =
+                (self.catalog.decode(&row, "holder")?, self.catalog.decode(&row, "folder")?);
             if root.is_some_and(|root| holder == *root || !may_meet(&folder, root)) {
                 continue;
             }
-            let entry = row.optional_text("id")?.map(|_| self.table_entry(&row)).transpose()?;
+            let entry = row.optional_text("id")?.map(|_| self.catalog.table_entry(&row)).transpose()?;
             let dropped_at = row.optional_number("dropped_at")?;
             // The folder of a dropped external table is still a table, which anyone may read by its path.
             if let Some(entry) = entry.as_ref().filter(|entry| entry.kind == TableKind::Managed)
                 && dropped_at.is_some()
-                && self.is_abandoned(session, &entry.id).await?
+                && self.is_abandoned(&entry.id).await?
             {
                 continue;
             }
@@ -259,27 +250,28 @@ impl Catalog {
             holder.vacuumed_until = holder.vacuumed_until.max(row.number("vacuumed_until")?);
         }
         for holder in &mut holders {
-            holder.cloned_from = self.cloned_from_in(session, &holder.root).await?;
+            holder.cloned_from = self.cloned_from(&holder.root).await?;
         }
         Ok(holders)
     }
 
-    async fn folders_in(&self, session: &mut Session<'_>, holder: &Location) -> Result<Vec<Location>> {
-        let select = sqlx::query("SELECT folder FROM holds WHERE holder = $1").bind(self.encode(holder));
-        session.all(select).await?.iter().map(|row| self.decode(row, "folder")).collect()
+    async fn held_folders(&mut self, holder: &Location) -> Result<Vec<Location>> {
+        let select = "SELECT folder FROM holds WHERE holder = $1";
+        self.select(select, &[holder], |catalog, row| catalog.decode(row, "folder")).await
     }
 
-    async fn cloned_from_in(&self, session: &mut Session<'_>, holder: &Location) -> Result<Vec<ClonedFrom>> {
-        let select = sqlx::query("SELECT * FROM cloned_versions WHERE holder = $1 ORDER BY newest_file");
+    async fn cloned_from(&mut self, holder: &Location) -> Result<Vec<ClonedFrom>> {
+        let select = "SELECT * FROM cloned_versions WHERE holder = $1 ORDER BY newest_file";
+        let rows = self.all(select, &[holder]).await?;
         let read = |row: &Row| {
             Ok(ClonedFrom {
-                root: self.decode(row, "source")?,
+                root: self.catalog.decode(row, "source")?,
                 table_id: row.text("source_id")?,
-                first: row.number("first_version")?.cast_unsigned(),
-                last: row.number("last_version")?.cast_unsigned(),
+                first: row.unsigned("first_version")?,
+                last: row.unsigned("last_version")?,
                 newest_file: row.number("newest_file")?,
             })
         };
-        session.all(select.bind(self.encode(holder))).await?.iter().map(read).collect()
+        rows.iter().map(read).collect()
     }
 }

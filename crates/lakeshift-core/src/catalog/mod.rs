@@ -17,6 +17,7 @@ mod reservations;
 mod rights;
 mod schemas;
 mod securables;
+mod session;
 mod staging;
 mod tables;
 mod views;
@@ -68,26 +69,22 @@ impl Catalog {
         let inside =
             matches!((&address, &root), (Address::Sqlite(file), Some(root)) if file.parent() == *root);
         let database = Database::open(address).await?;
-        let stored = || {
-            sqlx::query(
-                "SELECT value, (SELECT value FROM settings WHERE name = 'administrator') AS administrator \
-             FROM settings WHERE name = 'warehouse'",
-            )
-        };
+        let select = "SELECT value, (SELECT value FROM settings WHERE name = 'administrator') AS administrator \
+             FROM settings WHERE name = 'warehouse'";
+        let stored = || sqlx::query(select);
         let mut known = database.read().await?.one(stored()).await?;
         if let (None, Some(root)) = (&known, &root) {
-            let mut session = database.write().await?;
-            if session.one(stored()).await?.is_none() {
-                let insert =
-                    sqlx::query("INSERT INTO settings VALUES ('warehouse', $1), ('administrator', $2)");
-                session.execute(insert.bind(root.typed_url()).bind(user)).await?;
+            let mut connection = database.write().await?;
+            if connection.one(stored()).await?.is_none() {
+                let insert = "INSERT INTO settings VALUES ('warehouse', $1), ('administrator', $2)";
+                connection.execute(sqlx::query(insert).bind(root.typed_url()).bind(user)).await?;
                 let (name, owner) = (SchemaName::default().catalog, user.to_owned());
                 let main =
                     CatalogEntry { name, managed_location: None, comment: None, owner, created_at: now };
-                catalogs::insert_catalog(&mut session, &main, None).await?;
+                catalogs::insert_catalog(&mut connection, &main, None).await?;
             }
-            known = session.one(stored()).await?;
-            session.commit().await?;
+            known = connection.one(stored()).await?;
+            connection.commit().await?;
         }
         let Some(known) = known else {
             bail!(
@@ -97,17 +94,14 @@ impl Catalog {
         };
         let (administrator, known) =
             (known.text("administrator")?, Location::from_url(&known.text("value")?)?);
-        match root {
-            Some(root) if !inside && root != known => {
-                bail!(
-                    InvalidArgument,
-                    "This catalog belongs to the warehouse {known}, not {root}. Check that it is the catalog you mean."
-                )
-            }
-            root => {
-                Ok(Self { database, root: root.unwrap_or(known.clone()), first_root: known, administrator })
-            }
+        let root = root.unwrap_or_else(|| known.clone());
+        if !inside && root != known {
+            bail!(
+                InvalidArgument,
+                "This catalog belongs to the warehouse {known}, not {root}. Check that it is the catalog you mean."
+            );
         }
+        Ok(Self { database, root, first_root: known, administrator })
     }
 
     pub fn root(&self) -> &Location {
@@ -151,17 +145,6 @@ impl Catalog {
     /// Keeps a scheme such as `s3a:`, so it is only for a column that no query compares.
     fn encode_as_typed(&self, location: &Location) -> String {
         if location.below(&self.root).is_some() { self.encode(location) } else { location.typed_url() }
-    }
-
-    /// One statement, as a transaction. Returns the number of rows changed.
-    async fn change(&self, query: database::Query<'_>) -> Result<u64> {
-        let mut session = self.database.write().await?;
-        let changed = session.execute(query).await?;
-        session.commit().await.map(|()| changed)
-    }
-
-    fn decode_optional(&self, row: &Row, column: &str) -> Result<Option<Location>> {
-        row.optional_text(column)?.map(|_| self.decode(row, column)).transpose()
     }
 
     pub fn decode(&self, row: &Row, column: &str) -> Result<Location> {

@@ -1,6 +1,7 @@
 //! The record of each move: its phase, its owner's lease and its progress.
 
-use super::database::{Query, Row, Session, damaged};
+use super::database::{Row, damaged};
+use super::session::{Session, Values};
 use super::{Catalog, TableEntry, TableKind};
 use crate::clock::Millis;
 use crate::copy::Progress;
@@ -112,35 +113,34 @@ impl From<Direction> for TableKind {
 impl Catalog {
     /// Oldest first, table by table.
     pub async fn moves(&self) -> Result<Vec<Move>> {
-        let select = sqlx::query("SELECT * FROM moves ORDER BY table_id, ordinal");
-        self.select_moves(&mut self.database.read().await?, select).await
+        self.read().await?.moves().await
     }
 
     /// Oldest first. Only the last can be active.
     pub async fn moves_of(&self, table: &TableEntry) -> Result<Vec<Move>> {
-        self.moves_of_in(&mut self.database.read().await?, &table.id).await
+        self.read().await?.moves_of(&table.id).await
     }
 
     pub async fn is_moving_to(&self, root: &Location) -> Result<bool> {
-        let select = sqlx::query("SELECT * FROM moves WHERE ended_at IS NULL");
-        let active = self.select_moves(&mut self.database.read().await?, select).await?;
+        let select = "SELECT * FROM moves WHERE ended_at IS NULL";
+        let active = self.read().await?.select(select, &[], Catalog::move_entry).await?;
         Ok(active.iter().any(|moved| moved.destination == *root))
     }
 
     pub async fn find_move(&self, id: &str) -> Result<Option<Move>> {
-        self.move_in(&mut self.database.read().await?, id).await
+        self.read().await?.find_move(id).await
     }
 
     /// Records a new move, unless the table's last move is no longer `after`, or the table is gone.
     pub async fn start_move(&self, new: &Move, after: Option<&Move>) -> Result<bool> {
-        let mut session = self.database.write().await?;
-        let table = self.table_by_id_in(&mut session, &new.table_id).await?;
-        let mut moves = self.moves_of_in(&mut session, &new.table_id).await?;
+        let mut session = self.write().await?;
+        let table = session.table_by_id(&new.table_id).await?;
+        let mut moves = session.moves_of(&new.table_id).await?;
         // A window that was made longer does not bring back a location that upkeep has begun to empty.
         if let Some(left) = moves
             .iter()
             .rfind(|moved| moved.source == new.destination && matches!(moved.phase, Phase::Done { .. }))
-            && self.is_abandoned(&mut session, &left.id).await?
+            && session.is_abandoned(&left.id).await?
         {
             let message = format!(
                 "{} was emptied when its rollback window ended. Use DEEP CLONE with a LOCATION.",
@@ -153,7 +153,7 @@ impl Catalog {
             && last.is_none_or(|last| !last.phase.is_active())
             && table.is_some_and(|table| table.location == new.source);
         if unchanged {
-            self.insert_move(&mut session, new).await?;
+            session.insert_move(new).await?;
         }
         session.commit().await.map(|()| unchanged)
     }
@@ -166,91 +166,29 @@ impl Catalog {
         id: &str,
         change: impl FnOnce(&mut Move) -> bool,
     ) -> Result<Option<Move>> {
-        let mut session = self.database.write().await?;
-        let mut changed = self.move_in(&mut session, id).await?.filter(|found| found.phase.is_active());
+        let mut session = self.write().await?;
+        let mut changed = session.find_move(id).await?.filter(|found| found.phase.is_active());
         if !changed.as_mut().is_some_and(change) {
             changed = None;
         }
         if let Some(changed) = &changed {
-            self.update_move(&mut session, changed).await?;
+            session.update_move(changed).await?;
             if let Phase::Done { .. } = changed.phase {
-                let switch =
-                    sqlx::query("UPDATE tables SET kind = $1, location = $2, alias = $3 WHERE id = $4");
-                let switch = switch
-                    .bind(TableKind::from(changed.direction).as_str())
-                    .bind(self.encode(&changed.destination))
-                    .bind(changed.destination.alias());
-                session.execute(switch.bind(&changed.table_id)).await?;
-                self.transfer_holds(&mut session, &changed.source, &changed.destination).await?;
+                let switch = "UPDATE tables SET kind = $1, location = $2, alias = $3 WHERE id = $4";
+                let (kind, to) = (TableKind::from(changed.direction), &changed.destination);
+                session.execute(switch, &[&kind.as_str(), to, &to.alias(), &changed.table_id]).await?;
+                session.transfer_holds(&changed.source, &changed.destination).await?;
                 if changed.direction == Direction::ToManaged
-                    && let Some(table) = self.table_by_id_in(&mut session, &changed.table_id).await?
+                    && let Some(table) = session.table_by_id(&changed.table_id).await?
                 {
-                    self.enable_optimization_by_default(&mut session, &table).await?;
+                    session.enable_optimization_by_default(&table).await?;
                 }
             }
         }
         session.commit().await.map(|()| changed)
     }
 
-    pub(super) async fn insert_move(&self, session: &mut Session<'_>, new: &Move) -> Result<()> {
-        let ordinal = self.moves_of_in(session, &new.table_id).await?.len() as i64;
-        let insert =
-            "INSERT INTO moves VALUES ($1, $2, $3, $4, $5, $6, '', NULL, NULL, NULL, 0, 0, 0, 0, $7, NULL)";
-        let insert = sqlx::query(insert)
-            .bind(&new.id)
-            .bind(&new.table_id)
-            .bind(ordinal)
-            .bind(new.direction.operation());
-        session
-            .execute(
-                insert
-                    .bind(self.encode_as_typed(&new.source))
-                    .bind(self.encode_as_typed(&new.destination))
-                    .bind(new.started_at),
-            )
-            .await?;
-        self.update_move(session, new).await
-    }
-
-    async fn update_move(&self, session: &mut Session<'_>, changed: &Move) -> Result<()> {
-        let Move { id, phase, lease, progress, .. } = changed;
-        let update = sqlx::query(
-            "UPDATE moves SET phase = $2, fence_version = $3, ended_at = $4, lease_token = $5, lease_expires_at = $6, \
-             files_done = $7, files_total = $8, bytes_done = $9, bytes_total = $10 WHERE id = $1",
-        );
-        let update = update
-            .bind(id)
-            .bind(phase.name())
-            .bind(phase.fence().map(Version::cast_signed))
-            .bind(phase.ended_at());
-        let update = update
-            .bind(lease.clone().map(|lease| lease.token))
-            .bind(lease.as_ref().map(|lease| lease.expires_at));
-        let counts = [progress.files_done, progress.files_total, progress.bytes_done, progress.bytes_total];
-        session
-            .execute(counts.into_iter().fold(update, |update, count| update.bind(count.cast_signed())))
-            .await
-            .map(drop)
-    }
-
-    async fn move_in(&self, session: &mut Session<'_>, id: &str) -> Result<Option<Move>> {
-        Ok(self.select_moves(session, sqlx::query("SELECT * FROM moves WHERE id = $1").bind(id)).await?.pop())
-    }
-
-    pub(super) async fn moves_of_in(&self, session: &mut Session<'_>, table_id: &str) -> Result<Vec<Move>> {
-        let select = sqlx::query("SELECT * FROM moves WHERE table_id = $1 ORDER BY ordinal").bind(table_id);
-        self.select_moves(session, select).await
-    }
-
-    pub(super) async fn select_moves(
-        &self,
-        session: &mut Session<'_>,
-        select: Query<'_>,
-    ) -> Result<Vec<Move>> {
-        session.all(select).await?.iter().map(|row| self.move_entry(row)).collect()
-    }
-
-    fn move_entry(&self, row: &Row) -> Result<Move> {
+    pub(super) fn move_entry(&self, row: &Row) -> Result<Move> {
         let fence = row.optional_number("fence_version")?.map(i64::cast_unsigned);
         let phase = match (row.text("phase")?.as_str(), fence, row.optional_number("ended_at")?) {
             ("COPYING", None, None) => Phase::Copying,
@@ -260,27 +198,70 @@ impl Catalog {
             ("CANCELLED", None, Some(at)) => Phase::Cancelled { at },
             (other, _, _) => return Err(damaged(other)),
         };
-        let operation = row.text("direction")?;
-        let direction = [Direction::ToManaged, Direction::ToExternal]
-            .into_iter()
-            .find(|known| known.operation() == operation);
+        let directions = [Direction::ToManaged, Direction::ToExternal];
         let lease = row.optional_text("lease_token")?.zip(row.optional_number("lease_expires_at")?);
-        let count = |column| row.number(column).map(i64::cast_unsigned);
         Ok(Move {
             id: row.text("id")?,
             table_id: row.text("table_id")?,
-            direction: direction.ok_or_else(|| damaged(&operation))?,
+            direction: row.choice("direction", &directions, Direction::operation)?,
             source: self.decode(row, "source")?,
             destination: self.decode(row, "destination")?,
             phase,
             lease: lease.map(|(token, expires_at)| Lease { token, expires_at }),
             progress: Progress {
-                files_done: count("files_done")?,
-                files_total: count("files_total")?,
-                bytes_done: count("bytes_done")?,
-                bytes_total: count("bytes_total")?,
+                files_done: row.unsigned("files_done")?,
+                files_total: row.unsigned("files_total")?,
+                bytes_done: row.unsigned("bytes_done")?,
+                bytes_total: row.unsigned("bytes_total")?,
             },
             started_at: row.number("started_at")?,
         })
+    }
+}
+
+impl Session<'_> {
+    pub async fn insert_move(&mut self, new: &Move) -> Result<()> {
+        let ordinal = self.moves_of(&new.table_id).await?.len() as i64;
+        let insert =
+            "INSERT INTO moves VALUES ($1, $2, $3, $4, $5, $6, '', NULL, NULL, NULL, 0, 0, 0, 0, $7, NULL)";
+        let [source, destination] =
+            [&new.source, &new.destination].map(|root| self.catalog.encode_as_typed(root));
+        let operation = new.direction.operation();
+        let values: Values =
+            &[&new.id, &new.table_id, &ordinal, &operation, &source, &destination, &new.started_at];
+        self.execute(insert, values).await?;
+        self.update_move(new).await
+    }
+
+    async fn update_move(&mut self, changed: &Move) -> Result<()> {
+        let Move { id, phase, lease, progress, .. } = changed;
+        let update = "UPDATE moves SET phase = $2, fence_version = $3, ended_at = $4, lease_token = $5, lease_expires_at = $6, \
+             files_done = $7, files_total = $8, bytes_done = $9, bytes_total = $10 WHERE id = $1";
+        let values: Values = &[
+            id,
+            &phase.name(),
+            &phase.fence().map(Version::cast_signed),
+            &phase.ended_at(),
+            &lease.clone().map(|lease| lease.token),
+            &lease.as_ref().map(|lease| lease.expires_at),
+            &progress.files_done,
+            &progress.files_total,
+            &progress.bytes_done,
+            &progress.bytes_total,
+        ];
+        self.execute(update, values).await.map(drop)
+    }
+
+    async fn find_move(&mut self, id: &str) -> Result<Option<Move>> {
+        Ok(self.select("SELECT * FROM moves WHERE id = $1", &[&id], Catalog::move_entry).await?.pop())
+    }
+
+    pub async fn moves(&mut self) -> Result<Vec<Move>> {
+        self.select("SELECT * FROM moves ORDER BY table_id, ordinal", &[], Catalog::move_entry).await
+    }
+
+    pub async fn moves_of(&mut self, table_id: &str) -> Result<Vec<Move>> {
+        let select = "SELECT * FROM moves WHERE table_id = $1 ORDER BY ordinal";
+        self.select(select, &[&table_id], Catalog::move_entry).await
     }
 }

@@ -1,6 +1,7 @@
 //! The folders of tables that never got their names.
 
 use super::database::{Row, damaged};
+use super::maintenance::FINISH_CLEANUP;
 use super::{Catalog, SchemaName, TableName};
 use crate::clock::Millis;
 use crate::error::Result;
@@ -21,8 +22,7 @@ pub struct Unfinished {
 impl Catalog {
     /// Oldest first.
     pub async fn unfinished(&self) -> Result<Vec<Unfinished>> {
-        let select =
-            sqlx::query("SELECT * FROM reservations WHERE kind <> 'SCHEMA' ORDER BY created_at, full_name");
+        let select = "SELECT * FROM reservations WHERE kind <> 'SCHEMA' ORDER BY created_at, full_name";
         let read = |row: &Row| {
             let name = row.text("full_name")?;
             let unquote = |part: &str| {
@@ -39,30 +39,27 @@ impl Catalog {
                 started_at: row.number("created_at")?,
             })
         };
-        self.database.read().await?.all(select).await?.iter().map(read).collect()
+        self.read().await?.all(select, &[]).await?.iter().map(read).collect()
     }
 
     /// Rules out that the folder becomes a table, unless it has, or a rerun has taken it up since it was read.
     pub async fn abandon_unfinished(&self, unfinished: &Unfinished) -> Result<bool> {
-        let mut session = self.database.write().await?;
-        let update = sqlx::query(
-            "UPDATE reservations SET kind = 'ABANDONED' \
-             WHERE id = $1 AND created_at = $2 AND location NOT IN (SELECT location FROM tables)",
-        );
-        if session.execute(update.bind(&unfinished.id).bind(unfinished.started_at)).await? == 0 {
+        let mut session = self.write().await?;
+        let update = "UPDATE reservations SET kind = 'ABANDONED' \
+             WHERE id = $1 AND created_at = $2 AND location NOT IN (SELECT location FROM tables)";
+        if session.execute(update, &[&unfinished.id, &unfinished.started_at]).await? == 0 {
             return Ok(false);
         }
-        self.begin_cleanup(&mut session, &unfinished.id, &unfinished.location).await?;
+        session.begin_cleanup(&unfinished.id, &unfinished.location).await?;
         session.commit().await.map(|()| true)
     }
 
     /// Deletes the record of an abandoned folder that has been emptied, unless a rerun has taken it up.
     pub async fn forget_unfinished(&self, unfinished: &Unfinished, now: Millis) -> Result<()> {
-        let mut session = self.database.write().await?;
-        let delete = sqlx::query("DELETE FROM reservations WHERE id = $1 AND created_at = $2");
-        session.execute(delete.bind(&unfinished.id).bind(unfinished.started_at)).await?;
-        let finish = sqlx::query("UPDATE cleanups SET finished_at = $2 WHERE id = $1");
-        session.execute(finish.bind(&unfinished.id).bind(now)).await?;
+        let mut session = self.write().await?;
+        let delete = "DELETE FROM reservations WHERE id = $1 AND created_at = $2";
+        session.execute(delete, &[&unfinished.id, &unfinished.started_at]).await?;
+        session.execute(FINISH_CLEANUP, &[&unfinished.id, &now]).await?;
         session.commit().await
     }
 }

@@ -1,6 +1,6 @@
 //! Who may do what. These are the rules; `plan::access` says which of them each statement needs.
 
-use super::{Directory, EVERYONE, Grant, Privilege, Securable, quote};
+use super::{Directory, EVERYONE, Grant, Privilege, Securable, TableKind, quote};
 use crate::error::{Error, ErrorClass, Result, bail};
 use crate::storage::Location;
 
@@ -72,12 +72,10 @@ impl Directory {
             ErrorClass::SchemaNotFound => {
                 self.schemas.iter().map(|schema| Securable::Schema(schema.name.clone())).collect()
             }
-            _ => self
-                .tables
-                .iter()
-                .map(Securable::from)
-                .chain(self.views.iter().map(Securable::from))
-                .collect(),
+            _ => {
+                let tables = self.tables.iter().map(Securable::from);
+                tables.chain(self.views.iter().map(Securable::from)).collect()
+            }
         };
         error.suggest(&typed, known.iter().filter(|known| self.shows(who, known)).map(Securable::name))
     }
@@ -110,16 +108,11 @@ impl Directory {
             )
         };
         let mut within_a_table = false;
-        for (table, is_dropped) in self
-            .tables
-            .iter()
-            .map(|table| (table, false))
-            .chain(self.dropped.iter().map(|(table, _)| (table, true)))
-        {
+        let dropped = self.dropped.iter().map(|(table, _)| (table, true));
+        for (table, is_dropped) in self.tables.iter().map(|table| (table, false)).chain(dropped) {
             let moves = self.moves.iter().filter(|moved| moved.table_id == table.id);
             // The files of a dropped external table are governed no longer.
-            let current =
-                Some(&table.location).filter(|_| !is_dropped || table.kind == super::TableKind::Managed);
+            let current = Some(&table.location).filter(|_| !is_dropped || table.kind == TableKind::Managed);
             let earlier = moves
                 .flat_map(|moved| [&moved.source, &moved.destination])
                 .filter(|root| **root != table.location);

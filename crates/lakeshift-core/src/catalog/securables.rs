@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::database::Session;
+use super::session::{Parameter, Session};
 use super::{Catalog, SchemaName, TableEntry, TableName, catalog_not_found, quote};
 use crate::error::Result;
 
@@ -130,10 +130,8 @@ impl Catalog {
     pub async fn grant(&self, on: &Securable, principal: &str, privileges: &[Privilege]) -> Result<()> {
         let mut session = self.write_about(on).await?;
         for privilege in privileges {
-            let insert = sqlx::query("INSERT INTO grants VALUES ($1, $2, $3) ON CONFLICT DO NOTHING");
-            session
-                .execute(insert.bind(on.key()).bind(principal.to_lowercase()).bind(privilege.name()))
-                .await?;
+            let insert = "INSERT INTO grants VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
+            session.execute(insert, &[&on.key(), &principal.to_lowercase(), &privilege.name()]).await?;
         }
         session.commit().await
     }
@@ -143,92 +141,75 @@ impl Catalog {
         let mut session = self.write_about(on).await?;
         for privilege in if privileges.contains(&Privilege::All) { &Privilege::EACH[..] } else { privileges }
         {
-            let delete =
-                sqlx::query("DELETE FROM grants WHERE securable = $1 AND principal = $2 AND privilege = $3");
-            session
-                .execute(delete.bind(on.key()).bind(principal.to_lowercase()).bind(privilege.name()))
-                .await?;
+            let delete = "DELETE FROM grants WHERE securable = $1 AND principal = $2 AND privilege = $3";
+            session.execute(delete, &[&on.key(), &principal.to_lowercase(), &privilege.name()]).await?;
         }
         session.commit().await
     }
 
     pub async fn set_owner(&self, of: &Securable, owner: &str) -> Result<()> {
         let update = match of {
-            Securable::Catalog(name) => {
-                sqlx::query("UPDATE catalogs SET owner = $2 WHERE catalog_name = $1").bind(name)
+            Securable::Catalog(_) => "UPDATE catalogs SET owner = $2 WHERE catalog_name = $1",
+            Securable::Schema(_) => {
+                "UPDATE schemas SET owner = $3 WHERE catalog_name = $1 AND schema_name = $2"
             }
-            Securable::Schema(name) => {
-                sqlx::query("UPDATE schemas SET owner = $3 WHERE catalog_name = $1 AND schema_name = $2")
-                    .bind(&name.catalog)
-                    .bind(&name.schema)
-            }
-            Securable::Table { id, is_view: false, .. } => {
-                sqlx::query("UPDATE tables SET owner = $2 WHERE id = $1").bind(id)
-            }
-            Securable::Table { id, is_view: true, .. } => {
-                sqlx::query("UPDATE views SET owner = $2 WHERE id = $1").bind(id)
-            }
+            Securable::Table { is_view: false, .. } => "UPDATE tables SET owner = $2 WHERE id = $1",
+            Securable::Table { is_view: true, .. } => "UPDATE views SET owner = $2 WHERE id = $1",
+        };
+        let key: &dyn Parameter = match of {
+            Securable::Catalog(key) | Securable::Table { id: key, .. } => key,
+            Securable::Schema(name) => name,
         };
         let mut session = self.write_about(of).await?;
-        session.execute(update.bind(owner)).await?;
+        session.execute(update, &[key, &owner]).await?;
         session.commit().await
     }
 
     /// `None` inherits.
     pub async fn set_optimization(&self, of: &Securable, enabled: Option<bool>) -> Result<()> {
         let mut session = self.write_about(of).await?;
-        set_optimization_in(&mut session, of, enabled).await?;
+        session.set_optimization(of, enabled).await?;
         session.commit().await
-    }
-
-    /// A conversion turns predictive optimization on, unless somebody has decided about it at some level.
-    pub(super) async fn enable_optimization_by_default(
-        &self,
-        session: &mut Session<'_>,
-        table: &TableEntry,
-    ) -> Result<()> {
-        for securable in Securable::from(table).lineage() {
-            let select = sqlx::query("SELECT setting FROM predictive_optimization WHERE securable = $1");
-            if session.one(select.bind(securable.key())).await?.is_some() {
-                return Ok(());
-            }
-        }
-        set_optimization_in(session, &table.into(), Some(true)).await
-    }
-
-    /// Otherwise a new schema or catalog of the same name would start with the old one's grants.
-    pub(super) async fn forget_securable(
-        &self,
-        session: &mut Session<'_>,
-        securable: &Securable,
-    ) -> Result<()> {
-        session.execute(sqlx::query("DELETE FROM grants WHERE securable = $1").bind(securable.key())).await?;
-        set_optimization_in(session, securable, None).await
     }
 
     /// A transaction in which a catalog or a schema is known to exist. An id is never used twice, but a name is.
     async fn write_about(&self, securable: &Securable) -> Result<Session<'_>> {
-        let mut session = self.database.write().await?;
+        let mut session = self.write().await?;
         match securable {
-            Securable::Catalog(name)
-                if self.catalogs_in(&mut session).await?.iter().all(|known| known.name != *name) =>
-            {
+            Securable::Catalog(name) if session.catalogs().await?.iter().all(|known| known.name != *name) => {
                 return Err(catalog_not_found(name));
             }
-            Securable::Schema(name) => _ = self.schema_in(&mut session, name).await?,
+            Securable::Schema(name) => _ = session.schema(name).await?,
             Securable::Catalog(_) | Securable::Table { .. } => {}
         }
         Ok(session)
     }
 }
 
-async fn set_optimization_in(session: &mut Session<'_>, of: &Securable, enabled: Option<bool>) -> Result<()> {
-    session
-        .execute(sqlx::query("DELETE FROM predictive_optimization WHERE securable = $1").bind(of.key()))
-        .await?;
-    if let Some(enabled) = enabled {
-        let insert = sqlx::query("INSERT INTO predictive_optimization VALUES ($1, $2)").bind(of.key());
-        session.execute(insert.bind(if enabled { "ENABLE" } else { "DISABLE" })).await?;
+impl Session<'_> {
+    async fn set_optimization(&mut self, of: &Securable, enabled: Option<bool>) -> Result<()> {
+        self.execute("DELETE FROM predictive_optimization WHERE securable = $1", &[&of.key()]).await?;
+        if let Some(enabled) = enabled {
+            let insert = "INSERT INTO predictive_optimization VALUES ($1, $2)";
+            self.execute(insert, &[&of.key(), &if enabled { "ENABLE" } else { "DISABLE" }]).await?;
+        }
+        Ok(())
     }
-    Ok(())
+
+    /// A conversion turns predictive optimization on, unless somebody has decided about it at some level.
+    pub async fn enable_optimization_by_default(&mut self, table: &TableEntry) -> Result<()> {
+        for securable in Securable::from(table).lineage() {
+            let select = "SELECT setting FROM predictive_optimization WHERE securable = $1";
+            if self.one(select, &[&securable.key()]).await?.is_some() {
+                return Ok(());
+            }
+        }
+        self.set_optimization(&table.into(), Some(true)).await
+    }
+
+    /// Otherwise a new schema or catalog of the same name would start with the old one's grants.
+    pub async fn forget_securable(&mut self, securable: &Securable) -> Result<()> {
+        self.execute("DELETE FROM grants WHERE securable = $1", &[&securable.key()]).await?;
+        self.set_optimization(securable, None).await
+    }
 }

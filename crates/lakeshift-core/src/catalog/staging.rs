@@ -2,8 +2,8 @@
 
 use uuid::Uuid;
 
-use super::clones::schema_clone_record;
-use super::database::Session;
+use super::clones::RECORD_SCHEMA_CLONE;
+use super::session::Session;
 use super::tables::{Reservation, managed_folder};
 use super::{Catalog, SchemaEntry, SchemaName, TableEntry, TableName, ViewEntry};
 use crate::error::{Result, bail};
@@ -23,19 +23,16 @@ impl Catalog {
         schema: &SchemaEntry,
         tables: &[(TableName, String)],
     ) -> Result<Staging> {
-        let mut session = self.database.write().await?;
-        let staging = self.staging_in(&mut session, schema, tables).await?;
+        let mut session = self.write().await?;
+        let staging = session.plan_staging(schema, tables).await?;
         for ((name, source_id), folder) in tables.iter().zip(&staging.folders) {
-            self.keep_reservation(&mut session, folder, name, (source_id, KIND), schema.created_at).await?;
+            session.keep_reservation(folder, name, (source_id, KIND), schema.created_at).await?;
         }
         let name = schema.name.to_string();
-        session
-            .execute(
-                sqlx::query("DELETE FROM reservations WHERE full_name = $1 AND kind = 'SCHEMA'").bind(&name),
-            )
-            .await?;
-        let insert = sqlx::query("INSERT INTO reservations VALUES ($1, $2, '', 'SCHEMA', '', $3)");
-        session.execute(insert.bind(&staging.token).bind(&name).bind(schema.created_at)).await?;
+        let delete = "DELETE FROM reservations WHERE full_name = $1 AND kind = 'SCHEMA'";
+        session.execute(delete, &[&name]).await?;
+        let insert = "INSERT INTO reservations VALUES ($1, $2, '', 'SCHEMA', '', $3)";
+        session.execute(insert, &[&staging.token, &name, &schema.created_at]).await?;
         session.commit().await.map(|()| staging)
     }
 
@@ -45,11 +42,11 @@ impl Catalog {
         schema: &SchemaEntry,
         tables: &[(TableName, String)],
     ) -> Result<Staging> {
-        self.staging_in(&mut self.database.read().await?, schema, tables).await
+        self.read().await?.plan_staging(schema, tables).await
     }
 
     pub async fn check_staging(&self, staging: &Staging) -> Result<()> {
-        self.check_staging_in(&mut self.database.read().await?, staging).await
+        self.read().await?.check_staging(staging).await
     }
 
     pub async fn publish_schema(
@@ -59,39 +56,40 @@ impl Catalog {
         tables: &[TableEntry],
         views: &[ViewEntry],
     ) -> Result<()> {
-        let mut session = self.database.write().await?;
-        self.check_staging_in(&mut session, staging).await?;
-        self.create_schema_in(&mut session, &staging.schema).await?;
-        session.execute(schema_clone_record(&staging.schema.name, source)).await?;
+        let mut session = self.write().await?;
+        session.check_staging(staging).await?;
+        session.create_schema(&staging.schema).await?;
+        session.execute(RECORD_SCHEMA_CLONE, &[&staging.schema.name, source]).await?;
         for table in tables {
-            self.publish_in(&mut session, table).await?;
+            session.publish(table).await?;
         }
         for view in views {
-            self.put_view_in(&mut session, view).await?;
+            session.put_view(view).await?;
         }
-        session.execute(sqlx::query("DELETE FROM reservations WHERE id = $1").bind(&staging.token)).await?;
+        session.execute("DELETE FROM reservations WHERE id = $1", &[&staging.token]).await?;
         session.commit().await
     }
+}
 
-    async fn staging_in(
-        &self,
-        session: &mut Session<'_>,
+impl Session<'_> {
+    async fn plan_staging(
+        &mut self,
         schema: &SchemaEntry,
         tables: &[(TableName, String)],
     ) -> Result<Staging> {
-        self.check_new_schema(session, schema).await?;
-        let (root, mut folders) = (self.managed_root_of(session, schema).await?, Vec::new());
+        self.check_new_schema(schema).await?;
+        let (root, mut folders) = (self.managed_root_of(schema).await?, Vec::new());
         for (name, source_id) in tables {
-            let mut earlier = self.reservations_in(session, name, (source_id, KIND)).await?.into_iter();
+            let mut earlier = self.reservations(name, (source_id, KIND)).await?.into_iter();
             let earlier = earlier.find(|earlier| earlier.location.parent() == root);
             folders.push(earlier.unwrap_or_else(|| Reservation::fresh(managed_folder(&root, name))));
         }
         Ok(Staging { schema: schema.clone(), folders, token: Uuid::new_v4().to_string() })
     }
 
-    async fn check_staging_in(&self, session: &mut Session<'_>, staging: &Staging) -> Result<()> {
-        let select = sqlx::query("SELECT id FROM reservations WHERE id = $1").bind(&staging.token);
-        if session.one(select).await?.is_none() {
+    async fn check_staging(&mut self, staging: &Staging) -> Result<()> {
+        let select = "SELECT id FROM reservations WHERE id = $1";
+        if self.one(select, &[&staging.token]).await?.is_none() {
             bail!(
                 SchemaAlreadyExists,
                 "A later statement has taken over the clone into {}. If that has stopped, run this one again.",

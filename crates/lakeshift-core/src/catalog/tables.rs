@@ -2,10 +2,11 @@
 
 use uuid::Uuid;
 
-use super::database::{Query, Row, Session, damaged};
+use super::database::Row;
+use super::session::{Session, Values};
 use super::{Catalog, Move, Phase, TableEntry, TableKind, TableName, name};
 use crate::clock::Millis;
-use crate::error::{Error, Result, bail, error};
+use crate::error::{Error, ErrorClass, Result, bail, error};
 use crate::storage::Location;
 
 /// The folder of a table that is being made.
@@ -39,24 +40,24 @@ impl TableName {
 
 impl Catalog {
     pub async fn table(&self, name: &TableName) -> Result<Option<TableEntry>> {
-        self.table_in(&mut self.database.read().await?, name).await
+        self.read().await?.table(name).await
     }
 
     pub async fn table_by_id(&self, id: &str) -> Result<Option<TableEntry>> {
-        self.table_by_id_in(&mut self.database.read().await?, id).await
+        self.read().await?.table_by_id(id).await
     }
 
     /// In the order of their names.
     pub async fn tables(&self) -> Result<Vec<TableEntry>> {
-        let select = sqlx::query("SELECT * FROM tables WHERE dropped_at IS NULL");
-        let mut tables = self.select_tables(&mut self.database.read().await?, select).await?;
+        let select = "SELECT * FROM tables WHERE dropped_at IS NULL";
+        let mut tables = self.read().await?.select(select, &[], Catalog::table_entry).await?;
         tables.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(tables)
     }
 
     /// A folder that no table has had, where the schema keeps its managed tables.
     pub async fn new_managed_location(&self, name: &TableName) -> Result<Location> {
-        self.new_managed_location_in(&mut self.database.read().await?, name).await
+        self.read().await?.new_managed_location(name).await
     }
 
     /// Picks the folder for a new table, or finds the one that an unfinished try with the same source picked.
@@ -67,9 +68,9 @@ impl Catalog {
         location: Option<&Location>,
         now: Millis,
     ) -> Result<Reservation> {
-        let mut session = self.database.write().await?;
-        let reservation = self.reservation_in(&mut session, name, source_id, location).await?;
-        self.keep_reservation(&mut session, &reservation, name, (source_id, kind_at(location)), now).await?;
+        let mut session = self.write().await?;
+        let reservation = session.plan_reservation(name, source_id, location).await?;
+        session.keep_reservation(&reservation, name, (source_id, kind_at(location)), now).await?;
         session.commit().await.map(|()| reservation)
     }
 
@@ -80,107 +81,31 @@ impl Catalog {
         source_id: &str,
         location: Option<&Location>,
     ) -> Result<Reservation> {
-        self.reservation_in(&mut self.database.read().await?, name, source_id, location).await
-    }
-
-    async fn reservation_in(
-        &self,
-        session: &mut Session<'_>,
-        name: &TableName,
-        source_id: &str,
-        location: Option<&Location>,
-    ) -> Result<Reservation> {
-        name::check_new(&name.table)?;
-        let managed = self.new_managed_location_in(session, name).await?;
-        let mut earlier =
-            self.reservations_in(session, name, (source_id, kind_at(location))).await?.into_iter();
-        let earlier = earlier.find(|earlier| location.is_none_or(|location| *location == earlier.location));
-        let typed = location.cloned().unwrap_or(managed);
-        Ok(match earlier {
-            Some(earlier) => Reservation { location: earlier.location.with_alias(typed.alias()), ..earlier },
-            None => Reservation::fresh(typed),
-        })
-    }
-
-    pub(super) async fn reservations_in(
-        &self,
-        session: &mut Session<'_>,
-        name: &TableName,
-        (source_id, kind): (&str, &str),
-    ) -> Result<Vec<Reservation>> {
-        let select =
-            sqlx::query("SELECT * FROM reservations WHERE full_name = $1 AND source_id = $2 AND kind = $3");
-        let rows = session.all(select.bind(name.to_string()).bind(source_id).bind(kind)).await?;
-        let found = |row: &Row| {
-            Ok(Reservation { id: row.text("id")?, location: self.decode(row, "location")?, is_resumed: true })
-        };
-        rows.iter().map(found).collect()
-    }
-
-    pub(super) async fn keep_reservation(
-        &self,
-        session: &mut Session<'_>,
-        reservation: &Reservation,
-        name: &TableName,
-        (source_id, kind): (&str, &str),
-        now: Millis,
-    ) -> Result<()> {
-        let upsert = "INSERT INTO reservations VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (id) DO UPDATE SET created_at = $6";
-        let upsert =
-            sqlx::query(upsert).bind(&reservation.id).bind(name.to_string()).bind(source_id).bind(kind);
-        session.execute(upsert.bind(self.encode(&reservation.location)).bind(now)).await.map(drop)
+        self.read().await?.plan_reservation(name, source_id, location).await
     }
 
     /// Gives a finished table its name. `conversion` is the move that brought it there, if the catalog lost it.
     pub async fn publish(&self, entry: &TableEntry, conversion: Option<&Move>) -> Result<()> {
-        let mut session = self.database.write().await?;
-        self.publish_in(&mut session, entry).await?;
+        let mut session = self.write().await?;
+        session.publish(entry).await?;
         if let Some(conversion) = conversion {
-            session.execute(sqlx::query("DELETE FROM moves WHERE id = $1").bind(&conversion.id)).await?;
-            self.insert_move(&mut session, conversion).await?;
+            session.execute("DELETE FROM moves WHERE id = $1", &[&conversion.id]).await?;
+            session.insert_move(conversion).await?;
         }
         session.commit().await
     }
 
-    pub(super) async fn publish_in(&self, session: &mut Session<'_>, entry: &TableEntry) -> Result<()> {
-        let TableEntry { id, name, kind, location, owner, created_at } = entry;
-        name::check_new(&name.table)?;
-        self.check_name_is_free(session, name).await?;
-        let emptied = sqlx::query("SELECT id FROM cleanups WHERE root = $1").bind(self.encode(location));
-        if *kind == TableKind::Managed && session.one(emptied).await?.is_some() {
-            bail!(
-                TableBusy,
-                "Upkeep took the folder of {name} for abandoned, and empties it. Run the statement again."
-            );
-        }
-        self.check_no_table_near(session, location, Location::overlaps).await?;
-        self.forget_dropped_at(session, location).await?;
-        let insert =
-            sqlx::query("INSERT INTO tables VALUES ($1, $2, $3, $4, $5, $6, $7, $8, NULL, $9)").bind(id);
-        let insert =
-            insert.bind(&name.schema.catalog).bind(&name.schema.schema).bind(&name.table).bind(kind.as_str());
-        let insert = insert.bind(self.encode(location)).bind(owner).bind(*created_at);
-        session.execute(insert.bind(location.alias())).await?;
-        session
-            .execute(sqlx::query("DELETE FROM reservations WHERE location = $1").bind(self.encode(location)))
-            .await
-            .map(drop)
-    }
-
     pub async fn rename(&self, table: &TableEntry, to: &TableName) -> Result<()> {
         name::check_new(&to.table)?;
-        let mut session = self.database.write().await?;
-        self.check_name_is_free(&mut session, to).await.map_err(|error| match error.class() {
-            crate::error::ErrorClass::TableAlreadyExists => {
+        let mut session = self.write().await?;
+        session.check_name_is_free(to).await.map_err(|error| match error.class() {
+            ErrorClass::TableAlreadyExists => {
                 error!(TableAlreadyExists, "{to} exists already. Choose another name.")
             }
             _ => error,
         })?;
-        let update = sqlx::query(
-            "UPDATE tables SET catalog_name = $2, schema_name = $3, table_name = $4 WHERE id = $1 AND dropped_at IS NULL",
-        );
-        let update = update.bind(&table.id).bind(&to.schema.catalog).bind(&to.schema.schema).bind(&to.table);
-        if session.execute(update).await? == 0 {
+        let update = "UPDATE tables SET catalog_name = $2, schema_name = $3, table_name = $4 WHERE id = $1 AND dropped_at IS NULL";
+        if session.execute(update, &[&table.id, to]).await? == 0 {
             return Err(table.name.not_found());
         }
         session.commit().await
@@ -188,9 +113,9 @@ impl Catalog {
 
     /// Refuses a location that overlaps a known table's, and says what a table there would be.
     pub async fn classify(&self, location: &Location) -> Result<TableKind> {
-        let mut session = self.database.read().await?;
-        self.check_no_table_near(&mut session, location, Location::overlaps).await?;
-        let roots = self.managed_roots(&mut session).await?;
+        let mut session = self.read().await?;
+        session.check_no_table_near(location, Location::overlaps).await?;
+        let roots = session.managed_roots().await?;
         if let Some(root) = roots.iter().find(|root| location.contains(root)) {
             bail!(
                 LocationOverlap,
@@ -219,25 +144,98 @@ impl Catalog {
         Ok(())
     }
 
-    /// One table's `VACUUM` would delete the files of another inside it, so no two may overlap.
-    pub(super) async fn check_no_table_at(
-        &self,
-        session: &mut Session<'_>,
-        location: &Location,
-    ) -> Result<()> {
-        self.check_tables(session, location, Location::overlaps).await
+    pub(super) fn table_entry(&self, row: &Row) -> Result<TableEntry> {
+        let location = self.decode(row, "location")?;
+        let alias = row.optional_text("alias")?;
+        let alias = alias.as_deref().or(location.alias());
+        Ok(TableEntry {
+            id: row.text("id")?,
+            name: row.table_name()?,
+            kind: row.choice("kind", &[TableKind::Managed, TableKind::External], TableKind::as_str)?,
+            location: location.with_alias(alias),
+            owner: row.text("owner")?,
+            created_at: row.number("created_at")?,
+        })
+    }
+}
+
+impl Session<'_> {
+    async fn plan_reservation(
+        &mut self,
+        name: &TableName,
+        source_id: &str,
+        location: Option<&Location>,
+    ) -> Result<Reservation> {
+        name::check_new(&name.table)?;
+        let managed = self.new_managed_location(name).await?;
+        let mut earlier = self.reservations(name, (source_id, kind_at(location))).await?.into_iter();
+        let earlier = earlier.find(|earlier| location.is_none_or(|location| *location == earlier.location));
+        let typed = location.cloned().unwrap_or(managed);
+        Ok(match earlier {
+            Some(earlier) => Reservation { location: earlier.location.with_alias(typed.alias()), ..earlier },
+            None => Reservation::fresh(typed),
+        })
     }
 
+    pub async fn reservations(
+        &mut self,
+        name: &TableName,
+        (source_id, kind): (&str, &str),
+    ) -> Result<Vec<Reservation>> {
+        let select = "SELECT * FROM reservations WHERE full_name = $1 AND source_id = $2 AND kind = $3";
+        let rows = self.all(select, &[&name.to_string(), &source_id, &kind]).await?;
+        let found = |row: &Row| {
+            Ok(Reservation {
+                id: row.text("id")?,
+                location: self.catalog.decode(row, "location")?,
+                is_resumed: true,
+            })
+        };
+        rows.iter().map(found).collect()
+    }
+
+    pub async fn keep_reservation(
+        &mut self,
+        reservation: &Reservation,
+        name: &TableName,
+        (source_id, kind): (&str, &str),
+        now: Millis,
+    ) -> Result<()> {
+        let upsert = "INSERT INTO reservations VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (id) DO UPDATE SET created_at = $6";
+        let values: Values =
+            &[&reservation.id, &name.to_string(), &source_id, &kind, &reservation.location, &now];
+        self.execute(upsert, values).await.map(drop)
+    }
+
+    pub async fn publish(&mut self, entry: &TableEntry) -> Result<()> {
+        let TableEntry { id, name, kind, location, owner, created_at } = entry;
+        name::check_new(&name.table)?;
+        self.check_name_is_free(name).await?;
+        let emptied = "SELECT id FROM cleanups WHERE root = $1";
+        if *kind == TableKind::Managed && self.one(emptied, &[location]).await?.is_some() {
+            bail!(
+                TableBusy,
+                "Upkeep took the folder of {name} for abandoned, and empties it. Run the statement again."
+            );
+        }
+        self.check_no_table_near(location, Location::overlaps).await?;
+        self.forget_dropped_at(location).await?;
+        let insert = "INSERT INTO tables VALUES ($1, $2, $3, $4, $5, $6, $7, $8, NULL, $9)";
+        self.execute(insert, &[id, name, &kind.as_str(), location, owner, created_at, &location.alias()])
+            .await?;
+        self.execute("DELETE FROM reservations WHERE location = $1", &[location]).await.map(drop)
+    }
+
+    /// One table's `VACUUM` would delete the files of another inside it, so no two may overlap.
     /// `meets` takes a table's location and `location`.
-    async fn check_tables(
-        &self,
-        session: &mut Session<'_>,
+    pub async fn check_no_table_at(
+        &mut self,
         location: &Location,
         meets: fn(&Location, &Location) -> bool,
     ) -> Result<()> {
         // The files of a dropped external table are its owner's again.
-        let select = sqlx::query("SELECT * FROM tables WHERE dropped_at IS NULL OR kind = 'MANAGED'");
-        for table in self.select_tables(session, select).await? {
+        let select = "SELECT * FROM tables WHERE dropped_at IS NULL OR kind = 'MANAGED'";
+        for table in self.select(select, &[], Catalog::table_entry).await? {
             if meets(&table.location, location) {
                 bail!(
                     LocationOverlap,
@@ -251,14 +249,13 @@ impl Catalog {
     }
 
     /// The same, and no overlap with where a table is going or has been.
-    pub(super) async fn check_no_table_near(
-        &self,
-        session: &mut Session<'_>,
+    pub async fn check_no_table_near(
+        &mut self,
         location: &Location,
         meets: fn(&Location, &Location) -> bool,
     ) -> Result<()> {
-        self.check_tables(session, location, meets).await?;
-        for moved in self.select_moves(session, sqlx::query("SELECT * FROM moves")).await? {
+        self.check_no_table_at(location, meets).await?;
+        for moved in self.select("SELECT * FROM moves", &[], Catalog::move_entry).await? {
             // The very location that a table left holds a fence, which gives a better message.
             let left = matches!(moved.phase, Phase::Done { .. }) && moved.source != *location;
             let reserved = if moved.phase.is_active() {
@@ -276,52 +273,19 @@ impl Catalog {
         Ok(())
     }
 
-    async fn new_managed_location_in(&self, session: &mut Session<'_>, name: &TableName) -> Result<Location> {
-        let schema = self.schema_in(session, &name.schema).await?;
-        Ok(managed_folder(&self.managed_root_of(session, &schema).await?, name))
+    async fn new_managed_location(&mut self, name: &TableName) -> Result<Location> {
+        let schema = self.schema(&name.schema).await?;
+        Ok(managed_folder(&self.managed_root_of(&schema).await?, name))
     }
 
-    pub(super) async fn table_in(
-        &self,
-        session: &mut Session<'_>,
-        name: &TableName,
-    ) -> Result<Option<TableEntry>> {
+    pub async fn table(&mut self, name: &TableName) -> Result<Option<TableEntry>> {
         let select = "SELECT * FROM tables WHERE catalog_name = $1 AND schema_name = $2 AND table_name = $3 AND dropped_at IS NULL";
-        let select =
-            sqlx::query(select).bind(&name.schema.catalog).bind(&name.schema.schema).bind(&name.table);
-        Ok(self.select_tables(session, select).await?.pop())
+        Ok(self.select(select, &[name], Catalog::table_entry).await?.pop())
     }
 
-    pub(super) async fn table_by_id_in(
-        &self,
-        session: &mut Session<'_>,
-        id: &str,
-    ) -> Result<Option<TableEntry>> {
-        let select = sqlx::query("SELECT * FROM tables WHERE id = $1 AND dropped_at IS NULL").bind(id);
-        Ok(self.select_tables(session, select).await?.pop())
-    }
-
-    pub(super) async fn select_tables(
-        &self,
-        session: &mut Session<'_>,
-        select: Query<'_>,
-    ) -> Result<Vec<TableEntry>> {
-        session.all(select).await?.iter().map(|row| self.table_entry(row)).collect()
-    }
-
-    pub(super) fn table_entry(&self, row: &Row) -> Result<TableEntry> {
-        let (kind, location) = (row.text("kind")?, self.decode(row, "location")?);
-        let alias = row.optional_text("alias")?;
-        let alias = alias.as_deref().or(location.alias());
-        let kinds = [TableKind::Managed, TableKind::External];
-        Ok(TableEntry {
-            id: row.text("id")?,
-            name: row.table_name()?,
-            kind: kinds.into_iter().find(|known| known.as_str() == kind).ok_or_else(|| damaged(&kind))?,
-            location: location.with_alias(alias),
-            owner: row.text("owner")?,
-            created_at: row.number("created_at")?,
-        })
+    pub async fn table_by_id(&mut self, id: &str) -> Result<Option<TableEntry>> {
+        let select = "SELECT * FROM tables WHERE id = $1 AND dropped_at IS NULL";
+        Ok(self.select(select, &[&id], Catalog::table_entry).await?.pop())
     }
 }
 

@@ -33,20 +33,18 @@ impl Window {
 
 impl Catalog {
     pub async fn window(&self, window: Window) -> Result<Millis> {
-        let select = sqlx::query("SELECT value FROM settings WHERE name = $1").bind(window.name());
-        match self.database.read().await?.one(select).await? {
+        let select = "SELECT value FROM settings WHERE name = $1";
+        match self.read().await?.one(select, &[&window.name()]).await? {
             Some(row) => row.text("value")?.parse().map_err(damaged),
             None => Ok(window.default()),
         }
     }
 
     pub async fn set_windows(&self, windows: &[(Window, Millis)]) -> Result<()> {
-        let mut session = self.database.write().await?;
+        let mut session = self.write().await?;
         for (window, span) in windows {
-            let upsert = sqlx::query(
-                "INSERT INTO settings VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = $2",
-            );
-            session.execute(upsert.bind(window.name()).bind(span.to_string())).await?;
+            let upsert = "INSERT INTO settings VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = $2";
+            session.execute(upsert, &[&window.name(), &span.to_string()]).await?;
         }
         session.commit().await
     }

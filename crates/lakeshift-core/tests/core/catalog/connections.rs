@@ -1,7 +1,7 @@
 //! Opening and migrating a catalog, its transactions, and what happens to its connections.
 
 use futures::FutureExt;
-use lakeshift_core::catalog::database::{Database, Session};
+use lakeshift_core::catalog::database::{Connection, Database};
 use lakeshift_core::catalog::{
     Address, Catalog, CloneKind, CloneRecord, SchemaEntry, TableEntry, TableKind, TableVersion,
 };
@@ -21,7 +21,7 @@ on_both_databases! {
     a_call_that_is_dropped_midway_does_not_spoil_the_next,
 }
 
-async fn unfinished_rename(catalog: &Catalog) -> Session<'_> {
+async fn unfinished_rename(catalog: &Catalog) -> Connection<'_> {
     let mut session = catalog.database.write().await.unwrap();
     assert_eq!(session.execute(sqlx::query("UPDATE tables SET table_name = 'renamed'")).await.unwrap(), 1);
     session
