@@ -57,10 +57,8 @@ impl Alteration {
             }
             Self::CommentOnColumn { path, comment } => {
                 definition.comment_on_column(path, comment.as_deref())?;
-                (
-                    "CHANGE COLUMN",
-                    vec![("column", json!({ "name": path.join("."), "comment": comment }).to_string())],
-                )
+                let column = json!({ "name": path.join("."), "comment": comment });
+                ("CHANGE COLUMN", vec![("column", column.to_string())])
             }
             Self::AddConstraint { name, condition } => {
                 definition.add_constraint(name, condition)?;

@@ -37,9 +37,8 @@ impl Warehouse {
         if !commit.try_first(&log, self.now()).await? {
             return Ok(Tally::default());
         }
-        if let Err(error) =
-            async { checkpoint::write(&Snapshot::require(&log).await?, self.now()).await }.await
-        {
+        let written = async { checkpoint::write(&Snapshot::require(&log).await?, self.now()).await };
+        if let Err(error) = written.await {
             tracing::warn!("no checkpoint was written for {root}: {error}");
         }
         Ok(converted)

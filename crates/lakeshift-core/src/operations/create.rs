@@ -67,35 +67,34 @@ async fn create(
         warehouse.new_commit(&format!("{operation}{}", if rows.is_some() { " AS SELECT" } else { "" }));
     commit.parameter("partitionBy", serde_json::json!(definition.metadata.partition_columns));
     commit.parameter("properties", serde_json::json!(definition.properties()));
-    let Some(destination) = target.reserve(warehouse, "").await? else { return Ok(None) };
-    match destination {
-        Destination::Existing(table) | Destination::Recovered(table) => {
+    let new = match target.reserve(warehouse, "").await? {
+        None => return Ok(None),
+        Some(Destination::New(new)) => new,
+        Some(Destination::Existing(table) | Destination::Recovered(table)) => {
             let table = table.rewound_to(read);
-            replace(warehouse, target, table, spec, definition, commit, rows).await.map(Some)
+            return replace(warehouse, target, table, spec, definition, commit, rows).await.map(Some);
         }
-        Destination::New(destination) => {
-            let Some(rows) = rows else {
-                commit.definition = Some(definition);
-                destination.commit(warehouse, &mut commit).await?;
-                return destination.publish(warehouse).await.map(|()| Some(0));
-            };
-            let mut writer = DataWriter::new(&destination.log, &definition, None, &[])?;
-            commit.definition = Some(definition);
-            let written = async {
-                if target.explicit_location().is_some() {
-                    destination.claim(None, None).await?;
-                }
-                let rows = insert::write_rows(&mut writer, rows, &mut commit).await?;
-                destination.commit(warehouse, &mut commit).await.map(|()| rows)
-            };
-            let written = written.await;
-            if insert::discard_unless_committed(writer, &written).await {
-                destination.abandon().await;
-            }
-            let rows = written?;
-            destination.publish(warehouse).await.map(|()| Some(rows))
+    };
+    let Some(rows) = rows else {
+        commit.definition = Some(definition);
+        new.commit(warehouse, &mut commit).await?;
+        return new.publish(warehouse).await.map(|()| Some(0));
+    };
+    let mut writer = DataWriter::new(&new.log, &definition, None, &[])?;
+    commit.definition = Some(definition);
+    let written = async {
+        if target.explicit_location().is_some() {
+            new.claim(None, None).await?;
         }
+        let rows = insert::write_rows(&mut writer, rows, &mut commit).await?;
+        new.commit(warehouse, &mut commit).await.map(|()| rows)
+    };
+    let written = written.await;
+    if insert::discard_unless_committed(writer, &written).await {
+        new.abandon().await;
     }
+    let rows = written?;
+    new.publish(warehouse).await.map(|()| Some(rows))
 }
 
 async fn replace(

@@ -2,7 +2,7 @@
 
 use crate::clock::Millis;
 use crate::copy::Tally;
-use crate::delta::{HistoryEntry, Snapshot};
+use crate::delta::{Add, HistoryEntry, Snapshot};
 use crate::error::Result;
 
 pub struct Detail {
@@ -20,12 +20,18 @@ pub async fn history(snapshot: &Snapshot, limit: usize) -> Result<Vec<HistoryEnt
 }
 
 pub async fn detail(snapshot: &Snapshot) -> Result<Detail> {
-    let (mut live, mut files) = (Tally::default(), snapshot.files());
-    while let Some(adds) = files.next().await? {
-        adds.iter().for_each(|add| live.count(add.size));
-    }
+    let live = tally(snapshot, |_| true).await?;
     let last_modified = history(snapshot, 1).await?.first().map(|entry| entry.time);
     Ok(Detail { live, last_modified, clustering_columns: clustering_columns(snapshot)? })
+}
+
+/// Counts the live files that are `wanted`.
+pub(super) async fn tally(snapshot: &Snapshot, wanted: impl Fn(&Add) -> bool) -> Result<Tally> {
+    let (mut tally, mut files) = (Tally::default(), snapshot.files());
+    while let Some(adds) = files.next().await? {
+        adds.iter().filter(|add| wanted(add)).for_each(|add| tally.count(add.size));
+    }
+    Ok(tally)
 }
 
 pub fn clustering_columns(snapshot: &Snapshot) -> Result<Vec<String>> {

@@ -11,7 +11,7 @@ use crate::warehouse::Warehouse;
 impl Warehouse {
     pub async fn drop_table(&self, table: &TableEntry, force: bool) -> Result<()> {
         if !force {
-            refuse_if_cloned(self, std::slice::from_ref(table), &[table], "add FORCE").await?;
+            self.refuse_if_cloned(std::slice::from_ref(table), &[table], "add FORCE").await?;
         }
         self.catalog.drop_table(table, self.now()).await
     }
@@ -38,7 +38,7 @@ impl Warehouse {
                 table.name.schema.catalog == catalog
                     && schema.is_none_or(|schema| table.name.schema.schema == schema)
             });
-            refuse_if_cloned(self, &tables, &tables.iter().collect::<Vec<_>>(), "drop the table with FORCE")
+            self.refuse_if_cloned(&tables, &tables.iter().collect::<Vec<_>>(), "drop the table with FORCE")
                 .await?;
         }
         match schema {
@@ -48,57 +48,50 @@ impl Warehouse {
             None => self.catalog.drop_catalog(catalog, cascade, self.now()).await,
         }
     }
-}
 
-/// `ignored` has the clones that go together with their sources.
-pub(super) async fn refuse_if_cloned(
-    warehouse: &Warehouse,
-    tables: &[TableEntry],
-    ignored: &[&TableEntry],
-    way_out: &str,
-) -> Result<()> {
-    for table in tables {
-        let clones = clones_reading(warehouse, table, ignored).await;
-        let clones = clones.map_err(|error| error.note(format_args!("To skip this check, {way_out}.")))?;
-        if !clones.is_empty() {
-            bail!(
-                HasClones,
-                "These shallow clones read files of {}: {}. Drop them first, or {way_out}, which leaves them their files.",
-                table.name,
-                clones.join(", ")
-            );
-        }
-    }
-    Ok(())
-}
-
-/// The names of the tables whose newest versions read files where `table` is, or has been.
-async fn clones_reading(
-    warehouse: &Warehouse,
-    table: &TableEntry,
-    ignored: &[&TableEntry],
-) -> Result<Vec<String>> {
-    let moves = warehouse
-        .catalog
-        .moves_of(table)
-        .await?
-        .into_iter()
-        .filter(|moved| matches!(moved.phase, Phase::Done { .. }));
-    let roots: Vec<_> = moves.map(|moved| moved.source).chain([table.location.clone()]).collect();
-    let mut names = Vec::new();
-    for root in &roots {
-        for holder in warehouse.catalog.holders(root).await? {
-            let goes_too =
-                holder.entry.as_ref().is_some_and(|clone| ignored.iter().any(|other| other.id == clone.id));
-            let counts = holder.dropped_at.is_none() && !goes_too && !roots.contains(&holder.root);
-            if counts && reads_below(warehouse, &holder, root).await? {
-                names.push(holder.to_string());
+    /// `ignored` has the clones that go together with their sources.
+    pub(super) async fn refuse_if_cloned(
+        &self,
+        tables: &[TableEntry],
+        ignored: &[&TableEntry],
+        way_out: &str,
+    ) -> Result<()> {
+        for table in tables {
+            let clones = self.clones_reading(table, ignored).await;
+            let clones =
+                clones.map_err(|error| error.note(format_args!("To skip this check, {way_out}.")))?;
+            if !clones.is_empty() {
+                bail!(
+                    HasClones,
+                    "These shallow clones read files of {}: {}. Drop them first, or {way_out}, which leaves them their files.",
+                    table.name,
+                    clones.join(", ")
+                );
             }
         }
+        Ok(())
     }
-    names.sort();
-    names.dedup();
-    Ok(names)
+
+    /// The names of the tables whose newest versions read files where `table` is, or has been.
+    async fn clones_reading(&self, table: &TableEntry, ignored: &[&TableEntry]) -> Result<Vec<String>> {
+        let moves = self.catalog.moves_of(table).await?;
+        let moves = moves.into_iter().filter(|moved| matches!(moved.phase, Phase::Done { .. }));
+        let roots: Vec<_> = moves.map(|moved| moved.source).chain([table.location.clone()]).collect();
+        let mut names = Vec::new();
+        for root in &roots {
+            for holder in self.catalog.holders(root).await? {
+                let goes_too =
+                    holder.entry.iter().any(|clone| ignored.iter().any(|other| other.id == clone.id));
+                let counts = holder.dropped_at.is_none() && !goes_too && !roots.contains(&holder.root);
+                if counts && reads_below(self, &holder, root).await? {
+                    names.push(holder.to_string());
+                }
+            }
+        }
+        names.sort();
+        names.dedup();
+        Ok(names)
+    }
 }
 
 async fn reads_below(warehouse: &Warehouse, holder: &Holder, root: &Location) -> Result<bool> {
@@ -109,9 +102,8 @@ async fn reads_below(warehouse: &Warehouse, holder: &Holder, root: &Location) ->
             return Ok(false);
         }
         Err(error) => {
-            return Err(
-                error.note(format_args!("{holder} is a shallow clone that may read this table's files."))
-            );
+            let why = format!("{holder} is a shallow clone that may read this table's files.");
+            return Err(error.note(why));
         }
     };
     let (mut live, mut real_paths, real_root) = (clone.files(), RealPaths::default(), root.real());

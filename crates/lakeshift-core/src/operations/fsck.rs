@@ -1,14 +1,14 @@
 //! `FSCK REPAIR TABLE`: takes the files that are gone out of a table, and respells the paths that Spark would misread.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 
 use futures::{StreamExt, TryStreamExt};
 
 use super::respell;
 use crate::copy::Inventory;
 use crate::delta::{Access, Action, Add, Snapshot};
-use crate::error::{Result, bail};
-use crate::retention::Listed;
+use crate::error::{Error, Result, bail};
+use crate::retention::{self, Listed};
 use crate::storage::{CONCURRENCY, Digest, Location};
 use crate::table::{Reads, Table, markers};
 use crate::warehouse::Warehouse;
@@ -70,20 +70,18 @@ impl Warehouse {
 async fn find(warehouse: &Warehouse, table: &Snapshot) -> Result<Vec<Repair>> {
     let (root, inventory) = (table.root(), &Inventory::take(&warehouse.storage, table.root()).await?);
     let is_missing = |file: Location| async move {
-        Ok::<_, crate::error::Error>(
-            inventory.size(&file).is_none() && warehouse.storage.head(&file).await?.is_none(),
-        )
+        Ok::<_, Error>(inventory.size(&file).is_none() && warehouse.storage.head(&file).await?.is_none())
     };
     let look = |add: Add| async move {
         let (file, mut vector) = (root.resolve(&add.path)?, None);
-        if let Some(found) =
-            add.deletion_vector.as_ref().map(|vector| vector.file(root)).transpose()?.flatten()
+        if let Some(stored) = &add.deletion_vector
+            && let Some(found) = stored.file(root)?
         {
             vector = Some((found.clone(), is_missing(found).await?));
         }
         let (is_missing, is_misspelt) = (is_missing(file.clone()).await?, respell::is_misspelt(&add, table));
         let repair = Repair { file, is_missing, vector, is_misspelt, add };
-        Ok::<_, crate::error::Error>(Some(repair).filter(|repair| repair.removes() || repair.is_misspelt))
+        Ok::<_, Error>(Some(repair).filter(|repair| repair.removes() || repair.is_misspelt))
     };
     let (mut live, mut repairs) = (table.files(), Vec::new());
     while let Some(adds) = live.next().await? {
@@ -97,14 +95,7 @@ async fn find(warehouse: &Warehouse, table: &Snapshot) -> Result<Vec<Repair>> {
 /// After a slip in the log or a rename, the file is still there, and the next `VACUUM` would take it for litter. And the
 /// source of a shallow clone may come back.
 async fn check_really_gone(warehouse: &Warehouse, table: &Snapshot, removed: &[&Repair]) -> Result<()> {
-    let mut named = HashSet::new();
-    let visit = |action: &Action| {
-        for (path, _) in action.files()? {
-            named.insert(Digest::of(&table.root().resolve(&path)?));
-        }
-        Ok(())
-    };
-    table.visit_history(&table.log.list().await?, visit).await?;
+    let named = retention::named_files(table).await?;
     let listed = Listed::take(warehouse, table.root(), Some(table)).await?;
     for unnamed in listed.files().iter().filter(|file| !named.contains(&Digest::of(&file.location))) {
         let resembles =

@@ -27,10 +27,8 @@ impl Warehouse {
         let snapshot = &table.snapshot;
         table.check(Access::InsertRows)?;
         let mut commit = self.new_commit("WRITE");
-        commit.parameter(
-            "mode",
-            if matches!(mode, InsertMode::Append { .. }) { "Append" } else { "Overwrite" },
-        );
+        let appends = matches!(mode, InsertMode::Append { .. });
+        commit.parameter("mode", if appends { "Append" } else { "Overwrite" });
         commit.parameter("partitionBy", serde_json::json!(snapshot.definition.metadata.partition_columns));
         let reads = match mode {
             InsertMode::Append { blind } => {
@@ -111,9 +109,14 @@ pub(super) async fn write_rows(
 
 /// Deletes the files of a statement that has certainly failed, and says whether it did.
 pub(super) async fn discard_unless_committed<T>(writer: DataWriter, result: &Result<T>) -> bool {
-    let failed = result.as_ref().is_err_and(|error| error.class() != ErrorClass::CommitOutcomeUnknown);
+    let failed = has_certainly_failed(result);
     if failed {
         writer.discard().await;
     }
     failed
+}
+
+/// Whether no commit can name the statement's files.
+pub(super) fn has_certainly_failed<T>(result: &Result<T>) -> bool {
+    result.as_ref().is_err_and(|error| error.class() != ErrorClass::CommitOutcomeUnknown)
 }

@@ -1,11 +1,10 @@
 //! Gives a name to a Delta table that exists. It is also how tables come back after the catalog is lost.
 
 use super::table_spec::TableSpec;
-use super::target::new_entry;
 use crate::catalog::{Move, Phase, TableEntry, TableKind, TableName};
 use crate::copy::Progress;
 use crate::delta::definition::properties;
-use crate::delta::schema::{same_name, type_name};
+use crate::delta::schema::{StructField, same_name, type_name};
 use crate::delta::{Access, Definition, Direction, Snapshot};
 use crate::error::{Result, bail};
 use crate::storage::Location;
@@ -32,7 +31,7 @@ pub(super) async fn register(
     let root = snapshot.root();
     snapshot.definition.check(Access::Read, root)?;
     check_matches(spec, &snapshot.definition, root)?;
-    let mut entry = new_entry(warehouse, name, warehouse.catalog.classify(root).await?, root);
+    let mut entry = warehouse.new_table_entry(name, warehouse.catalog.classify(root).await?, root);
     if ownership::other_maker(warehouse, root).await?.is_some() {
         entry.kind = TableKind::External;
     }
@@ -78,13 +77,9 @@ fn check_matches(spec: &TableSpec, definition: &Definition, root: &Location) -> 
         )
     };
     let schema = definition.schema()?;
-    let describe = |field: &crate::delta::schema::StructField| {
-        format!(
-            "{} {}{}",
-            field.name,
-            type_name(&field.data_type),
-            if field.nullable { "" } else { " NOT NULL" }
-        )
+    let describe = |field: &StructField| {
+        let not_null = if field.nullable { "" } else { " NOT NULL" };
+        format!("{} {}{not_null}", field.name, type_name(&field.data_type))
     };
     let found = schema.columns.iter().map(|column| describe(&column.field)).collect::<Vec<_>>().join(", ");
     if let Some(columns) = columns {
@@ -106,10 +101,8 @@ fn check_matches(spec: &TableSpec, definition: &Definition, root: &Location) -> 
         return differs("the partition columns", &format!("({found})"));
     }
     if comment.is_some() && *comment != definition.metadata.description {
-        return differs(
-            "the comment",
-            &format!("{:?}", definition.metadata.description.as_deref().unwrap_or_default()),
-        );
+        let found = definition.metadata.description.as_deref().unwrap_or_default();
+        return differs("the comment", &format!("{found:?}"));
     }
     for (key, value) in properties {
         let found = definition.properties().text(&properties::stored_key(key));

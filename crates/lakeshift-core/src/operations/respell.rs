@@ -47,9 +47,8 @@ pub(super) async fn run(warehouse: &Warehouse, mut table: Table, source: Option<
     // if the remove comes second. So a commit that it may read out of order goes by way of a third spelling.
     if plan.has_urls && plan.commit.files.lines().len() > READ_IN_ORDER {
         let detour = |add: &Add| {
-            direct(add)
-                .filter(|new| new.path.is_absolute())
-                .map(|new| Add { path: new.path.disguised(), ..new })
+            let new = direct(add).filter(|new| new.path.is_absolute())?;
+            Some(Add { path: new.path.disguised(), ..new })
         };
         let before = Plan::new(warehouse, &table.snapshot, detour).await?.commit(warehouse, table).await?;
         table = before.committed().await?;
@@ -127,9 +126,8 @@ fn respelled_path(path: &LogPath, table: &Snapshot) -> Option<LogPath> {
 fn in_scheme_of(source: Option<&Location>, add: &Add, root: &Location) -> Option<Add> {
     let source = source.filter(|source| source.alias().is_some())?;
     let adopt = |file: Location| {
-        file.below(source)
-            .filter(|_| file.alias().is_none() && !root.contains(&file))
-            .map(|name| source.child(name))
+        let name = file.below(source).filter(|_| file.alias().is_none() && !root.contains(&file))?;
+        Some(source.child(name))
     };
     let file = adopt(Location::from_url(add.path.as_str()).ok()?)?;
     let mut new = Add { path: LogPath::absolute(&file), ..add.clone() };

@@ -53,10 +53,7 @@ impl Warehouse {
         while let Some(adds) = files.next().await? {
             for add in adds {
                 let then = follow_moves(add, &old, &moves).await?;
-                let mut add = match spellings.of(&then.path) {
-                    Some(path) => Add { path: path.clone(), ..then.clone() },
-                    None => respelled(&then, &old).unwrap_or_else(|| then.clone()),
-                };
+                let mut add = spelling_to_restore(&then, &old, &spellings);
                 metrics.after.count(add.size);
                 if let Some(&(key, held)) = live.get(&add.identity()) {
                     // A second add of a key replaces the first, with no remove.
@@ -109,6 +106,14 @@ impl Warehouse {
             table.commit(self, commit, &Reads::Everything).await
         };
         retention::pinned(self, (old.root(), old.version), &folders, commit).await.map(|_| metrics)
+    }
+}
+
+/// A file that is live keeps its spelling. Any other comes back as Spark needs it.
+fn spelling_to_restore(add: &Add, old: &Snapshot, live: &Spellings) -> Add {
+    match live.of(&add.path) {
+        Some(path) => Add { path: path.clone(), ..add.clone() },
+        None => respelled(add, old).unwrap_or_else(|| add.clone()),
     }
 }
 

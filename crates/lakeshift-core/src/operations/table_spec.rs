@@ -18,23 +18,17 @@ impl TableSpec {
     pub fn definition(&self, columns: &StructType, now: Millis) -> Result<Definition> {
         let mut partition_columns = Vec::new();
         for name in &self.partition_columns {
-            match columns.fields().find(|column| schema::same_name(&column.name, name)) {
-                None => bail!(InvalidArgument, "The partition column {name} is not a column of the table."),
-                Some(column) if partition_columns.contains(&column.name) => {
-                    bail!(InvalidArgument, "The partition column {name} is named twice.")
-                }
-                Some(column)
-                    if !matches!(column.data_type, DataType::Primitive(_))
-                        || column.data_type == DataType::VOID =>
-                {
-                    bail!(
-                        InvalidArgument,
-                        "A table cannot be partitioned by {name}, of type {}.",
-                        schema::type_name(&column.data_type)
-                    )
-                }
-                Some(column) => partition_columns.push(column.name.clone()),
+            let Some(column) = columns.fields().find(|column| schema::same_name(&column.name, name)) else {
+                bail!(InvalidArgument, "The partition column {name} is not a column of the table.")
+            };
+            if partition_columns.contains(&column.name) {
+                bail!(InvalidArgument, "The partition column {name} is named twice.");
             }
+            if !matches!(column.data_type, DataType::Primitive(_)) || column.data_type == DataType::VOID {
+                let data_type = schema::type_name(&column.data_type);
+                bail!(InvalidArgument, "A table cannot be partitioned by {name}, of type {data_type}.");
+            }
+            partition_columns.push(column.name.clone());
         }
         if partition_columns.len() == columns.num_fields() {
             bail!(InvalidArgument, "A table needs a column that is not a partition column.");

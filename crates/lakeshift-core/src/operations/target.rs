@@ -10,7 +10,7 @@ use super::dry_run::Decision;
 use crate::catalog::{Reservation, TableEntry, TableKind, TableName};
 use crate::delta::log::checkpoint;
 use crate::delta::{Commit, Definition, Log, Snapshot};
-use crate::error::{Error, Result, bail, error};
+use crate::error::{Error, ErrorClass, Result, bail, error};
 use crate::storage::{Location, Spool};
 use crate::table::{Table, TableRef, ownership, uniform};
 use crate::warehouse::Warehouse;
@@ -64,30 +64,25 @@ impl Target {
 
     /// The table that is there already, if the mode allows for one.
     pub(super) async fn existing(&self, warehouse: &Warehouse) -> Result<Option<Table>> {
-        let found = self.find(warehouse).await?;
-        match (&found, self.mode) {
-            (Some(_), CreateMode::Create) => return Err(self.already_exists()),
-            (None, CreateMode::Replace) => {
+        let Some(table) = self.find(warehouse).await? else {
+            if self.mode == CreateMode::Replace {
                 bail!(
                     CannotReplaceMissingTable,
                     "There is no table {} to replace. Use CREATE OR REPLACE to allow that.",
                     self.table
-                )
+                );
             }
-            (Some(table), CreateMode::Replace | CreateMode::CreateOrReplace) => {
-                if let Some(location) =
-                    self.location.as_ref().filter(|location| *location != table.snapshot.root())
-                {
-                    bail!(
-                        InvalidLocation,
-                        "{table} is at {}, and REPLACE cannot move it to {location}. For a table there, choose another name.",
-                        table.snapshot.root()
-                    );
-                }
-            }
-            _ => {}
+            return Ok(None);
+        };
+        let root = table.snapshot.root();
+        match (self.mode, &self.location) {
+            (CreateMode::Create, _) => Err(self.already_exists()),
+            (CreateMode::Replace | CreateMode::CreateOrReplace, Some(location)) if location != root => bail!(
+                InvalidLocation,
+                "{table} is at {root}, and REPLACE cannot move it to {location}. For a table there, choose another name."
+            ),
+            _ => Ok(Some(table)),
         }
-        Ok(found)
     }
 
     async fn find(&self, warehouse: &Warehouse) -> Result<Option<Table>> {
@@ -136,30 +131,24 @@ impl Target {
         let (root, reservation) = match &self.table {
             TableRef::Path(root) => (root.clone(), None),
             TableRef::Name(name) => {
+                let (catalog, location) = (&warehouse.catalog, self.location.as_ref());
                 let reservation = match writes {
-                    true => {
-                        warehouse
-                            .catalog
-                            .reserve(name, source_id, self.location.as_ref(), warehouse.now())
-                            .await?
-                    }
-                    false => {
-                        warehouse.catalog.plan_reservation(name, source_id, self.location.as_ref()).await?
-                    }
+                    true => catalog.reserve(name, source_id, location, warehouse.now()).await?,
+                    false => catalog.plan_reservation(name, source_id, location).await?,
                 };
                 (reservation.location.clone(), Some(reservation))
             }
         };
-        let destination = NewTable { log: warehouse.log(&root), target: self.clone(), reservation };
+        let new = NewTable { log: warehouse.log(&root), target: self.clone(), reservation };
         if !warehouse.storage.has_files(&root).await? {
-            return Ok(Some(Destination::New(destination.into())));
+            return Ok(Some(Destination::New(new.into())));
         }
-        match Snapshot::latest(&destination.log).await? {
-            Some(snapshot) => destination.over(warehouse, Table::at_path(snapshot)?, writes).await,
+        match Snapshot::latest(&new.log).await? {
+            Some(snapshot) => new.over(warehouse, Table::at_path(snapshot)?, writes).await,
             None if self.explicit_location().is_none()
-                || warehouse.storage.head(&destination.log.origin_file()).await?.is_some() =>
+                || warehouse.storage.head(&new.log.origin_file()).await?.is_some() =>
             {
-                Ok(Some(Destination::New(destination.into())))
+                Ok(Some(Destination::New(new.into())))
             }
             None => bail!(
                 NonEmptyLocation,
@@ -187,6 +176,31 @@ impl Target {
                 "There is a Delta table at {root} already. Use CREATE OR REPLACE or IF NOT EXISTS."
             ),
         }
+    }
+
+    /// Publishes the table at `root`, unless it has its name or is to have none.
+    pub(super) async fn name_if_new(
+        &self,
+        warehouse: &Warehouse,
+        entry: Option<&TableEntry>,
+        root: &Location,
+    ) -> Result<()> {
+        match (&self.table, entry) {
+            (TableRef::Name(name), None) => self.publish(warehouse, name, root).await.map(drop),
+            _ => Ok(()),
+        }
+    }
+
+    async fn publish(&self, warehouse: &Warehouse, name: &TableName, root: &Location) -> Result<TableEntry> {
+        let kind = if self.location.is_some() { TableKind::External } else { TableKind::Managed };
+        let entry = warehouse.new_table_entry(name, kind, root);
+        warehouse.catalog.publish(&entry, None).await.map(|()| entry)
+    }
+
+    /// `IF NOT EXISTS` also holds against a rival that got there while the statement ran.
+    pub(super) fn tolerate<T>(&self, result: Result<Option<T>>) -> Result<Option<T>> {
+        let exists = result.as_ref().is_err_and(|error| error.class() == ErrorClass::TableAlreadyExists);
+        if exists && self.mode == CreateMode::IfNotExists { Ok(None) } else { result }
     }
 }
 
@@ -321,57 +335,6 @@ impl NewTable {
     }
 }
 
-impl Target {
-    /// Publishes the table at `root`, unless it has its name or is to have none.
-    pub(super) async fn name_if_new(
-        &self,
-        warehouse: &Warehouse,
-        entry: Option<&TableEntry>,
-        root: &Location,
-    ) -> Result<()> {
-        match (&self.table, entry) {
-            (TableRef::Name(name), None) => self.publish(warehouse, name, root).await.map(drop),
-            _ => Ok(()),
-        }
-    }
-
-    async fn publish(&self, warehouse: &Warehouse, name: &TableName, root: &Location) -> Result<TableEntry> {
-        let kind = if self.location.is_some() { TableKind::External } else { TableKind::Managed };
-        let entry = new_entry(warehouse, name, kind, root);
-        warehouse.catalog.publish(&entry, None).await.map(|()| entry)
-    }
-
-    /// `IF NOT EXISTS` also holds against a rival that got there while the statement ran.
-    pub(super) fn tolerate<T>(&self, result: Result<Option<T>>) -> Result<Option<T>> {
-        match result {
-            Err(error)
-                if self.mode == CreateMode::IfNotExists
-                    && error.class() == crate::error::ErrorClass::TableAlreadyExists =>
-            {
-                Ok(None)
-            }
-            other => other,
-        }
-    }
-}
-
-pub(super) fn new_entry(
-    warehouse: &Warehouse,
-    name: &TableName,
-    kind: TableKind,
-    root: &Location,
-) -> TableEntry {
-    let id = Uuid::new_v4().to_string();
-    TableEntry {
-        id,
-        name: name.clone(),
-        kind,
-        location: root.clone(),
-        owner: warehouse.user.clone(),
-        created_at: warehouse.now(),
-    }
-}
-
 /// The id of the table whose files keep their own names when they are copied to this one.
 pub(super) async fn origin(log: &Log) -> Result<Option<String>> {
     Ok(read_origin(log).await?.and_then(|origin| origin.source_table_id))
@@ -385,4 +348,17 @@ pub(super) async fn copied_from(log: &Log) -> Result<Option<Location>> {
 async fn read_origin(log: &Log) -> Result<Option<Origin>> {
     let content = log.storage.read(&log.origin_file()).await?;
     Ok(content.and_then(|content| serde_json::from_slice(&content).ok()))
+}
+
+impl Warehouse {
+    pub(super) fn new_table_entry(&self, name: &TableName, kind: TableKind, root: &Location) -> TableEntry {
+        TableEntry {
+            id: Uuid::new_v4().to_string(),
+            name: name.clone(),
+            kind,
+            location: root.clone(),
+            owner: self.user.clone(),
+            created_at: self.now(),
+        }
+    }
 }

@@ -22,14 +22,14 @@ pub struct Retain {
 impl Warehouse {
     /// The files that `VACUUM` would delete.
     pub async fn vacuum_dry_run(&self, table: &Table, retain: Retain) -> Result<Vec<FileInfo>> {
-        let now = self.now();
-        Ok(choose(self, &table.snapshot, retain, now, cutoff(table, retain, now)?).await?.into_files())
+        let (candidates, _) = self.plan_vacuum(table, retain, self.now()).await?;
+        Ok(candidates.into_files())
     }
 
     pub async fn vacuum(&self, table: Table, retain: Retain) -> Result<Tally> {
         let now = self.now();
-        let (cutoff, root) = (cutoff(&table, retain, now)?, table.snapshot.root().clone());
-        let candidates = choose(self, &table.snapshot, retain, now, cutoff).await?;
+        let root = table.snapshot.root().clone();
+        let (candidates, cutoff) = self.plan_vacuum(&table, retain, now).await?;
         self.catalog.give_up_history(&root, cutoff).await?;
         if candidates.is_empty() {
             return Ok(Tally::default());
@@ -62,16 +62,29 @@ impl Warehouse {
         }
         Ok(deleted)
     }
+
+    /// The files to delete, and the cutoff that they were chosen by.
+    async fn plan_vacuum(&self, table: &Table, retain: Retain, now: Millis) -> Result<(Candidates, Millis)> {
+        let cutoff = cutoff(table, retain, now)?;
+        let table = &table.snapshot;
+        let listed = Listed::take(self, table.root(), Some(table)).await?;
+        listed.prove(table).await?;
+        let remembers = remembers_removals_since(table, cutoff).await?;
+        let mut candidates =
+            listed.candidates(|file, name| remembers && file.modified <= cutoff && !is_hidden(file, name));
+        candidates.spare_retained(table, cutoff).await?;
+        if let Some(last) = retain.history_through.filter(|_| !candidates.is_empty()) {
+            candidates.spare_history(table, last).await?;
+        }
+        candidates.spare_others(self, now).await?;
+        Ok((candidates, cutoff))
+    }
 }
 
-fn cutoff(
-    table: &Table,
-    Retain { span, checked, history_through: _ }: Retain,
-    now: Millis,
-) -> Result<Millis> {
+fn cutoff(table: &Table, retain: Retain, now: Millis) -> Result<Millis> {
     table.check(Access::Commit)?;
     let least = table.snapshot.properties().file_retention()?;
-    if checked && span.is_some_and(|span| span < least) {
+    if retain.checked && retain.span.is_some_and(|span| span < least) {
         bail!(
             RetentionTooShort,
             "{table} keeps removed files for {} hours. With less, VACUUM can delete files that a running query reads \
@@ -79,27 +92,7 @@ fn cutoff(
             least as f64 / HOUR as f64
         );
     }
-    Ok(now.saturating_sub(span.unwrap_or(least)))
-}
-
-async fn choose(
-    warehouse: &Warehouse,
-    table: &Snapshot,
-    retain: Retain,
-    now: Millis,
-    cutoff: Millis,
-) -> Result<Candidates> {
-    let listed = Listed::take(warehouse, table.root(), Some(table)).await?;
-    listed.prove(table).await?;
-    let remembers = remembers_removals_since(table, cutoff).await?;
-    let mut candidates =
-        listed.candidates(|file, name| remembers && file.modified <= cutoff && !is_hidden(file, name));
-    candidates.spare_retained(table, cutoff).await?;
-    if let Some(last) = retain.history_through.filter(|_| !candidates.is_empty()) {
-        candidates.spare_history(table, last).await?;
-    }
-    candidates.spare_others(warehouse, now).await?;
-    Ok(candidates)
+    Ok(now.saturating_sub(retain.span.unwrap_or(least)))
 }
 
 /// A checkpoint forgets old tombstones. Once the commits before it are gone too, a file that the log does not name
@@ -110,11 +103,8 @@ async fn remembers_removals_since(table: &Snapshot, cutoff: Millis) -> Result<bo
         return Ok(true);
     }
     let oldest = listing.earliest(table.version);
-    let Some(written) =
-        listing.checkpoints.get(&oldest).and_then(|parts| parts.iter().map(|part| part.modified).max())
-    else {
-        return Ok(false);
-    };
+    let parts = listing.checkpoints.get(&oldest).into_iter().flatten();
+    let Some(written) = parts.map(|part| part.modified).max() else { return Ok(false) };
     let remembered = Snapshot::load(&table.log, &listing, oldest).await?.properties().file_retention()?;
     Ok(written.saturating_sub(remembered) <= cutoff)
 }

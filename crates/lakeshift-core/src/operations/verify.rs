@@ -59,9 +59,8 @@ impl Warehouse {
         let (mut roots, mut findings) = (Vec::new(), Vec::new());
         for moved in old_location::watched_for(self, table.root()).await? {
             let state = old_location::inspect(self, &moved).await;
-            match state.map_err(|error| {
-                error.note("The table has left that location, whose fence is checked too.")
-            })? {
+            let why = "The table has left that location, whose fence is checked too.";
+            match state.map_err(|error| error.note(why))? {
                 OldLocation::Vacated => continue,
                 OldLocation::Closed | OldLocation::Mended { .. } => {}
                 OldLocation::Breached(_) => findings.push(Finding {
@@ -97,9 +96,8 @@ impl Verifier<'_> {
                 add.path.as_str()
             ),
         });
-        findings.extend(
-            self.check_file(file, add.size..=add.size, Box::pin(self.read(&add))).await?.or(misspelt),
-        );
+        let fault = self.check_file(file, add.size..=add.size, Box::pin(self.read(&add))).await?;
+        findings.extend(fault.or(misspelt));
         Ok(findings)
     }
 
@@ -159,10 +157,8 @@ impl Verifier<'_> {
             }
         };
         // Parquet's decoders trust their input in places.
-        AssertUnwindSafe(read)
-            .catch_unwind()
-            .await
-            .unwrap_or_else(|_| Err(error!(DamagedFile, "Its pages cannot be decoded.")))
+        let outcome = AssertUnwindSafe(read).catch_unwind().await;
+        outcome.unwrap_or_else(|_| Err(error!(DamagedFile, "Its pages cannot be decoded.")))
     }
 }
 

@@ -3,12 +3,12 @@
 use std::collections::{HashMap, HashSet};
 
 use super::aliases::{Namesakes, RealPaths, Root};
-use super::holders::{self, Unreadable};
+use super::holders;
 use crate::catalog::{ClonedFrom, Holder, Readers};
 use crate::clock::Millis;
 use crate::copy::Tally;
 use crate::delta::{Action, Snapshot, Version};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::storage::{Digest, FileInfo, Location};
 use crate::warehouse::Warehouse;
 
@@ -57,10 +57,8 @@ impl Candidates {
     /// The files that are among these and that `other` has spared.
     pub fn tally_beyond(&self, other: &Self) -> Tally {
         let mut tally = Tally::default();
-        self.files
-            .iter()
-            .filter(|(key, _)| !other.files.contains_key(key))
-            .for_each(|(_, file)| tally.count(file.size));
+        let spared = self.files.iter().filter(|(key, _)| !other.files.contains_key(key));
+        spared.for_each(|(_, file)| tally.count(file.size));
         tally
     }
 
@@ -121,7 +119,7 @@ impl Candidates {
             }
             if holders::has_lapsed(warehouse, &holder).await {
                 self.lapsed.push(holder);
-            } else if let Some(Unreadable(cause)) = self.spare_holder(warehouse, &holder, now).await? {
+            } else if let Some(cause) = self.spare_holder(warehouse, &holder, now).await? {
                 tracing::warn!(
                     "the shallow clone {holder} cannot be read, so it holds the versions of {} that it was cloned from. \
                      If it is gone for good, use ALTER TABLE … RELEASE CLONE. {}",
@@ -133,13 +131,14 @@ impl Candidates {
         Ok(())
     }
 
-    /// Spares what a holder retains, by its own retention or its own last `VACUUM`.
+    /// Spares what a holder retains, by its own retention or its own last `VACUUM`. If its log cannot be read, it
+    /// returns why.
     pub async fn spare_holder(
         &mut self,
         warehouse: &Warehouse,
         holder: &Holder,
         now: Millis,
-    ) -> Result<Option<Unreadable>> {
+    ) -> Result<Option<Error>> {
         let read = async {
             let table = holders::newest(warehouse, holder).await?;
             let cutoff = now.saturating_sub(table.properties().file_retention()?).max(holder.vacuumed_until);
@@ -147,7 +146,7 @@ impl Candidates {
         };
         match read.await {
             Ok(()) => Ok(None),
-            Err(cause) => self.spare_unreadable(warehouse, holder).await.map(|()| Some(Unreadable(cause))),
+            Err(cause) => self.spare_unreadable(warehouse, holder).await.map(|()| Some(cause)),
         }
     }
 
@@ -164,12 +163,8 @@ impl Candidates {
     }
 
     /// A statement drops its pin only after its commit, so what the pins miss is in the logs that are read later.
-    pub async fn spare_readers(
-        &mut self,
-        warehouse: &Warehouse,
-        Readers { holders, pins }: &Readers,
-    ) -> Result<()> {
-        for pin in pins {
+    pub async fn spare_readers(&mut self, warehouse: &Warehouse, readers: &Readers) -> Result<()> {
+        for pin in &readers.pins {
             let log = warehouse.log(&pin.root);
             let listing = log.list().await?;
             if listing.base(pin.version).is_none() {
@@ -179,7 +174,7 @@ impl Candidates {
             }
             self.spare_live(&Snapshot::load(&log, &listing, pin.version).await?).await?;
         }
-        for holder in holders {
+        for holder in &readers.holders {
             if async { self.spare_new(&holders::newest(warehouse, holder).await?).await }.await.is_err() {
                 self.spare_unreadable(warehouse, holder).await?;
             }

@@ -2,7 +2,7 @@
 
 use crate::catalog::{Holder, TableKind};
 use crate::delta::{Access, Snapshot};
-use crate::error::{Error, Result, bail};
+use crate::error::{Result, bail};
 use crate::storage::Location;
 use crate::table::markers::{self, Abandoned, HoldMarker};
 use crate::table::{Holds, has_open_table, move_finish, windows};
@@ -10,9 +10,6 @@ use crate::warehouse::Warehouse;
 
 /// Each step follows one move that ended since the step before.
 const MOST_MOVES: usize = 64;
-
-/// Why the log of a holder cannot be read.
-pub struct Unreadable(pub Error);
 
 pub async fn of(warehouse: &Warehouse, root: &Location) -> Result<Vec<Holder>> {
     with_marked(warehouse, root, warehouse.catalog.holders(root).await?).await

@@ -28,10 +28,8 @@ impl Listed {
     pub async fn take(warehouse: &Warehouse, root: &Location, table: Option<&Snapshot>) -> Result<Self> {
         let partitions = table.map(|table| &table.definition.metadata.partition_columns[..]);
         let mut listed = Self { root: Root::new(root), names: HashSet::new(), files: Vec::new() };
-        let catalogs = [
-            warehouse.catalog.own_files(),
-            vec![warehouse.catalog.root().clone(), warehouse.catalog.managed_root()],
-        ];
+        let catalog = &warehouse.catalog;
+        let catalogs = [catalog.own_files(), vec![catalog.root().clone(), catalog.managed_root()]];
         let mut others: HashSet<String> =
             catalogs.iter().flatten().filter_map(|own| listed.root.name_of(own)).map(str::to_owned).collect();
         let mut listing = warehouse.storage.list(root, "");
@@ -57,8 +55,7 @@ impl Listed {
         others.extend(mounts(root, &listed.files));
         listed.files.retain(|file| {
             let name = file.location.below(root).unwrap_or_default();
-            let mut ends = name.match_indices('/').map(|(end, _)| end).chain([name.len()]);
-            !ends.any(|end| others.contains(&name[..end]))
+            !others.contains(name) && !folders_above(name).any(|folder| others.contains(folder))
         });
         Ok(listed)
     }
@@ -123,13 +120,14 @@ impl Listed {
 fn mounts(root: &Location, files: &[FileInfo]) -> Vec<String> {
     let Some(path) = root.local_path() else { return Vec::new() };
     let names = files.iter().filter_map(|file| file.location.below(root));
-    let folders: HashSet<_> =
-        names.flat_map(|name| name.match_indices('/').map(|(end, _)| &name[..end])).collect();
-    folders
-        .into_iter()
-        .filter(|folder| local::is_mount_point(&path.join(folder)))
-        .map(str::to_owned)
-        .collect()
+    let mut folders: HashSet<_> = names.flat_map(folders_above).collect();
+    folders.retain(|folder| local::is_mount_point(&path.join(folder)));
+    folders.into_iter().map(str::to_owned).collect()
+}
+
+/// `a` and `a/b` for `a/b/c`.
+fn folders_above(name: &str) -> impl Iterator<Item = &str> {
+    name.match_indices('/').map(move |(end, _)| &name[..end])
 }
 
 /// A catalog can have any name, so an SQLite file is known by its first bytes.

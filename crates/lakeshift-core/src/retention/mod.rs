@@ -136,6 +136,18 @@ impl Pinned {
     }
 }
 
+/// Every file that a version in the table's log names.
+pub async fn named_files(table: &Snapshot) -> Result<HashSet<Digest>> {
+    let mut named = HashSet::new();
+    let visit = |action: &Action| {
+        for (path, _) in action.files()? {
+            named.insert(Digest::of(&table.root().resolve(&path)?));
+        }
+        Ok(())
+    };
+    table.visit_history(&table.log.list().await?, visit).await.map(|()| named)
+}
+
 /// Makes sure that pinned files which a deleter may have chosen before the pin are there, and stay.
 pub async fn check_present(warehouse: &Warehouse, folders: &[Location], files: Files) -> Result<()> {
     if files.list.is_empty() {

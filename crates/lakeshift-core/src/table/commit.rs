@@ -2,10 +2,11 @@
 
 use super::conflict::{self, Reads};
 use super::{Table, uniform, windows};
+use crate::catalog::Move;
 use crate::copy::{self, Job, Meter, OnFault};
 use crate::delta::definition::properties;
 use crate::delta::log::checkpoint;
-use crate::delta::{Commit, Snapshot};
+use crate::delta::{Action, Commit, Snapshot};
 use crate::error::{Result, bail};
 use crate::storage::Location;
 use crate::warehouse::Warehouse;
@@ -100,11 +101,9 @@ pub async fn clean_log(warehouse: &Warehouse, snapshot: &Snapshot) -> Result<()>
     let Some(retention) = snapshot.properties().log_retention()? else { return Ok(()) };
     let (listing, now, root) = (snapshot.log.list().await?, warehouse.now(), snapshot.root());
     let moves = warehouse.catalog.moves().await?;
-    if moves
-        .iter()
-        .any(|moved| moved.phase.is_active() && [&moved.source, &moved.destination].contains(&root))
-        || windows::open_conversion(warehouse, &moves, root).await?.is_some()
-    {
+    let involves = |moved: &Move| [&moved.source, &moved.destination].contains(&root);
+    let is_moving = moves.iter().any(|moved| moved.phase.is_active() && involves(moved));
+    if is_moving || windows::open_conversion(warehouse, &moves, root).await?.is_some() {
         return Ok(());
     }
     match snapshot.new_start(&listing, now.saturating_sub(retention)).await? {
@@ -129,7 +128,7 @@ async fn bring_files(warehouse: &Warehouse, commit: &Commit, from: &Location, to
     let mut jobs = Vec::new();
     for action in commit.files.iter() {
         let action = action?;
-        if matches!(action, crate::delta::Action::Remove(_)) {
+        if matches!(action, Action::Remove(_)) {
             continue;
         }
         for (path, size) in action.files()? {

@@ -28,12 +28,7 @@ pub enum Reads {
 }
 
 /// Refuses `commit` if any version after `read`, up to `newest`, conflicts with it.
-pub(super) async fn check(
-    read: &Snapshot,
-    newest: &Snapshot,
-    commit: &mut Commit,
-    reads: &Reads,
-) -> Result<()> {
+pub async fn check(read: &Snapshot, newest: &Snapshot, commit: &mut Commit, reads: &Reads) -> Result<()> {
     if newest.definition.metadata.id != read.definition.metadata.id || newest.version < read.version {
         bail!(
             MetadataChanged,
@@ -43,6 +38,7 @@ pub(super) async fn check(
     }
     // Under this level, a blind append may be ordered after a statement that began before it.
     let write_serializable = read.properties().text("delta.isolationLevel") == Some("WriteSerializable");
+    let passes_blind_appends = write_serializable && commit.definition.is_none();
     let (mut last_move, mut last_blind, mut vacuumed) = (None, None, None);
     let visit = |version: Version, action: &Action| {
         let conflict = |class: ErrorClass, what: &str| {
@@ -61,21 +57,14 @@ pub(super) async fn check(
             Action::Protocol(_) | Action::MetaData(_) if last_move == Some(version) => Ok(()),
             Action::Protocol(_) => conflict(ErrorClass::ProtocolChanged, "changed its protocol"),
             Action::MetaData(_) => conflict(ErrorClass::MetadataChanged, "changed its schema or properties"),
-            Action::Add(add)
-                if add.data_change
-                    && !(write_serializable
-                        && last_blind == Some(version)
-                        && commit.definition.is_none()) =>
-            {
-                match reads {
-                    Reads::Nothing => Ok(()),
-                    Reads::Some { could_match, .. } if !could_match(add)? => Ok(()),
-                    _ => conflict(
-                        ErrorClass::ConcurrentAppend,
-                        "added rows that this statement should have seen",
-                    ),
+            Action::Add(_) if passes_blind_appends && last_blind == Some(version) => Ok(()),
+            Action::Add(add) if add.data_change => match reads {
+                Reads::Nothing => Ok(()),
+                Reads::Some { could_match, .. } if !could_match(add)? => Ok(()),
+                _ => {
+                    conflict(ErrorClass::ConcurrentAppend, "added rows that this statement should have seen")
                 }
-            }
+            },
             Action::Remove(remove) => match reads {
                 Reads::Nothing => Ok(()),
                 Reads::Some { files, .. } if !files.contains(&remove.key()) => Ok(()),

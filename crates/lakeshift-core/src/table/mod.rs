@@ -92,11 +92,8 @@ impl Table {
 
     /// The catalog's record of a table that a statement has resolved, whatever has its name by now.
     pub async fn current(warehouse: &Warehouse, resolved: &TableEntry) -> Result<TableEntry> {
-        warehouse
-            .catalog
-            .table_by_id(&resolved.id)
-            .await?
-            .ok_or_else(|| error!(TableNotFound, "{} was dropped while the statement ran.", resolved.name))
+        let entry = warehouse.catalog.table_by_id(&resolved.id).await?;
+        entry.ok_or_else(|| error!(TableNotFound, "{} was dropped while the statement ran.", resolved.name))
     }
 
     /// The newest version of that table.
@@ -131,14 +128,12 @@ impl Table {
     async fn follow(warehouse: &Warehouse, mut entry: TableEntry, finish: bool) -> Result<Self> {
         let mut mid_move = false;
         for _ in 0..MOST_FENCES {
-            let snapshot = Snapshot::require(&warehouse.log(&entry.location)).await.map_err(|error| {
-                match error.class() {
-                    ErrorClass::MissingDeltaTable => {
-                        error.note(format_args!("That is the location of {}.", entry.name))
-                    }
-                    _ => error,
+            let snapshot = match Snapshot::require(&warehouse.log(&entry.location)).await {
+                Err(error) if error.class() == ErrorClass::MissingDeltaTable => {
+                    return Err(error.note(format_args!("That is the location of {}.", entry.name)));
                 }
-            })?;
+                snapshot => snapshot?,
+            };
             let Some(fence) = snapshot.fence()? else {
                 return Ok(Self { entry: Some(entry), snapshot, mid_move });
             };

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use futures::{StreamExt, TryStreamExt};
 
-use super::Holds;
+use super::{Holds, Table};
 use crate::clock::Millis;
 use crate::copy::{self, Copied, CopyPlan, Fault, Inventory, Job, Meter, OnFault, Tally};
 use crate::delta::log::checkpoint;
@@ -23,7 +23,7 @@ use crate::warehouse::Warehouse;
 const MOST_RESTARTS: u32 = 3;
 
 pub struct MoveCopy<'a> {
-    warehouse: &'a Warehouse,
+    pub(super) warehouse: &'a Warehouse,
     meter: &'a Meter,
     pub destination: Log,
     /// In a rollback, the version whose arrival lifts the old fence. The destination has the ones before it.
@@ -53,15 +53,14 @@ impl<'a> MoveCopy<'a> {
         destination: &Location,
         lift: Option<Version>,
     ) -> Self {
-        let (destination, copied) = (warehouse.log(destination), Tally::default());
         Self {
             warehouse,
             meter,
-            destination,
+            destination: warehouse.log(destination),
             lift,
             through: None,
             last_time: 0,
-            copied,
+            copied: Tally::default(),
             respells_paths: false,
             has_gap: false,
         }
@@ -96,9 +95,7 @@ impl<'a> MoveCopy<'a> {
                 {
                     (restarts, self.through) = (restarts + 1, None);
                     source = match stage {
-                        Stage::BeforeFence => {
-                            super::Table::at_path(Snapshot::require(&source.log).await?)?.snapshot
-                        }
+                        Stage::BeforeFence => Table::at_path(Snapshot::require(&source.log).await?)?.snapshot,
                         Stage::AfterFence => {
                             Snapshot::load(&source.log, &source.log.list().await?, source.version).await?
                         }
@@ -133,11 +130,8 @@ impl<'a> MoveCopy<'a> {
         let storage = &self.warehouse.storage;
         let mut listing = source.log.list().await?;
         // The listing is not atomic, so it may lack the newest commits of a snapshot that has read them.
-        let newest = listing
-            .commits
-            .range(..=source.version)
-            .next_back()
-            .map_or(source.version, |(version, _)| version + 1);
+        let last_listed = listing.commits.range(..=source.version).next_back();
+        let newest = last_listed.map_or(source.version, |(version, _)| version + 1);
         listing.commits.extend(self.commit_files(source, newest).await.unwrap_or_default());
         let inventory = Inventory::take(storage, &self.destination.root).await?;
         if let Some(lift) = self.lift {
@@ -161,9 +155,9 @@ impl<'a> MoveCopy<'a> {
                     vectors.note(add.deletion_vector.as_ref(), source.root())?;
                 }
                 self.note_spelling(source, action)?;
-                self.jobs(source, action, stage)?
-                    .iter()
-                    .try_for_each(|job| plan.add(job, &inventory).map(drop))?;
+                for job in self.jobs(source, action, stage)? {
+                    plan.add(&job, &inventory)?;
+                }
             }
         }
         let visit = |action: &Action| {
@@ -188,11 +182,7 @@ impl<'a> MoveCopy<'a> {
         self.accept(source, copied, stage).await?;
 
         let recorded = source.log.recorded_times(&source.definition.metadata.id).await?;
-        let commits = listing
-            .commits
-            .range(..=source.version)
-            .map(|(version, file)| (*version, file.clone()))
-            .collect();
+        let commits = listing.commits.into_iter().filter(|(version, _)| *version <= source.version).collect();
         self.last_time = 0;
         self.copy_commits(source, commits, &recorded, &inventory).await?;
         if let Some(origin) = storage.spool(&source.log.origin_file()).await? {
@@ -250,10 +240,9 @@ impl<'a> MoveCopy<'a> {
         };
         let sidecars = sidecars.into_iter().filter(|file| !file.location.name().starts_with('.')).collect();
         let newest = checkpoints.values().next_back().cloned().unwrap_or_default();
+        let others: Vec<_> = others.into_iter().filter(wanted).map(|(_, _, file)| file).collect();
         // In a log with a gap, any but the newest checkpoint would pass for the whole table if it came first.
-        for files in
-            [sidecars, newest, others.into_iter().filter(wanted).map(|(_, _, file)| file).collect::<Vec<_>>()]
-        {
+        for files in [sidecars, newest, others] {
             let job = |file: FileInfo| {
                 let to = self.destination.root.child(file.location.below(&source.root)?);
                 Some(Job { from: file.location, to, size: None })
@@ -306,12 +295,10 @@ impl<'a> MoveCopy<'a> {
 
     async fn accept(&mut self, source: &Snapshot, copied: Copied, stage: Stage) -> Result<()> {
         self.copied += copied.tally;
-        match stage {
-            Stage::BeforeFence => {
-                live_faults(source, &copied.faults).await?.into_iter().next().map_or(Ok(()), Err)
-            }
-            Stage::AfterFence => Ok(()),
+        if stage == Stage::AfterFence {
+            return Ok(());
         }
+        live_faults(source, &copied.faults).await?.into_iter().next().map_or(Ok(()), Err)
     }
 
     async fn copy_commits(
@@ -386,9 +373,8 @@ pub async fn live_faults(source: &Snapshot, faults: &[Fault]) -> Result<Vec<Erro
     {
         for (path, _) in actions.iter().map(Action::files).collect::<Result<Vec<_>>>()?.concat() {
             if let Some(fault) = faults.remove(&source.root().resolve(&path)?) {
-                errors.push(
-                    fault.error().note("The table needs it. Restore the file and run the statement again."),
-                );
+                let advice = "The table needs it. Restore the file and run the statement again.";
+                errors.push(fault.error().note(advice));
             }
         }
     }

@@ -7,7 +7,7 @@ use super::move_copy::{MoveCopy, Stage};
 use crate::catalog::Phase;
 use crate::copy::{Meter, Tally};
 use crate::delta::{Action, Direction, Fence, Log, Parent, Snapshot, respell};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::storage::{Spool, as_plain_failure, missing};
 use crate::warehouse::Warehouse;
 
@@ -31,7 +31,7 @@ pub async fn finish(warehouse: &Warehouse, fenced: &Snapshot, fence: &Fence, met
     let mut copy = MoveCopy::new(warehouse, meter, &fence.destination, lift);
     let opened_here = !is_open(warehouse, fence).await?;
     if opened_here {
-        open_destination(warehouse, &mut copy, fenced, fence).await.map_err(as_plain_failure)?;
+        open_destination(&mut copy, fenced, fence).await.map_err(as_plain_failure)?;
     }
     // Step 5. After a crash before this, clients follow the fence to the open destination.
     // The store's time of the fence counts too, so that a slow clock here does not shorten the window.
@@ -60,13 +60,8 @@ pub async fn finish(warehouse: &Warehouse, fenced: &Snapshot, fence: &Fence, met
 
 /// Step 4. After a crash in here the table has no location that takes commits: readers use the version before the
 /// fence, and the next writer repeats this step.
-async fn open_destination(
-    warehouse: &Warehouse,
-    copy: &mut MoveCopy<'_>,
-    fenced: &Snapshot,
-    fence: &Fence,
-) -> Result<()> {
-    let destination = copy.destination.clone();
+async fn open_destination(copy: &mut MoveCopy<'_>, fenced: &Snapshot, fence: &Fence) -> Result<()> {
+    let (warehouse, destination) = (copy.warehouse, copy.destination.clone());
     let last = fence.version.saturating_sub(1);
     let mut closing = fence.closing_commit(&fenced.definition, fenced.root());
     if fence.copied_through < last {
@@ -108,10 +103,8 @@ async fn open_destination(
     }
     let parent = Parent { version: fence.version, definition: &fenced.definition, time, row_id_domain: None };
     let (version, now) = (fence.version + 1, warehouse.now().max(time + 1));
-    if !warehouse
-        .storage
-        .create(&destination.commit_file(version), &closing.encode(Some(&parent), now)?, Some(now))
-        .await?
+    let content = closing.encode(Some(&parent), now)?;
+    if !warehouse.storage.create(&destination.commit_file(version), &content, Some(now)).await?
         && destination.commit_info(version).await?.is_some_and(|info| info.move_id() != Some(&fence.move_id))
     {
         return Err(foreign_commit(fence, &destination, version));
@@ -134,14 +127,14 @@ async fn open_destination(
     Ok(())
 }
 
-pub fn overwritten(direction: Direction, table: &dyn std::fmt::Display) -> crate::error::Error {
+pub fn overwritten(direction: Direction, table: &dyn std::fmt::Display) -> Error {
     let message = format!(
         "A writer that does not use put-if-absent replaced the fence, so {table} has not moved. Run the statement again."
     );
     direction.failure(OVERWRITTEN, message)
 }
 
-fn foreign_commit(fence: &Fence, destination: &Log, version: u64) -> crate::error::Error {
+fn foreign_commit(fence: &Fence, destination: &Log, version: u64) -> Error {
     let file = destination.commit_file(version);
     let message = format!(
         "Something else has written {file}, so {} cannot move there. Move that file away and try again.",

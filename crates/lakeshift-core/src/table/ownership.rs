@@ -28,12 +28,8 @@ pub async fn claim(warehouse: &Warehouse, root: &Location) -> Result<()> {
     }
     let mut content = Spool::default();
     content.push_json_line(&Maker { warehouse: warehouse.catalog.root().clone() })?;
-    warehouse
-        .storage
-        .create(&warehouse.log(root).own_file(FILE), &content, None)
-        .await
-        .map(drop)
-        .map_err(as_plain_failure)
+    let file = warehouse.log(root).own_file(FILE);
+    warehouse.storage.create(&file, &content, None).await.map(drop).map_err(as_plain_failure)
 }
 
 /// The warehouse that made the folder, if that is known to be another.

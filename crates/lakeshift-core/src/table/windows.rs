@@ -49,10 +49,8 @@ pub async fn open_conversion<'a>(
             && moved.done_at_version().is_some()
     };
     let Some(conversion) = moves.iter().rfind(brought) else { return Ok(None) };
-    Ok(after_move(warehouse, conversion)
-        .await?
-        .filter(|span| !span.is_over(warehouse.now()))
-        .map(|_| conversion))
+    let span = after_move(warehouse, conversion).await?;
+    Ok(span.filter(|span| !span.is_over(warehouse.now())).map(|_| conversion))
 }
 
 /// For how long a table that was dropped `at` that time can be brought back. No drop comes before the last commit.

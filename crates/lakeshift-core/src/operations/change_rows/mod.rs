@@ -16,9 +16,10 @@ use futures::TryStreamExt;
 
 use self::rewrite::{Rewrite, Touched};
 use super::RowStream;
+use super::insert::has_certainly_failed;
 use crate::delta::schema::ColumnMapping;
 use crate::delta::{Access, Action, Add, DataFile, StringMap};
-use crate::error::{ErrorClass, Result, bail};
+use crate::error::{Result, bail};
 use crate::storage::Digest;
 use crate::table::{FileFilter, Reads, Table};
 use crate::warehouse::Warehouse;
@@ -136,19 +137,13 @@ impl Warehouse {
 
             let could_match =
                 move |add: &Add| filters.iter().try_fold(false, |any, filter| Ok(any || filter(add)?));
-            let reads = match change.reads_table {
-                true => Reads::Everything,
-                false => {
-                    Reads::Some { files: numbers.into_keys().collect(), could_match: Box::new(could_match) }
-                }
-            };
+            let matching =
+                Reads::Some { files: numbers.into_keys().collect(), could_match: Box::new(could_match) };
+            let reads = if change.reads_table { Reads::Everything } else { matching };
             table.commit(self, commit, &reads).await.map(|_| counts)
         };
         let result = result.await;
-        if result
-            .as_ref()
-            .is_err_and(|error: &crate::error::Error| error.class() != ErrorClass::CommitOutcomeUnknown)
-        {
+        if has_certainly_failed(&result) {
             rewrite.discard().await;
         }
         result
@@ -222,9 +217,8 @@ async fn take_in(
                         .or_insert_with(|| scanned.lock().files[*file as usize].partition_values.clone());
                 }
                 let origins: Vec<_> = files.iter().map(|file| &partitions[file]).collect();
-                rewrite
-                    .add_rows(&rows.project(&(0..width).collect::<Vec<_>>())?, row_ids, &origins, fate)
-                    .await?;
+                let values = rows.project(&(0..width).collect::<Vec<_>>())?;
+                rewrite.add_rows(&values, row_ids, &origins, fate).await?;
                 counts.inserted += if fate == Fate::Insert { rows.num_rows() as u64 } else { 0 };
             }
         }

@@ -156,20 +156,14 @@ impl Rewrite {
         if let Some(changes) = self.changes {
             changes.discard().await;
         }
-        _ = self
-            .table
-            .log
-            .storage
-            .delete(self.vectors.location(self.table.root()).into_iter().collect())
-            .await;
+        let vectors = self.vectors.location(self.table.root());
+        _ = self.table.log.storage.delete(vectors.into_iter().collect()).await;
     }
 }
 
 fn labelled(rows: &RecordBatch, change_type: &str) -> Result<RecordBatch> {
-    extended(
-        rows,
-        &[Arc::new(StringArray::from_iter_values(std::iter::repeat_n(change_type, rows.num_rows())))],
-    )
+    let labels = StringArray::from_iter_values(std::iter::repeat_n(change_type, rows.num_rows()));
+    extended(rows, &[Arc::new(labels)])
 }
 
 /// A writer takes columns by position, so the new ones need no names.

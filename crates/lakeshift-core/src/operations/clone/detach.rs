@@ -85,7 +85,7 @@ impl Warehouse {
         let before = Box::pin(table.commit(self, commit, &reads)).await?.snapshot;
         if let Some(origin) = origin {
             let clone = lineage::end(before.root(), &before.definition, before.version + 1);
-            lineage::record(self, clone, origin.source, CloneKind::Detached).await;
+            self.record_lineage(clone, origin.source, CloneKind::Detached).await;
         }
         inventory.sweep(&self.storage).await;
         Ok(metrics)

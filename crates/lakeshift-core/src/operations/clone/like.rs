@@ -23,12 +23,11 @@ impl Warehouse {
             commit.parameter("properties", serde_json::json!(definition.properties()));
             commit.adopt_clustering(&source.snapshot, None);
             commit.definition = Some(definition);
+            let key = format!("like {}", source.snapshot.definition.metadata.id);
             // A table that an interrupted run had committed has got its name by now.
-            if let Some(Destination::New(destination)) =
-                target.reserve(self, &format!("like {}", source.snapshot.definition.metadata.id)).await?
-            {
-                destination.commit(self, &mut commit).await?;
-                destination.publish(self).await?;
+            if let Some(Destination::New(new)) = target.reserve(self, &key).await? {
+                new.commit(self, &mut commit).await?;
+                new.publish(self).await?;
             }
             Ok(Some(()))
         };

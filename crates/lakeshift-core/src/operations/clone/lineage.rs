@@ -10,7 +10,7 @@ use super::replica_paths::{Escapes, ReplicaPaths};
 use crate::catalog::{CloneKind, CloneRecord, Directory, Holder, TableName, TableVersion};
 use crate::copy::Tally;
 use crate::delta::{Action, Definition, HistoryEntry, Snapshot, Version};
-use crate::error::Result;
+use crate::error::{ErrorClass, Result};
 use crate::operations::target;
 use crate::parquet_folder::ParquetFolder;
 use crate::retention::{Listed, holders};
@@ -36,19 +36,6 @@ pub(super) fn end(root: &Location, definition: &Definition, version: Version) ->
     TableVersion { root: root.clone(), id: definition.metadata.id.clone(), version }
 }
 
-/// The clone stands without its record, so a failure is only logged.
-pub(super) async fn record(
-    warehouse: &Warehouse,
-    clone: TableVersion,
-    source: TableVersion,
-    kind: CloneKind,
-) {
-    let record = CloneRecord { clone, source, kind };
-    if let Err(error) = warehouse.catalog.record_clone(&record).await {
-        tracing::warn!("SHOW CLONES may not list {}: {error}", record.clone.root);
-    }
-}
-
 pub async fn of(warehouse: &Warehouse, clone: &Snapshot) -> Result<Option<CloneRecord>> {
     Known::read(warehouse).await?.origin_of(clone).await
 }
@@ -60,10 +47,8 @@ struct Known {
 
 impl Known {
     async fn read(warehouse: &Warehouse) -> Result<Self> {
-        Ok(Self {
-            directory: warehouse.catalog.directory().await?,
-            records: warehouse.catalog.clones().await?,
-        })
+        let catalog = &warehouse.catalog;
+        Ok(Self { directory: catalog.directory().await?, records: catalog.clones().await? })
     }
 
     async fn origin_of(&self, clone: &Snapshot) -> Result<Option<CloneRecord>> {
@@ -74,10 +59,8 @@ impl Known {
         let record = self.records.iter().filter(own).max_by_key(|record| record.clone.version);
         let since = clone.log.list_from(record.map_or(0, |record| record.clone.version + 1)).await?;
         let replaces = |entry: &&HistoryEntry| {
-            entry
-                .info
-                .text("operation")
-                .is_some_and(|operation| operation == "CLONE" || operation.contains("REPLACE TABLE"))
+            let operation = entry.info.text("operation").unwrap_or_default();
+            operation == "CLONE" || operation.contains("REPLACE TABLE")
         };
         Ok(match clone.history(&since, usize::MAX).await?.iter().rfind(replaces) {
             Some(entry) => self.told_by(clone, entry),
@@ -118,7 +101,7 @@ impl Warehouse {
 
         let mut found: BTreeMap<Location, (Holder, Option<Tally>)> = BTreeMap::new();
         for root in &roots {
-            for (holder, held) in held_back(self, source, root).await? {
+            for (holder, held) in self.held_back(source, root).await? {
                 *found.entry(holder.root.clone()).or_insert((holder, None)).1.get_or_insert_default() += held;
             }
         }
@@ -128,9 +111,8 @@ impl Warehouse {
                 && known.directory.dropped.iter().any(|(table, _)| table.location == record.clone.root);
             let root = entry.map_or(&record.clone.root, |entry| &entry.location).clone();
             if !dropped {
-                found
-                    .entry(root.clone())
-                    .or_insert((Holder { entry: entry.cloned(), ..Holder::at(root) }, None));
+                let holder = Holder { entry: entry.cloned(), ..Holder::at(root.clone()) };
+                found.entry(root).or_insert((holder, None));
             }
         }
 
@@ -146,11 +128,10 @@ impl Warehouse {
             let origin = origin.filter(is_of_source);
             if origin.is_some() || held.is_some() {
                 let marked = holder.cloned_from.iter().rfind(|from| roots.contains(&from.root));
+                let marked = marked.map(|from| from.last);
                 clones.push(CloneStatus {
                     kind: origin.as_ref().map_or(CloneKind::Shallow, |origin| origin.kind),
-                    source_version: origin
-                        .map(|origin| origin.source.version)
-                        .or(marked.map(|from| from.last)),
+                    source_version: origin.map(|origin| origin.source.version).or(marked),
                     name: holder.entry.map(|entry| entry.name),
                     root,
                     dropped: holder.dropped_at.is_some(),
@@ -162,32 +143,36 @@ impl Warehouse {
         clones.sort_by(|a, b| (a.name.is_none(), &a.name).cmp(&(b.name.is_none(), &b.name)));
         Ok(clones)
     }
-}
 
-/// Each table that retains a file below `root`, with those of its files that `source` itself no longer reads.
-async fn held_back(
-    warehouse: &Warehouse,
-    source: &Snapshot,
-    root: &Location,
-) -> Result<Vec<(Holder, Tally)>> {
-    let (holders, mut found) = (holders::of(warehouse, root).await?, Vec::new());
-    if holders.is_empty() {
-        return Ok(found);
-    }
-    let all = Listed::take(warehouse, root, Some(source)).await?.candidates(|_, _| true);
-    let mut unread = all.clone();
-    unread.spare_live(source).await?;
-    for holder in holders {
-        if holders::has_lapsed(warehouse, &holder).await {
-            continue;
-        }
-        let mut free = all.clone();
-        let unreadable = free.spare_holder(warehouse, &holder, warehouse.now()).await?;
-        if unreadable.is_some() || all.tally_beyond(&free).files > 0 {
-            found.push((holder, unread.tally_beyond(&free)));
+    /// The clone stands without its record, so a failure is only logged.
+    pub(super) async fn record_lineage(&self, clone: TableVersion, source: TableVersion, kind: CloneKind) {
+        let record = CloneRecord { clone, source, kind };
+        if let Err(error) = self.catalog.record_clone(&record).await {
+            tracing::warn!("SHOW CLONES may not list {}: {error}", record.clone.root);
         }
     }
-    Ok(found)
+
+    /// Each table that retains a file below `root`, with those of its files that `source` itself no longer reads.
+    async fn held_back(&self, source: &Snapshot, root: &Location) -> Result<Vec<(Holder, Tally)>> {
+        let (holders, mut found) = (holders::of(self, root).await?, Vec::new());
+        if holders.is_empty() {
+            return Ok(found);
+        }
+        let all = Listed::take(self, root, Some(source)).await?.candidates(|_, _| true);
+        let mut unread = all.clone();
+        unread.spare_live(source).await?;
+        for holder in holders {
+            if holders::has_lapsed(self, &holder).await {
+                continue;
+            }
+            let mut free = all.clone();
+            let unreadable = free.spare_holder(self, &holder, self.now()).await?;
+            if unreadable.is_some() || all.tally_beyond(&free).files > 0 {
+                found.push((holder, unread.tally_beyond(&free)));
+            }
+        }
+        Ok(found)
+    }
 }
 
 /// For each file that a clone got as a copy, the file that it was copied from. Not all of them need still exist.
@@ -216,7 +201,7 @@ pub async fn originals(warehouse: &Warehouse, clone: &Snapshot) -> Result<HashMa
                 Ok(Some(table)) if is_version_of(&source, &table.snapshot) => {
                     (table.snapshot, source.version)
                 }
-                Err(error) if error.class() == crate::error::ErrorClass::Storage => return Err(error),
+                Err(error) if error.class() == ErrorClass::Storage => return Err(error),
                 _ => return Ok(originals),
             }
         }
@@ -226,13 +211,12 @@ pub async fn originals(warehouse: &Warehouse, clone: &Snapshot) -> Result<HashMa
     let namer = Namer { root: table.root(), id: &table.definition.metadata.id };
     let keeps_names =
         kind == CloneKind::Deep && target::origin(&clone.log).await?.as_deref() == Some(namer.id);
+    let paths = ReplicaPaths { source: &table.log, replica: clone.root(), escapes: Escapes::Hadoop };
     let mut files = table.files();
     while let Some(adds) = files.next().await? {
         for add in adds {
             if kind == CloneKind::Replica {
-                let (jobs, _) =
-                    ReplicaPaths { source: &table.log, replica: clone.root(), escapes: Escapes::Hadoop }
-                        .action(&mut Action::Add(add))?;
+                let (jobs, _) = paths.action(&mut Action::Add(add))?;
                 originals.extend(jobs.into_iter().map(|job| (job.to, job.from)));
                 continue;
             }
@@ -240,9 +224,8 @@ pub async fn originals(warehouse: &Warehouse, clone: &Snapshot) -> Result<HashMa
             let vector =
                 add.deletion_vector.as_ref().map(|vector| vector.file(table.root())).transpose()?.flatten();
             let vector = vector.map(|file| (namer.vector_file(&file), file));
-            for (derived, file) in
-                vector.into_iter().chain([(namer.data_file(&data, add.size, add.modification_time), data)])
-            {
+            let derived = namer.data_file(&data, add.size, add.modification_time);
+            for (derived, file) in vector.into_iter().chain([(derived, data)]) {
                 let names =
                     namer.own_name(&file).filter(|_| keeps_names).into_iter().chain([derived.as_str()]);
                 originals.extend(names.map(|name| (clone.root().child(name), file.clone())));

@@ -163,42 +163,35 @@ impl Cloning<'_> {
     }
 
     /// Upkeep may take the copies of an earlier run for abandoned. A managed folder is safe from that by its reservation.
-    async fn create_at_location(
-        &self,
-        destination: &NewTable,
-        definition: Definition,
-    ) -> Result<CloneMetrics> {
-        let folders = std::slice::from_ref(&destination.log.root);
+    async fn create_at_location(&self, new: &NewTable, definition: Definition) -> Result<CloneMetrics> {
+        let folders = std::slice::from_ref(&new.log.root);
         let create = async |_| {
             retention::await_deleters(self.warehouse, folders).await?;
-            Box::pin(self.create(destination, definition)).await
+            Box::pin(self.create(new, definition)).await
         };
-        retention::pinned(self.warehouse, (&destination.log.root, 0), folders, create).await
+        retention::pinned(self.warehouse, (&new.log.root, 0), folders, create).await
     }
 
-    async fn create(&self, destination: &NewTable, definition: Definition) -> Result<CloneMetrics> {
+    async fn create(&self, new: &NewTable, definition: Definition) -> Result<CloneMetrics> {
         let warehouse = self.warehouse;
         match self.request.depth {
-            Depth::Deep => destination.claim(self.lender_of_names(), Some(self.source.root())).await?,
+            Depth::Deep => new.claim(self.lender_of_names(), Some(self.source.root())).await?,
             // A location that cannot be written must fail before it has a hold, which nothing would end.
             Depth::Shallow if self.request.target.explicit_location().is_some() => {
-                destination.claim(None, None).await?
+                new.claim(None, None).await?
             }
             Depth::Shallow => {}
         }
-        let mut plan =
-            self.decide_files(&destination.log, None, definition, &mut Decision::default()).await?;
-        let borrowed = plan.copy(&destination.log).await?;
-        let committed =
-            borrowing(warehouse, self.source, &borrowed, destination.commit(warehouse, &mut plan.commit))
-                .await;
+        let mut plan = self.decide_files(&new.log, None, definition, &mut Decision::default()).await?;
+        let borrowed = plan.copy(&new.log).await?;
+        let committed = self.borrowing(&borrowed, new.commit(warehouse, &mut plan.commit)).await;
         if committed.as_ref().is_err_and(|error| error.class() == ErrorClass::FileNotFound) {
-            destination.abandon().await;
+            new.abandon().await;
         }
         committed?;
-        destination.publish(warehouse).await?;
-        self.record(&destination.log.root, &plan.definition, 0).await;
-        destination.checkpoint(warehouse, plan.checkpoint).await;
+        new.publish(warehouse).await?;
+        self.record(&new.log.root, &plan.definition, 0).await;
+        new.checkpoint(warehouse, plan.checkpoint).await;
         plan.inventory.sweep(&warehouse.storage).await;
         Ok(plan.metrics)
     }
@@ -222,9 +215,7 @@ impl Cloning<'_> {
             commit.definition = Some(definition.clone());
         }
         let entry = table.entry.clone();
-        let table =
-            borrowing(warehouse, self.source, &borrowed, table.commit(warehouse, commit, &Reads::Everything))
-                .await?;
+        let table = self.borrowing(&borrowed, table.commit(warehouse, commit, &Reads::Everything)).await?;
         let before = &table.snapshot;
         self.request.target.name_if_new(warehouse, entry.as_ref(), before.root()).await?;
         self.record(before.root(), &definition, before.version + 1).await;
@@ -240,17 +231,14 @@ impl Cloning<'_> {
         let respell =
             async { respell::run(self.warehouse, before.committed().await?, Some(self.source.root())).await };
         if let Err(error) = respell.await {
-            tracing::warn!(
-                "{} still has misspelt paths, which FSCK REPAIR TABLE mends: {error}",
-                self.request.target.table
-            );
+            let table = &self.request.target.table;
+            tracing::warn!("{table} still has misspelt paths, which FSCK REPAIR TABLE mends: {error}");
         }
     }
 
     async fn dry_run(&self, decision: &mut Decision) {
-        match decision
-            .note(self.request.target.destination(self.warehouse, &self.reservation_key(), false).await)
-        {
+        let found = self.request.target.destination(self.warehouse, &self.reservation_key(), false).await;
+        match decision.note(found) {
             Some(None) => {}
             found => {
                 found.iter().flatten().for_each(|destination| destination.describe(decision));
@@ -276,9 +264,8 @@ impl Cloning<'_> {
             }
             let plan =
                 self.decide_files(destination.log(), destination.table(), definition, decision).await?;
-            decision
-                .blockers
-                .extend(plan.copies.inspect(&warehouse.storage).await?.faults.iter().map(Fault::error));
+            let faults = plan.copies.inspect(&warehouse.storage).await?.faults;
+            decision.blockers.extend(faults.iter().map(Fault::error));
             if self.request.depth == Depth::Shallow {
                 retention::check_exist(warehouse, retention::Pinned::default().in_doubt(source).await?)
                     .await?;
@@ -336,11 +323,8 @@ impl Cloning<'_> {
     }
 
     fn reservation_key(&self) -> String {
-        format!(
-            "{}{}",
-            if self.request.with_history { "history " } else { "" },
-            self.source.definition.metadata.id
-        )
+        let prefix = if self.request.with_history { "history " } else { "" };
+        format!("{prefix}{}", self.source.definition.metadata.id)
     }
 
     async fn record(&self, root: &Location, definition: &Definition, version: Version) {
@@ -351,26 +335,23 @@ impl Cloning<'_> {
         };
         let clone = lineage::end(root, definition, version);
         let source = lineage::end(self.source.root(), &self.source.definition, self.source.version);
-        lineage::record(self.warehouse, clone, source, kind).await;
+        self.warehouse.record_lineage(clone, source, kind).await;
     }
-}
 
-/// Runs a commit that names the source's files where they are, so that no clean-up takes them first, or later.
-async fn borrowing<T>(
-    warehouse: &Warehouse,
-    source: &Snapshot,
-    Borrowed { folders, holds, holder, cloned_from }: &Borrowed,
-    commit: impl Future<Output = Result<T>>,
-) -> Result<T> {
-    if folders.is_empty() {
-        return commit.await;
+    /// Runs a commit that names the source's files where they are, so that no clean-up takes them first, or later.
+    async fn borrowing<T>(&self, borrowed: &Borrowed, commit: impl Future<Output = Result<T>>) -> Result<T> {
+        let (warehouse, source) = (self.warehouse, self.source);
+        let Borrowed { folders, holds, holder, cloned_from } = borrowed;
+        if folders.is_empty() {
+            return commit.await;
+        }
+        let commit = async |pinned: retention::Pinned| {
+            retention::check_present(warehouse, folders, pinned.in_doubt(source).await?).await?;
+            holds.take(warehouse, holder, Some(cloned_from)).await?;
+            commit.await
+        };
+        Box::pin(retention::pinned(warehouse, (source.root(), source.version), folders, commit)).await
     }
-    let commit = async |pinned: retention::Pinned| {
-        retention::check_present(warehouse, folders, pinned.in_doubt(source).await?).await?;
-        holds.take(warehouse, holder, Some(cloned_from)).await?;
-        commit.await
-    };
-    Box::pin(retention::pinned(warehouse, (source.root(), source.version), folders, commit)).await
 }
 
 fn cloned_definition(

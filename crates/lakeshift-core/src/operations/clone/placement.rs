@@ -61,15 +61,12 @@ impl Placement<'_> {
                     absolute
                 }
                 (None, Depth::Deep) => {
-                    let own = self
-                        .namer()
-                        .own_name(&file)
-                        .filter(|name| self.keeps_names && vector.at_name(name).is_some());
+                    let own = self.namer().own_name(&file);
+                    let own = own.filter(|name| self.keeps_names && vector.at_name(name).is_some());
                     let name = own.map_or_else(|| self.namer().vector_file(&file), str::to_owned);
                     copies.push(Job { from: file, to: self.target.child(&name), size: None });
-                    vector
-                        .at_name(&name)
-                        .ok_or_else(|| error!(Internal, "{name} is no name for a deletion vector."))?
+                    let renamed = vector.at_name(&name);
+                    renamed.ok_or_else(|| error!(Internal, "{name} is no name for a deletion vector."))?
                 }
             };
         }
@@ -82,12 +79,9 @@ impl Placement<'_> {
         let Some(own) = own.filter(|_| self.keeps_names) else { return derived() };
         // A writer that breaks the protocol may still have reused the name. Size and time show most of those.
         let usable = diff.resembles(&LogPath::relative(own), add).unwrap_or_else(|| {
-            match inventory.size(&self.target.child(own)) {
-                Some(size) => {
-                    size == add.size && diff.resembles(&LogPath::relative(&derived()), add).is_none()
-                }
-                None => true,
-            }
+            inventory.size(&self.target.child(own)).is_none_or(|size| {
+                size == add.size && diff.resembles(&LogPath::relative(&derived()), add).is_none()
+            })
         });
         if usable { own.to_owned() } else { derived() }
     }

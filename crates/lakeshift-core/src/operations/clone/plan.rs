@@ -9,7 +9,7 @@ use crate::copy::{CopyPlan, Inventory, OnFault};
 use crate::delta::definition::properties::{ROW_ID_COLUMN, ROW_VERSION_COLUMN};
 use crate::delta::log::checkpoint;
 use crate::delta::{
-    Action, Commit, Definition, FileNames, Log, Snapshot, VectorLengths, explain_broken_clone,
+    Action, Commit, Definition, FileNames, Log, Snapshot, Txn, VectorLengths, explain_broken_clone,
 };
 use crate::error::{Error, Result};
 use crate::operations::target;
@@ -57,17 +57,14 @@ impl<'a> ClonePlan<'a> {
         commit.adopt_clustering(source, current);
         // A stream that is pointed at a full copy can go on where it was.
         if request.depth == Depth::Deep {
-            let is_new = |txn: &&crate::delta::Txn| {
-                current.is_none_or(|current| current.txns.get(&txn.app_id) != Some(txn))
-            };
+            let is_new =
+                |txn: &&Txn| current.is_none_or(|current| current.txns.get(&txn.app_id) != Some(txn));
             commit.txns = source.txns.values().filter(is_new).cloned().collect();
         }
         if let Some(current) = current {
             definition.succeed(&current.definition, &request.properties);
-            definition
-                .metadata
-                .configuration
-                .keep_longer_retention(current.properties(), &request.properties);
+            let properties = &mut definition.metadata.configuration;
+            properties.keep_longer_retention(current.properties(), &request.properties);
             let ours = current.properties().text(ROW_ID_COLUMN);
             if definition.properties().contains_key(ROW_ID_COLUMN)
                 && ours.is_some()
@@ -110,9 +107,8 @@ impl<'a> ClonePlan<'a> {
         let mut keeps_names = false;
         if depth == Depth::Deep {
             self.inventory = Inventory::take(&warehouse.storage, &target.root).await?;
-            keeps_names = target::origin(target)
-                .await?
-                .is_some_and(|id| Some(id.as_str()) == self.cloning.lender_of_names());
+            let origin = target::origin(target).await?;
+            keeps_names = origin.is_some_and(|id| Some(id.as_str()) == self.cloning.lender_of_names());
         }
         let placement = Placement { source: self.source, target: &target.root, depth, keeps_names };
         let (mut files, mut vectors) = (self.source.files(), VectorLengths::default());
@@ -189,11 +185,7 @@ impl<'a> ClonePlan<'a> {
             last: self.source.version,
             newest_file: self.newest_file,
         };
-        Ok(Borrowed {
-            folders,
-            holds: std::mem::take(&mut self.holds),
-            holder: target.root.clone(),
-            cloned_from,
-        })
+        let holds = std::mem::take(&mut self.holds);
+        Ok(Borrowed { folders, holds, holder: target.root.clone(), cloned_from })
     }
 }

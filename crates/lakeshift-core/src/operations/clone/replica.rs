@@ -9,10 +9,11 @@ use futures::{StreamExt, TryStreamExt};
 
 use super::replica_paths::{Escapes, ReplicaPaths};
 use super::{CloneMetrics, CloneSource, Cloning};
-use crate::copy::{CopyPlan, Inventory, OnFault};
+use crate::copy::{CopyPlan, Inventory, OnFault, Tally};
 use crate::delta::log::checkpoint;
 use crate::delta::{Access, Action, Add, Listing, Log, Snapshot, VectorLengths, Version};
 use crate::error::{Error, Result, bail, error};
+use crate::operations::describe;
 use crate::operations::dry_run::Decision;
 use crate::operations::target::{self, Destination};
 use crate::retention;
@@ -43,17 +44,15 @@ impl Cloning<'_> {
         }
         let ReplicaPlan { log, current, escapes, base, commits, listing, copies, mut inventory } =
             self.decide_replica(&destination, &mut Decision::default()).await?;
-        if let Destination::New(destination) = &destination {
-            destination.claim(self.lender_of_names(), None).await?;
-            destination.mark(self.warehouse).await?;
+        if let Destination::New(new) = &destination {
+            new.claim(self.lender_of_names(), None).await?;
+            new.mark(warehouse).await?;
         }
         if current.is_none() {
             Escapes::record_hadoop(&log).await?;
         }
-        let copied = copies
-            .offered_to(warehouse.cluster.clone())
-            .run(&warehouse.storage, self.meter, OnFault::Report)
-            .await?;
+        let copies = copies.offered_to(warehouse.cluster.clone());
+        let copied = copies.run(&warehouse.storage, self.meter, OnFault::Report).await?;
         live_faults(source, &copied.faults).await?.into_iter().next().map_or(Ok(()), Err)?;
 
         if let (Some(current), Destination::Existing(_)) = (&current, &destination) {
@@ -64,7 +63,7 @@ impl Cloning<'_> {
             as_plain_failure(error).note("The commits that were copied stay, and a rerun goes on from there.")
         })?;
         match &destination {
-            Destination::New(destination) => destination.publish(warehouse).await?,
+            Destination::New(new) => new.publish(warehouse).await?,
             Destination::Existing(table) | Destination::Recovered(table) => {
                 self.request.target.name_if_new(warehouse, table.entry.as_ref(), &log.root).await?
             }
@@ -80,17 +79,13 @@ impl Cloning<'_> {
         }
         inventory.sweep(&warehouse.storage).await;
 
-        let mut metrics = CloneMetrics {
+        Ok(CloneMetrics {
             source_version: source.version,
+            source: describe::tally(source, |_| true).await?,
+            removed: Tally::default(),
             copied: copied.tally,
             commits: commits.len() as u64,
-            ..CloneMetrics::default()
-        };
-        let mut live = source.files();
-        while let Some(adds) = live.next().await? {
-            adds.iter().for_each(|add| metrics.source.count(add.size));
-        }
-        Ok(metrics)
+        })
     }
 
     pub(super) async fn decide_replica(
@@ -164,22 +159,21 @@ impl Cloning<'_> {
 
     /// The replica's log, its newest version if that is one of the source's, and its spelling.
     async fn current(&self, destination: &Destination) -> Result<(Log, Option<Snapshot>, Escapes)> {
-        let (log, current) = match destination {
-            Destination::Existing(table) | Destination::Recovered(table) => {
-                (table.snapshot.log.clone(), Some(table.snapshot.clone()))
-            }
-            Destination::New(destination) => {
+        let log = destination.log().clone();
+        let current = match destination.table() {
+            Some(table) => Some(table.snapshot.clone()),
+            None => {
                 // The replica has to use its source's names, and a file of that name and size would be trusted.
-                if self.warehouse.storage.has_files(&destination.log.root).await?
-                    && target::origin(&destination.log).await?.as_deref() != self.lender_of_names()
+                if self.warehouse.storage.has_files(&log.root).await?
+                    && target::origin(&log).await?.as_deref() != self.lender_of_names()
                 {
                     bail!(
                         NonEmptyLocation,
                         "{} holds the copies of another table. Choose an empty location.",
-                        destination.log.root
+                        log.root
                     );
                 }
-                (destination.log.clone(), Snapshot::latest(&destination.log).await?)
+                Snapshot::latest(&log).await?
             }
         };
         if log.root == *self.source.root() {
@@ -206,7 +200,7 @@ impl Cloning<'_> {
                 self.request.source
             );
         }
-        // A rival may have shipped commits that the source got after this statement read it.
+        // A rival may have copied commits that the source got after this statement read it.
         let newest = match &self.request.source {
             CloneSource::Delta(table, _) if replica.version > self.source.version => {
                 self.request.open_table(self.warehouse, table).await?.snapshot
@@ -218,16 +212,14 @@ impl Cloning<'_> {
         let mut first_own = None;
         for version in (0..=replica.version).rev() {
             let theirs = if version <= newest.version { paths.commit(version).await? } else { None };
+            let (storage, file) = (&self.warehouse.storage, replica.log.commit_file(version));
             let equal = match theirs {
-                Some(theirs) => {
-                    self.warehouse.storage.holds(&replica.log.commit_file(version), &theirs).await?
-                        != Some(false)
-                }
+                Some(theirs) => storage.holds(&file, &theirs).await? != Some(false),
                 None if version > newest.version => false,
                 // The source has cleaned it up.
                 None => {
                     replica.log.replicated_through(id).await? >= Some(version)
-                        || self.warehouse.storage.head(&replica.log.commit_file(version)).await?.is_none()
+                        || storage.head(&file).await?.is_none()
                 }
             };
             if equal {
@@ -296,10 +288,9 @@ impl Cloning<'_> {
         let replica = Snapshot::require(log).await?;
         let is_due = replica.commits_since_checkpoint() >= replica.properties().checkpoint_interval();
         if is_due && replica.fence()?.is_none() {
-            checkpoint::write(&replica, self.warehouse.now()).await
-        } else {
-            Ok(())
+            checkpoint::write(&replica, self.warehouse.now()).await?;
         }
+        Ok(())
     }
 
     fn paths<'s>(&'s self, replica: &'s Log, escapes: Escapes) -> ReplicaPaths<'s> {

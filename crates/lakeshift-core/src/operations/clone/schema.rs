@@ -1,19 +1,19 @@
 //! `CREATE SCHEMA … CLONE`: every table of a schema, each at a version that is fixed before any is copied.
 
-use crate::catalog::Directory;
 use futures::{StreamExt, TryStreamExt};
 
 use super::{Author, CloneMetrics, CloneRequest, CloneSource, Cloning, Depth};
-use crate::catalog::{SchemaEntry, SchemaName, Staging, TableEntry, TableKind, TableName, ViewEntry};
+use crate::catalog::{
+    Directory, SchemaEntry, SchemaName, Staging, TableEntry, TableKind, TableName, ViewEntry,
+};
 use crate::clock::{self, Millis};
 use crate::copy::Meter;
 use crate::delta::{Access, Snapshot};
 use crate::error::{Error, ErrorClass, Result, bail};
-use crate::operations::drop::refuse_if_cloned;
 use crate::operations::dry_run::Decision;
-use crate::operations::target::{CreateMode, Destination, NewTable, Target, new_entry};
+use crate::operations::target::{CreateMode, Destination, NewTable, Target};
 use crate::storage::{CONCURRENCY, Location};
-use crate::table::{Table, TableRef};
+use crate::table::{AsOf, Table, TableRef};
 use crate::warehouse::Warehouse;
 
 /// Each has a copier of its own. A few at once keep small tables from waiting for the catalog in turn.
@@ -125,10 +125,10 @@ impl Warehouse {
         outcomes.extend(cloned);
 
         if let Some(staging) = staging {
-            let entries = chosen.iter().zip(&staging.folders);
-            let entries: Vec<_> = entries
-                .map(|(table, folder)| new_entry(self, &table.name, TableKind::Managed, &folder.location))
-                .collect();
+            let mut entries = Vec::new();
+            for (table, folder) in chosen.iter().zip(&staging.folders) {
+                entries.push(self.new_table_entry(&table.name, TableKind::Managed, &folder.location));
+            }
             self.catalog.publish_schema(staging, &request.source, &entries, &request.members.views).await?;
         } else {
             refuse_if_read(self, &old_tables, &old_tables.iter().collect::<Vec<_>>()).await?;
@@ -220,11 +220,8 @@ impl SchemaClone {
         }
         let fix = |index: usize| async move {
             let entry = &self.members.tables[index];
-            (
-                entry,
-                self.target.name.table(&entry.name.table),
-                Box::pin(self.fix_version(warehouse, entry, access)).await,
-            )
+            let name = self.target.name.table(&entry.name.table);
+            (entry, name, Box::pin(self.fix_version(warehouse, entry, access)).await)
         };
         Ok(futures::stream::iter(0..self.members.tables.len()).map(fix).buffered(CONCURRENCY).collect().await)
     }
@@ -251,22 +248,17 @@ impl SchemaClone {
                 Err(error) => return Err(error),
             },
         };
-        table.as_of(version.map(crate::table::AsOf::Version), access).await.map(Some)
+        table.as_of(version.map(AsOf::Version), access).await.map(Some)
     }
 
     fn choose(&self, entry: &TableEntry, name: TableName, source: Snapshot) -> Chosen {
+        let mut target = Target::new(TableRef::Name(name.clone()), CreateMode::CreateOrReplace);
+        target.resolved =
+            self.replaced.iter().flat_map(|old| &old.tables).find(|old| old.name == name).cloned();
         let request = CloneRequest {
             source: CloneSource::Delta(TableRef::Name(entry.name.clone()), None),
             resolved_source: Some(entry.clone()),
-            target: Target {
-                resolved: self
-                    .replaced
-                    .iter()
-                    .flat_map(|old| &old.tables)
-                    .find(|old| old.name == name)
-                    .cloned(),
-                ..Target::new(TableRef::Name(name.clone()), CreateMode::CreateOrReplace)
-            },
+            target,
             depth: self.depth,
             with_history: false,
             properties: Vec::new(),
@@ -279,10 +271,8 @@ impl SchemaClone {
         let tables = self.replaced.iter().flat_map(|old| &old.tables);
         let tables = tables.filter(|old| chosen.iter().all(|new| new.name != old.name));
         let views = self.replaced.iter().flat_map(|old| &old.views);
-        (
-            tables.cloned().collect(),
-            views.filter(|old| self.members.views.iter().all(|new| new.name != old.name)).collect(),
-        )
+        let views = views.filter(|old| self.members.views.iter().all(|new| new.name != old.name));
+        (tables.cloned().collect(), views.collect())
     }
 }
 
@@ -293,7 +283,7 @@ impl Cloning<'_> {
         let nameless = Cloning { request: &CloneRequest { target, ..self.request.clone() }, ..*self };
         let definition = self.decide_definition(&mut Decision::default()).await?;
         match staged_destination(self.warehouse, folder).await? {
-            Destination::New(destination) => nameless.create(&destination, definition).await,
+            Destination::New(new) => nameless.create(&new, definition).await,
             Destination::Existing(table) | Destination::Recovered(table) => {
                 // Checked after the read, so the version that is replaced is not one of a published table.
                 self.warehouse.catalog.check_staging(staging).await?;
@@ -304,7 +294,7 @@ impl Cloning<'_> {
 }
 
 async fn refuse_if_read(warehouse: &Warehouse, tables: &[TableEntry], ignored: &[&TableEntry]) -> Result<()> {
-    Box::pin(refuse_if_cloned(warehouse, tables, ignored, "drop the table with FORCE")).await
+    Box::pin(warehouse.refuse_if_cloned(tables, ignored, "drop the table with FORCE")).await
 }
 
 async fn check_at_rest(warehouse: &Warehouse, table: &TableEntry) -> Result<()> {

@@ -16,15 +16,15 @@ use crate::warehouse::lease::{self, DELETES_PER_RENEWAL, Owner};
 /// delete may be on its way, nobody takes over until it is long overdue.
 const CANCEL_LEASE: Millis = HOUR;
 
+const POLL: Duration = Duration::from_millis(200);
+
 impl Warehouse {
     pub async fn cancel_move(&self, table: &TableEntry) -> Result<Move> {
         let name = &table.name;
         let last = self.catalog.moves_of(table).await?.pop();
         let Some(active) = last.filter(|last| last.phase.is_active()) else {
-            return Err(refusal(
-                "NO_ACTIVE_MOVE",
-                format!("{name} is not being moved. SHOW MOVES lists the moves."),
-            ));
+            let message = format!("{name} is not being moved. SHOW MOVES lists the moves.");
+            return Err(refusal("NO_ACTIVE_MOVE", message));
         };
         cancel(self, name, &active).await?;
         if let Err(error) = Box::pin(self.resume_uniform(table)).await {
@@ -102,10 +102,9 @@ pub(super) async fn cancel(warehouse: &Warehouse, name: &TableName, active: &Mov
 }
 
 fn too_late(name: &TableName) -> Error {
-    refusal(
-        "ALREADY_FENCED",
-        format!("It is too late to cancel: {name} had been fenced, and has moved. Move it back instead."),
-    )
+    let message =
+        format!("It is too late to cancel: {name} had been fenced, and has moved. Move it back instead.");
+    refusal("ALREADY_FENCED", message)
 }
 
 /// A stalled owner may still write its fence, at the version that it recorded. So that version is taken first, with
@@ -144,34 +143,30 @@ async fn rollback_copies(warehouse: &Warehouse, record: &Move) -> Result<Vec<Loc
     }
     let (listing, managed) = (old.list().await?, Snapshot::require(&warehouse.log(&record.source)).await?);
     let names = |action: &Action, root: &Location| -> Result<Vec<String>> {
-        let files =
-            action.files()?.into_iter().map(|(path, _)| root.resolve(&path)).collect::<Result<Vec<_>>>()?;
-        Ok(files
-            .iter()
-            .filter_map(|file| file.below(root).filter(|name| is_data_name(name)).map(str::to_owned))
-            .collect())
+        let mut names = Vec::new();
+        for (path, _) in action.files()? {
+            let file = root.resolve(&path)?;
+            names.extend(file.below(root).filter(|name| is_data_name(name)).map(str::to_owned));
+        }
+        Ok(names)
     };
     let mut seen = HashSet::new();
-    fenced
-        .visit_history(&listing, |action| {
-            names(action, &old.root).map(|names| seen.extend(names.iter().map(Digest::of)))
-        })
-        .await?;
+    let visit =
+        |action: &Action| names(action, &old.root).map(|names| seen.extend(names.iter().map(Digest::of)));
+    fenced.visit_history(&listing, visit).await?;
     let mut copies = vec![MoveCopy::parked_lift(&old, fenced.version + 1)];
     for version in listing.commits.range(fenced.version + 1..).map(|(version, _)| *version) {
-        let (copy, original) =
-            (old.commit_file(version), warehouse.storage.spool(&managed.log.commit_file(version)).await?);
-        if let Some(original) = original
+        let copy = old.commit_file(version);
+        if let Some(original) = warehouse.storage.spool(&managed.log.commit_file(version)).await?
             && warehouse.storage.holds(&copy, &original).await? == Some(true)
         {
             copies.push(copy);
         }
     }
     let visit = |_, action: &Action| {
-        let names = names(action, managed.root())?;
-        copies.extend(
-            names.iter().filter(|name| seen.insert(Digest::of(*name))).map(|name| old.root.child(name)),
-        );
+        let mut names = names(action, managed.root())?;
+        names.retain(|name| seen.insert(Digest::of(name)));
+        copies.extend(names.iter().map(|name| old.root.child(name)));
         Ok(())
     };
     // What earlier commits name was there before, even if the old log has forgotten it, and a clone may read it.
@@ -188,16 +183,12 @@ async fn delete_under_lease(
 ) -> Result<()> {
     for batch in copies.chunks(DELETES_PER_RENEWAL) {
         let renew = |moved: &mut Move| {
-            moved
-                .lease
-                .replace(owner.lease(warehouse, CANCEL_LEASE))
-                .is_some_and(|lease| lease.token == owner.token)
+            let earlier = moved.lease.replace(owner.lease(warehouse, CANCEL_LEASE));
+            earlier.is_some_and(|lease| lease.token == owner.token)
         };
         if warehouse.catalog.change_move(&record.id, renew).await?.is_none() {
-            return Err(refusal(
-                "CONCURRENT_CANCEL",
-                format!("Another process took over the cancel of the move of {name}."),
-            ));
+            let message = format!("Another process took over the cancel of the move of {name}.");
+            return Err(refusal("CONCURRENT_CANCEL", message));
         }
         warehouse.storage.delete(batch.to_vec()).await?;
     }
@@ -208,16 +199,10 @@ async fn delete_under_lease(
 /// had looked. That is only litter, so this may fail.
 pub(super) async fn sweep_after(warehouse: &Warehouse, record: &Move) {
     for _ in 0..50 {
-        match warehouse
-            .catalog
-            .find_move(&record.id)
-            .await
-            .map(|found| found.map(|moved| (moved.direction, moved.phase)))
-        {
-            Ok(Some((Direction::ToManaged, Phase::Cancelling { .. }))) => {
-                tokio::time::sleep(Duration::from_millis(200)).await
-            }
-            Ok(Some((Direction::ToManaged, Phase::Cancelled { .. }))) => {
+        let Ok(Some(moved)) = warehouse.catalog.find_move(&record.id).await else { return };
+        match (moved.direction, moved.phase) {
+            (Direction::ToManaged, Phase::Cancelling { .. }) => tokio::time::sleep(POLL).await,
+            (Direction::ToManaged, Phase::Cancelled { .. }) => {
                 _ = warehouse.storage.delete_folder(&record.destination).await;
                 return;
             }

@@ -7,7 +7,7 @@ use crate::delta::definition::properties::UNIFORM;
 use crate::delta::{Definition, Direction, Log, Snapshot, Version};
 use crate::error::{Error, Result};
 use crate::storage::Location;
-use crate::table::windows;
+use crate::table::{MoveCopy, windows};
 use crate::warehouse::{Warehouse, lease};
 
 /// A move that was interrupted is no obstacle to its own rerun.
@@ -33,25 +33,18 @@ pub(super) fn check_uniform(name: &TableName, definition: &Definition, direction
     Ok(())
 }
 
-pub(super) async fn check_stores(
-    warehouse: &Warehouse,
-    roots: [&Location; 2],
-    direction: Direction,
-) -> Result<()> {
-    for root in roots {
-        warehouse.storage.check_writable(root)?;
-        let probes = warehouse.log(root).own_file("probes");
-        // A rival that sweeps up temporary files can take the first probe away.
-        if !warehouse.storage.honours_create(&probes).await?
-            && !warehouse.storage.honours_create(&probes).await?
-        {
-            let message = format!(
-                "The store at {} ignores conditional puts, so a fence could not keep other writers out. \
-                 Use a store that honours them, or stop the writers and use DEEP CLONE.",
-                root.origin()
-            );
-            return Err(direction.failure("NO_CONDITIONAL_PUT", message));
-        }
+pub(super) async fn check_store(warehouse: &Warehouse, root: &Location, direction: Direction) -> Result<()> {
+    warehouse.storage.check_writable(root)?;
+    let probes = warehouse.log(root).own_file("probes");
+    // A rival that sweeps up temporary files can take the first probe away.
+    if !warehouse.storage.honours_create(&probes).await? && !warehouse.storage.honours_create(&probes).await?
+    {
+        let message = format!(
+            "The store at {} ignores conditional puts, so a fence could not keep other writers out. \
+             Use a store that honours them, or stop the writers and use DEEP CLONE.",
+            root.origin()
+        );
+        return Err(direction.failure("NO_CONDITIONAL_PUT", message));
     }
     Ok(())
 }
@@ -94,19 +87,14 @@ pub(super) async fn check_rollback(
     let last_done = moves.iter().rev().find_map(|moved| Some((moved, moved.done_at_version()?)));
     let Some((conversion, fence)) = last_done.filter(|(moved, _)| moved.direction == Direction::ToManaged)
     else {
-        return refuse(
-            "NOT_CONVERTED",
-            "was created as a managed table, so it has no location to go back to".into(),
-        );
+        let cause = "was created as a managed table, so it has no location to go back to";
+        return refuse("NOT_CONVERTED", cause.into());
     };
-    if let Some(span) =
-        windows::after_move(warehouse, conversion).await?.filter(|span| span.is_over(started_at))
-    {
+    let span = windows::after_move(warehouse, conversion).await?;
+    if let Some(span) = span.filter(|span| span.is_over(started_at)) {
         let (converted, window) = (clock::display(span.start), clock::display_span(span.length));
-        return refuse(
-            "TIME_WINDOW_EXCEEDED",
-            format!("was converted at {converted}, and a rollback is possible for {window}"),
-        );
+        let cause = format!("was converted at {converted}, and a rollback is possible for {window}");
+        return refuse("TIME_WINDOW_EXCEEDED", cause);
     }
     let old = warehouse.log(&conversion.source);
     let changed =
@@ -123,14 +111,12 @@ pub(super) async fn check_rollback(
     if let Some(other) = old_location::made_elsewhere(warehouse, conversion, fenced.fence()?.as_ref()).await?
     {
         if !request.force {
-            return refuse(
-                "OTHER_WAREHOUSE",
-                format!(
-                    "cannot go back to {}: its conversion belongs to {other}, so this warehouse is a copy or has been \
-                     moved. If it has been moved, add FORCE",
-                    old.root
-                ),
+            let cause = format!(
+                "cannot go back to {}: its conversion belongs to {other}, so this warehouse is a copy or has been \
+                 moved. If it has been moved, add FORCE",
+                old.root
             );
+            return refuse("OTHER_WAREHOUSE", cause);
         }
         old_location::check_is_lost(warehouse, name, &other).await?;
     }
@@ -144,12 +130,10 @@ pub(super) async fn check_rollback(
         return changed("something has committed there since the conversion");
     }
     let managed_log = managed.log.list_from(fence + 1).await?;
-    let parked = crate::table::MoveCopy::parked_lift(&old, fence + 1);
+    let parked = MoveCopy::parked_lift(&old, fence + 1);
     if !managed_log.commits.contains_key(&(fence + 1)) && warehouse.storage.head(&parked).await?.is_none() {
-        return refuse(
-            "TRUNCATED_HISTORY",
-            format!("no longer has the commits since its conversion, version {}", fence + 1),
-        );
+        let cause = format!("no longer has the commits since its conversion, version {}", fence + 1);
+        return refuse("TRUNCATED_HISTORY", cause);
     }
     let definition = fenced.at(fence).await?.definition;
     Ok((conversion.source.clone(), Original { fence, definition }))

@@ -82,9 +82,8 @@ async fn close(
     for _ in 0..MOST_FENCE_TRIES {
         match latest.fence()? {
             Some(fence) if fence.move_id != moved.id => {
-                return Err(fence
-                    .moved_error(latest.root())
-                    .note("Another catalog moved what was written there."));
+                let moved_on = fence.moved_error(latest.root());
+                return Err(moved_on.note("Another catalog moved what was written there."));
             }
             Some(fence) if fence.version == latest.version && old_location::leads_here(&fence, moved) => {
                 return Ok(latest);
@@ -175,10 +174,8 @@ async fn batches_since(table: &Snapshot, version: Version) -> Result<HashSet<(St
         }
         Ok(())
     };
-    table
-        .visit_commits(commits.into_keys().filter(|later| *later <= table.version).collect(), visit)
-        .await
-        .map(|()| batches)
+    let versions = commits.into_keys().filter(|later| *later <= table.version).collect();
+    table.visit_commits(versions, visit).await.map(|()| batches)
 }
 
 /// Whether a file that was written for one definition is a valid part of a table with the other.

@@ -113,10 +113,8 @@ impl Warehouse {
                 continue;
             };
             if settled.kind == TableKind::from(direction) {
-                if let Some(active) = moves
-                    .last()
-                    .filter(|last| last.phase.is_active() && last.direction != direction && settled == entry)
-                {
+                let active = moves.last().filter(|last| last.phase.is_active() && settled == entry);
+                if let Some(active) = active.filter(|active| active.direction != direction) {
                     return Err(checks::busy(name, active, direction));
                 }
                 let strays = Box::pin(mend::mend(self, &settled)).await?;
@@ -136,25 +134,20 @@ impl Warehouse {
                 Ok(Some(running)) => return running.run().await,
                 Ok(None) => {}
                 // A rival may have moved the table under the checks, so a refusal counts only once that is ruled out.
-                Err(_) if is_overtaken(self, &entry, &moves, &snapshot).await? => {}
+                Err(_) if self.is_overtaken(&entry, &moves, &snapshot).await? => {}
                 Err(error) => return Err(error),
             }
         }
         Err(direction
             .failure("CONCURRENT_MOVE", format_args!("Other processes keep moving {name}. Try again later.")))
     }
-}
 
-/// Whether a move has gone on since `moves` and `snapshot` were read. The log shows a fence before the catalog does.
-async fn is_overtaken(
-    warehouse: &Warehouse,
-    entry: &TableEntry,
-    moves: &[Move],
-    snapshot: &Snapshot,
-) -> Result<bool> {
-    let phases = |moves: &[Move]| moves.iter().map(|moved| moved.phase.name()).collect::<Vec<_>>();
-    Ok(snapshot.clone().advance().await?.fence()?.is_some()
-        || phases(&warehouse.catalog.moves_of(entry).await?) != phases(moves))
+    /// Whether a move has gone on since `moves` and `snapshot` were read. The log shows a fence before the catalog does.
+    async fn is_overtaken(&self, entry: &TableEntry, moves: &[Move], snapshot: &Snapshot) -> Result<bool> {
+        let phases = |moves: &[Move]| moves.iter().map(|moved| moved.phase.name()).collect::<Vec<_>>();
+        Ok(snapshot.clone().advance().await?.fence()?.is_some()
+            || phases(&self.catalog.moves_of(entry).await?) != phases(moves))
+    }
 }
 
 impl<'a> RunningMove<'a> {
@@ -185,7 +178,8 @@ impl<'a> RunningMove<'a> {
             // A VACUUM from before the conversion could delete a file that the rollback finds in place.
             retention::await_deleters(warehouse, std::slice::from_ref(&destination)).await?;
         }
-        checks::check_stores(warehouse, [&entry.location, &destination], direction).await?;
+        checks::check_store(warehouse, &entry.location, direction).await?;
+        checks::check_store(warehouse, &destination, direction).await?;
 
         let owner = Owner::new(warehouse);
         let lease = Some(owner.lease(warehouse, LEASE));
@@ -215,15 +209,11 @@ impl<'a> RunningMove<'a> {
                 warehouse.catalog.start_move(&new, moves.last()).await?.then_some(new)
             }
         };
-        match record {
-            Some(record) => {
-                Ok(Some(Self { warehouse, name, record, owner, meter: warehouse.meter(), original }))
-            }
-            None => {
-                owner.retire();
-                Ok(None)
-            }
-        }
+        let Some(record) = record else {
+            owner.retire();
+            return Ok(None);
+        };
+        Ok(Some(Self { warehouse, name, record, owner, meter: warehouse.meter(), original }))
     }
 
     async fn run(self) -> Result<Moved> {
@@ -275,10 +265,9 @@ impl<'a> RunningMove<'a> {
             }
             source = self.advance(copy, source).await?;
         }
-        Err(self.failure(
-            "CONCURRENT_WRITES",
-            "other writers took every version that the move tried. Run it again when they are less busy",
-        ))
+        let cause =
+            "other writers took every version that the move tried. Run it again when they are less busy";
+        Err(self.failure("CONCURRENT_WRITES", cause))
     }
 
     async fn advance(&self, copy: &mut MoveCopy<'_>, source: Snapshot) -> Result<Snapshot> {
@@ -319,10 +308,8 @@ impl<'a> RunningMove<'a> {
         if !self.renew(Some(Phase::Fencing { fence: version })).await? {
             return Err(self.lost_lease());
         }
-        let after_history = copy
-            .last_time
-            .max(source.last_commit_time().await?)
-            .saturating_add_unsigned(version - copied_through);
+        let last_time = copy.last_time.max(source.last_commit_time().await?);
+        let after_history = last_time.saturating_add_unsigned(version - copied_through);
         fence.commit(source)?.try_after(source, self.warehouse.now().max(after_history)).await
     }
 
@@ -346,9 +333,8 @@ impl<'a> RunningMove<'a> {
         // `error` may only be the sign of a rival's fence or cancel, so it cannot stand alone if that is unknown.
         let unsure = |cause: Error| {
             let earlier = if cause.message() == error.message() { "" } else { error.message() };
-            cause.note(
-                format!("Run the statement again to go on from wherever the move is. {earlier}").trim_end(),
-            )
+            let advice = format!("Run the statement again to go on from wherever the move is. {earlier}");
+            cause.note(advice.trim_end())
         };
         let Some(record) = self.warehouse.catalog.find_move(&self.record.id).await.map_err(unsure)? else {
             return Err(error);
@@ -363,7 +349,8 @@ impl<'a> RunningMove<'a> {
                 Err(self.failure("CANCELLED", "CANCEL MOVE abandoned it"))
             }
             Err(cause) => Err(unsure(cause)),
-Ok(None) => Err(error.note(format_args!( "{} has lost nothing. Run the statement again to go on, or ALTER TABLE … CANCEL MOVE to remove the copies.",
+            Ok(None) => Err(error.note(format_args!(
+                "{} has lost nothing. Run the statement again to go on, or ALTER TABLE … CANCEL MOVE to remove the copies.",
                 self.name
             ))),
         }
@@ -384,8 +371,8 @@ Ok(None) => Err(error.note(format_args!( "{} has lost nothing. Run the statement
         let renew = |moved: &mut Move| {
             let ours = moved.is_held_by(&self.owner.token);
             moved.phase = phase.unwrap_or(moved.phase);
-            (moved.lease, moved.progress) =
-                (Some(self.owner.lease(self.warehouse, LEASE)), self.meter.progress());
+            moved.lease = Some(self.owner.lease(self.warehouse, LEASE));
+            moved.progress = self.meter.progress();
             ours
         };
         Ok(self.warehouse.catalog.change_move(&self.record.id, renew).await?.is_some())

@@ -59,9 +59,8 @@ pub async fn watched_for(warehouse: &Warehouse, root: &Location) -> Result<Vec<M
 }
 
 pub async fn inspect(warehouse: &Warehouse, moved: &Move) -> Result<OldLocation> {
-    let (Some(fence), old) = (moved.done_at_version(), warehouse.log(&moved.source)) else {
-        return Ok(OldLocation::Vacated);
-    };
+    let Some(fence) = moved.done_at_version() else { return Ok(OldLocation::Vacated) };
+    let old = warehouse.log(&moved.source);
     let at_fence = old.commit_info(fence).await?;
     if at_fence.is_some_and(|info| info.move_id() == Some(&moved.id)) {
         match old.commit_info(fence + 1).await? {
@@ -118,11 +117,8 @@ fn is_forced(info: &CommitInfo) -> bool {
 /// The newest version at the old location, if that is a fence of this move. Another warehouse's move is refused.
 pub async fn own_fence(warehouse: &Warehouse, moved: &Move) -> Result<Option<Snapshot>> {
     let Some(latest) = Snapshot::latest(&warehouse.log(&moved.source)).await? else { return Ok(None) };
-    let Some(fence) =
-        latest.fence()?.filter(|fence| fence.move_id == moved.id && fence.version == latest.version)
-    else {
-        return Ok(None);
-    };
+    let fence = latest.fence()?.filter(|fence| fence.move_id == moved.id && fence.version == latest.version);
+    let Some(fence) = fence else { return Ok(None) };
     if let Some(other) = made_elsewhere(warehouse, moved, Some(&fence)).await? {
         bail!(
             TableMoved,

@@ -22,8 +22,8 @@ pub(super) struct Route {
 impl Warehouse {
     /// Decides, and then looks at the files whose faults a real run meets as it copies.
     pub async fn dry_run_move(&self, request: &MoveRequest) -> Result<Decision> {
-        let (entry, mut decision) =
-            (Table::current(self, &request.table).await?, Decision::dry_run(&request.table.name));
+        let entry = Table::current(self, &request.table).await?;
+        let mut decision = Decision::dry_run(&request.table.name);
         let outcome = async {
             let table = Table::read(self, entry).await?;
             let Some(route) = self.check_move(request, &table, &mut decision).await? else { return Ok(()) };
@@ -32,14 +32,8 @@ impl Warehouse {
                 decision.message = Some(status::history_notice(&table.snapshot.definition, kept_until));
             }
             let meter = self.meter();
-            let copies = MoveCopy::new(
-                self,
-                &meter,
-                &route.destination,
-                route.original.map(|original| original.fence + 1),
-            )
-            .plan(&table.snapshot)
-            .await?;
+            let lift = route.original.map(|original| original.fence + 1);
+            let copies = MoveCopy::new(self, &meter, &route.destination, lift).plan(&table.snapshot).await?;
             decision.inspect(copies, &table.snapshot).await
         };
         let outcome = Box::pin(outcome).await;
@@ -56,9 +50,9 @@ impl Warehouse {
     ) -> Result<Option<Route>> {
         let Some(entry) = &table.entry else { return Ok(None) };
         let moves = self.catalog.moves_of(entry).await?;
-        decision.check(
-            under_way(entry, &moves).map_or(Ok(()), |active| checks::check_idle(self, request, active)),
-        )?;
+        if let Some(active) = under_way(entry, &moves) {
+            decision.check(checks::check_idle(self, request, active))?;
+        }
         if entry.kind != TableKind::from(request.direction) {
             let mut snapshot = table.snapshot.clone();
             snapshot.definition = request.prepared(&snapshot.definition);

@@ -6,7 +6,7 @@ use super::old_location::{self, OldLocation};
 use crate::catalog::{Move, TableEntry, TableName};
 use crate::clock::{self, Millis};
 use crate::delta::{Definition, Direction};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::storage::CONCURRENCY;
 use crate::table::{Table, move_finish, windows};
 use crate::warehouse::{Warehouse, lease};
@@ -61,7 +61,7 @@ impl Warehouse {
                     OldLocation::Mended { .. } | OldLocation::Vacated => status.rollback_deadline = None,
                 }
             }
-            Ok::<_, crate::error::Error>(())
+            Ok::<_, Error>(())
         };
         if let Err(error) = Box::pin(look).await {
             tracing::warn!("the fence of {} could not be checked: {error}", table.name);
@@ -76,9 +76,8 @@ impl Warehouse {
         let Some(conversion) = windows::open_conversion(self, &moves, current.root()).await? else {
             return Ok(None);
         };
-        Ok(windows::after_move(self, conversion)
-            .await?
-            .map(|span| history_notice(&current.definition, span.end())))
+        let span = windows::after_move(self, conversion).await?;
+        Ok(span.map(|span| history_notice(&current.definition, span.end())))
     }
 }
 

@@ -46,18 +46,15 @@ impl Warehouse {
         let mut resumed = table.snapshot.definition.clone();
         resumed.resume_uniform();
         if resumed == table.snapshot.definition {
-            Ok(None)
-        } else {
-            self.redefine(table, resumed).await.map(Some)
+            return Ok(None);
         }
+        self.redefine(table, resumed).await.map(Some)
     }
 
     async fn redefine(&self, table: Table, definition: Definition) -> Result<u64> {
         let mut commit = self.new_commit("SET TBLPROPERTIES");
-        commit.parameter(
-            "properties",
-            serde_json::json!({ UNIFORM: definition.properties().text(UNIFORM).unwrap_or_default() }),
-        );
+        let formats = definition.properties().text(UNIFORM).unwrap_or_default();
+        commit.parameter("properties", serde_json::json!({ UNIFORM: formats }));
         commit.definition = Some(definition);
         Ok(Box::pin(table.commit(self, commit, &Reads::Nothing)).await?.snapshot.version + 1)
     }

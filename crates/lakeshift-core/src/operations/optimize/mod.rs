@@ -58,10 +58,8 @@ impl Warehouse {
         let names =
             request.zorder.iter().flat_map(|(columns, _)| columns).map(|index| schema.columns[*index].name());
         commit.parameter("zOrderBy", serde_json::json!(names.collect::<Vec<_>>()));
-        commit.parameter(
-            "predicate",
-            serde_json::json!(request.filter.iter().map(|(text, _)| text).collect::<Vec<_>>()),
-        );
+        let predicate = request.filter.as_ref().map(|(text, _)| text);
+        commit.parameter("predicate", serde_json::json!(predicate.as_slice()));
         commit.record("isolationLevel", "SnapshotIsolation");
         let mut writer =
             DataWriter::new(&snapshot.log, definition, Some(&snapshot), &definition.row_tracking_fields())?;

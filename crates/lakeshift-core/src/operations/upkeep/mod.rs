@@ -219,16 +219,9 @@ impl Round<'_> {
         if !self.dry_run {
             warehouse.catalog.record_maintenance(&record).await?;
         }
-        let MaintenanceRecord { table, location, reason, files: Tally { files, bytes }, .. } = record;
-        self.actions.push(MaintenanceAction {
-            table: table.to_string(),
-            operation,
-            location,
-            reason,
-            files,
-            bytes,
-            outcome,
-        });
+        let MaintenanceRecord { location, reason, files: Tally { files, bytes }, .. } = record;
+        let table = subject.name.to_string();
+        self.actions.push(MaintenanceAction { table, operation, location, reason, files, bytes, outcome });
         Ok(())
     }
 }

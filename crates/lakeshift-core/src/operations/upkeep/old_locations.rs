@@ -3,16 +3,14 @@
 //! The catalog first rules out a return, and only then do files go, under the rule of `retention`. Files that a clone
 //! still reads stay, and a later round looks at them again. So does the log, whose fence goes on turning stale jobs away.
 
-use std::collections::HashSet;
-
 use futures::{StreamExt, TryStreamExt};
 
 use super::{COMPARISONS_AT_ONCE, Finding, MaintenanceOperation, Round, Subject, delete_or_count, reason};
 use crate::catalog::{Directory, Holder, Move, SchemaName};
-use crate::delta::{Action, Direction, Snapshot};
-use crate::error::{Result, bail};
+use crate::delta::{Direction, Snapshot};
+use crate::error::{Error, Result, bail};
 use crate::operations::moves::old_location::{self, OldLocation};
-use crate::retention::{Candidates, Listed, holders};
+use crate::retention::{self, Candidates, Listed, holders};
 use crate::storage::{Digest, Location};
 use crate::table::windows;
 use crate::warehouse::Warehouse;
@@ -55,11 +53,8 @@ async fn empty(
     directory: &Directory,
     dry_run: bool,
 ) -> Result<Finding> {
-    let Some(span) =
-        windows::after_move(warehouse, moved).await?.filter(|span| span.is_over(warehouse.now()))
-    else {
-        return Ok(None);
-    };
+    let span = windows::after_move(warehouse, moved).await?;
+    let Some(span) = span.filter(|span| span.is_over(warehouse.now())) else { return Ok(None) };
     let fenced = match state {
         // What is there is the only record of those commits.
         OldLocation::Mended { left } if !left.is_empty() => return Ok(None),
@@ -76,7 +71,7 @@ async fn empty(
     let originals = listed.files().iter().map(|file| file.location.clone()).collect();
     let (mut candidates, event) = match moved.direction {
         Direction::ToManaged => {
-            let named = named_files(&fenced).await?;
+            let named = retention::named_files(&fenced).await?;
             (listed.candidates(|file, _| named.contains(&Digest::of(&file.location))), "converted")
         }
         Direction::ToExternal => (listed.candidates(|_, _| true), "rolled back"),
@@ -140,9 +135,8 @@ async fn check_copies(
         proof.await.map_err(|error| error.note(format_args!("{old} may have the original.")))
     };
     prove().await?;
-    candidates
-        .spare_retained(current, warehouse.now().saturating_sub(current.properties().file_retention()?))
-        .await?;
+    let cutoff = warehouse.now().saturating_sub(current.properties().file_retention()?);
+    candidates.spare_retained(current, cutoff).await?;
     if dry_run {
         return Ok(());
     }
@@ -156,7 +150,7 @@ async fn check_copies(
                  damaged, and replace it with the other."
             );
         }
-        Ok::<_, crate::error::Error>(are_equal.is_some())
+        Ok::<_, Error>(are_equal.is_some())
     };
     // Each end has Iceberg metadata and hidden files of its own.
     let is_copied = |file: &Location| {
@@ -164,11 +158,8 @@ async fn check_copies(
             && !file.name().starts_with(['_', '.'])
     };
     originals.retain(|file| candidates.has(file) && is_copied(file));
-    let compared: Vec<_> = futures::stream::iter(originals)
-        .map(compare)
-        .buffer_unordered(COMPARISONS_AT_ONCE)
-        .try_collect()
-        .await?;
+    let comparisons = futures::stream::iter(originals).map(compare).buffer_unordered(COMPARISONS_AT_ONCE);
+    let compared: Vec<_> = comparisons.try_collect().await?;
     // A copy may be gone because the table has given it up, or because its disk has gone away meanwhile.
     if compared.contains(&false) { prove().await } else { Ok(()) }
 }
@@ -177,11 +168,11 @@ async fn check_copies(
 async fn check_beyond_fence(warehouse: &Warehouse, moved: &Move, fenced: &Snapshot) -> Result<()> {
     for version in fenced.log.list_from(fenced.version + 1).await?.commits.into_keys() {
         let file = fenced.log.commit_file(version);
-        let is_copy =
-            match warehouse.storage.spool(&warehouse.log(&moved.destination).commit_file(version)).await? {
-                Some(ours) => warehouse.storage.holds(&file, &ours).await? != Some(false),
-                None => false,
-            };
+        let original = warehouse.log(&moved.destination).commit_file(version);
+        let is_copy = match warehouse.storage.spool(&original).await? {
+            Some(ours) => warehouse.storage.holds(&file, &ours).await? != Some(false),
+            None => false,
+        };
         if !is_copy && !moved.is_undone(&warehouse.catalog.moves().await?) {
             bail!(
                 DamagedLog,
@@ -192,14 +183,4 @@ async fn check_beyond_fence(warehouse: &Warehouse, moved: &Move, fenced: &Snapsh
         }
     }
     Ok(())
-}
-
-async fn named_files(table: &Snapshot) -> Result<HashSet<Digest>> {
-    let mut named = HashSet::new();
-    let visit = |action: &Action| {
-        action.files()?.iter().try_for_each(|(path, _)| {
-            table.root().resolve(path).map(|file| _ = named.insert(Digest::of(&file)))
-        })
-    };
-    table.visit_history(&table.log.list().await?, visit).await.map(|()| named)
 }

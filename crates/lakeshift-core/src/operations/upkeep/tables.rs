@@ -3,14 +3,16 @@
 
 use std::collections::HashMap;
 
-use super::{Finding, MaintenanceOperation, Round, Subject};
+use super::MaintenanceOperation::{Checkpoint, Compaction, Respell, Vacuum};
+use super::{Finding, Round, Subject};
 use crate::catalog::{Directory, Move, TableEntry, TableKind};
 use crate::clock::display_span;
 use crate::copy::Tally;
 use crate::delta::log::checkpoint;
 use crate::delta::{Access, Add, CommitInfo, Snapshot, StringMap};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::operations::clone::lineage;
+use crate::operations::describe;
 use crate::operations::optimize::Optimize;
 use crate::operations::respell::is_misspelt;
 use crate::operations::vacuum::Retain;
@@ -27,27 +29,19 @@ impl Round<'_> {
         let (warehouse, dry_run) = (self.warehouse, self.dry_run);
         for entry in &directory.tables {
             let subject = Subject { name: &entry.name, id: &entry.id, location: &entry.location };
-            self.attempt(
-                MaintenanceOperation::Respell,
-                &subject,
-                Box::pin(respell(warehouse, entry, dry_run)),
-            )
-            .await?;
+            let action = respell(warehouse, entry, dry_run);
+            self.attempt(Respell, &subject, Box::pin(action)).await?;
             if entry.kind != TableKind::Managed
                 || !directory.optimization(&entry.into()).is_some_and(|(enabled, _)| enabled)
             {
                 continue;
             }
-            for operation in [
-                MaintenanceOperation::Compaction,
-                MaintenanceOperation::Checkpoint,
-                MaintenanceOperation::Vacuum,
-            ] {
+            for operation in [Compaction, Checkpoint, Vacuum] {
                 let action = async {
                     let Some(table) = at_rest(warehouse, entry).await? else { return Ok(None) };
                     match operation {
-                        MaintenanceOperation::Compaction => compact(warehouse, table, dry_run).await,
-                        MaintenanceOperation::Checkpoint => write_checkpoint(warehouse, table, dry_run).await,
+                        Compaction => compact(warehouse, table, dry_run).await,
+                        Checkpoint => write_checkpoint(warehouse, table, dry_run).await,
                         _ => vacuum(warehouse, table, dry_run).await,
                     }
                 };
@@ -60,49 +54,30 @@ impl Round<'_> {
 
 /// The table as it is now, unless it is moving, has moved, was dropped or is a replica. A round can be long.
 async fn at_rest(warehouse: &Warehouse, entry: &TableEntry) -> Result<Option<Table>> {
-    let warehouse = &warehouse;
     let moving = warehouse.catalog.moves_of(entry).await?.last().is_some_and(|last| last.phase.is_active());
-    match warehouse
-        .catalog
-        .table_by_id(&entry.id)
-        .await?
-        .filter(|now| !moving && now.location == entry.location)
-    {
-        Some(entry) => {
-            let table = Table::read(warehouse, entry).await?;
-            // A commit of its own would make a replica diverge.
-            let replicated =
-                table.snapshot.log.replicated_through(&table.snapshot.definition.metadata.id).await?;
-            Ok((replicated != Some(table.snapshot.version)).then_some(table))
-        }
-        None => Ok(None),
-    }
+    let now = warehouse.catalog.table_by_id(&entry.id).await?;
+    let Some(entry) = now.filter(|now| !moving && now.location == entry.location) else { return Ok(None) };
+    let table = Table::read(warehouse, entry).await?;
+    // A commit of its own would make a replica diverge.
+    let replicated = table.snapshot.log.replicated_through(&table.snapshot.definition.metadata.id).await?;
+    Ok((replicated != Some(table.snapshot.version)).then_some(table))
 }
 
 async fn respell(warehouse: &Warehouse, entry: &TableEntry, dry_run: bool) -> Result<Finding> {
     let find = async {
         let Some(table) = at_rest(warehouse, entry).await? else { return Ok(None) };
-        let (mut misspelt, mut live) = (Tally::default(), table.snapshot.files());
-        while let Some(adds) = live.next().await? {
-            for add in adds.iter().filter(|add| is_misspelt(add, &table.snapshot)) {
-                misspelt.count(add.size);
-            }
-        }
+        let misspelt = describe::tally(&table.snapshot, |add| is_misspelt(add, &table.snapshot)).await?;
         let is_due = misspelt.files > 0 && has_our_paths(warehouse, &table.snapshot).await?;
-        Ok::<_, crate::error::Error>(is_due.then_some((table, misspelt)))
+        Ok::<_, Error>(is_due.then_some((table, misspelt)))
     };
     // Nobody has asked for this look, so a table that cannot be read is no failure of the round.
-    let found = find
-        .await
-        .inspect_err(|error| tracing::warn!("the paths of {} were not checked: {error}", entry.name));
-    let Ok(Some((table, misspelt))) = found else { return Ok(None) };
+    let warn = |error: &Error| tracing::warn!("the paths of {} were not checked: {error}", entry.name);
+    let Ok(Some((table, misspelt))) = find.await.inspect_err(warn) else { return Ok(None) };
     if !dry_run {
         warehouse.respell(table).await?;
     }
-    Ok(Some((
-        "Spark's VACUUM would not recognise these paths, and would delete their files.".to_owned(),
-        misspelt,
-    )))
+    let reason = "Spark's VACUUM would not recognise these paths, and would delete their files.";
+    Ok(Some((reason.to_owned(), misspelt)))
 }
 
 /// Whether the table was cloned or converted here. Another engine's own spelling is left to its owner: deltalake
@@ -165,7 +140,7 @@ async fn compact(warehouse: &Warehouse, table: Table, dry_run: bool) -> Result<F
 
 /// Our own commits write checkpoints as they go. This makes up for a writer that does not.
 async fn write_checkpoint(warehouse: &Warehouse, table: Table, dry_run: bool) -> Result<Finding> {
-    let (warehouse, snapshot) = (&warehouse, &table.snapshot);
+    let snapshot = &table.snapshot;
     let (commits, interval) =
         (snapshot.commits_since_checkpoint(), snapshot.properties().checkpoint_interval());
     if commits <= interval {
@@ -176,25 +151,22 @@ async fn write_checkpoint(warehouse: &Warehouse, table: Table, dry_run: bool) ->
         checkpoint::write(snapshot, warehouse.now()).await?;
         clean_log(warehouse, snapshot).await?;
     }
-    Ok(Some((
-        format!("Each reader replays {commits} commits, and the checkpoint interval is {interval}."),
-        Tally::default(),
-    )))
+    let reason = format!("Each reader replays {commits} commits, and the checkpoint interval is {interval}.");
+    Ok(Some((reason, Tally::default())))
 }
 
 async fn vacuum(warehouse: &Warehouse, table: Table, dry_run: bool) -> Result<Finding> {
-    let (warehouse, retention) = (&warehouse, table.snapshot.properties().file_retention()?);
+    let retention = table.snapshot.properties().file_retention()?;
     // Nobody may have vacuumed the table before, and a conversion must not cost it that history by surprise.
     let moves = warehouse.catalog.moves().await?;
     let conversion = windows::open_conversion(warehouse, &moves, table.snapshot.root()).await?;
     let retain =
         Retain { span: None, checked: true, history_through: conversion.and_then(Move::done_at_version) };
     let mut files = Tally::default();
-    match dry_run {
-        true => {
-            warehouse.vacuum_dry_run(&table, retain).await?.iter().for_each(|file| files.count(file.size))
-        }
-        false => files = warehouse.vacuum(table, retain).await?,
+    if dry_run {
+        warehouse.vacuum_dry_run(&table, retain).await?.iter().for_each(|file| files.count(file.size));
+    } else {
+        files = warehouse.vacuum(table, retain).await?;
     }
     let reason =
         format!("No version of the last {} and no clone reads these files.", display_span(retention));
