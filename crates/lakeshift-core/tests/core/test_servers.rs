@@ -1,4 +1,4 @@
-//! Finds the servers that `.ci/servers` starts. The unit tests and the integration tests share this file.
+//! Finds the servers that `.ci/servers` starts. The tests of both crates share this file.
 //!
 //! Each variable is a URL with a user and a secret. An object store has the buckets `first` and `second`.
 

@@ -97,7 +97,7 @@ fn every_seed_keeps_every_promise() {
     totals.iter().for_each(|(event, count)| println!("{count:>8}  {event}"));
     if let Some((seed, trace)) = failures.first_key_value() {
         panic!(
-            "{}\nThat is seed {seed}. All that failed: {:?}\nReplay it, with every call: {VARIABLE}={seed} cargo test --lib every_seed",
+            "{}\nThat is seed {seed}. All that failed: {:?}\nReplay it, with every call: {VARIABLE}={seed} cargo test --test core every_seed",
             trace.render(count == 1),
             failures.keys()
         );
