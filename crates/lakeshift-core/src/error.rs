@@ -214,7 +214,7 @@ impl Error {
     }
 
     /// For a cause that cannot quote a secret. A storage client's can, and goes through `storage::keep_cause`.
-    pub fn caused_by(self, source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+    pub(crate) fn caused_by(self, source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
         Self { source: Some(source.into().into()), ..self }
     }
 

@@ -67,7 +67,7 @@ impl Catalog {
         self.read().await?.select("SELECT * FROM clones", &[], Self::clone_record).await
     }
 
-    pub async fn record_schema_clone(&self, clone: &SchemaName, source: &SchemaName) -> Result<()> {
+    pub(crate) async fn record_schema_clone(&self, clone: &SchemaName, source: &SchemaName) -> Result<()> {
         self.change(RECORD_SCHEMA_CLONE, &[clone, source]).await.map(drop)
     }
 

@@ -294,7 +294,7 @@ impl Row {
         self.0.try_get(column).map_err(damaged)
     }
 
-    pub fn optional_text(&self, column: &str) -> Result<Option<String>> {
+    pub(crate) fn optional_text(&self, column: &str) -> Result<Option<String>> {
         self.0.try_get(column).map_err(damaged)
     }
 
@@ -312,7 +312,7 @@ impl Row {
         Ok(self.schema_name()?.table(&self.text("table_name")?))
     }
 
-    pub fn unsigned(&self, column: &str) -> Result<u64> {
+    pub(crate) fn unsigned(&self, column: &str) -> Result<u64> {
         self.number(column).map(i64::cast_unsigned)
     }
 
@@ -320,7 +320,7 @@ impl Row {
         self.0.try_get(column).map_err(damaged)
     }
 
-    pub fn optional_number(&self, column: &str) -> Result<Option<i64>> {
+    pub(crate) fn optional_number(&self, column: &str) -> Result<Option<i64>> {
         self.0.try_get(column).map_err(damaged)
     }
 }

@@ -150,14 +150,14 @@ impl Directory {
     }
 
     /// `root`, and every other location that the table there has had.
-    pub fn roots_of(&self, root: &Location) -> BTreeSet<Location> {
+    pub(crate) fn roots_of(&self, root: &Location) -> BTreeSet<Location> {
         let id = self.table_at(root).map(|table| &table.id);
         let moves =
             self.moves.iter().filter(|moved| Some(&moved.table_id) == id && moved.phase.fence().is_some());
         moves.flat_map(|moved| [&moved.source, &moved.destination]).chain([root]).cloned().collect()
     }
 
-    pub fn is_moving(&self, table_id: &str) -> bool {
+    pub(crate) fn is_moving(&self, table_id: &str) -> bool {
         self.moves.iter().any(|moved| moved.table_id == table_id && moved.phase.is_active())
     }
 }

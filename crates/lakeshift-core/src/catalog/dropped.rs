@@ -66,7 +66,7 @@ impl Session<'_> {
     }
 
     /// An external table that gets a new name no longer counts as dropped.
-    pub async fn forget_dropped_at(&mut self, location: &Location) -> Result<()> {
+    pub(crate) async fn forget_dropped_at(&mut self, location: &Location) -> Result<()> {
         let delete =
             "DELETE FROM tables WHERE location = $1 AND kind = 'EXTERNAL' AND dropped_at IS NOT NULL";
         self.execute(delete, &[location]).await.map(drop)

@@ -207,7 +207,7 @@ impl Catalog {
 }
 
 impl Session<'_> {
-    pub async fn transfer_holds(&mut self, from: &Location, to: &Location) -> Result<()> {
+    pub(crate) async fn transfer_holds(&mut self, from: &Location, to: &Location) -> Result<()> {
         let copies = [
             "INSERT INTO holds SELECT $1, folder, vacuumed_until FROM holds WHERE holder = $2 ON CONFLICT DO NOTHING",
             "INSERT INTO cloned_versions SELECT $1, source, source_id, first_version, last_version, newest_file \

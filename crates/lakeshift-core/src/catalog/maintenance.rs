@@ -72,7 +72,7 @@ impl Catalog {
     }
 
     /// Whether the dropped table with this id can no longer be brought back.
-    pub async fn is_given_up(&self, id: &str) -> Result<bool> {
+    pub(crate) async fn is_given_up(&self, id: &str) -> Result<bool> {
         self.read().await?.is_abandoned(id).await
     }
 
@@ -119,17 +119,17 @@ impl Catalog {
 }
 
 impl Session<'_> {
-    pub async fn is_abandoned(&mut self, id: &str) -> Result<bool> {
+    pub(crate) async fn is_abandoned(&mut self, id: &str) -> Result<bool> {
         Ok(self.one("SELECT id FROM cleanups WHERE id = $1", &[&id]).await?.is_some())
     }
 
-    pub async fn any_abandoned(&mut self, folders: &[Location]) -> Result<bool> {
+    pub(crate) async fn any_abandoned(&mut self, folders: &[Location]) -> Result<bool> {
         let roots =
             self.select("SELECT root FROM cleanups", &[], |catalog, row| catalog.decode(row, "root")).await?;
         Ok(roots.iter().any(|root| folders.iter().any(|folder| folder.may_overlap(root))))
     }
 
-    pub async fn begin_cleanup(&mut self, id: &str, root: &Location) -> Result<()> {
+    pub(crate) async fn begin_cleanup(&mut self, id: &str, root: &Location) -> Result<()> {
         let insert = "INSERT INTO cleanups VALUES ($1, $2, NULL) ON CONFLICT DO NOTHING";
         self.execute(insert, &[&id, root]).await.map(drop)
     }

@@ -47,7 +47,7 @@ use crate::error::{Result, bail};
 use crate::storage::{Location, LogPath};
 
 /// The name of an SQLite catalog in its warehouse's folder.
-pub const CATALOG_FILE: &str = "catalog.db";
+pub(crate) const CATALOG_FILE: &str = "catalog.db";
 
 #[derive(Debug)]
 pub struct Catalog {
@@ -108,7 +108,7 @@ impl Catalog {
         &self.root
     }
 
-    pub fn first_root(&self) -> &Location {
+    pub(crate) fn first_root(&self) -> &Location {
         &self.first_root
     }
 
@@ -122,7 +122,7 @@ impl Catalog {
     }
 
     /// What no table and no export may overwrite or hold.
-    pub fn own_files(&self) -> Vec<Location> {
+    pub(crate) fn own_files(&self) -> Vec<Location> {
         let files = self.database.file().into_iter().flat_map(|file| {
             ["", "-wal", "-shm", "-journal"]
                 .map(|ending| file.parent().child(&format!("{}{ending}", file.name())))

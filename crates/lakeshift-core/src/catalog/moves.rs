@@ -82,12 +82,12 @@ pub struct Move {
 
 impl Move {
     /// The version of its fence, once it has ended well.
-    pub fn done_at_version(&self) -> Option<Version> {
+    pub(crate) fn done_at_version(&self) -> Option<Version> {
         self.phase.fence().filter(|_| matches!(self.phase, Phase::Done { .. }))
     }
 
     /// Whether a later one of `moves`, which are in their order, has got as far as its fence on the way back.
-    pub fn is_undone(&self, moves: &[Self]) -> bool {
+    pub(crate) fn is_undone(&self, moves: &[Self]) -> bool {
         let mut later = moves.iter().skip_while(|other| other.id != self.id);
         later.any(|later| {
             later.table_id == self.table_id
@@ -96,7 +96,7 @@ impl Move {
         })
     }
 
-    pub fn is_held_by(&self, token: &str) -> bool {
+    pub(crate) fn is_held_by(&self, token: &str) -> bool {
         self.lease.as_ref().is_some_and(|lease| lease.token == token)
     }
 }
@@ -121,7 +121,7 @@ impl Catalog {
         self.read().await?.moves_of(&table.id).await
     }
 
-    pub async fn is_moving_to(&self, root: &Location) -> Result<bool> {
+    pub(crate) async fn is_moving_to(&self, root: &Location) -> Result<bool> {
         let select = "SELECT * FROM moves WHERE ended_at IS NULL";
         let active = self.read().await?.select(select, &[], Catalog::move_entry).await?;
         Ok(active.iter().any(|moved| moved.destination == *root))
@@ -220,7 +220,7 @@ impl Catalog {
 }
 
 impl Session<'_> {
-    pub async fn insert_move(&mut self, new: &Move) -> Result<()> {
+    pub(crate) async fn insert_move(&mut self, new: &Move) -> Result<()> {
         let ordinal = self.moves_of(&new.table_id).await?.len() as i64;
         let insert =
             "INSERT INTO moves VALUES ($1, $2, $3, $4, $5, $6, '', NULL, NULL, NULL, 0, 0, 0, 0, $7, NULL)";

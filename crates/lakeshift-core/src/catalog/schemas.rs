@@ -51,7 +51,7 @@ impl Session<'_> {
         self.execute(insert, &[name, &location, comment, owner, created_at]).await.map(drop)
     }
 
-    pub async fn check_new_schema(&mut self, entry: &SchemaEntry) -> Result<()> {
+    pub(crate) async fn check_new_schema(&mut self, entry: &SchemaEntry) -> Result<()> {
         let name = &entry.name;
         name::check_new(&name.schema)?;
         if ["delta", "parquet", "information_schema"].contains(&name.schema.as_str()) {
@@ -70,7 +70,7 @@ impl Session<'_> {
     }
 
     /// Where a schema's managed tables go.
-    pub async fn managed_root_of(&mut self, schema: &SchemaEntry) -> Result<Location> {
+    pub(crate) async fn managed_root_of(&mut self, schema: &SchemaEntry) -> Result<Location> {
         Ok(self.managed_location(schema).await?.unwrap_or_else(|| self.catalog.managed_root()))
     }
 
@@ -107,7 +107,7 @@ impl Session<'_> {
     }
 
     /// Several schemas may share a managed location, and it may hold external tables, but it may not lie in a table.
-    pub async fn check_managed_root(&mut self, location: &Location) -> Result<()> {
+    pub(crate) async fn check_managed_root(&mut self, location: &Location) -> Result<()> {
         match self.managed_roots().await?.contains(location) {
             true => Ok(()),
             false => self.check_no_table_near(location, Location::contains).await,
@@ -127,7 +127,7 @@ impl Session<'_> {
     }
 
     /// Every folder whose subfolders are managed tables.
-    pub async fn managed_roots(&mut self) -> Result<Vec<Location>> {
+    pub(crate) async fn managed_roots(&mut self) -> Result<Vec<Location>> {
         let schemas = self.schemas().await?.into_iter().filter_map(|schema| schema.managed_location);
         let catalogs = self.catalogs().await?.into_iter().filter_map(|catalog| catalog.managed_location);
         Ok(schemas.chain(catalogs).chain([self.catalog.managed_root()]).collect())

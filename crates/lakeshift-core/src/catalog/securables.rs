@@ -197,7 +197,7 @@ impl Session<'_> {
     }
 
     /// A conversion turns predictive optimization on, unless somebody has decided about it at some level.
-    pub async fn enable_optimization_by_default(&mut self, table: &TableEntry) -> Result<()> {
+    pub(crate) async fn enable_optimization_by_default(&mut self, table: &TableEntry) -> Result<()> {
         for securable in Securable::from(table).lineage() {
             let select = "SELECT setting FROM predictive_optimization WHERE securable = $1";
             if self.one(select, &[&securable.key()]).await?.is_some() {
@@ -208,7 +208,7 @@ impl Session<'_> {
     }
 
     /// Otherwise a new schema or catalog of the same name would start with the old one's grants.
-    pub async fn forget_securable(&mut self, securable: &Securable) -> Result<()> {
+    pub(crate) async fn forget_securable(&mut self, securable: &Securable) -> Result<()> {
         self.execute("DELETE FROM grants WHERE securable = $1", &[&securable.key()]).await?;
         self.set_optimization(securable, None).await
     }

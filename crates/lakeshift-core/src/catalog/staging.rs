@@ -18,7 +18,7 @@ pub struct Staging {
 
 impl Catalog {
     /// Each table comes with the id of its source, by which a rerun finds the same folder.
-    pub async fn stage_schema(
+    pub(crate) async fn stage_schema(
         &self,
         schema: &SchemaEntry,
         tables: &[(TableName, String)],
@@ -37,7 +37,7 @@ impl Catalog {
     }
 
     /// What [`Self::stage_schema`] would return, with no right to publish.
-    pub async fn plan_staging(
+    pub(crate) async fn plan_staging(
         &self,
         schema: &SchemaEntry,
         tables: &[(TableName, String)],
@@ -45,11 +45,11 @@ impl Catalog {
         self.read().await?.plan_staging(schema, tables).await
     }
 
-    pub async fn check_staging(&self, staging: &Staging) -> Result<()> {
+    pub(crate) async fn check_staging(&self, staging: &Staging) -> Result<()> {
         self.read().await?.check_staging(staging).await
     }
 
-    pub async fn publish_schema(
+    pub(crate) async fn publish_schema(
         &self,
         staging: &Staging,
         source: &SchemaName,

@@ -30,7 +30,7 @@ impl TableName {
             .about(self)
     }
 
-    pub fn already_exists(&self) -> Error {
+    pub(crate) fn already_exists(&self) -> Error {
         error!(
             TableAlreadyExists,
             "The table {self} exists already. Use CREATE OR REPLACE, IF NOT EXISTS or another name."
@@ -75,7 +75,7 @@ impl Catalog {
     }
 
     /// What [`Self::reserve`] would return. It changes nothing.
-    pub async fn plan_reservation(
+    pub(crate) async fn plan_reservation(
         &self,
         name: &TableName,
         source_id: &str,
@@ -134,7 +134,7 @@ impl Catalog {
     }
 
     /// Refuses a location that a user has chosen for a new table, unless it is theirs to use.
-    pub async fn check_external(&self, location: &Location) -> Result<()> {
+    pub(crate) async fn check_external(&self, location: &Location) -> Result<()> {
         if self.classify(location).await? == TableKind::Managed || self.managed_root().contains(location) {
             bail!(
                 LocationOverlap,
@@ -177,7 +177,7 @@ impl Session<'_> {
         })
     }
 
-    pub async fn reservations(
+    pub(crate) async fn reservations(
         &mut self,
         name: &TableName,
         (source_id, kind): (&str, &str),
@@ -194,7 +194,7 @@ impl Session<'_> {
         rows.iter().map(found).collect()
     }
 
-    pub async fn keep_reservation(
+    pub(crate) async fn keep_reservation(
         &mut self,
         reservation: &Reservation,
         name: &TableName,
@@ -228,7 +228,7 @@ impl Session<'_> {
 
     /// One table's `VACUUM` would delete the files of another inside it, so no two may overlap.
     /// `meets` takes a table's location and `location`.
-    pub async fn check_no_table_at(
+    pub(crate) async fn check_no_table_at(
         &mut self,
         location: &Location,
         meets: fn(&Location, &Location) -> bool,
@@ -249,7 +249,7 @@ impl Session<'_> {
     }
 
     /// The same, and no overlap with where a table is going or has been.
-    pub async fn check_no_table_near(
+    pub(crate) async fn check_no_table_near(
         &mut self,
         location: &Location,
         meets: fn(&Location, &Location) -> bool,

@@ -48,7 +48,9 @@ impl Session<'_> {
         self.execute("DELETE FROM views WHERE id = $1", &[id]).await?;
         self.check_name_is_free(name).await?;
         let insert = "INSERT INTO views VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)";
-        self.execute(insert, &[id, name, query, context, columns, comment, owner, created_at]).await.map(drop)
+        self.execute(insert, &[id, name, query, context, &columns, comment, owner, created_at])
+            .await
+            .map(drop)
     }
 
     pub async fn drop_view(&mut self, view: &ViewEntry) -> Result<()> {
@@ -57,7 +59,7 @@ impl Session<'_> {
     }
 
     /// Tables and views share their names.
-    pub async fn check_name_is_free(&mut self, name: &TableName) -> Result<()> {
+    pub(crate) async fn check_name_is_free(&mut self, name: &TableName) -> Result<()> {
         self.schema(&name.schema).await?;
         if self.view(name).await?.is_some() {
             bail!(TableAlreadyExists, "The view {name} exists already. Drop it, or choose another name.");

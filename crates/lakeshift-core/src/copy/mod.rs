@@ -78,7 +78,7 @@ impl Inventory {
     }
 
     /// Deletes the part-written files that an interrupted run left. They are only litter, so this may fail.
-    pub async fn sweep(&mut self, storage: &Storage) {
+    pub(crate) async fn sweep(&mut self, storage: &Storage) {
         _ = storage.delete(std::mem::take(&mut self.temporary)).await;
     }
 }
@@ -200,7 +200,7 @@ impl CopyPlan {
         self.jobs.push(job).map(|()| true)
     }
 
-    pub fn offered_to(self, delegate: Option<Arc<dyn Delegate>>) -> Self {
+    pub(crate) fn offered_to(self, delegate: Option<Arc<dyn Delegate>>) -> Self {
         Self { delegate, ..self }
     }
 

@@ -20,7 +20,7 @@ const SYNC_EACH: usize = 16;
 const RACES: usize = 20;
 
 /// Whether one call can make any number of files durable.
-pub const HAS_BARRIER: bool = cfg!(target_os = "linux");
+pub(crate) const HAS_BARRIER: bool = cfg!(target_os = "linux");
 
 /// A file under a temporary name, which is removed unless it is renamed.
 pub struct Temporary(Option<PathBuf>);
@@ -118,7 +118,7 @@ pub(super) fn sync_parent(path: &Path) -> io::Result<()> {
 }
 
 /// Makes the bytes of these files durable.
-pub fn sync_contents(files: &[&Path]) -> io::Result<()> {
+pub(crate) fn sync_contents(files: &[&Path]) -> io::Result<()> {
     if sync_file_system(files)? {
         return Ok(());
     }
@@ -249,14 +249,14 @@ pub fn identity(path: &Path) -> io::Result<(u64, u64)> {
 
 /// Whether something is mounted at a folder. A bind mount shares its device number, so only the kernel can say.
 #[cfg(target_os = "linux")]
-pub fn is_mount_point(folder: &Path) -> bool {
+pub(crate) fn is_mount_point(folder: &Path) -> bool {
     use rustix::fs::{AtFlags, CWD, StatxAttributes, StatxFlags, statx};
     statx(CWD, folder, AtFlags::empty(), StatxFlags::empty())
         .is_ok_and(|found| found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
 }
 
 #[cfg(not(target_os = "linux"))]
-pub fn is_mount_point(_folder: &Path) -> bool {
+pub(crate) fn is_mount_point(_folder: &Path) -> bool {
     false
 }
 

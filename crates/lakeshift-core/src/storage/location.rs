@@ -113,7 +113,7 @@ impl Location {
     }
 
     /// The folders above this, the nearest first.
-    pub fn ancestors(&self) -> impl Iterator<Item = Self> + use<> {
+    pub(crate) fn ancestors(&self) -> impl Iterator<Item = Self> + use<> {
         let up = |place: &Self| (!place.key.is_empty()).then(|| place.parent());
         std::iter::successors(up(self), up)
     }
@@ -201,7 +201,7 @@ impl Location {
     }
 
     /// The same, allowing for one Azure container having several URLs. It errs on the side of yes.
-    pub fn may_overlap(&self, other: &Self) -> bool {
+    pub(crate) fn may_overlap(&self, other: &Self) -> bool {
         let azure =
             |location: &Self| ["az:", "abfs"].iter().any(|scheme| location.origin.starts_with(scheme));
         self.overlaps(other)
@@ -219,7 +219,7 @@ impl Location {
     }
 
     /// The same place, as if typed with `scheme`, provided that this is another name for its own.
-    pub fn with_alias(self, scheme: Option<&str>) -> Self {
+    pub(crate) fn with_alias(self, scheme: Option<&str>) -> Self {
         let alias = scheme.map(Alias::of).unwrap_or_default();
         let fits = alias.names.is_some_and(|&(_, own)| self.origin.split(':').next() == Some(own));
         Self { alias: if fits { alias } else { Alias::default() }, ..self }
@@ -238,7 +238,7 @@ impl Location {
     }
 
     /// The same, with the scheme as it was typed.
-    pub fn typed_url(&self) -> String {
+    pub(crate) fn typed_url(&self) -> String {
         format!("{}/{}", self.typed_origin(), escape_all(&self.key))
     }
 

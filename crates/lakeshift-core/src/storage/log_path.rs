@@ -41,7 +41,7 @@ impl LogPath {
     }
 
     /// With every escape that [`Location::url`] has. Not for a path that Spark may compare.
-    pub fn fully_escaped(name: &str) -> Self {
+    pub(crate) fn fully_escaped(name: &str) -> Self {
         Self(escape_all(name).to_string())
     }
 
@@ -53,7 +53,7 @@ impl LogPath {
         self.0.starts_with('/') || self.has_scheme()
     }
 
-    pub fn has_scheme(&self) -> bool {
+    pub(crate) fn has_scheme(&self) -> bool {
         split_scheme(&self.0).is_some()
     }
 
@@ -69,7 +69,7 @@ impl LogPath {
     }
 
     /// The same path as Hadoop spells it, if that is another text.
-    pub fn respelled(&self) -> Option<Self> {
+    pub(crate) fn respelled(&self) -> Option<Self> {
         if !self.0.contains(':') && self.0.chars().all(hadoop_leaves) {
             return None;
         }
@@ -84,12 +84,12 @@ impl LogPath {
     }
 
     /// Whether this is `file:///x` and `other` is `file:/x`.
-    pub fn differs_only_in_slashes(&self, other: &Self) -> bool {
+    pub(crate) fn differs_only_in_slashes(&self, other: &Self) -> bool {
         self.0.split_once(":///").is_some_and(|parts| Some(parts) == other.0.split_once(":/"))
     }
 
     /// The same path with each byte of the file's name escaped, which no replay takes for a usual spelling.
-    pub fn disguised(&self) -> Self {
+    pub(crate) fn disguised(&self) -> Self {
         let (folder, name) = self.0.split_at(self.0.rfind('/').map_or(0, |slash| slash + 1));
         let mut text = folder.to_owned();
         text.extend(percent_decode_str(name).map(percent_encode_byte));

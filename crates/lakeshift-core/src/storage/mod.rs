@@ -55,7 +55,7 @@ impl FileInfo {
     }
 
     /// Whether this is a part-written file of ours, in use or left by a crash.
-    pub fn is_temporary(&self) -> bool {
+    pub(crate) fn is_temporary(&self) -> bool {
         self.location.name().starts_with(local::TEMPORARY_PREFIX)
     }
 }
@@ -72,7 +72,7 @@ pub struct Storage {
 }
 
 impl Storage {
-    pub fn writing_only_below(writable: Vec<Location>) -> Self {
+    pub(crate) fn writing_only_below(writable: Vec<Location>) -> Self {
         Self { writable, ..Self::default() }
     }
 
@@ -260,7 +260,7 @@ impl Storage {
     }
 
     /// Deletes the hidden files that a writer may be about to rename over `location`, so that it fails instead.
-    pub async fn stop_renames(&self, location: &Location) -> Result<()> {
+    pub(crate) async fn stop_renames(&self, location: &Location) -> Result<()> {
         let Some(path) = location.local_path() else { return Ok(()) };
         let removed = blocking(move || local::remove_pending_renames(&path)).await;
         removed.map_err(|error| failure("delete a rival's temporary file beside", location, error))
@@ -317,7 +317,7 @@ impl Storage {
     }
 
     /// Whether two files have the same bytes, or `None` if one is not there.
-    pub async fn are_equal(&self, first: &Location, second: &Location) -> Result<Option<bool>> {
+    pub(crate) async fn are_equal(&self, first: &Location, second: &Location) -> Result<Option<bool>> {
         let (Some(first), Some(second)) = futures::try_join!(self.open(first), self.open(second))? else {
             return Ok(None);
         };
@@ -379,7 +379,7 @@ impl Storage {
 
     /// Like [`Self::delete`], and on a local disk also removes `root` and its folders as they become empty.
     /// Nobody may be writing there.
-    pub async fn delete_and_prune(&self, files: Vec<Location>, root: &Location) -> Result<()> {
+    pub(crate) async fn delete_and_prune(&self, files: Vec<Location>, root: &Location) -> Result<()> {
         self.delete_files(files, root.local_path()).await
     }
 
@@ -426,7 +426,7 @@ impl Storage {
 }
 
 /// Runs disk work away from the async threads.
-pub async fn blocking<T: Send + 'static>(
+pub(crate) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> io::Result<T> + Send + 'static,
 ) -> io::Result<T> {
     tokio::task::spawn_blocking(work).await.map_err(io::Error::other)?
@@ -450,7 +450,7 @@ fn outcome_unknown(cause: Error) -> Error {
 }
 
 /// For the put of a copy, which a rerun repeats. It must not pass for the outcome of a writer's own commit.
-pub fn as_plain_failure(error: Error) -> Error {
+pub(crate) fn as_plain_failure(error: Error) -> Error {
     let cause = std::error::Error::source(&error).and_then(Error::within);
     cause.filter(|_| error.class() == ErrorClass::CommitOutcomeUnknown).unwrap_or(error)
 }

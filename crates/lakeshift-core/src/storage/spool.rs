@@ -40,7 +40,7 @@ impl Spool {
         self.parts.iter().map(length).sum::<u64>() + self.tail.len() as u64
     }
 
-    pub fn push_json_line(&mut self, value: &impl Serialize) -> Result<()> {
+    pub(crate) fn push_json_line(&mut self, value: &impl Serialize) -> Result<()> {
         serde_json::to_writer(&mut self.tail, value)
             .map_err(|e| error!(Internal, "Cannot encode JSON: {e}."))?;
         self.write_all(b"\n").map_err(spool_error)
@@ -140,7 +140,7 @@ impl<T: Serialize + DeserializeOwned> SpooledList<T> {
     }
 
     /// Takes something that is written as the same JSON as an item.
-    pub fn push_alike(&mut self, item: &impl Serialize) -> Result<()> {
+    pub(crate) fn push_alike(&mut self, item: &impl Serialize) -> Result<()> {
         self.lines.push_json_line(item)
     }
 

@@ -60,7 +60,7 @@ impl Table {
     }
 
     /// Refuses a statement that would take rows out of an append-only table.
-    pub fn check_may_remove_rows(&self) -> Result<()> {
+    pub(crate) fn check_may_remove_rows(&self) -> Result<()> {
         if self.snapshot.properties().is_true(properties::APPEND_ONLY) {
             bail!(
                 AppendOnly,
@@ -73,7 +73,7 @@ impl Table {
 
     /// Writes a checkpoint of the version after this one, and cleans up the log. The commit stands without either,
     /// so a failure is only logged.
-    pub async fn checkpoint_next(&self, warehouse: &Warehouse) {
+    pub(crate) async fn checkpoint_next(&self, warehouse: &Warehouse) {
         let upkeep = async {
             let next = self.snapshot.clone().advance_to(self.snapshot.version + 1).await?;
             checkpoint::write(&next, warehouse.now()).await?;

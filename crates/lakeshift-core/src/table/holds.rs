@@ -27,7 +27,7 @@ impl Holds {
     }
 
     /// A file named by an absolute path stays where it is when its table moves, even from inside the root.
-    pub fn note_action(&mut self, action: &Action, root: &Location) -> Result<()> {
+    pub(crate) fn note_action(&mut self, action: &Action, root: &Location) -> Result<()> {
         for (path, _) in action.files()? {
             if path.is_absolute() || path.as_str().contains("..") {
                 self.note(&root.resolve(&path)?, None);

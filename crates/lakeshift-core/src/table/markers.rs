@@ -126,7 +126,7 @@ pub async fn read<M: Marker>(warehouse: &Warehouse, root: &Location) -> Result<V
 }
 
 /// The roots of the Delta tables that `folders` are, or lie in. A plain folder of files has no place for a marker.
-pub async fn tables_of(warehouse: &Warehouse, folders: &[Location]) -> Result<Vec<Location>> {
+pub(crate) async fn tables_of(warehouse: &Warehouse, folders: &[Location]) -> Result<Vec<Location>> {
     let (mut roots, mut seen) = (Vec::new(), HashSet::new());
     for folder in folders {
         for place in std::iter::once(folder.clone()).chain(folder.ancestors()) {

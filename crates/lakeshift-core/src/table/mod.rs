@@ -121,7 +121,7 @@ impl Table {
     }
 
     /// Like [`Self::read`], but finishes any move that has written its fence.
-    pub async fn settle(warehouse: &Warehouse, entry: TableEntry) -> Result<Self> {
+    pub(crate) async fn settle(warehouse: &Warehouse, entry: TableEntry) -> Result<Self> {
         Self::follow(warehouse, entry, true).await
     }
 

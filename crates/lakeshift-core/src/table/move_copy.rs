@@ -67,7 +67,7 @@ impl<'a> MoveCopy<'a> {
     }
 
     /// Where a rollback keeps the commit that lifts the old fence, until it may.
-    pub fn parked_lift(destination: &Log, version: Version) -> Location {
+    pub(crate) fn parked_lift(destination: &Log, version: Version) -> Location {
         destination.own_file(&format!("lift-{version:020}"))
     }
 
@@ -225,7 +225,7 @@ impl<'a> MoveCopy<'a> {
 
     /// The checkpoints, checksums and compactions up to a version. They repeat what the commits say, so one that
     /// is cleaned up meanwhile is no loss.
-    pub async fn copy_checkpoints(&self, source: &Log, last: Version) -> Result<()> {
+    pub(crate) async fn copy_checkpoints(&self, source: &Log, last: Version) -> Result<()> {
         let storage = &self.warehouse.storage;
         let hint = storage.read(&source.last_checkpoint_file()).await?;
         let first = self.lift.unwrap_or(0);

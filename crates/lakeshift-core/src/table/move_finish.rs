@@ -12,10 +12,10 @@ use crate::storage::{Spool, as_plain_failure, missing};
 use crate::warehouse::Warehouse;
 
 /// The subclass of the error for a fence that a writer without put-if-absent has replaced.
-pub const OVERWRITTEN: &str = "FENCE_OVERWRITTEN";
+pub(crate) const OVERWRITTEN: &str = "FENCE_OVERWRITTEN";
 
 /// Whether the destination takes commits. Once true, this stays true.
-pub async fn is_open(warehouse: &Warehouse, fence: &Fence) -> Result<bool> {
+pub(crate) async fn is_open(warehouse: &Warehouse, fence: &Fence) -> Result<bool> {
     let destination = warehouse.log(&fence.destination);
     if let Some(info) = destination.commit_info(fence.opens_with).await? {
         // A stray commit past the old fence has the version of the one that lifts it, and lifts nothing.

@@ -33,7 +33,7 @@ pub async fn claim(warehouse: &Warehouse, root: &Location) -> Result<()> {
 }
 
 /// The warehouse that made the folder, if that is known to be another.
-pub async fn other_maker(warehouse: &Warehouse, root: &Location) -> Result<Option<Location>> {
+pub(crate) async fn other_maker(warehouse: &Warehouse, root: &Location) -> Result<Option<Location>> {
     if !is_shared(warehouse, root) {
         return Ok(None);
     }

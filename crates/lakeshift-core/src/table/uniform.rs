@@ -33,7 +33,7 @@ pub async fn sync(warehouse: &Warehouse, known: Snapshot) -> Result<()> {
 }
 
 /// The same after a commit, which stands without it. `known` is any version up to that commit.
-pub async fn follow_commit(warehouse: &Warehouse, known: impl Future<Output = Result<Snapshot>>) {
+pub(crate) async fn follow_commit(warehouse: &Warehouse, known: impl Future<Output = Result<Snapshot>>) {
     if let Err(error) = Box::pin(async { sync(warehouse, known.await?).await }).await {
         tracing::warn!(
             "the commit stands, but Iceberg readers do not see it until MSCK REPAIR TABLE … SYNC METADATA: {error}"

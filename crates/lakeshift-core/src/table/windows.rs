@@ -21,13 +21,13 @@ impl Span {
         self.start.saturating_add(self.length)
     }
 
-    pub fn is_over(self, now: Millis) -> bool {
+    pub(crate) fn is_over(self, now: Millis) -> bool {
         now > self.end()
     }
 }
 
 /// For how long the location that a move has left keeps its files. `None` unless the move is done.
-pub async fn after_move(warehouse: &Warehouse, moved: &Move) -> Result<Option<Span>> {
+pub(crate) async fn after_move(warehouse: &Warehouse, moved: &Move) -> Result<Option<Span>> {
     let Phase::Done { fence, at } = moved.phase else { return Ok(None) };
     let window = match moved.direction {
         Direction::ToManaged => Window::Rollback,
@@ -38,7 +38,7 @@ pub async fn after_move(warehouse: &Warehouse, moved: &Move) -> Result<Option<Sp
 }
 
 /// The conversion that brought a table to `root`, if it can still be rolled back.
-pub async fn open_conversion<'a>(
+pub(crate) async fn open_conversion<'a>(
     warehouse: &Warehouse,
     moves: &'a [Move],
     root: &Location,
@@ -54,7 +54,7 @@ pub async fn open_conversion<'a>(
 }
 
 /// For how long a table that was dropped `at` that time can be brought back. No drop comes before the last commit.
-pub async fn after_drop(warehouse: &Warehouse, table: &TableEntry, at: Millis) -> Result<Span> {
+pub(crate) async fn after_drop(warehouse: &Warehouse, table: &TableEntry, at: Millis) -> Result<Span> {
     let mut span =
         Span { start: at.max(table.created_at), length: warehouse.catalog.window(Window::Undrop).await? };
     // An external table loses no file, and its folder may be gone.

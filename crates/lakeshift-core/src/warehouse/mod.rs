@@ -42,7 +42,7 @@ impl Warehouse {
         Meter::new(self.observer.clone())
     }
 
-    pub fn new_commit(&self, operation: &str) -> Commit {
+    pub(crate) fn new_commit(&self, operation: &str) -> Commit {
         Commit::new(operation, &self.user)
     }
 

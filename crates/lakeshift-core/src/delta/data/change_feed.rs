@@ -11,11 +11,11 @@ use crate::delta::schema::ColumnMapping;
 use crate::delta::{Action, Add, CommitInfo, Definition, DeletionVector, Snapshot, Version};
 use crate::error::{ErrorClass, Result, bail, error};
 
-pub const CHANGE_DATA_FOLDER: &str = "_change_data";
+pub(crate) const CHANGE_DATA_FOLDER: &str = "_change_data";
 pub const DELETE: &str = "delete";
 pub const INSERT: &str = "insert";
-pub const PREIMAGE: &str = "update_preimage";
-pub const POSTIMAGE: &str = "update_postimage";
+pub(crate) const PREIMAGE: &str = "update_preimage";
+pub(crate) const POSTIMAGE: &str = "update_postimage";
 
 pub fn change_type_field() -> FieldRef {
     Arc::new(Field::new("_change_type", DataType::Utf8, true))

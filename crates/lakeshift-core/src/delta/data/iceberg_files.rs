@@ -12,7 +12,7 @@ use crate::storage::CONCURRENCY;
 
 impl Snapshot {
     /// Refuses to put this version's files under `new`, if that opens them to Iceberg and Iceberg would misread one.
-    pub async fn check_files_suit(&self, new: &Definition) -> Result<()> {
+    pub(crate) async fn check_files_suit(&self, new: &Definition) -> Result<()> {
         let old = &self.definition;
         if !new.has_iceberg_compat()
             || (old.has_iceberg_compat() && (old.publishes_iceberg() || !new.publishes_iceberg()))

@@ -237,7 +237,7 @@ impl DataFile {
 
 impl Add {
     /// Takes the number of rows from the file, if an old writer has not recorded it.
-    pub async fn count_rows(&mut self, log: &Log) -> Result<()> {
+    pub(crate) async fn count_rows(&mut self, log: &Log) -> Result<()> {
         if self.num_records().is_none() {
             let rows = DataFile::open(log, self, ColumnMapping::None).await?.row_count();
             self.stats = Some(serde_json::json!({ "numRecords": rows }).to_string());
@@ -278,7 +278,7 @@ impl Source {
 
 impl Definition {
     /// Everything that a row takes along when it is rewritten: the table's columns, then those for row tracking.
-    pub fn whole_row(&self) -> Result<Vec<Output>> {
+    pub(crate) fn whole_row(&self) -> Result<Vec<Output>> {
         let tracking = [Output::RowId, Output::RowVersion].into_iter().zip(self.row_tracking_fields());
         let columns = self.schema()?.columns.into_iter().map(Output::Column);
         Ok(columns.chain(tracking.map(|(output, field)| output(field))).collect())

@@ -100,7 +100,7 @@ impl DataWriter {
     }
 
     /// A writer of change data. Batches hold the table's columns, and then the kind of each change.
-    pub fn for_changes(snapshot: &Snapshot) -> Result<Self> {
+    pub(crate) fn for_changes(snapshot: &Snapshot) -> Result<Self> {
         let writer = Self::new(&snapshot.log, &snapshot.definition, None, &[change_type_field()])?;
         Ok(Self { folder: snapshot.root().child(CHANGE_DATA_FOLDER), stats_columns: Vec::new(), ..writer })
     }
@@ -110,7 +110,7 @@ impl DataWriter {
     }
 
     /// `origins` is empty for new rows. For updated ones it has the partition values of each row's old file.
-    pub async fn write_from(&mut self, batch: &RecordBatch, origins: &[&StringMap]) -> Result<()> {
+    pub(crate) async fn write_from(&mut self, batch: &RecordBatch, origins: &[&StringMap]) -> Result<()> {
         let mut columns = batch.columns().to_vec();
         for index in &self.schema.partitions {
             columns[*index] = empty_as_null(&columns[*index])?;
@@ -180,7 +180,7 @@ impl DataWriter {
     }
 
     /// Deletes what was written. Only for files that no commit can name. They are only litter, so this may fail.
-    pub async fn discard(mut self) {
+    pub(crate) async fn discard(mut self) {
         for partition in std::mem::take(&mut self.open).into_values() {
             _ = partition.writer.abort().await;
         }
@@ -241,7 +241,7 @@ impl DataWriter {
     }
 
     /// Ends the open files, so that later rows go to new ones.
-    pub async fn close_files(&mut self) -> Result<()> {
+    pub(crate) async fn close_files(&mut self) -> Result<()> {
         self.buffered = 0;
         while let Some((values, OpenPartition { writer, mut floats })) = self.open.pop_first() {
             let mut files =

@@ -22,7 +22,7 @@ pub enum Place {
 }
 
 impl Definition {
-    pub fn add_columns(&mut self, columns: &[NewColumn]) -> Result<()> {
+    pub(crate) fn add_columns(&mut self, columns: &[NewColumn]) -> Result<()> {
         let before = self.clone();
         for NewColumn { parent, field, place } in columns {
             let fills_rows =
@@ -56,7 +56,7 @@ impl Definition {
         self.check_column_names()
     }
 
-    pub fn comment_on_column(&mut self, path: &[String], comment: Option<&str>) -> Result<()> {
+    pub(crate) fn comment_on_column(&mut self, path: &[String], comment: Option<&str>) -> Result<()> {
         let Some((name, parent)) = path.split_last() else { return Ok(()) };
         self.edit_struct(parent, |fields| {
             let index = find(fields, name)?;
@@ -68,7 +68,7 @@ impl Definition {
     }
 
     /// The caller checks the rows.
-    pub fn add_constraint(&mut self, name: &str, condition: &str) -> Result<()> {
+    pub(crate) fn add_constraint(&mut self, name: &str, condition: &str) -> Result<()> {
         let before = self.clone();
         if let Some((_, text)) = self.properties().constraints().find(|(known, _)| same_name(known, name)) {
             bail!(
@@ -80,7 +80,7 @@ impl Definition {
         self.settle(&before, OldFiles::Kept)
     }
 
-    pub fn drop_constraint(&mut self, name: &str, if_exists: bool) -> Result<()> {
+    pub(crate) fn drop_constraint(&mut self, name: &str, if_exists: bool) -> Result<()> {
         let properties = &mut self.metadata.configuration;
         let count = properties.len();
         properties.retain(|key, _| {
@@ -96,7 +96,7 @@ impl Definition {
     }
 
     /// Only a feature that leaves no trace in the data files, and binds no reader, goes with one commit.
-    pub fn drop_feature(&mut self, name: &str) -> Result<()> {
+    pub(crate) fn drop_feature(&mut self, name: &str) -> Result<()> {
         if !name.eq_ignore_ascii_case(IN_COMMIT_TIMESTAMP) {
             bail!(
                 Unsupported,

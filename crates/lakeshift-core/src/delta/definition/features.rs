@@ -2,11 +2,11 @@
 //!
 //! Cloning, moving and changing a property write no rows, so they need far less of a feature than `INSERT` does.
 
-pub const COLUMN_MAPPING: &str = "columnMapping";
-pub const DOMAIN_METADATA: &str = "domainMetadata";
-pub const ICEBERG_COMPAT: &str = "icebergCompatV2";
-pub const IN_COMMIT_TIMESTAMP: &str = "inCommitTimestamp";
-pub const ROW_TRACKING: &str = "rowTracking";
+pub(crate) const COLUMN_MAPPING: &str = "columnMapping";
+pub(crate) const DOMAIN_METADATA: &str = "domainMetadata";
+pub(crate) const ICEBERG_COMPAT: &str = "icebergCompatV2";
+pub(crate) const IN_COMMIT_TIMESTAMP: &str = "inCommitTimestamp";
+pub(crate) const ROW_TRACKING: &str = "rowTracking";
 pub const TABLE_MOVED: &str = "lakeshiftTableMoved";
 
 /// What a statement does to a table. Each includes the ones before it.
@@ -48,7 +48,7 @@ pub const ALL: Support = Support::UpTo(Access::InsertRows);
 const NO_ROWS: Support = Support::UpTo(Access::Commit);
 const READ_ONLY: Support = Support::UpTo(Access::Read);
 
-pub const FEATURES: &[Feature] = &[
+pub(crate) const FEATURES: &[Feature] = &[
     writers("allowColumnDefaults", ALL),
     writers("appendOnly", ALL),
     writers("changeDataFeed", ALL),

@@ -12,25 +12,25 @@ use crate::delta::schema::{
 use crate::error::{Result, bail};
 
 impl Definition {
-    pub fn has_iceberg_compat(&self) -> bool {
+    pub(crate) fn has_iceberg_compat(&self) -> bool {
         self.properties().is_true(ICEBERG_COMPAT_V2) && self.protocol.has(ICEBERG_COMPAT)
     }
 
     /// Whether UniForm is on, in the one form that lakeshift can keep current.
-    pub fn publishes_iceberg(&self) -> bool {
+    pub(crate) fn publishes_iceberg(&self) -> bool {
         let formats = self.properties().text(UNIFORM).unwrap_or_default();
         formats.trim().eq_ignore_ascii_case("iceberg") && self.has_iceberg_compat()
     }
 
     /// Switches UniForm on again if a move has paused it.
-    pub fn resume_uniform(&mut self) {
+    pub(crate) fn resume_uniform(&mut self) {
         if self.metadata.configuration.remove(UNIFORM_PAUSED).is_some() && self.has_iceberg_compat() {
             self.metadata.configuration.set(UNIFORM, "iceberg");
         }
     }
 
     /// The first of the feature's rules that the definition breaks.
-    pub fn iceberg_obstacle(&self) -> Result<Option<String>> {
+    pub(crate) fn iceberg_obstacle(&self) -> Result<Option<String>> {
         for key in ["delta.enableIcebergCompatV1", "delta.enableDeletionVectors"] {
             if self.properties().is_true(key) {
                 return Ok(Some(format!("{key} has to be false")));
@@ -51,14 +51,14 @@ impl Definition {
 
     /// Whether the change from `before` has to leave a table that meets the rules. One that another engine has left
     /// outside them can still be altered.
-    pub fn must_suit_iceberg(&self, before: &Self) -> Result<bool> {
+    pub(crate) fn must_suit_iceberg(&self, before: &Self) -> Result<bool> {
         Ok(self.properties().is_true(ICEBERG_COMPAT_V2)
             && (!before.has_iceberg_compat()
                 || (self.properties().has_uniform() && !before.properties().has_uniform())
                 || before.iceberg_obstacle()?.is_none()))
     }
 
-    pub fn number_nested_fields(&mut self) -> Result<()> {
+    pub(crate) fn number_nested_fields(&mut self) -> Result<()> {
         let columns = schema::from_json(&self.metadata.schema_string)?;
         let mut last_id = schema::fields_in(&columns.clone().into())
             .flat_map(|field| nested_ids(field).into_values().chain(field.column_mapping_id()))
@@ -72,7 +72,7 @@ impl Definition {
     }
 
     /// The protocol forbids a new partition spec, as Iceberg would have to keep the old one for the old snapshots.
-    pub fn check_iceberg_partitions(&self, current: &Self) -> Result<()> {
+    pub(crate) fn check_iceberg_partitions(&self, current: &Self) -> Result<()> {
         let (old, new) = (&current.metadata.partition_columns, &self.metadata.partition_columns);
         if self.has_iceberg_compat() && current.has_iceberg_compat() && !old.is_empty() && old != new {
             bail!(
@@ -86,7 +86,7 @@ impl Definition {
 }
 
 /// Iceberg's name for a type that holds no other, if it has one.
-pub fn iceberg_type(primitive: &PrimitiveType) -> Option<String> {
+pub(crate) fn iceberg_type(primitive: &PrimitiveType) -> Option<String> {
     use PrimitiveType as Delta;
     let name = match primitive {
         Delta::Byte | Delta::Short | Delta::Integer => "int",

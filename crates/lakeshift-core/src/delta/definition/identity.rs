@@ -14,7 +14,7 @@ pub fn is_identity(column: &StructField) -> bool {
 }
 
 /// Moves the marks of `new` past each value that `current` has handed out, so that none is handed out twice.
-pub fn keep_marks(new: &mut Metadata, current: &Metadata) {
+pub(crate) fn keep_marks(new: &mut Metadata, current: &Metadata) {
     if !current.schema_string.contains(MARK) {
         return;
     }

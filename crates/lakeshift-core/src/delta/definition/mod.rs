@@ -76,17 +76,17 @@ impl Definition {
         }
     }
 
-    pub fn has_in_commit_timestamps(&self) -> bool {
+    pub(crate) fn has_in_commit_timestamps(&self) -> bool {
         self.properties().is_true(properties::TIMESTAMPS) && self.protocol.has(features::IN_COMMIT_TIMESTAMP)
     }
 
     /// Whether each new file gets row ids.
-    pub fn tracks_rows(&self) -> bool {
+    pub(crate) fn tracks_rows(&self) -> bool {
         self.protocol.has(features::ROW_TRACKING) && !self.properties().is_true("delta.rowTrackingSuspended")
     }
 
     /// Whether each add has to say how many rows its file has.
-    pub fn counts_rows(&self) -> bool {
+    pub(crate) fn counts_rows(&self) -> bool {
         self.tracks_rows() || self.has_iceberg_compat()
     }
 
@@ -101,16 +101,16 @@ impl Definition {
         }
     }
 
-    pub fn records_changes(&self) -> bool {
+    pub(crate) fn records_changes(&self) -> bool {
         self.properties().is_true(properties::CHANGE_DATA_FEED) && self.protocol.has("changeDataFeed")
     }
 
-    pub fn writes_deletion_vectors(&self) -> bool {
+    pub(crate) fn writes_deletion_vectors(&self) -> bool {
         self.properties().is_true("delta.enableDeletionVectors") && self.protocol.has("deletionVectors")
     }
 
     /// Sets properties that a user typed, and raises the protocol to whatever the result needs.
-    pub fn set_properties(&mut self, entries: &[(String, String)], rows: OldFiles) -> Result<()> {
+    pub(crate) fn set_properties(&mut self, entries: &[(String, String)], rows: OldFiles) -> Result<()> {
         let before = self.clone();
         for (key, value) in entries {
             // Spark's name for the table's comment.
@@ -144,7 +144,7 @@ impl Definition {
         self.settle(&before, rows)
     }
 
-    pub fn unset_properties(&mut self, keys: &[String], if_exists: bool) -> Result<()> {
+    pub(crate) fn unset_properties(&mut self, keys: &[String], if_exists: bool) -> Result<()> {
         let before = self.clone();
         for key in keys {
             if key == "comment" && self.metadata.description.take().is_some() {
@@ -171,7 +171,7 @@ impl Definition {
     }
 
     /// Gives the columns that hold stable row ids new names, so that ids stored in the files no longer count.
-    pub fn rename_row_tracking_columns(&mut self) {
+    pub(crate) fn rename_row_tracking_columns(&mut self) {
         for (key, prefix) in [
             (properties::ROW_ID_COLUMN, "_row-id-col"),
             (properties::ROW_VERSION_COLUMN, "_row-commit-version-col"),
@@ -199,7 +199,7 @@ impl Definition {
     }
 
     /// Numbers the mapped columns of a new definition anew, from after `last_id`.
-    pub fn number_columns_after(&mut self, mut last_id: i64) -> Result<()> {
+    pub(crate) fn number_columns_after(&mut self, mut last_id: i64) -> Result<()> {
         if self.mapping()? != ColumnMapping::None {
             let columns = schema::from_json(&self.metadata.schema_string)?;
             let mapped = schema::assign_column_mapping(&columns, PhysicalNames::Fresh, &mut last_id)?;
@@ -210,7 +210,7 @@ impl Definition {
     }
 
     /// Spark refuses to read a table whose files would store certain characters in a column's name.
-    pub fn check_column_names(&self) -> Result<()> {
+    pub(crate) fn check_column_names(&self) -> Result<()> {
         let mapped = self.mapping()? != ColumnMapping::None;
         let columns = DataType::from(schema::from_json(&self.metadata.schema_string)?);
         let is_bad =
@@ -251,7 +251,7 @@ impl Definition {
     }
 
     /// Brings the schema and the protocol in line with the properties.
-    pub fn settle(&mut self, before: &Self, rows: OldFiles) -> Result<()> {
+    pub(crate) fn settle(&mut self, before: &Self, rows: OldFiles) -> Result<()> {
         let for_iceberg = self.must_suit_iceberg(before)?;
         if for_iceberg && !self.properties().contains_key(MAPPING_MODE) {
             self.metadata.configuration.set(MAPPING_MODE, "name");

@@ -9,26 +9,26 @@ use serde::{Deserialize, Deserializer, Serialize};
 use crate::clock::{DAY, Millis, display_span, parse_span};
 use crate::error::{Result, bail, error};
 
-pub const APPEND_ONLY: &str = "delta.appendOnly";
-pub const CHANGE_DATA_FEED: &str = "delta.enableChangeDataFeed";
+pub(crate) const APPEND_ONLY: &str = "delta.appendOnly";
+pub(crate) const CHANGE_DATA_FEED: &str = "delta.enableChangeDataFeed";
 const CODEC: &str = "delta.parquet.compression.codec";
 pub const CONSTRAINT_PREFIX: &str = "delta.constraints.";
 pub const FEATURE_PREFIX: &str = "delta.feature.";
-pub const ICEBERG_COMPAT_V2: &str = "delta.enableIcebergCompatV2";
-pub const MAPPING_MODE: &str = "delta.columnMapping.mode";
-pub const MAX_COLUMN_ID: &str = "delta.columnMapping.maxColumnId";
+pub(crate) const ICEBERG_COMPAT_V2: &str = "delta.enableIcebergCompatV2";
+pub(crate) const MAPPING_MODE: &str = "delta.columnMapping.mode";
+pub(crate) const MAX_COLUMN_ID: &str = "delta.columnMapping.maxColumnId";
 pub const MIN_READER_VERSION: &str = "delta.minReaderVersion";
 pub const MIN_WRITER_VERSION: &str = "delta.minWriterVersion";
-pub const PROTECTED_BEFORE: &str = "delta.requireCheckpointProtectionBeforeVersion";
-pub const ROW_TRACKING: &str = "delta.enableRowTracking";
-pub const ROW_ID_COLUMN: &str = "delta.rowTracking.materializedRowIdColumnName";
-pub const ROW_VERSION_COLUMN: &str = "delta.rowTracking.materializedRowCommitVersionColumnName";
+pub(crate) const PROTECTED_BEFORE: &str = "delta.requireCheckpointProtectionBeforeVersion";
+pub(crate) const ROW_TRACKING: &str = "delta.enableRowTracking";
+pub(crate) const ROW_ID_COLUMN: &str = "delta.rowTracking.materializedRowIdColumnName";
+pub(crate) const ROW_VERSION_COLUMN: &str = "delta.rowTracking.materializedRowCommitVersionColumnName";
 pub const TIMESTAMPS: &str = "delta.enableInCommitTimestamps";
-pub const TIMESTAMPS_SINCE_VERSION: &str = "delta.inCommitTimestampEnablementVersion";
-pub const TIMESTAMPS_SINCE_TIME: &str = "delta.inCommitTimestampEnablementTimestamp";
+pub(crate) const TIMESTAMPS_SINCE_VERSION: &str = "delta.inCommitTimestampEnablementVersion";
+pub(crate) const TIMESTAMPS_SINCE_TIME: &str = "delta.inCommitTimestampEnablementTimestamp";
 pub const UNIFORM: &str = "delta.universalFormat.enabledFormats";
 /// Set while a move has UniForm switched off, so that a rerun knows to switch it on again.
-pub const UNIFORM_PAUSED: &str = "lakeshift.uniformPaused";
+pub(crate) const UNIFORM_PAUSED: &str = "lakeshift.uniformPaused";
 
 /// Each with its default.
 const FILE_RETENTION: (&str, Millis) = ("delta.deletedFileRetentionDuration", 7 * DAY);
@@ -121,7 +121,7 @@ impl Properties {
         self.text(key)?.trim().to_ascii_lowercase().parse().ok()
     }
 
-    pub fn is_true(&self, key: &str) -> bool {
+    pub(crate) fn is_true(&self, key: &str) -> bool {
         self.flag(key) == Some(true)
     }
 
@@ -129,7 +129,7 @@ impl Properties {
         self.text(key)?.trim().parse().ok()
     }
 
-    pub fn has_uniform(&self) -> bool {
+    pub(crate) fn has_uniform(&self) -> bool {
         self.text(UNIFORM).is_some_and(|formats| !formats.trim().is_empty())
     }
 
@@ -138,23 +138,23 @@ impl Properties {
         self.0.iter().filter_map(|(key, sql)| Some((strip_prefix(key, CONSTRAINT_PREFIX)?, sql.as_str())))
     }
 
-    pub fn checkpoint_interval(&self) -> u64 {
+    pub(crate) fn checkpoint_interval(&self) -> u64 {
         self.number("delta.checkpointInterval").filter(|interval| *interval > 0).map_or(10, i64::unsigned_abs)
     }
 
     /// How long a removed file is kept.
-    pub fn file_retention(&self) -> Result<Millis> {
+    pub(crate) fn file_retention(&self) -> Result<Millis> {
         self.interval(FILE_RETENTION)
     }
 
     /// How long a commit stays in the log, or `None` for ever.
-    pub fn log_retention(&self) -> Result<Option<Millis>> {
+    pub(crate) fn log_retention(&self) -> Result<Option<Millis>> {
         let cleans = self.flag(LOG_CLEANUP) != Some(false);
         cleans.then(|| self.interval(LOG_RETENTION)).transpose()
     }
 
     /// Takes over each setting by which `current` keeps old versions for longer, unless it is among those `typed`.
-    pub fn keep_longer_retention(&mut self, current: &Self, typed: &[(String, String)]) {
+    pub(crate) fn keep_longer_retention(&mut self, current: &Self, typed: &[(String, String)]) {
         // A retention that cannot be read stops every clean-up.
         let span = |properties: &Self, retention| properties.interval(retention).unwrap_or(Millis::MAX);
         let keeps_log = |properties: &Self| properties.flag(LOG_CLEANUP) == Some(false);
@@ -189,7 +189,7 @@ impl Properties {
         }
     }
 
-    pub fn target_file_size(&self) -> u64 {
+    pub(crate) fn target_file_size(&self) -> u64 {
         self.text("delta.targetFileSize").and_then(parse_size).unwrap_or(256 << 20)
     }
 }

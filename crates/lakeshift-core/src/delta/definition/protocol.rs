@@ -96,7 +96,7 @@ impl Protocol {
     }
 
     /// Raises the version numbers and keeps every feature.
-    pub fn at_least(&self, reader: u32, writer: u32) -> Self {
+    pub(crate) fn at_least(&self, reader: u32, writer: u32) -> Self {
         let min_reader_version = self.min_reader_version.max(reader);
         let min_writer_version = match min_reader_version {
             READER_FEATURES.. => self.min_writer_version.max(WRITER_FEATURES),
@@ -116,7 +116,7 @@ impl Protocol {
     }
 
     /// The least protocol that is lower than neither.
-    pub fn union(&self, other: &Self) -> Self {
+    pub(crate) fn union(&self, other: &Self) -> Self {
         let raised = self.at_least(other.min_reader_version, other.min_writer_version);
         other.features().into_iter().fold(raised, |protocol, feature| protocol.with(feature))
     }

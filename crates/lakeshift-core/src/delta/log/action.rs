@@ -81,7 +81,7 @@ impl Action {
 
 impl SpooledList<Action> {
     /// Takes an add that the caller still needs.
-    pub fn push_add(&mut self, add: &Add) -> Result<()> {
+    pub(crate) fn push_add(&mut self, add: &Add) -> Result<()> {
         #[derive(Serialize)]
         struct Line<'a> {
             add: &'a Add,
@@ -192,7 +192,7 @@ impl Add {
     /// Spark's `VACUUM LITE` deletes the file of an expired tombstone unless a live path has the same text, so inside
     /// the table it never expires. Outside, where no `VACUUM` reaches, it has expired already. That keeps it out of
     /// checkpoints, in which Spark could take `file:///x` for the end of `file:/x`.
-    pub fn remove_spelling(&self, path: &LogPath) -> Remove {
+    pub(crate) fn remove_spelling(&self, path: &LogPath) -> Remove {
         self.remove(if path.is_absolute() { 0 } else { NEVER }, false)
     }
 }
@@ -229,7 +229,7 @@ impl Remove {
 
     /// Whether a version that was current after `cutoff` needs the file on account of this tombstone. The end of a
     /// spelling says nothing of that: the file has another tombstone once it leaves the table.
-    pub fn retains_after(&self, cutoff: Millis, committed: Millis) -> bool {
+    pub(crate) fn retains_after(&self, cutoff: Millis, committed: Millis) -> bool {
         !self.is_permanent() && self.deletion_timestamp.unwrap_or(committed) > cutoff
     }
 

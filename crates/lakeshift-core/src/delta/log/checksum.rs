@@ -18,7 +18,7 @@ struct Checksum {
 
 impl Snapshot {
     /// Refuses a log that does not add up to its newest checksum: it has then lost or gained a file by damage.
-    pub async fn check_checksum(&self) -> Result<()> {
+    pub(crate) async fn check_checksum(&self) -> Result<()> {
         let listing = self.log.list().await?;
         let newest = listing.others.iter().rfind(|(version, kind, _)| {
             *kind == LogFileKind::Checksum && *version <= self.version && listing.base(*version).is_some()

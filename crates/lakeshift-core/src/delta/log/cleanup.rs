@@ -12,7 +12,7 @@ use crate::storage::FileInfo;
 impl Snapshot {
     /// The checkpoint that the log may start with: the newest from which every version since `cutoff`
     /// can still be rebuilt. `None` if nothing is older than that.
-    pub async fn new_start(&self, listing: &Listing, cutoff: Millis) -> Result<Option<Version>> {
+    pub(crate) async fn new_start(&self, listing: &Listing, cutoff: Millis) -> Result<Option<Version>> {
         let recorded = self.log.recorded_times(&self.definition.metadata.id).await?;
         let mut last_expired = None;
         for (version, file) in listing.commits.range(..=self.version) {
@@ -35,7 +35,7 @@ impl Snapshot {
     }
 
     /// Deletes what comes before the checkpoint `start`. After a crash the log has lost a prefix, and nothing else.
-    pub async fn truncate_log(&self, listing: &Listing, start: Version, now: Millis) -> Result<()> {
+    pub(crate) async fn truncate_log(&self, listing: &Listing, start: Version, now: Millis) -> Result<()> {
         let storage = &self.log.storage;
         // The older files go for good, so the checkpoint that replaces them has to be readable to its end,
         // without their help.
@@ -72,7 +72,7 @@ impl Snapshot {
 
     /// Refuses a commit after this version if the log has changed under it. The next name may then be free although
     /// it is not the next version's, and a commit there would be acknowledged and never read.
-    pub async fn check_still_in_log(&self) -> Result<()> {
+    pub(crate) async fn check_still_in_log(&self) -> Result<()> {
         let own = self.log.commit_file(self.version);
         let known = self.commits.last().map(|commit| &commit.file).filter(|file| file.location == own);
         // Some stores give a time in seconds here, and in milliseconds in a listing.

@@ -68,11 +68,11 @@ impl Commit {
         self.info.0.insert(key.to_owned(), value.into());
     }
 
-    pub fn parameter(&mut self, key: &str, value: impl Display) {
+    pub(crate) fn parameter(&mut self, key: &str, value: impl Display) {
         self.entry("operationParameters", key, value);
     }
 
-    pub fn metric(&mut self, key: &str, value: u64) {
+    pub(crate) fn metric(&mut self, key: &str, value: u64) {
         self.entry("operationMetrics", key, value);
     }
 
@@ -82,7 +82,7 @@ impl Commit {
     }
 
     /// Gives the table the clustering of `source`, which may be none.
-    pub fn adopt_clustering(&mut self, source: &Snapshot, current: Option<&Snapshot>) {
+    pub(crate) fn adopt_clustering(&mut self, source: &Snapshot, current: Option<&Snapshot>) {
         for name in super::snapshot::CLUSTERING_DOMAINS {
             match (source.domains.get(name), current.and_then(|current| current.domains.get(name))) {
                 (Some(new), old) if Some(new) != old => self.domains.push(new.clone()),
@@ -103,7 +103,7 @@ impl Commit {
     }
 
     /// Tries to be version 0, and says whether it won.
-    pub async fn try_first(&self, log: &Log, now: Millis) -> Result<bool> {
+    pub(crate) async fn try_first(&self, log: &Log, now: Millis) -> Result<bool> {
         log.storage.commit(&log.commit_file(0), &self.encode(None, now)?).await
     }
 

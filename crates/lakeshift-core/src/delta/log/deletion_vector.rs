@@ -38,7 +38,7 @@ pub struct DeletionVector {
 }
 
 impl DeletionVector {
-    pub fn unique_id(&self) -> (StorageType, &str, Option<u32>) {
+    pub(crate) fn unique_id(&self) -> (StorageType, &str, Option<u32>) {
         (self.storage_type, &self.path_or_inline_dv, self.offset)
     }
 
@@ -80,7 +80,7 @@ impl DeletionVector {
     }
 
     /// The same vector, in a file named by its URL.
-    pub fn at_url(&self, file: &Location) -> Self {
+    pub(crate) fn at_url(&self, file: &Location) -> Self {
         Self {
             storage_type: StorageType::Absolute,
             path_or_inline_dv: LogPath::absolute(file).as_str().to_owned(),
@@ -89,7 +89,7 @@ impl DeletionVector {
     }
 
     /// The same vector, in the file `name` below the table's root. Only a name made from a UUID can be relative.
-    pub fn at_name(&self, name: &str) -> Option<Self> {
+    pub(crate) fn at_name(&self, name: &str) -> Option<Self> {
         let (folder, file) = name.rsplit_once('/').unwrap_or(("", name));
         let id = Uuid::try_parse(file.strip_prefix("deletion_vector_")?.strip_suffix(".bin")?).ok()?;
         // Readers disagree about whether the folder is percent-encoded, so it must need no escape.

@@ -70,12 +70,12 @@ impl Fence {
     }
 
     /// The protocol and the in-commit timestamps that a table has after a conversion.
-    pub fn after_conversion(table: &Definition) -> (Protocol, bool) {
+    pub(crate) fn after_conversion(table: &Definition) -> (Protocol, bool) {
         (table.protocol.with(IN_COMMIT_TIMESTAMP), true)
     }
 
     /// The same after a rollback, which takes back what the conversion added to `original`.
-    pub fn after_rollback(table: &Definition, original: &Definition) -> (Protocol, bool) {
+    pub(crate) fn after_rollback(table: &Definition, original: &Definition) -> (Protocol, bool) {
         let timestamps = original.has_in_commit_timestamps() && table.has_in_commit_timestamps();
         let protocol = match original.protocol.has(IN_COMMIT_TIMESTAMP) {
             true => table.protocol.clone(),
@@ -96,7 +96,7 @@ impl Fence {
     }
 
     /// Version F + 1 at the destination. `fenced` is the definition that the fence left at the source.
-    pub fn closing_commit(&self, fenced: &Definition, source: &Location) -> Commit {
+    pub(crate) fn closing_commit(&self, fenced: &Definition, source: &Location) -> Commit {
         let mut metadata = fenced.metadata.clone();
         metadata.configuration.remove(PROPERTY);
         if self.timestamps_after {
@@ -116,7 +116,7 @@ impl Fence {
         commit
     }
 
-    pub fn moved_error(&self, from: &Location) -> Error {
+    pub(crate) fn moved_error(&self, from: &Location) -> Error {
         error!(
             TableMoved,
             "The table {} has moved from {from} to {}. Use its name in place of the old path.",

@@ -96,7 +96,7 @@ impl Listing {
 
     /// The checkpoint that a snapshot of `version` starts from, if any. The outer `None` means that a commit on the
     /// way is gone.
-    pub fn base(&self, version: Version) -> Option<Option<Version>> {
+    pub(crate) fn base(&self, version: Version) -> Option<Option<Version>> {
         let checkpoint = self.checkpoints.range(..=version).next_back().map(|(version, _)| *version);
         (checkpoint.map_or(0, |base| base + 1)..=version)
             .all(|v| self.commits.contains_key(&v))
@@ -104,7 +104,7 @@ impl Listing {
     }
 
     /// The oldest version from which every one up to `head` can be rebuilt.
-    pub fn earliest(&self, head: Version) -> Version {
+    pub(crate) fn earliest(&self, head: Version) -> Version {
         let gap = (0..=head).rev().find(|version| !self.commits.contains_key(version));
         gap.map_or(0, |gap| self.checkpoints.range(gap..).next().map_or(head, |(version, _)| *version))
     }

@@ -52,17 +52,17 @@ impl Log {
         self.root.child(LOG_FOLDER)
     }
 
-    pub fn own_folder(&self) -> Location {
+    pub(crate) fn own_folder(&self) -> Location {
         self.root.child(OWN_FOLDER)
     }
 
-    pub fn own_file(&self, name: &str) -> Location {
+    pub(crate) fn own_file(&self, name: &str) -> Location {
         self.own_folder().child(name)
     }
 
     /// Whether there is a log here. One that we may not look at counts as none, since one may be allowed to use a
     /// folder and not those above it.
-    pub async fn is_visible(&self) -> Result<bool> {
+    pub(crate) async fn is_visible(&self) -> Result<bool> {
         match self.storage.has_files(&self.folder()).await {
             Err(error) if error.refusal == Some(Refusal::Denied) => Ok(false),
             found => found,
@@ -70,14 +70,14 @@ impl Log {
     }
 
     /// The latest time that a commit gives for itself or that the store gives it, or `None` if there is no such commit.
-    pub async fn latest_time_of(&self, version: Version) -> Result<Option<Millis>> {
+    pub(crate) async fn latest_time_of(&self, version: Version) -> Result<Option<Millis>> {
         let Some((file, info)) = self.read_commit_info(version).await? else { return Ok(None) };
         let own = info.in_commit_timestamp().or_else(|| info.0.get("timestamp")?.as_i64());
         Ok(own.max(Some(file.modified)))
     }
 
     /// Where a deep clone names the source whose file names it uses.
-    pub fn origin_file(&self) -> Location {
+    pub(crate) fn origin_file(&self) -> Location {
         self.own_file("origin")
     }
 
@@ -85,7 +85,7 @@ impl Log {
         self.folder().child(&format!("{version:020}.json"))
     }
 
-    pub fn last_checkpoint_file(&self) -> Location {
+    pub(crate) fn last_checkpoint_file(&self) -> Location {
         self.folder().child("_last_checkpoint")
     }
 
@@ -94,14 +94,14 @@ impl Log {
     }
 
     /// The files of `version` and later.
-    pub async fn list_from(&self, version: Version) -> Result<Listing> {
+    pub(crate) async fn list_from(&self, version: Version) -> Result<Listing> {
         let after = if version == 0 { String::new() } else { format!("{version:020}") };
         let files = self.storage.list(&self.folder(), &after).try_collect().await?;
         Ok(Listing::new(&self.folder(), files))
     }
 
     /// Enough of the log for its latest version, which on an old table is far less than all of it.
-    pub async fn list_recent(&self) -> Result<Listing> {
+    pub(crate) async fn list_recent(&self) -> Result<Listing> {
         #[derive(serde::Deserialize)]
         struct LastCheckpoint {
             version: Version,
@@ -118,7 +118,7 @@ impl Log {
     }
 
     /// The actions of one commit, or `None` if there is no such commit.
-    pub async fn read_commit(
+    pub(crate) async fn read_commit(
         &self,
         version: Version,
         wanted: Wanted,
@@ -131,7 +131,7 @@ impl Log {
     }
 
     /// A commit's provenance, which is empty if its writer gave none, or `None` if there is no such commit.
-    pub async fn commit_info(&self, version: Version) -> Result<Option<CommitInfo>> {
+    pub(crate) async fn commit_info(&self, version: Version) -> Result<Option<CommitInfo>> {
         Ok(self.read_commit_info(version).await?.map(|(_, info)| info))
     }
 

@@ -22,7 +22,7 @@ use crate::error::{Error, Result, bail, error};
 use crate::storage::{ByteStream, FileInfo, Location, LogPath, Storage, missing};
 
 /// The longest line of a commit that is read.
-pub const LONGEST_ENTRY: usize = 64 << 20;
+pub(crate) const LONGEST_ENTRY: usize = 64 << 20;
 
 /// A row group is fetched whole, and some writers put a million actions in one. A checkpoint with a larger one than
 /// this goes to a temporary file, which is read a page at a time.

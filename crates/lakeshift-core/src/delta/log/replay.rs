@@ -114,7 +114,7 @@ impl Snapshot {
 
     /// Shows `visit` every action that names a file for any version in `listing`, up to this one. A file may
     /// come more than once.
-    pub async fn visit_history(
+    pub(crate) async fn visit_history(
         &self,
         listing: &Listing,
         mut visit: impl FnMut(&Action) -> Result<()>,
@@ -125,7 +125,7 @@ impl Snapshot {
     }
 
     /// Shows `visit` the files and tombstones of each checkpoint that stands in for commits that are gone.
-    pub async fn visit_lost_commits(
+    pub(crate) async fn visit_lost_commits(
         &self,
         listing: &Listing,
         mut visit: impl FnMut(&Action) -> Result<()>,
@@ -145,7 +145,7 @@ impl Snapshot {
     }
 
     /// Shows `visit` every action of these commits, in order.
-    pub async fn visit_commits(
+    pub(crate) async fn visit_commits(
         &self,
         versions: Vec<Version>,
         mut visit: impl FnMut(Version, &Action) -> Result<()>,

@@ -111,7 +111,7 @@ impl Snapshot {
     }
 
     /// Version 0 of a table that has no log. `commits` hold its adds, as lines of JSON.
-    pub fn unlogged(log: &Log, definition: Definition, commits: Vec<Bytes>) -> Self {
+    pub(crate) fn unlogged(log: &Log, definition: Definition, commits: Vec<Bytes>) -> Self {
         let commit = |bytes: Bytes| CommitFile {
             file: FileInfo { location: log.commit_file(0), size: bytes.len() as u64, modified: 0 },
             bytes: Some(bytes),
@@ -188,7 +188,7 @@ impl Snapshot {
     }
 
     /// The version of a checkpoint in `listing`, from that checkpoint and nothing older.
-    pub async fn of_checkpoint(log: &Log, listing: &Listing, version: Version) -> Result<Self> {
+    pub(crate) async fn of_checkpoint(log: &Log, listing: &Listing, version: Version) -> Result<Self> {
         Self::replay(log, listing, State::at_checkpoint(log, listing, Some(version)).await?, version).await
     }
 
@@ -222,7 +222,7 @@ impl Snapshot {
         self.advance_to(Version::MAX).await
     }
 
-    pub async fn advance_to(mut self, last: Version) -> Result<Self> {
+    pub(crate) async fn advance_to(mut self, last: Version) -> Result<Self> {
         while self.version < last
             && let Some((file, bytes)) =
                 self.log.storage.open(&self.log.commit_file(self.version + 1)).await?
@@ -245,7 +245,7 @@ impl Snapshot {
     }
 
     /// The actions of a commit of this table, from memory if this snapshot has it.
-    pub async fn read_commit(&self, version: Version, wanted: Wanted) -> Result<ActionReader> {
+    pub(crate) async fn read_commit(&self, version: Version, wanted: Wanted) -> Result<ActionReader> {
         let file = self.log.commit_file(version);
         match self.commits.binary_search_by(|commit| commit.file.location.cmp(&file)) {
             Ok(index) => self.commits[index].read(&self.log, wanted).await,
@@ -262,7 +262,7 @@ impl Snapshot {
     }
 
     /// How many commits a reader replays on top of the checkpoint, or from the start.
-    pub fn commits_since_checkpoint(&self) -> u64 {
+    pub(crate) fn commits_since_checkpoint(&self) -> u64 {
         self.commits.len() as u64
     }
 
@@ -286,7 +286,7 @@ impl Snapshot {
 
     /// The files and commits of a fence, under the number of the version before it. Only for copying them: the
     /// definition is still the fence's.
-    pub fn before_fence(self) -> Self {
+    pub(crate) fn before_fence(self) -> Self {
         Self { version: self.version.saturating_sub(1), ..self }
     }
 

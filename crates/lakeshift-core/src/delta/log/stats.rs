@@ -60,7 +60,7 @@ fn partition_texts(values: &ArrayRef) -> Result<Vec<Option<String>>> {
 
 /// The same for values that were read from `files`, one each. A timestamp that a file spells without a zone is in
 /// its writer's zone, which nothing records. It keeps that spelling, since one with a zone would move it.
-pub fn partition_texts_from<'a>(
+pub(crate) fn partition_texts_from<'a>(
     values: &ArrayRef,
     files: impl Iterator<Item = &'a StringMap> + Clone,
     column: &Column,
@@ -135,7 +135,7 @@ impl<'a> Stats<'a> {
     }
 
     /// The `stats_parsed` column of a checkpoint, for files that store `columns`.
-    pub fn to_struct(&self, columns: &Fields) -> Result<StructArray> {
+    pub(crate) fn to_struct(&self, columns: &Fields) -> Result<StructArray> {
         fn leaves(fields: &Fields, leaf: &impl Fn(&DataType) -> Option<DataType>) -> Option<DataType> {
             let fields = fields.iter().filter_map(|field| {
                 let data_type = match field.data_type() {
@@ -162,7 +162,7 @@ impl<'a> Stats<'a> {
     }
 }
 
-pub fn struct_of_arrays<'a>(arrays: impl Iterator<Item = (&'a str, ArrayRef)>) -> Result<StructArray> {
+pub(crate) fn struct_of_arrays<'a>(arrays: impl Iterator<Item = (&'a str, ArrayRef)>) -> Result<StructArray> {
     let (fields, arrays): (Vec<_>, Vec<_>) =
         arrays.map(|(name, array)| (Field::new(name, array.data_type().clone(), true), array)).unzip();
     Ok(StructArray::try_new(fields.into(), arrays, None)?)

@@ -29,18 +29,18 @@ struct Record {
 }
 
 impl Log {
-    pub async fn recorded_times(&self, table_id: &str) -> Result<Times> {
+    pub(crate) async fn recorded_times(&self, table_id: &str) -> Result<Times> {
         Ok(self.valid_records(table_id).await?.into_iter().flat_map(|record| record.times).collect())
     }
 
     /// The newest version that `CLONE … WITH HISTORY` has brought here.
-    pub async fn replicated_through(&self, table_id: &str) -> Result<Option<Version>> {
+    pub(crate) async fn replicated_through(&self, table_id: &str) -> Result<Option<Version>> {
         let records =
             self.valid_records(table_id).await?.into_iter().filter(|record| !record.sizes.is_empty());
         Ok(records.flat_map(|record| record.times.into_keys()).max())
     }
 
-    pub async fn record_times(&self, table_id: &str, times: &Times) -> Result<()> {
+    pub(crate) async fn record_times(&self, table_id: &str, times: &Times) -> Result<()> {
         let record = Record { table_id: table_id.to_owned(), times: times.clone(), ..Record::default() };
         self.put_record("", &record).await.map(drop)
     }

@@ -35,7 +35,7 @@ const DISPUTED_ZONES: &str = "Africa/Blantyre Africa/Bujumbura Africa/Casablanca
 
 /// The footer entry by which Spark knows that a file has today's calendar. Without it, Spark goes by its session's
 /// settings, and so refuses an ancient date or moves it.
-pub fn footer_entry() -> KeyValue {
+pub(crate) fn footer_entry() -> KeyValue {
     KeyValue::new(VERSION.into(), "4.0.0".to_owned())
 }
 

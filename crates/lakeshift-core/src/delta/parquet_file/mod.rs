@@ -92,7 +92,7 @@ impl AsyncFileReader for ParquetFile {
 }
 
 /// What all Parquet files that we write for a table have in common.
-pub fn writer_properties(table: &Properties) -> WriterPropertiesBuilder {
+pub(crate) fn writer_properties(table: &Properties) -> WriterPropertiesBuilder {
     WriterProperties::builder()
         .set_compression(table.compression())
         .set_key_value_metadata(Some(vec![calendar::footer_entry()]))

@@ -93,7 +93,7 @@ impl TableSchema {
         found
     }
 
-    pub fn physical_name<'a>(&self, field: &'a StructField) -> &'a str {
+    pub(crate) fn physical_name<'a>(&self, field: &'a StructField) -> &'a str {
         field_text(field, PHYSICAL_NAME)
             .filter(|_| self.mapping != ColumnMapping::None)
             .unwrap_or(&field.name)

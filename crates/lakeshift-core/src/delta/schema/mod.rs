@@ -24,7 +24,7 @@ pub const DEFAULT: &str = "CURRENT_DEFAULT";
 pub const GENERATED: &str = "delta.generationExpression";
 pub const INVARIANT: &str = "delta.invariants";
 const COLUMN_ID: &str = "delta.columnMapping.id";
-pub const PHYSICAL_NAME: &str = "delta.columnMapping.physicalName";
+pub(crate) const PHYSICAL_NAME: &str = "delta.columnMapping.physicalName";
 
 /// The length of a `CHAR` column, on its Arrow field, so that a query knows to compare it with padding.
 pub const CHAR_LENGTH: &str = "lakeshift.charLength";
@@ -51,7 +51,7 @@ pub fn quote(name: &str) -> String {
     if plain { name.to_owned() } else { format!("`{}`", name.replace('`', "``")) }
 }
 
-pub fn from_json(text: &str) -> Result<StructType> {
+pub(crate) fn from_json(text: &str) -> Result<StructType> {
     let text = if text.is_empty() { r#"{"type":"struct","fields":[]}"# } else { text };
     let parsed = match text.contains("\"udt\"") {
         true => serde_json::from_str(text).and_then(|mut schema| {
@@ -63,7 +63,7 @@ pub fn from_json(text: &str) -> Result<StructType> {
     parsed.map_err(|e| error!(UnsupportedForRead, "lakeshift cannot read the table's schema: {e}."))
 }
 
-pub fn to_json(columns: &StructType) -> Result<String> {
+pub(crate) fn to_json(columns: &StructType) -> Result<String> {
     let mut schema =
         serde_json::to_value(columns).map_err(|e| error!(Internal, "Cannot encode a schema: {e}."))?;
     user_types::put_back(&mut schema);
@@ -112,7 +112,7 @@ pub enum PhysicalNames {
 }
 
 /// Gives an id and a physical name to each field, at any depth.
-pub fn assign_column_mapping(
+pub(crate) fn assign_column_mapping(
     fields: &StructType,
     names: PhysicalNames,
     last_id: &mut i64,

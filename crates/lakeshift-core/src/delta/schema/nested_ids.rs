@@ -14,7 +14,7 @@ use crate::error::Result;
 const NESTED_IDS: [&str; 2] = ["delta.columnMapping.nested.ids", "parquet.field.nested.ids"];
 
 /// The ids of the elements, keys and values in a field, by paths such as `col-1.value.element`.
-pub fn nested_ids(field: &StructField) -> HashMap<String, i64> {
+pub(crate) fn nested_ids(field: &StructField) -> HashMap<String, i64> {
     match NESTED_IDS.iter().find_map(|key| field.metadata.get(*key)) {
         Some(MetadataValue::Other(ids)) => serde_json::from_value(ids.clone()).unwrap_or_default(),
         _ => HashMap::new(),
@@ -22,7 +22,7 @@ pub fn nested_ids(field: &StructField) -> HashMap<String, i64> {
 }
 
 /// Puts the ids of `field`'s elements, keys and values on its Arrow type, from where they go into the files.
-pub fn put_on_arrow(arrow: Field, field: &StructField) -> Field {
+pub(crate) fn put_on_arrow(arrow: Field, field: &StructField) -> Field {
     fn within(data_type: &Arrow, path: &str, ids: &HashMap<String, i64>) -> Arrow {
         let child = |field: &FieldRef| {
             let path = format!("{path}.{}", field.name());
@@ -43,7 +43,7 @@ pub fn put_on_arrow(arrow: Field, field: &StructField) -> Field {
     arrow.with_data_type(data_type)
 }
 
-pub fn assign_nested_ids(fields: &StructType, last_id: &mut i64) -> Result<StructType> {
+pub(crate) fn assign_nested_ids(fields: &StructType, last_id: &mut i64) -> Result<StructType> {
     fn within(
         data_type: &mut DataType,
         path: &str,

@@ -103,7 +103,7 @@ pub fn reshape(array: &ArrayRef, to: &DataType, matching: Matching) -> Result<Ar
 }
 
 /// Replaces each field of a struct, the elements of a list, or a map's keys and values. Any other array stays.
-pub fn map_children(
+pub(crate) fn map_children(
     array: &ArrayRef,
     change: impl Fn(usize, &ArrayRef) -> crate::error::Result<ArrayRef>,
 ) -> crate::error::Result<ArrayRef> {

@@ -34,7 +34,7 @@ pub fn check_writable(schema: &TableSchema) -> Result<()> {
 }
 
 /// Enforces `NOT NULL` and declared lengths at every depth, and the range of dates.
-pub fn check_rows(schema: &TableSchema, columns: &[ArrayRef]) -> Result<()> {
+pub(crate) fn check_rows(schema: &TableSchema, columns: &[ArrayRef]) -> Result<()> {
     let mut columns = schema.columns.iter().zip(columns);
     columns.try_for_each(|(column, values)| {
         check(values, &column.field.data_type, column.field.nullable, &column.lengths, column.name())

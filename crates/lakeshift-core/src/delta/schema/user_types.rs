@@ -16,7 +16,7 @@ const INSIDE: &str = "lakeshift.inUserType";
 const WRAPPED: [&str; 3] = ["elementType", "keyType", "valueType"];
 
 /// Replaces each user-defined type in a schema with its plain type.
-pub fn take_out(schema: &mut Value) {
+pub(crate) fn take_out(schema: &mut Value) {
     within(schema, "", &mut Map::new(), false);
 }
 
@@ -46,7 +46,7 @@ fn within(data_type: &mut Value, pointer: &str, found: &mut Map<String, Value>, 
 }
 
 /// The inverse of [`take_out`].
-pub fn put_back(data_type: &mut Value) {
+pub(crate) fn put_back(data_type: &mut Value) {
     for key in WRAPPED {
         data_type.get_mut(key).into_iter().for_each(put_back);
     }
@@ -75,7 +75,7 @@ pub fn is_inside(field: &StructField) -> bool {
 }
 
 /// Whether a field has a user-defined type at any depth.
-pub fn occur_in(field: &StructField) -> bool {
+pub(crate) fn occur_in(field: &StructField) -> bool {
     let declares = |field: &StructField| field.metadata.contains_key(DECLARED);
     declares(field) || fields_in(&field.data_type).any(declares)
 }

@@ -54,7 +54,7 @@ pub enum Fate {
 
 /// The columns that follow a row's new values, all `Int64`: its [`Fate`], and for a row of the table its file's number
 /// in [`Scanned`], its position and its row id. A statement that only deletes gives no values.
-pub const TRAILER: usize = 4;
+pub(crate) const TRAILER: usize = 4;
 
 /// The files that a statement's query looks at, which it learns only when it is optimized.
 #[derive(Default)]

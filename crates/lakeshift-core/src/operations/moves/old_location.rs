@@ -38,7 +38,7 @@ impl Mended {
 }
 
 /// The finished moves whose old locations have not been emptied or returned to.
-pub async fn watched<'a>(warehouse: &Warehouse, moves: &'a [Move]) -> Result<Vec<&'a Move>> {
+pub(crate) async fn watched<'a>(warehouse: &Warehouse, moves: &'a [Move]) -> Result<Vec<&'a Move>> {
     let mut done: Vec<_> =
         moves.iter().filter(|moved| moved.done_at_version().is_some() && !moved.is_undone(moves)).collect();
     if !done.is_empty() {
@@ -49,7 +49,7 @@ pub async fn watched<'a>(warehouse: &Warehouse, moves: &'a [Move]) -> Result<Vec
 }
 
 /// The same for the table that is at `root`.
-pub async fn watched_for(warehouse: &Warehouse, root: &Location) -> Result<Vec<Move>> {
+pub(crate) async fn watched_for(warehouse: &Warehouse, root: &Location) -> Result<Vec<Move>> {
     let mut moves = warehouse.catalog.moves().await?;
     let brought =
         moves.iter().filter(|moved| moved.destination == *root && moved.done_at_version().is_some());
@@ -100,7 +100,7 @@ pub async fn inspect(warehouse: &Warehouse, moved: &Move) -> Result<OldLocation>
     }
 }
 
-pub fn breach(moved: &Move) -> Error {
+pub(crate) fn breach(moved: &Move) -> Error {
     let message = format!(
         "A writer has overwritten the fence at {}, or committed past it, so the table lacks what it wrote there. Stop \
          that writer, and run ALTER TABLE … {} again: that closes the location and brings its appends over.",
@@ -115,7 +115,7 @@ fn is_forced(info: &CommitInfo) -> bool {
 }
 
 /// The newest version at the old location, if that is a fence of this move. Another warehouse's move is refused.
-pub async fn own_fence(warehouse: &Warehouse, moved: &Move) -> Result<Option<Snapshot>> {
+pub(crate) async fn own_fence(warehouse: &Warehouse, moved: &Move) -> Result<Option<Snapshot>> {
     let Some(latest) = Snapshot::latest(&warehouse.log(&moved.source)).await? else { return Ok(None) };
     let fence = latest.fence()?.filter(|fence| fence.move_id == moved.id && fence.version == latest.version);
     let Some(fence) = fence else { return Ok(None) };

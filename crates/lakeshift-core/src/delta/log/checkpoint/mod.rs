@@ -31,7 +31,7 @@ pub async fn write(snapshot: &Snapshot, now: Millis) -> Result<()> {
 }
 
 /// Puts the checkpoint into any log, with each file action as `change` leaves it.
-pub async fn write_to(
+pub(crate) async fn write_to(
     log: &Log,
     snapshot: &Snapshot,
     now: Millis,
@@ -58,7 +58,7 @@ pub async fn write_to(
     checkpoint.finish(log, snapshot).await
 }
 
-pub async fn write_hint(log: &Log, hint: &Spool) -> Result<()> {
+pub(crate) async fn write_hint(log: &Log, hint: &Spool) -> Result<()> {
     // Hadoop would check the new hint against its checksum of the old one, and fail.
     if log.root.is_local() {
         log.storage.delete(vec![log.folder().child("._last_checkpoint.crc")]).await?;
@@ -72,7 +72,7 @@ pub struct Builder(std::sync::Mutex<BoxFuture<'static, Result<CheckpointFile>>>)
 impl Builder {
     /// For the adds of a table's first commit, taken as that is written so that they need not be read back. Each path
     /// has to be in its one canonical spelling.
-    pub fn for_first_commit(definition: &Definition) -> Self {
+    pub(crate) fn for_first_commit(definition: &Definition) -> Self {
         Self::new(definition, Some(HashSet::new()))
     }
 
