@@ -14,7 +14,7 @@ use lakeshift::datafusion::logical_expr::{ColumnarValue, LogicalPlan, Volatility
 use lakeshift::datafusion::physical_plan::ExecutionPlan;
 use lakeshift::datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use lakeshift::datafusion::prelude::{SessionConfig, SessionContext, col, create_udf, lit};
-use lakeshift::{Error, ErrorClass, SessionExt, Warehouse};
+use lakeshift::{Error, ErrorClass, Position, SessionExt, Warehouse};
 
 use crate::fixture::samples::{self, ROWS};
 use crate::fixture::{Sandbox, block_on, disk, kernel, lines};
@@ -169,6 +169,62 @@ fn planning_changes_nothing_and_a_plan_runs_once() {
     assert_eq!(lines(&run().unwrap()), ["1"]);
     assert_eq!(Error::from(run().unwrap_err()).class(), ErrorClass::InvalidQuery);
     sandbox.assert_rows("t", &[ROWS, &["4|d"]].concat());
+}
+
+#[test]
+fn two_plans_are_equal_if_they_ask_for_the_same() {
+    let sandbox = Sandbox::new();
+    samples::plain(&sandbox, "t");
+    let plan = |sql| block_on(sandbox.context.lakeshift_plan(sql)).unwrap();
+    let statements = [
+        "CREATE TABLE c DEEP CLONE t",
+        "CREATE TABLE c DEEP CLONE t DRY RUN",
+        "CREATE TABLE c DEEP CLONE t TBLPROPERTIES (a = 'b')",
+        "ALTER TABLE t SET MANAGED",
+        "INSERT INTO t VALUES (4, 'd')",
+        "INSERT INTO t VALUES (5, 'd')",
+        "VACUUM t",
+        "VACUUM t RETAIN 200 HOURS",
+        "GRANT SELECT ON t TO reader",
+    ];
+    let before = statements.map(plan);
+    for (index, sql) in statements.into_iter().enumerate() {
+        let again = plan(sql);
+        assert_eq!(
+            Vec::from_iter((0..before.len()).filter(|other| before[*other] == again)),
+            [index],
+            "{sql}"
+        );
+    }
+    sandbox.run("INSERT INTO t VALUES (4, 'd')");
+    assert_ne!(before[6], plan("VACUUM t"), "it was planned on an earlier version");
+}
+
+#[test]
+fn an_error_tells_its_position_its_source_and_whether_a_retry_can_help() {
+    let sandbox = Sandbox::new();
+    samples::plain(&sandbox, "t");
+    for (sql, position) in [
+        ("CREATE TABLE é\n DEEP CLON t", Some(Position::At { line: 2, column: 2 })),
+        ("SELECT 'at Line: 7, Column: 7'\nFROM t WHERE )", Some(Position::At { line: 2, column: 14 })),
+        ("SELECT 'é', 'open", Some(Position::At { line: 1, column: 13 })),
+        ("VACUUM t RETAIN", Some(Position::End)),
+        ("SELECT 1 +", Some(Position::End)),
+        ("SELECT * FROM absent", None),
+    ] {
+        let error = sandbox.error(sql);
+        assert_eq!((error.position(), error.is_retryable()), (position, false), "{error}");
+    }
+
+    let late = sandbox.plan("DELETE FROM t WHERE id = 1");
+    sandbox.run("DELETE FROM t WHERE id = 2");
+    assert!(late().unwrap_err().is_retryable());
+
+    disk::write(&sandbox.path("file"), "");
+    let error = block_on(Warehouse::open(sandbox.path("file/warehouse"))).unwrap_err();
+    let source = std::error::Error::source(&error).and_then(|source| source.downcast_ref::<std::io::Error>());
+    assert_eq!(source.map(std::io::Error::kind), Some(std::io::ErrorKind::NotADirectory), "{error}");
+    assert!(!error.is_retryable());
 }
 
 #[test]

@@ -1,5 +1,10 @@
 //! Makes a client's error into ours: without secrets, on one line, and with a way out where one is known.
 
+use std::io;
+use std::io::ErrorKind::{
+    InvalidFilename, IsADirectory, NotADirectory, QuotaExceeded, ReadOnlyFilesystem, StorageFull,
+};
+
 use super::{Location, settings};
 use crate::error::{Error, Refusal, error};
 
@@ -7,6 +12,10 @@ type Cause = Box<dyn std::error::Error + Send + Sync>;
 
 const DENIALS: &[&str] =
     &["403 Forbidden", "401 Unauthorized", "AccessDenied", "necessary privileges", "Permission denied"];
+
+/// A disk stays this way until somebody does something about it.
+const LASTING: &[io::ErrorKind] =
+    &[IsADirectory, NotADirectory, InvalidFilename, QuotaExceeded, ReadOnlyFilesystem, StorageFull];
 
 pub fn failure(verb: &str, location: &Location, cause: impl Into<Cause>) -> Error {
     let cause = cause.into();
@@ -24,6 +33,8 @@ pub fn keep_cause(mut error: Error, cause: Cause) -> Error {
         error = error.refused(Refusal::Denied);
     } else if says(&["NoSuchBucket", "ContainerNotFound"]) {
         error = error.refused(Refusal::NoBucket);
+    } else if cause.downcast_ref::<io::Error>().is_some_and(|cause| LASTING.contains(&cause.kind())) {
+        error = error.refused(Refusal::Other);
     }
     match redact(&text) {
         redacted if redacted != text || redact(&details) != details => error.caused_by(redacted),

@@ -10,6 +10,7 @@ use futures::StreamExt;
 use futures::stream::BoxStream;
 use lakeshift_core::copy::{Job, Meter, Observer, OnFault, Progress, copy_missing};
 use lakeshift_core::error::ErrorClass;
+use lakeshift_core::storage::failure;
 use object_store::memory::InMemory;
 use object_store::path::Path;
 use object_store::{
@@ -218,4 +219,39 @@ async fn a_copy_that_the_server_has_only_begun_is_not_taken_for_done() {
         site.copy(&site.first, &site.first.child("to"), &[("a", 9500)], OnFault::Fail).await.unwrap();
         assert_eq!(site.read(&site.first.child("to/a")).await, Some(noise(9500)));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_copy_repeats_a_put_that_timed_out_and_not_one_that_was_denied() {
+    let copy = async |flaw, times| {
+        let site = Site::flawed(flaw, times).await;
+        let job = Job { from: site.local.child("b"), to: site.first.child("b"), size: Some(1) };
+        site.put(&job.from, "x").await;
+        copy_missing(&site.storage, &[job], &Meter::default(), OnFault::Fail)
+            .await
+            .map(|copied| copied.tally.files)
+    };
+    assert_eq!(copy(Flaw::LosesPuts, 1).await.unwrap(), 1);
+    assert!(copy(Flaw::LosesPuts, ALWAYS).await.unwrap_err().is_retryable());
+    let denial = copy(Flaw::DeniesPuts, 1).await.unwrap_err();
+    assert!(!denial.is_retryable());
+    let source = std::error::Error::source(&denial).unwrap().downcast_ref();
+    assert!(matches!(source, Some(object_store::Error::PermissionDenied { .. })), "{source:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_commit_whose_outcome_is_unknown_must_not_be_retried() {
+    let site = Site::flawed(Flaw::LosesPuts, ALWAYS).await;
+    let error = site.create(&site.first.child("b"), "ours").await.unwrap_err();
+    assert_eq!((error.class(), error.is_retryable()), (ErrorClass::CommitOutcomeUnknown, false));
+}
+
+#[test]
+fn a_source_that_quotes_a_signed_url_loses_the_signature() {
+    let site = Site::memory().unwrap();
+    let source = "GET https://a.example/t?sig=hunter2 failed".into();
+    let error = failure("read", &site.first, object_store::Error::Generic { store: "flawed", source });
+    let source = std::error::Error::source(&error).unwrap();
+    assert_eq!(source.to_string(), "Generic flawed error: GET https://a.example/t failed");
+    assert!(source.source().is_none() && !format!("{error:?}").contains("hunter2"));
 }
