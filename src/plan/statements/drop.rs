@@ -29,7 +29,7 @@ impl Planner<'_> {
 
     pub(crate) async fn undrop_table(&self, name: Name) -> Result<LogicalPlan> {
         let name = self.table_name(&name).await?;
-        let dropped = self.directory().await?.dropped.iter().rfind(|(table, _)| table.name == name).cloned();
+        let dropped = self.scope.warehouse.catalog.last_dropped(&name).await?;
         self.request(DropTable::Undrop { name, dropped })
     }
 }

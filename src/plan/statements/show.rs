@@ -1,5 +1,7 @@
 //! `SHOW` of catalogs, schemas, tables, views and moves. Each lists only what the principal may see.
 
+use std::collections::HashSet;
+
 use datafusion::logical_expr::LogicalPlan;
 use lakeshift_core::catalog::{Securable, TableName};
 use lakeshift_core::operations::RowStream;
@@ -13,9 +15,9 @@ use crate::plan::Planner;
 use crate::plan::system_tables::SystemTable;
 use crate::sql::Show;
 
-/// With the principal who asks.
+/// With the tables that the principal may see.
 #[derive(Debug, PartialEq)]
-struct ShowMoves(String);
+struct ShowMoves(HashSet<TableName>);
 
 row! {
     struct ShownCatalog { catalog: String }
@@ -37,7 +39,10 @@ impl Planner<'_> {
             (matches(pattern.as_deref(), name) && directory.shows(user, &securable)).then(|| name.to_owned())
         };
         let (name, subject, rows) = match show {
-            Show::Moves => return self.request(ShowMoves(user.to_owned())),
+            Show::Moves => {
+                let shown = directory.tables.iter().filter(|table| directory.shows(user, &(*table).into()));
+                return self.request(ShowMoves(shown.map(|table| table.name.clone()).collect()));
+            }
             Show::Catalogs { pattern } => {
                 let names = directory.catalogs.iter().map(|catalog| &catalog.name);
                 let names = names.filter_map(|name| listed(Securable::Catalog(name.clone()), &pattern, name));
@@ -104,10 +109,7 @@ impl Request for ShowMoves {
             rollback_deadline: rollback_deadline.map(Time),
         };
         Work::rows(async move {
-            let directory = scope.warehouse.catalog.directory().await?;
-            let shown = |status: &MoveStatus| {
-                directory.find(&status.table).is_some_and(|table| directory.shows(&self.0, &table))
-            };
+            let shown = |status: &MoveStatus| self.0.contains(&status.table);
             Ok(scope.warehouse.moves().await?.into_iter().filter(shown).map(row).collect())
         })
     }

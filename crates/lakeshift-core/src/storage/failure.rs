@@ -10,8 +10,13 @@ use crate::error::{Error, Refusal, error};
 
 type Cause = Box<dyn std::error::Error + Send + Sync>;
 
-const DENIALS: &[&str] =
-    &["403 Forbidden", "401 Unauthorized", "AccessDenied", "necessary privileges", "Permission denied"];
+const DENIALS: &[&str] = &[
+    "403 Forbidden",
+    "401 Unauthorized",
+    "AccessDenied",
+    "lacked the necessary privileges",
+    "Permission denied",
+];
 
 /// A disk stays this way until somebody does something about it.
 const LASTING: &[io::ErrorKind] =
