@@ -6,6 +6,8 @@ mod names;
 mod query;
 mod spark;
 mod statements;
+mod store;
+mod stored_expressions;
 mod system_tables;
 mod table_rows;
 

@@ -3,29 +3,23 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, RecordBatch};
-use arrow::datatypes::DataType;
+use arrow::array::{AsArray, RecordBatch};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::common::metadata::FieldMetadata;
-use datafusion::common::tree_node::TreeNode;
-use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, ScalarFunctionArgs,
-    ScalarUDF, ScalarUDFImpl, Signature, Volatility, binary_expr, ident, lit, when,
+    Expr, LogicalPlan, LogicalPlanBuilder, Operator, binary_expr, ident, lit, when,
 };
 use futures::StreamExt;
 use lakeshift_core::catalog::quote;
-use lakeshift_core::delta::schema::reshape::{Matching, reshape};
 use lakeshift_core::delta::schema::{self, field_text};
-use lakeshift_core::delta::{Column, Definition, Lengths, Snapshot, TableSchema};
+use lakeshift_core::delta::{Column, Definition, Snapshot, TableSchema};
 use lakeshift_core::operations::RowStream;
 
+use super::Planner;
 use super::query::in_lower_case;
-use super::{Planner, spark};
-use crate::error::{Result, bail, error};
+use crate::error::{Result, bail};
 use crate::provider::DeltaTable;
-use crate::sql;
 
 /// What must be true of every row. Each check's outcome travels in a column after the table's own.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -81,7 +75,7 @@ impl Planner<'_> {
             let value = value.map_or_else(|| self.default_value(column), Ok)?;
             // The table's own expressions compare a CHAR column as a query does.
             let marks = Some(FieldMetadata::from(&*column.logical)).filter(|marks| !marks.is_empty());
-            Ok(store(value, column, input.schema())?.alias_with_metadata(name(column), marks))
+            Ok(self.store(value, column, input.schema())?.alias_with_metadata(name(column), marks))
         });
         let stored =
             stored.chain(carried.iter().map(|(expression, name)| Ok(expression.clone().alias(name))));
@@ -104,7 +98,7 @@ impl Planner<'_> {
                     "The {what} ({text}) must follow from the columns that are not generated."
                 );
             }
-            let generated = store(generated, column, stored.schema())?;
+            let generated = self.store(generated, column, stored.schema())?;
             if given[index] {
                 let condition =
                     binary_expr(ident(name(column)), Operator::IsNotDistinctFrom, generated.clone());
@@ -155,44 +149,6 @@ impl Planner<'_> {
         let failing = LogicalPlanBuilder::from(rows).filter(condition.is_not_true())?.limit(0, Some(1))?;
         let outputs = shown.into_iter().chain([lit(false).alias("Check")]);
         Ok((failing.project(outputs)?.build()?, Checks(vec![check])))
-    }
-
-    pub(super) fn default_value(&self, column: &Column) -> Result<Expr> {
-        let Some(text) = field_text(&column.field, schema::DEFAULT) else {
-            return Ok(lit(ScalarValue::Null));
-        };
-        self.stored_expression(text, &format!("default of the column {}", column.name()), &DFSchema::empty())
-    }
-
-    pub(super) fn condition(&self, text: &str, what: &str, columns: &DFSchema) -> Result<Expr> {
-        let condition = self.stored_expression(text, what, columns)?;
-        if condition.get_type(columns)? != DataType::Boolean || condition.is_volatile() {
-            bail!(
-                InvalidArgument,
-                "The {what} must be true or false, and the same each time, but is: {text}."
-            );
-        }
-        Ok(condition)
-    }
-
-    fn stored_expression(&self, text: &str, what: &str, columns: &DFSchema) -> Result<Expr> {
-        let plan = || -> Result<Expr> {
-            let expression = sql::parse_expression(text)?;
-            if let Some(name) = spark::doubtful_function(&expression) {
-                bail!(Unsupported, "Its function {name} may not give here what it gives in Spark.");
-            }
-            let expression = self.expression(expression, columns)?;
-            let spans_rows = |part: &Expr| {
-                matches!(part, Expr::AggregateFunction(_) | Expr::WindowFunction(_) | Expr::ScalarSubquery(_))
-            };
-            if expression.exists(|part| Ok(spans_rows(part)))? {
-                bail!(InvalidQuery, "It looks at more than one row.");
-            }
-            Ok(expression)
-        };
-        plan().map_err(|cause| {
-            error!(UnsupportedForWrite, "lakeshift cannot evaluate the {what} ({text}). {}", cause.message())
-        })
     }
 }
 
@@ -252,70 +208,4 @@ impl Checks {
 
 pub(super) fn is_generated(column: &Column) -> bool {
     column.field.metadata.contains_key(schema::GENERATED)
-}
-
-/// `value` as the type of `column`. A value that does not fit fails the statement.
-pub(super) fn store(value: Expr, column: &Column, input: &DFSchema) -> Result<Expr> {
-    let (from, to) = (value.get_type(input)?, column.logical.data_type());
-    // Arrow would read a number as days or microseconds, which hides columns that are in the wrong order.
-    let family = |data_type: &DataType| match data_type {
-        DataType::Null
-        | DataType::Utf8
-        | DataType::LargeUtf8
-        | DataType::Utf8View
-        | DataType::Dictionary(_, _) => None,
-        other => {
-            Some((other.is_numeric(), other.is_temporal(), other.is_nested(), *other == DataType::Boolean))
-        }
-    };
-    if family(&from).zip(family(to)).is_some_and(|(from, to)| from != to) {
-        let to = schema::type_name(&column.field.data_type);
-        bail!(
-            InvalidQuery,
-            "The column {} is {to}, and cannot take a value of type {from}. Check the order of the values, or use CAST.",
-            column.name()
-        );
-    }
-    let value = spark::typed::convert(&value, &from, to).unwrap_or(value);
-    let function = Store {
-        column: column.name().to_owned(),
-        to: to.clone(),
-        lengths: column.lengths.clone(),
-        signature: Signature::any(1, Volatility::Immutable),
-    };
-    Ok(ScalarUDF::from(function).call(vec![value]))
-}
-
-/// `CAST` would match struct fields by name alone, round floats into decimals, and not name the column.
-#[derive(Debug, PartialEq, Eq, Hash)]
-struct Store {
-    column: String,
-    to: DataType,
-    lengths: Lengths,
-    signature: Signature,
-}
-
-impl ScalarUDFImpl for Store {
-    fn name(&self) -> &str {
-        "store"
-    }
-
-    fn signature(&self) -> &Signature {
-        &self.signature
-    }
-
-    fn return_type(&self, _: &[DataType]) -> datafusion::error::Result<DataType> {
-        Ok(self.to.clone())
-    }
-
-    fn invoke_with_args(&self, arguments: ScalarFunctionArgs) -> datafusion::error::Result<ColumnarValue> {
-        let values: Arc<dyn Array> = arguments.args[0].to_array(arguments.number_rows)?;
-        if self.to.is_null() && values.logical_null_count() < values.len() {
-            bail!(QueryFailed, "The column {} is void, and takes only NULL.", self.column);
-        }
-        let stored = reshape(&values, &self.to, Matching::Assignment).map_err(|cause| {
-            error!(QueryFailed, "A value does not fit the column {}: {cause}.", self.column)
-        })?;
-        Ok(ColumnarValue::Array(self.lengths.pad(&stored).map_err(crate::Error::from)?))
-    }
 }

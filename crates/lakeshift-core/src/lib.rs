@@ -19,3 +19,4 @@ mod retention;
 pub mod storage;
 pub mod table;
 pub mod warehouse;
+pub mod zone;

@@ -28,7 +28,7 @@ use crate::exec::{Request, Scope, Work, row};
 use crate::plan::Planner;
 use crate::plan::query::{in_lower_case, qualifier, scan_as};
 use crate::plan::spark::subquery;
-use crate::plan::table_rows::{Checks, Mixed, is_generated, store};
+use crate::plan::table_rows::{Checks, Mixed, is_generated};
 use crate::provider::DeltaTable;
 use crate::sql::{Assignments, ChangeRows, Clause, Name, When};
 
@@ -285,7 +285,7 @@ impl Planner<'_> {
         for (index, column) in sides.schema.columns.iter().enumerate() {
             let value = |(number, clause): &(usize, &PlannedClause)| {
                 let value = clause.values[index].clone().map_or_else(|| self.default_value(column), Ok)?;
-                Ok((*number, store(value, column, rows.schema())?))
+                Ok((*number, self.store(value, column, rows.schema())?))
             };
             values.push(Some(by_clause(writers.iter().map(value).collect::<Result<_>>()?)));
             if is_generated(column) {

@@ -19,7 +19,7 @@ use crate::error::{Result, bail, error};
 use crate::exec::{Request, Scope, Work, row};
 use crate::plan::Planner;
 use crate::plan::names::Resolved;
-use crate::plan::table_rows::{Checks, Mixed, store};
+use crate::plan::table_rows::{Checks, Mixed};
 use crate::sql::{self, Insert};
 
 #[derive(Debug, PartialEq)]
@@ -116,8 +116,8 @@ impl Planner<'_> {
                 return Err(wrong_count(columns.iter().copied(), row.len()));
             }
             let cells = row.iter().zip(columns).map(|(value, column)| match value {
-                value if is_default(value) => store(self.default_value(column)?, column, &none),
-                value => store(self.expression(value.clone(), &none)?, column, &none),
+                value if is_default(value) => self.store(self.default_value(column)?, column, &none),
+                value => self.store(self.expression(value.clone(), &none)?, column, &none),
             });
             cells.collect()
         };
@@ -132,7 +132,7 @@ impl Planner<'_> {
     /// A partition value as an array of one element, and as the log will give it back.
     fn constant(&self, value: Expr, column: &Column) -> Result<ArrayRef> {
         let none = DFSchema::empty();
-        let value = self.host.create_physical_expr(store(value, column, &none)?, &none)?;
+        let value = self.host.create_physical_expr(self.store(value, column, &none)?, &none)?;
         let options = arrow::array::RecordBatchOptions::new().with_row_count(Some(1));
         let one_row = RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &options)?;
         Ok(lakeshift_core::delta::empty_as_null(&value.evaluate(&one_row)?.into_array(1)?)?)
