@@ -47,6 +47,7 @@ mod provider;
 #[cfg(feature = "server")]
 pub mod server;
 mod session;
+mod spark;
 mod sql;
 mod warehouse;
 

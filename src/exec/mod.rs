@@ -21,6 +21,7 @@ pub(crate) use self::node::{Command, CommandNode};
 use self::operator::CommandExec;
 pub(crate) use self::request::{Answer, Request, Scope, Work};
 pub(crate) use self::result::{Columns, Nested, TextMap, Time, batch, row, schema};
+use crate::spark::guard;
 
 /// A session has one slot for a query planner, so this one wraps the app's and hands it all that is not ours.
 #[derive(Clone, Debug)]
@@ -37,13 +38,13 @@ impl QueryPlanner for CommandPlanner {
     ) -> Result<Arc<dyn ExecutionPlan>> {
         if let Some(CommandNode { command, input, .. }) = CommandNode::of(plan) {
             let input = match input {
-                Some(input) => Some(self.host.create_physical_plan(input, session).await?),
+                Some(input) => Some(self.host.create_physical_plan(&guard(input.clone())?, session).await?),
                 None => None,
             };
             return Ok(Arc::new(CommandExec::new(command.clone(), input)));
         }
         if !plan.exists(|node| Ok(CommandNode::of(node).is_some()))? {
-            return self.host.create_physical_plan(plan, session).await;
+            return self.host.create_physical_plan(&guard(plan.clone())?, session).await;
         }
         // A command under EXPLAIN, or under a DataFrame's own operators.
         DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(self.clone())])

@@ -4,9 +4,7 @@ mod access;
 mod column_facts;
 mod names;
 mod query;
-mod spark;
 mod statements;
-mod store;
 mod stored_expressions;
 mod system_tables;
 mod table_rows;
@@ -25,9 +23,9 @@ use lakeshift_core::operations::clone::CloneRequest;
 use lakeshift_core::table::{Table, TableRef};
 use tokio::sync::OnceCell;
 
-use self::query::Relations;
 use crate::error::{Result, bail};
 use crate::exec::{Answer, Columns, Command, CommandNode, Request, Scope, batch};
+use crate::spark::{self, StandIns};
 use crate::sql::{self, CloneTable, Name, Parsed, Spellings, Statement};
 
 /// Plans one statement.
@@ -43,7 +41,7 @@ struct Planner<'a> {
     tables: HashMap<TableRef, Table>,
     /// The tables that the statement's queries read.
     queried: Vec<Table>,
-    relations: Arc<Relations>,
+    relations: Arc<StandIns>,
     state: OnceLock<SessionState>,
     /// The views whose queries are being planned, outermost first. `text` is the last one's.
     within: Vec<ViewEntry>,
@@ -204,11 +202,12 @@ impl<'a> Planner<'a> {
     /// The host's state with Spark's rules added. It is only for planning SQL, and costs too much to make for nothing.
     fn state(&self) -> &SessionState {
         self.state.get_or_init(|| {
+            let (user, schema) = (self.scope.warehouse.user.to_string(), self.current_schema());
+            let session = spark::Session { zone: self.scope.settings().time_zone, user, schema };
             let mut state = rebuild(self.host, |builder| {
-                spark::add_rules(builder, self.relations.clone(), &self.spellings)
+                spark::add_planners(builder, session, self.relations.clone(), self.spellings.clone())
             });
             spark::add_functions(&mut state);
-            spark::add_session_functions(&mut state, &self.scope.warehouse.user, &self.current_schema());
             state
         })
     }

@@ -7,11 +7,16 @@ use datafusion::logical_expr::{Expr, ExprSchemable, lit};
 use lakeshift_core::delta::Column;
 use lakeshift_core::delta::schema::{self, field_text};
 
-use super::{Planner, spark};
+use super::Planner;
 use crate::error::{Result, bail, error};
-use crate::sql;
+use crate::{spark, sql};
 
 impl Planner<'_> {
+    /// `value` as the type of `column`. A value that does not fit fails the statement.
+    pub(super) fn store(&self, value: Expr, column: &Column, input: &DFSchema) -> Result<Expr> {
+        spark::assign(value, input, column, self.scope.settings().time_zone)
+    }
+
     pub(super) fn default_value(&self, column: &Column) -> Result<Expr> {
         let Some(text) = field_text(&column.field, schema::DEFAULT) else {
             return Ok(lit(ScalarValue::Null));
@@ -32,11 +37,7 @@ impl Planner<'_> {
 
     pub(super) fn stored_expression(&self, text: &str, what: &str, columns: &DFSchema) -> Result<Expr> {
         let plan = || -> Result<Expr> {
-            let expression = sql::parse_expression(text)?;
-            if let Some(name) = spark::doubtful_function(&expression) {
-                bail!(Unsupported, "Its function {name} may not give here what it gives in Spark.");
-            }
-            let expression = self.expression(expression, columns)?;
+            let expression = self.expression(sql::parse_expression(text)?, columns)?;
             let spans_rows = |part: &Expr| {
                 matches!(part, Expr::AggregateFunction(_) | Expr::WindowFunction(_) | Expr::ScalarSubquery(_))
             };

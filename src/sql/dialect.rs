@@ -2,10 +2,13 @@
 
 use std::any::TypeId;
 
-use sqlparser::ast::{BinaryOperator, Expr};
-use sqlparser::dialect::{DatabricksDialect, Dialect};
+use sqlparser::ast::{BinaryOperator, Expr, TrimWhereField, UnaryOperator};
+use sqlparser::dialect::{DatabricksDialect, Dialect, Precedence};
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
+use sqlparser::tokenizer::Token;
+
+const UNITS: &str = "year month week day hour minute second millisecond microsecond";
 
 #[derive(Debug)]
 pub(super) struct LakeshiftDialect;
@@ -34,22 +37,59 @@ impl Dialect for LakeshiftDialect {
         c.is_alphanumeric() || c == '_'
     }
 
-    /// `DIV` binds like `/`. sqlparser's own rule for it swallows the rest of the expression.
+    /// Spark binds `||` like `+`, and the shifts tighter than `&`.
+    fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
+        match parser.peek_token_ref().token {
+            Token::StringConcat => Some(Ok(self.prec_value(Precedence::PlusMinus))),
+            Token::ShiftLeft | Token::ShiftRight => Some(Ok(self.prec_value(Precedence::PlusMinus) - 1)),
+            _ => None,
+        }
+    }
+
+    /// sqlparser's own rules for `DIV` and `IS DISTINCT FROM` swallow the rest of the expression.
     fn parse_infix(
         &self,
         parser: &mut Parser,
         left: &Expr,
         precedence: u8,
     ) -> Option<Result<Expr, ParserError>> {
-        let right = parser.parse_keyword(Keyword::DIV).then(|| parser.parse_subexpr(precedence))?;
-        Some(right.map(|right| Expr::BinaryOp {
-            left: left.clone().into(),
-            op: BinaryOperator::MyIntegerDivide,
-            right: right.into(),
-        }))
+        use Keyword::{DISTINCT, DIV, FROM, IS, NOT};
+
+        let join: fn(Box<Expr>, Box<Expr>) -> Expr = match () {
+            () if parser.parse_keyword(DIV) => {
+                |left, right| Expr::BinaryOp { left, op: BinaryOperator::MyIntegerDivide, right }
+            }
+            () if parser.parse_keywords(&[IS, DISTINCT, FROM]) => Expr::IsDistinctFrom,
+            () if parser.parse_keywords(&[IS, NOT, DISTINCT, FROM]) => Expr::IsNotDistinctFrom,
+            () => return None,
+        };
+        Some(parser.parse_subexpr(precedence).map(|right| join(left.clone().into(), right.into())))
+    }
+
+    fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
+        if parser.consume_token(&Token::Tilde) {
+            let operand = parser.parse_subexpr(self.prec_value(Precedence::MulDivModOp));
+            return Some(
+                operand.map(|operand| Expr::UnaryOp { op: UnaryOperator::BitwiseNot, expr: operand.into() }),
+            );
+        }
+        let Token::Word(word) = &parser.peek_token_ref().token else { return None };
+        match (word.keyword, &parser.peek_nth_token_ref(1).token) {
+            (Keyword::INTERVAL, _) => parser.maybe_parse(interval).transpose(),
+            (
+                Keyword::CEIL | Keyword::FLOOR | Keyword::TRIM | Keyword::OVERLAY | Keyword::POSITION,
+                Token::LParen,
+            ) if has_commas(parser) => {
+                Some(parser.parse_identifier().and_then(|name| parser.parse_function(name.into())))
+            }
+            (Keyword::TRIM, Token::LParen) => Some(trim(parser)),
+            _ => None,
+        }
     }
 
     supported!(
+        allow_extract_custom,
+        allow_extract_single_quotes,
         supports_bang_not_operator,
         supports_bitwise_shift_operators,
         supports_cte_without_as,
@@ -68,4 +108,66 @@ impl Dialect for LakeshiftDialect {
         supports_values_as_table_factor,
         supports_window_function_null_treatment_arg,
     );
+}
+
+/// Whether the call that comes next has several arguments, and so is not the form with keywords.
+fn has_commas(parser: &Parser) -> bool {
+    let mut depth = 0;
+    for index in parser.index() + 1.. {
+        match (&parser.token_at(index).token, depth) {
+            (Token::Comma, 1) => return true,
+            (Token::RParen, 1) | (Token::EOF, _) => break,
+            (Token::LParen, _) => depth += 1,
+            (Token::RParen, _) => depth -= 1,
+            _ => {}
+        }
+    }
+    false
+}
+
+/// `INTERVAL 1 DAY 2 HOURS`, as the sum of its parts.
+fn interval(parser: &mut Parser) -> Result<Expr, ParserError> {
+    let is_part = |parser: &Parser| {
+        let start = usize::from(matches!(parser.peek_token_ref().token, Token::Minus | Token::Plus));
+        let is_amount = matches!(
+            parser.peek_nth_token_ref(start).token,
+            Token::Number(_, _) | Token::SingleQuotedString(_)
+        );
+        let unit = parser.peek_nth_token_ref(start + 1).to_string().to_lowercase();
+        is_amount && UNITS.split(' ').any(|known| known == unit.trim_end_matches('s'))
+    };
+    parser.advance_token();
+    if !is_part(parser) && !matches!(parser.peek_token_ref().token, Token::SingleQuotedString(_)) {
+        return parser.expected_ref("an interval", parser.peek_token_ref());
+    }
+    let mut sum = parser.parse_interval()?;
+    for _ in UNITS.split(' ') {
+        if is_part(parser) {
+            sum = Expr::BinaryOp {
+                left: sum.into(),
+                op: BinaryOperator::Plus,
+                right: parser.parse_interval()?.into(),
+            };
+        }
+    }
+    Ok(sum)
+}
+
+/// Unlike sqlparser's rule, this takes `TRIM(LEADING FROM text)`.
+fn trim(parser: &mut Parser) -> Result<Expr, ParserError> {
+    parser.advance_token();
+    parser.expect_token(&Token::LParen)?;
+    let sides = [Keyword::BOTH, Keyword::LEADING, Keyword::TRAILING];
+    let trim_where = parser.parse_one_of_keywords(&sides).map(|side| match side {
+        Keyword::LEADING => TrimWhereField::Leading,
+        Keyword::TRAILING => TrimWhereField::Trailing,
+        _ => TrimWhereField::Both,
+    });
+    let is_bare = parser.parse_keyword(Keyword::FROM);
+    let (mut trim_what, mut expr) = (None, Box::new(parser.parse_expr()?));
+    if !is_bare && parser.parse_keyword(Keyword::FROM) {
+        trim_what = Some(std::mem::replace(&mut expr, parser.parse_expr()?.into()));
+    }
+    parser.expect_token(&Token::RParen)?;
+    Ok(Expr::Trim { trim_where, trim_what, expr, trim_characters: None })
 }

@@ -50,7 +50,7 @@ use self::parser::Parser;
 pub(crate) use self::retarget::retarget;
 pub use self::script::Script;
 pub(crate) use self::show::Show;
-pub(crate) use self::tokens::Spellings;
+pub(crate) use self::tokens::{Spellings, has_doubled_quote};
 pub(crate) use self::types::delta_type;
 pub(crate) use self::views::ViewAction;
 use crate::error::{Result, bail};

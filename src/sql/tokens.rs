@@ -24,7 +24,12 @@ pub(crate) struct Spellings(HashMap<Location, String>);
 
 impl Spellings {
     pub fn of(&self, ident: &Ident) -> String {
-        self.0.get(&ident.span.start).unwrap_or(&ident.value).clone()
+        // A table's stored expression has places of its own.
+        self.0
+            .get(&ident.span.start)
+            .filter(|typed| typed.to_lowercase() == ident.value)
+            .unwrap_or(&ident.value)
+            .clone()
     }
 }
 
@@ -40,8 +45,17 @@ pub(super) fn tokenize(text: &str, fold_case: bool) -> Result<(Vec<TokenWithSpan
     let mut tokens = tokens.map_err(|e| error!(Syntax, "{e}.").at(e.location))?;
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
     let mut spellings = Spellings::default();
+    let mut raw_at = None;
     for TokenWithSpan { token, span } in &mut tokens {
+        let is_raw = raw_at == Some(span.start);
+        raw_at = is_raw_mark(token).then_some(span.end);
         match token {
+            Token::SingleQuotedString(text) | Token::DoubleQuotedString(text) if is_raw => {
+                *token = Token::SingleQuotedRawStringLiteral(std::mem::take(text));
+            }
+            Token::Number(digits, is_long) => {
+                *digits = digits.to_lowercase() + if std::mem::take(is_long) { "l" } else { "" };
+            }
             Token::Word(word) => {
                 if word.quote_style.is_some() {
                     word.value = word.value.replace("``", "`");
@@ -68,10 +82,30 @@ pub(super) fn tokenize(text: &str, fold_case: bool) -> Result<(Vec<TokenWithSpan
     Ok((spell_out_time_travel(tokens), spellings))
 }
 
+fn is_raw_mark(token: &Token) -> bool {
+    matches!(token, Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("r"))
+}
+
+/// Whether a string has `''` for a quote. Before Spark 4.1, that is the end of one string and the start of the next.
+pub(crate) fn has_doubled_quote(text: &str) -> bool {
+    let tokens = Tokenizer::new(&LakeshiftDialect, text).with_unescape(false).tokenize().unwrap_or_default();
+    let has_bare =
+        |text: &str, quote: char| text.replace(r"\\", "").replace(&format!(r"\{quote}"), "").contains(quote);
+    tokens.iter().any(|token| match token {
+        Token::SingleQuotedString(text) => has_bare(text, '\''),
+        Token::DoubleQuotedString(text) => has_bare(text, '"'),
+        _ => false,
+    })
+}
+
 /// sqlparser would take the second half of `'a' 'b'` or of `1.5D` for an alias, and drop it from the value.
 fn join_literals(tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpan>> {
     let (mut joined, mut in_pairs) = (Vec::<TokenWithSpan>::with_capacity(tokens.len()), false);
-    for next in tokens {
+    for mut next in tokens {
+        if let Token::SingleQuotedRawStringLiteral(text) = next.token {
+            next.span.start = joined.pop().map_or(next.span.start, |mark| mark.span.start);
+            next.token = Token::SingleQuotedString(text);
+        }
         match (joined.last_mut(), &next.token) {
             (
                 Some(TokenWithSpan { token: Token::SingleQuotedString(text), span }),
@@ -84,11 +118,18 @@ fn join_literals(tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpan>> {
             (Some(TokenWithSpan { token: Token::Number(digits, _), span }), Token::Word(suffix))
                 if span.end == next.span.start =>
             {
-                return Err(error!(
-                    Syntax,
-                    "{digits}{suffix}{} is not a number here. Give a number its type with CAST.", span.start
-                )
-                .at(span.start));
+                let letters = suffix.value.to_lowercase();
+                if !["y", "s", "l", "f", "d", "bd"].contains(&letters.as_str()) || digits.ends_with('l') {
+                    let cause = error!(
+                        Syntax,
+                        "{digits}{suffix}{} is not a number. Its suffix can be Y, S, L, F, D or BD.",
+                        span.start
+                    );
+                    return Err(cause.at(span.start));
+                }
+                digits.push_str(&letters);
+                span.end = next.span.end;
+                continue;
             }
             (_, Token::Word(word)) if matches!(word.keyword, Keyword::TBLPROPERTIES | Keyword::OPTIONS) => {
                 in_pairs = true

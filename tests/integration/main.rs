@@ -49,6 +49,7 @@ mod scripts;
 #[cfg(feature = "server")]
 mod server;
 mod servers;
+mod spark_answers;
 mod spark_columns;
 mod statistics;
 mod stored_values;

@@ -1,7 +1,7 @@
 //! `VERSION AS OF` and `TIMESTAMP AS OF`.
 
 use arrow::array::{Array, ArrayRef, AsArray};
-use arrow::datatypes::{DataType, TimeUnit, TimestampMicrosecondType, UInt64Type};
+use arrow::datatypes::{DataType, UInt64Type};
 use datafusion::physical_plan::collect;
 use lakeshift_core::clock::Millis;
 use lakeshift_core::delta::schema::reshape::{Matching, reshape};
@@ -9,8 +9,8 @@ use lakeshift_core::table::AsOf;
 use sqlparser::ast::{self, TableVersion};
 
 use crate::error::{Result, bail, error};
-use crate::plan::{Planner, spark};
-use crate::sql;
+use crate::plan::Planner;
+use crate::{spark, sql};
 
 impl Planner<'_> {
     pub(crate) async fn as_of(&mut self, version: Option<TableVersion>) -> Result<Option<AsOf>> {
@@ -30,11 +30,16 @@ impl Planner<'_> {
         }
     }
 
-    /// Runs an expression, which may hold a subquery, for a time. One without a zone is in UTC.
+    /// Runs an expression, which may hold a subquery, for a time. One without a zone is in the session's.
     async fn time(&mut self, expression: ast::Expr) -> Result<Millis> {
         let invalid =
             error!(InvalidArgument, "{expression} is not a time. Write one like '2024-01-31 12:00:00'.");
-        self.evaluate(expression).await?.as_ref().and_then(as_time).ok_or(invalid)
+        let zone = self.scope.settings().time_zone;
+        self.evaluate(expression)
+            .await?
+            .and_then(|value| spark::instant_of(&value, zone))
+            .map(millis)
+            .ok_or(invalid)
     }
 
     /// The same, except that a whole number is a version.
@@ -43,21 +48,19 @@ impl Planner<'_> {
             InvalidArgument,
             "{expression} is neither a version nor a time like '2024-01-31 12:00:00'."
         );
+        let zone = self.scope.settings().time_zone;
         let as_of = self.evaluate(expression).await?.and_then(|value| match value.data_type().is_integer() {
             true => {
                 let version = reshape(&value, &DataType::UInt64, Matching::Name).ok()?;
                 Some(AsOf::Version(version.as_primitive::<UInt64Type>().value(0)))
             }
-            false => as_time(&value).map(AsOf::Time),
+            false => spark::instant_of(&value, zone).map(millis).map(AsOf::Time),
         });
         as_of.ok_or(invalid)
     }
 
     /// An array of the one value, unless it is null.
-    async fn evaluate(&mut self, mut expression: ast::Expr) -> Result<Option<ArrayRef>> {
-        if let ast::Expr::Value(value) = &mut expression {
-            spark::spell_time(&mut value.value);
-        }
+    async fn evaluate(&mut self, expression: ast::Expr) -> Result<Option<ArrayRef>> {
         let plan = self.query(sql::select(vec![expression], None)?).await?;
         let rows = collect(self.host.create_physical_plan(&plan).await?, self.host.task_ctx()).await?;
         let value = rows.iter().find(|batch| batch.num_rows() > 0).map(|batch| batch.column(0).clone());
@@ -65,8 +68,6 @@ impl Planner<'_> {
     }
 }
 
-fn as_time(value: &ArrayRef) -> Option<Millis> {
-    let instant = DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()));
-    let time = reshape(value, &instant, Matching::Name).ok().filter(|_| !value.data_type().is_numeric())?;
-    Some(time.as_primitive::<TimestampMicrosecondType>().value(0).div_euclid(1000))
+fn millis(micros: i64) -> Millis {
+    micros.div_euclid(1000)
 }

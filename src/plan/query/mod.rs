@@ -11,56 +11,28 @@ mod views;
 
 use std::collections::HashMap;
 use std::ops::ControlFlow;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrow::array::RecordBatch;
 use datafusion::catalog::{MemTable, TableProvider};
 use datafusion::common::{Column, DFSchema, TableReference};
 use datafusion::datasource::provider_as_source;
-use datafusion::logical_expr::planner::{
-    PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning,
-};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::parser::Statement;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use lakeshift_core::delta::Access;
 use lakeshift_core::table::TableRef;
-use sqlparser::ast::{self, Ident, Query, TableFactor, VisitMut};
+use sqlparser::ast::{self, Query, TableFactor, VisitMut};
 
 use self::table_references::{Found, TableReferences};
+use super::Planner;
 use super::names::Resolved;
-use super::{Planner, spark};
 use crate::error::{Result, bail};
 use crate::provider::DeltaTable;
+use crate::spark;
 use crate::sql::{self, RELATION_PREFIX, TableSource};
-
-/// The plan for each table in a query, under the stand-in name that the query now has in its place.
-#[derive(Debug, Default)]
-pub(crate) struct Relations(Mutex<HashMap<String, LogicalPlan>>);
-
-impl Relations {
-    fn plans(&self) -> MutexGuard<'_, HashMap<String, LogicalPlan>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl RelationPlanner for Relations {
-    fn plan_relation(
-        &self,
-        relation: TableFactor,
-        _: &mut dyn RelationPlannerContext,
-    ) -> datafusion::error::Result<RelationPlanning> {
-        if let TableFactor::Table { name, alias, .. } = &relation
-            && let Some(ident) = name.0.first().and_then(|part| part.as_ident())
-            && let Some(plan) = self.plans().get(&ident.value)
-        {
-            return Ok(RelationPlanning::Planned(PlannedRelation::new(plan.clone(), alias.clone()).into()));
-        }
-        Ok(RelationPlanning::Original(relation.into()))
-    }
-}
 
 /// How the names in a query were spelled, by their lower case.
 #[derive(Default)]
@@ -98,16 +70,18 @@ impl Planner<'_> {
     pub(crate) async fn expressions_over(
         &mut self,
         input: &LogicalPlan,
-        mut expressions: Vec<ast::Expr>,
+        expressions: Vec<ast::Expr>,
     ) -> Result<Vec<Expr>> {
         if expressions.is_empty() {
             return Ok(Vec::new());
         }
-        self.bind(&mut expressions).await?;
-        let stand_in = uuid::Uuid::new_v4().simple().to_string();
-        let table = sql::table_named(vec![Ident::with_quote('`', &stand_in)].into());
-        self.relations.plans().insert(stand_in, input.clone());
-        match self.bound_query(sql::select(expressions, Some(table))?).await? {
+        let table = self.relations.table_for(input.clone());
+        let mut query = sql::select(expressions, None)?;
+        self.bind(&mut query).await?;
+        if let ast::SetExpr::Select(select) = &mut *query.body {
+            select.from.push(ast::TableWithJoins { relation: table, joins: Vec::new() });
+        }
+        match self.bound_query(query).await? {
             LogicalPlan::Projection(projection) if *projection.input == *input => {
                 Ok(projection.expr.into_iter().map(Expr::unalias).collect())
             }
@@ -131,8 +105,9 @@ impl Planner<'_> {
     }
 
     pub(crate) fn with_spark_meaning(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        spark::check_repeats(&plan)?;
         let relations = self.relations.plans();
-        Ok(spark::typed::in_plan(plan, |node| relations.values().any(|relation| relation == node))?)
+        Ok(spark::subquery::in_plan(plan, |node| relations.values().any(|relation| relation == node))?)
     }
 
     /// Only after analysis do the branches of a `UNION` or a `CASE` have their common type.
@@ -142,10 +117,9 @@ impl Planner<'_> {
 
     /// An expression over `columns`, which has no subquery.
     pub(crate) fn expression(&self, mut expression: ast::Expr, columns: &DFSchema) -> Result<Expr> {
-        spark::Rewriter(self.host).apply(&mut expression)?;
+        spark::rewrite(&mut expression, self.host, &self.spellings)?;
         let expression = ast::ExprWithAlias { expr: expression, alias: None };
-        let planned = self.state().create_logical_expr_from_sql_expr(expression, columns)?;
-        Ok(spark::typed::in_expression(planned, columns)?)
+        Ok(self.state().create_logical_expr_from_sql_expr(expression, columns)?)
     }
 
     /// Replaces each table in a piece of SQL with a stand-in, and prepares the stand-in's plan.
@@ -158,7 +132,7 @@ impl Planner<'_> {
             if let ControlFlow::Break(error) = sql.visit(&mut references) {
                 return Err(error);
             }
-            spark::Rewriter(self.host).apply(sql)?;
+            spark::rewrite(sql, self.host, &self.spellings)?;
             let TableReferences { found, aliases, .. } = references;
             let mut headings = Headings::default();
             for (stand_in, alias, source) in found {
@@ -277,19 +251,11 @@ fn rename(plan: LogicalPlan, new_name: impl Fn(&Column) -> Option<String>) -> Re
 
 impl Headings {
     pub fn restore(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
-        // DataFusion calls `s.b` of the table `t` `t.s[b]`, and Spark calls it `b`.
-        let field = |name: &str| {
-            let (path, field) = name.strip_suffix(']')?.rsplit_once('[')?;
-            (!path.contains([' ', '(']) && !field.contains(['(', ':'])).then(|| field.to_owned())
-        };
-        let short = |name: &String| field(name).unwrap_or_else(|| name.clone()).to_lowercase();
-        let all: Vec<_> = plan.schema().fields().iter().map(|column| short(column.name())).collect();
         rename(plan, |Column { relation, name, .. }| {
             let of_column = relation
                 .as_ref()
                 .and_then(|table| self.of_columns.get(&(table.table().to_owned(), name.clone())));
-            let is_unique = |_: &String| all.iter().filter(|other| **other == short(name)).count() == 1;
-            of_column.or(self.of_names.get(name)).cloned().or_else(|| field(name).filter(is_unique))
+            of_column.or(self.of_names.get(name)).cloned()
         })
     }
 }

@@ -90,27 +90,22 @@ impl VisitorMut for TableReferences<'_> {
     }
 
     fn post_visit_select(&mut self, select: &mut ast::Select) -> ControlFlow<Error> {
-        // DataFusion refuses two columns of one name, as in `SELECT 0, 0`.
-        let mut seen = std::collections::HashSet::new();
-        for (index, item) in select.projection.iter_mut().enumerate() {
-            if let SelectItem::UnnamedExpr(expr) = item {
-                let heading = match &*expr {
-                    ast::Expr::Identifier(name) => name.value.clone(),
-                    ast::Expr::Cast { expr, .. } => expr.to_string(),
-                    ast::Expr::Subquery(_) => "subquery".to_owned(),
-                    other => other.to_string(),
-                };
-                if !seen.insert(heading) {
-                    let alias = Ident::new(format!("col{}", index + 1));
-                    *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias };
-                }
-            }
-        }
         for item in &select.projection {
-            if let SelectItem::ExprWithAlias { alias, .. } = item {
-                self.note_alias(alias);
+            match item {
+                SelectItem::ExprWithAlias { alias, .. } => self.note_alias(alias),
+                // A struct's field is headed as it was typed.
+                SelectItem::UnnamedExpr(ast::Expr::CompoundIdentifier(path)) => {
+                    let last = path.last().filter(|last| self.spellings.of(last) != last.value);
+                    last.into_iter().for_each(|last| self.note_alias(last));
+                }
+                _ => {}
             }
         }
+        select
+            .lateral_views
+            .iter()
+            .flat_map(|view| &view.lateral_col_alias)
+            .for_each(|name| self.note_alias(name));
         ControlFlow::Continue(())
     }
 

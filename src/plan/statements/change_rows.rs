@@ -27,9 +27,9 @@ use crate::error::{Result, bail, error};
 use crate::exec::{Request, Scope, Work, row};
 use crate::plan::Planner;
 use crate::plan::query::{in_lower_case, qualifier, scan_as};
-use crate::plan::spark::subquery;
 use crate::plan::table_rows::{Checks, Mixed, is_generated};
 use crate::provider::DeltaTable;
+use crate::spark::subquery;
 use crate::sql::{Assignments, ChangeRows, Clause, Name, When};
 
 const IN_SOURCE: &str = "In source";

@@ -15,8 +15,35 @@ use datafusion::logical_expr::{
     lit, scalar_subquery, when,
 };
 
-/// Makes the conditions of one node exact, and refuses a subquery of it that cannot be.
-pub(crate) fn in_node(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+use super::functions::Binder;
+use super::term::Term;
+use super::types;
+
+/// Gives a value and the subquery that it is looked for in one type.
+pub(super) fn in_one_type(binder: Binder<'_>, test: InSubquery) -> crate::Result<Expr> {
+    let InSubquery { expr, mut subquery, negated } = test;
+    let columns = subquery.subquery.schema().clone();
+    let (value, item) =
+        (Term::of(*expr, binder.columns)?, Term::of(columns.qualified_field(0).into(), &columns)?);
+    let kind = types::widest("IN", [&value.kind, &item.kind])?;
+    if *columns.field(0).data_type() != kind {
+        let item = binder.cast(item, &kind)?.expr.alias("Item");
+        subquery.subquery = LogicalPlanBuilder::from(subquery.subquery).project([item])?.build()?.into();
+    }
+    Ok(Expr::InSubquery(InSubquery { expr: binder.cast(value, &kind)?.expr.into(), subquery, negated }))
+}
+
+/// Makes a plan's conditions exact, except below the nodes that `is_done`: those are tables, or the app's own views.
+pub(crate) fn in_plan(plan: LogicalPlan, is_done: impl Fn(&LogicalPlan) -> bool) -> Result<LogicalPlan> {
+    let exact = plan.transform_down_with_subqueries(|node| match is_done(&node) {
+        true => Ok(Transformed::new(node, false, TreeNodeRecursion::Jump)),
+        false => in_node(node),
+    });
+    Ok(exact?.data)
+}
+
+/// Also refuses a subquery of the node that cannot be made exact.
+fn in_node(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     node.apply_expressions(|expression| expression.apply(check))?;
     let (columns, alone) = match &node {
         LogicalPlan::Filter(_) => (merge_schema(&node.inputs()), true),
