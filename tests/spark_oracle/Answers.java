@@ -57,6 +57,12 @@ public class Answers {
 
     static Map<String, Object> answer(SparkSession spark, JsonNode question) {
         spark.conf().set("spark.sql.session.timeZone", question.path("zone").asText("UTC"));
+        // Tasks read the settings from here. Dataset.collect would see to that, but we go round it.
+        CollectionConverters.asJava(spark.conf().getAll()).forEach((key, value) -> {
+            if (key.startsWith("spark.sql.")) {
+                spark.sparkContext().setLocalProperty(key, value);
+            }
+        });
         var stage = "analysis";
         try {
             Dataset<Row> query = spark.sql(question.get("sql").asText());

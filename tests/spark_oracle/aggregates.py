@@ -16,6 +16,8 @@ _AGGREGATES = {
     "stddev stddev_samp stddev_pop variance var_samp var_pop": "n; v; DISTINCT n",
     "corr covar_pop covar_samp": "n, m; v, w",
     "median": "v; n",
+    "percentile percentile_approx": "n, 0.5; v, {0|0.25|0.9|1}; n, array(0.25, 0.75)",
+    "approx_count_distinct": "k",
     "collect_list collect_set array_agg": "k; n; DISTINCT k",
 }
 AGGREGATES = {name: split(arguments) for names, arguments in _AGGREGATES.items() for name in names.split()}
@@ -59,7 +61,11 @@ def aggregate(random, name):
     if random.random() < 0.15:
         call += f" FILTER (WHERE {random.choice(['b', 'n > 1', 'n > 9'])})"
     call = _sorted(name, call)
-    queries = [f"SELECT {call} FROM @", f"SELECT s, {call} FROM @ GROUP BY s", f"SELECT {call} FROM @ WHERE n > 9"]
+    queries = [
+        f"SELECT {call} FROM @",
+        f"SELECT s, {call} FROM @ GROUP BY s",
+        f"SELECT {call} FROM @ WHERE n > 9",
+    ]
     return _with_table(random.choices(queries, [5, 3, 1])[0])
 
 

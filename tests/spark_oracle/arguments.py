@@ -33,6 +33,7 @@ VARIABLE = {
     "replacement": quoted(r"|X|-|<$0>|$1|$1x|\\$|é|\\1"),
     "base64": quoted("YWJj|YQ==|YQ|w6k=||YW Jj|/+8=|!!|Y"),
     "url": quoted("a b|a+b|a%20b|%C3%A9|x=1&y=2|~*-._|é/😀|100%|%zz|"),
+    "address": quoted("https://example.com/x/y?a=1&b=p%20q#top|http://u@example.org:8080|x/y?a|a b|"),
     "pairs": quoted("a:1,b:2|a:1|a|a:1,b|a:1:2|a=1&b=2|a:1,a:2|a: 1, b: 2|"),
     "json": [
         *quoted('{"a":1,"b":"x"}|{"a": {"b": [1, 2.50]}}|{"a":null}|{"a":[{"b":1},{"b":2}]}|[1,"x"]'),
@@ -43,7 +44,9 @@ VARIABLE = {
     "zone": [f"'{zone}'" for zone in [*ZONES, "UTC", "GMT+1", "-03:30", "PST", "Nowhere"]],
     "time_text": TEXTS["timestamp"],
     "date_unit": quoted("year|YYYY|yy|quarter|month|MM|mon|week|WEEK|day|x"),
-    "time_unit": quoted("YEAR|quarter|month|MM|week|day|DD|hour|HOUR|minute|second|millisecond|microsecond|x"),
+    "time_unit": quoted(
+        "YEAR|quarter|month|MM|week|day|DD|hour|HOUR|minute|second|millisecond|microsecond|x"
+    ),
 }
 
 # These are always written in place. Some are several arguments, which have to fit each other.

@@ -16,7 +16,7 @@ isnull isnotnull -> boolean: {any}
 isnan -> boolean: {double}; {float}; {number}
 nanvl -> double: {double}, {number}; {float}, {float}
 equal_null -> boolean: {T}, {U}
-assert_true -> void: {boolean}; {boolean}, {string}
+assert_true -> void: {boolean}; {boolean}, {string}; {any} IS NOT NULL; {count} < 999
 raise_error -> void: {string}
 typeof -> string: {any}
 """
@@ -94,6 +94,9 @@ crc32 -> bigint: {string}; {binary}
 hash -> int: {any}; {any}, {any}
 xxhash64 -> bigint: {any}; {any}, {any}
 url_encode url_decode -> string: {url}
+parse_url -> string: {address}, {'HOST'|'PATH'|'QUERY'|'REF'|'PROTOCOL'|'FILE'}; {address}, 'QUERY', {key}
+to_char -> string: {number}, {'999'|'000.00'|'9,999.99'|'S999.9'|'$99.99'}; {time}, {pattern}
+from_json -> other: {json}, {'a INT, b STRING'|'a STRING'|'MAP<STRING, STRING>'|'ARRAY<STRING>'}
 get_json_object -> string: {json}, {json_path}
 to_json -> string: {struct}; {array<T>}; {map<T>}; named_struct('x', {any})
 string -> string: {any}
@@ -119,7 +122,7 @@ last_day -> date: {time}
 next_day -> date: {time}, {weekday}
 trunc -> date: {time}, {date_unit}
 date_trunc -> timestamp: {time_unit}, {time}
-make_date -> date: {year}, {month}, {day}
+make_date -> date: {year}, {month}, {day}; {year}, {1|2|12}, {1|28}
 make_timestamp -> timestamp: {year}, {month}, {day}, {hour}, {minute}, {second}
 make_timestamp -> timestamp: {year}, {month}, {day}, {hour}, {minute}, {second}, {zone}
 to_date -> date: {time_text}; {text_and_pattern}; {text_and_pattern}; {time}
@@ -159,6 +162,7 @@ array_remove array_append array_prepend -> array<T>: {array<T>}, {U}
 array_remove -> array<int>: {array<small>}, {small}
 array_repeat -> array<T>: {T}, {small}
 arrays_overlap -> boolean: {array<T>}, {array<U>}; {array<small>}, {array<small>}
+arrays_zip -> other: {array<T>}, {array<int>}
 array_join -> string: {array<string>}, {delimiter}; {array<T>}, {delimiter}, {part}
 array_min array_max -> T: {array<T>}
 slice -> array<T>: {array<T>}, {index}, {small}

@@ -14,7 +14,9 @@ decimal: {decimal} {+|-|*|/} {integer}; {integer} {*|/|%} {decimal}
 bigint: {integer} {div|DIV} {integer}; {decimal} div {number}
 integer: {integer} {+|-|*|%} {integer}; {integer} & {integer}; {integer} | {integer}; {integer} ^ {integer}
 integer: ~ {integer}; {integer} {<<|>>|>>>} {shift}; {int} | {int} {&|^|+} {int}
-string: {string} || {string}; {atom} || {atom}; {string} || {int} {+|*} {int}
+double: pi() * {number}; {number} / e()
+string: {string} || {string}; current_timezone() || {string}; {atom} || {atom}
+string: {string} || {int} {+|*} {int}
 array<T>: {array<T>} || {array<U>}
 """
 
