@@ -38,8 +38,10 @@ _WINDOWS = {
     "rank dense_rank percent_rank cume_dist": f"() OVER ({_TIES})",
     "ntile": f"({{1|2|3|7}}) OVER ({_NO_TIES})",
     "lag lead": f"(k{{|, 2|, 0|, -1}}){_NULLS} OVER ({_NO_TIES}); (v, {{1|2}}, {{0|1.5|m}}) OVER ({_NO_TIES})",
-    "first_value last_value first last": f"(k){_NULLS} OVER ({_NO_TIES}{{| @rows}}); (k, true) OVER (ORDER BY i)",
-    "nth_value": f"(k, {{1|2|3}}){_NULLS} OVER ({_NO_TIES}{{| @rows}})",
+    "first_value last_value first last": f"""
+        (k){_NULLS} OVER ({_NO_TIES}); (k){_NULLS} OVER ({_NO_TIES} {{rows}}); (k, true) OVER (ORDER BY i)
+    """,
+    "nth_value": f"(k, {{1|2|3}}){_NULLS} OVER ({_NO_TIES}); (k, 2){_NULLS} OVER ({_NO_TIES} {{rows}})",
 }
 WINDOWS = {name: split(rest) for names, rest in _WINDOWS.items() for name in names.split()}
 FRAMES = [
@@ -73,7 +75,6 @@ def window(random, name):
     """The template of a query that calls the window or aggregate function over a window."""
     if name in WINDOWS:
         call = name + random.choice(WINDOWS[name])
-        call = call.replace("{| @rows}", random.choice(["", " {rows}"]))
     else:
         arguments = random.choice([each for each in AGGREGATES[name] if "DISTINCT" not in each])
         call = _sorted(name, f"{name}({arguments}) OVER ({random.choice(FRAMES)})")

@@ -53,11 +53,11 @@ VARIABLE = {
 CONSTANT = {
     "scale": split("0; 1; 1; 2; 2; 3; 10; -1; -2; -10"),
     "charset": quoted("UTF-8|UTF-8|utf-8|US-ASCII|ISO-8859-1|UTF-16|UTF-16BE|UTF-16LE"),
-    "unit": "YEAR QUARTER MONTH WEEK DAY DAY HOUR MINUTE SECOND MILLISECOND MICROSECOND".split(),
-    "field": """
-        YEAR YEAROFWEEK QUARTER MONTH WEEK DAY DAYOFWEEK DOW DAYOFWEEK_ISO DOY HOUR MINUTE SECOND
-        year mon days secs EPOCH
-    """.split(),
+    "unit": split("YEAR; QUARTER; MONTH; WEEK; DAY; DAY; HOUR; MINUTE; SECOND; MILLISECOND; MICROSECOND"),
+    "field": split("""
+        YEAR; YEAROFWEEK; QUARTER; MONTH; WEEK; DAY; DAYOFWEEK; DOW; DAYOFWEEK_ISO; DOY; HOUR; MINUTE; SECOND
+        year; mon; days; secs; EPOCH
+    """),
     "pattern": [
         *quoted(
             "yyyy-MM-dd|yyyy-MM-dd HH:mm:ss|yyyy-MM-dd HH:mm:ss.SSS|yyyyMMdd|yyyy-MM|yyyy|MM/dd/yyyy|dd.MM.yy"

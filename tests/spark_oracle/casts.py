@@ -1,6 +1,7 @@
 """The casts: templates from each type to each type."""
 
 from values import ATOMS, INTEGERS, INTERVALS, NUMBERS, TEXTS, TIMES, sql_name
+from words import split
 
 KINDS = [*ATOMS, "array<int>", "array<string>", "array<double>", "map<int>", "map<string>", "struct"]
 
@@ -10,7 +11,7 @@ OTHER_NAMES = {
     "int": ["INTEGER"],
     "bigint": ["LONG"],
     "float": ["REAL"],
-    "decimal": "DECIMAL DECIMAL(5) DECIMAL(3,2) DEC(2,2) NUMERIC(18,4) DECIMAL(38,0) DECIMAL(38,18)".split(),
+    "decimal": split("DECIMAL; DECIMAL(5); DECIMAL(3,2); DEC(2,2); NUMERIC(18,4); DEC(38,0); DECIMAL(38,18)"),
     "string": ["VARCHAR(3)", "CHAR(5)"],
     "timestamp": ["TIMESTAMP_LTZ"],
     "year_month": ["INTERVAL YEAR", "INTERVAL MONTH"],

@@ -67,7 +67,7 @@ class Expression:
 
     def _operand(self, kind, depth):
         random = self.random
-        # An operand of another type is never nested. A time of day could come out, which Spark reads as today's.
+        # An operand of another type is never nested: it could be a time of day, which Spark puts on today.
         if random.random() < 0.03:
             return self._text(kind)
         if random.random() < 0.03:

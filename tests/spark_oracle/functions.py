@@ -67,12 +67,12 @@ concat -> string: {string}, {string}; {string}, {atom}, {atom}
 concat -> binary: {binary}, {binary}
 concat_ws -> string: {delimiter}, {string}, {atom}; {delimiter}, {array<string>}, {string}, NULL
 split -> array<string>: {string}, {delimiter}; {string}, {regex}; {string}, {regex}, {small}
-split_part -> string: {string}, {delimiter}, {index}
+split_part -> string: {string}, {delimiter}, {index}; 'a,b,,c', ',', {1|3|5|-1}
 startswith endswith contains -> boolean: {string}, {part}
 ascii -> int: {string}
 chr char -> string: {code}
 levenshtein -> int: {string}, {string}; {string}, {string}, {small}
-elt -> string: {index}, {string}, {atom}
+elt -> string: {index}, {string}, {atom}; {1|2|3}, {string}, {atom}, {string}
 find_in_set -> int: {part}, {string}; {key}, 'b,abc,,a'
 format_number -> string: {number}, {small}; {number}, 2; {number}, {'#,##0.00'|'0.#'}
 format_string printf -> string: '%s-%s', {string}, {atom}; {'%d'|'%05d'|'%,d'|'%x'|'%+d%%'}, {integer}
@@ -125,6 +125,7 @@ date_trunc -> timestamp: {time_unit}, {time}
 make_date -> date: {year}, {month}, {day}; {year}, {1|2|12}, {1|28}
 make_timestamp -> timestamp: {year}, {month}, {day}, {hour}, {minute}, {second}
 make_timestamp -> timestamp: {year}, {month}, {day}, {hour}, {minute}, {second}, {zone}
+make_timestamp -> timestamp: 2024, {3, 10|11, 3|2, 29}, {1|2}, 30, {second}
 to_date -> date: {time_text}; {text_and_pattern}; {text_and_pattern}; {time}
 to_timestamp try_to_timestamp -> timestamp: {time_text}; {text_and_pattern}; {text_and_pattern}; {time}
 to_timestamp -> timestamp: {epoch}

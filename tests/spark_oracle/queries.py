@@ -26,7 +26,7 @@ SELECT s, b, sum(n) FROM {t(s, b, n)} GROUP BY {ROLLUP|CUBE}(s, b)
 SELECT s, b, count(*) FROM {t(s, b)} GROUP BY s, b WITH {ROLLUP|CUBE}
 SELECT k, grouping(k), count(k) FROM {t(k)} GROUP BY {ROLLUP(k)|CUBE(k)|k WITH ROLLUP|ROLLUP(1)}
 SELECT s, b, grouping_id({|s, b}), count(*) FROM {t(s, b)} GROUP BY {ROLLUP|CUBE}(s, b)
-SELECT s, b, grouping_id(), sum(n) FROM {t(s, b, n)} GROUP BY GROUPING SETS ({(s), (b)|(s, b), ()|(b), (s), (b)})
+SELECT s, b, grouping_id(), sum(n) FROM {t(s, b, n)} GROUP BY GROUPING SETS ({(s), (b)|(s, b), ()|b, s, b})
 SELECT s, b, grouping(b), count(*) FROM {t(s, b)} GROUP BY {s, ROLLUP(b)|s, b GROUPING SETS ((s), (s, b))}
 SELECT s, count(*) FROM {t(s, n)} WHERE n > 9 GROUP BY {ROLLUP(s)|GROUPING SETS ((s), ())}
 SELECT s, sum(n) AS total FROM {t(s, n)} GROUP BY s HAVING {total > 2|count(*) > 1|s <> 'a'|max(n) IS NULL}
