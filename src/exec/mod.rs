@@ -4,6 +4,7 @@ mod node;
 mod operator;
 mod request;
 mod result;
+mod settings;
 
 use std::sync::Arc;
 
@@ -21,6 +22,7 @@ pub(crate) use self::node::{Command, CommandNode};
 use self::operator::CommandExec;
 pub(crate) use self::request::{Answer, Request, Scope, Work};
 pub(crate) use self::result::{Columns, Nested, TextMap, Time, batch, row, schema};
+pub(crate) use self::settings::Settings;
 
 /// A session has one slot for a query planner, so this one wraps the app's and hands it all that is not ours.
 #[derive(Clone, Debug)]

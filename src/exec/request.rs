@@ -2,8 +2,8 @@
 
 use std::any::Any;
 use std::fmt::Debug;
-use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Mutex, PoisonError};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
@@ -14,6 +14,7 @@ use lakeshift_core::error as core;
 use lakeshift_core::operations::RowStream;
 use lakeshift_core::warehouse::Warehouse;
 
+use super::Settings;
 use super::result::{Columns, batch, schema};
 use crate::error::{ErrorClass, Result};
 
@@ -25,6 +26,13 @@ pub(crate) struct Scope {
     pub current_schema: Mutex<SchemaName>,
     /// Whether `VACUUM` refuses less than a table's retention.
     pub retention_check: AtomicBool,
+    pub settings: Mutex<Settings>,
+}
+
+impl Scope {
+    pub fn settings(&self) -> Settings {
+        *self.settings.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 pub(crate) trait Request: Comparable + Debug + Send + Sync {

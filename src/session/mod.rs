@@ -81,7 +81,12 @@ impl SessionExt for SessionContext {
         warehouse.storage = warehouse.storage.borrowing_from(stores).into();
         let catalogs = Catalogs::new(warehouse.clone());
         catalogs.refresh(self).await?;
-        let scope = Scope { warehouse, current_schema: current_schema.into(), retention_check: true.into() };
+        let scope = Scope {
+            warehouse,
+            current_schema: current_schema.into(),
+            retention_check: true.into(),
+            settings: Default::default(),
+        };
         let state = self.state_ref();
         let mut state = state.write();
         let planner = Arc::new(CommandPlanner { host: state.query_planner().clone() });
