@@ -20,6 +20,7 @@ use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicate
 use lakeshift_core::delta::log::stats::{Stats, partition_values};
 use lakeshift_core::delta::parquet_file::calendar::{self, FIRST_COMMON_INSTANT, FIRST_GREGORIAN_DAY};
 use lakeshift_core::delta::{Add, Column, DataFile, Lengths, TableSchema};
+use lakeshift_core::zone::Zone;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::file::metadata::RowGroupMetaData;
 
@@ -35,13 +36,15 @@ const CALENDAR_DAYS: i32 = 12;
 #[derive(Debug)]
 pub(crate) struct Pruner {
     pub schema: TableSchema,
+    /// That of partition timestamps that name none.
+    zone: Zone,
     /// The filters that name only partition columns. They are evaluated, whatever functions they use.
     on_partitions: Vec<Arc<dyn PhysicalExpr>>,
     on_bounds: Option<PruningPredicate>,
 }
 
 impl Pruner {
-    pub fn new(session: &dyn Session, schema: &TableSchema, filters: &[Expr]) -> Self {
+    pub fn new(session: &dyn Session, schema: &TableSchema, zone: Zone, filters: &[Expr]) -> Self {
         let (arrow, mut on_partitions, mut others) = (schema.arrow(), Vec::new(), Vec::new());
         let columns = DFSchema::try_from(arrow.clone()).unwrap_or_else(|_| DFSchema::empty());
         for filter in filters.iter().filter(|filter| !filter.is_volatile()) {
@@ -53,13 +56,13 @@ impl Pruner {
             list.extend(session.create_physical_expr(unnormalize_col(filter.clone()), &columns).ok());
         }
         let on_bounds = conjunction_opt(others).and_then(|all| bounds_predicate(arrow, all));
-        Self { schema: schema.clone(), on_partitions, on_bounds }
+        Self { schema: schema.clone(), zone, on_partitions, on_bounds }
     }
 
-    /// For filters over `columns` that a join or a sort has worked out while the query runs.
-    pub fn at_run_time(schema: &TableSchema, columns: SchemaRef, filter: Arc<dyn PhysicalExpr>) -> Self {
+    /// One for the same table, and filters over `columns` that a join or a sort has worked out while the query runs.
+    pub fn at_run_time(&self, columns: SchemaRef, filter: Arc<dyn PhysicalExpr>) -> Self {
         let on_bounds = bounds_predicate(columns, filter);
-        Self { schema: schema.clone(), on_partitions: Vec::new(), on_bounds }
+        Self { schema: self.schema.clone(), zone: self.zone, on_partitions: Vec::new(), on_bounds }
     }
 
     pub fn keeps(&self, file: &Add) -> bool {
@@ -80,7 +83,7 @@ impl Pruner {
             let stats = Stats::of(files.iter());
             let [min, max, nulls] = ["minValues", "maxValues", "nullCount"].map(|key| stats.object(key));
             let keep =
-                predicate.prune(&FileBounds { schema: &self.schema, files, stats, min, max, nulls }).ok();
+                predicate.prune(&FileBounds { schema: &self.schema, zone: self.zone, files, stats, min, max, nulls }).ok();
             retain(files, keep);
         }
     }
@@ -97,7 +100,7 @@ impl Pruner {
     fn partitions_of(&self, files: &[Add]) -> Option<RecordBatch> {
         let values = self.schema.columns.iter().map(|column| match column.is_partition {
             true => {
-                let stored = partition_values(files.iter().map(|add| &add.partition_values), column);
+                let stored = partition_values(files.iter().map(|add| &add.partition_values), column, self.zone);
                 column.lengths.pad(&stored.ok()?).ok()
             }
             false => Some(new_null_array(column.logical.data_type(), files.len())),
@@ -134,6 +137,7 @@ fn find<'a>(schema: &'a TableSchema, column: &ColumnRef) -> Option<&'a Column> {
 
 struct FileBounds<'a> {
     schema: &'a TableSchema,
+    zone: Zone,
     files: &'a [Add],
     stats: Stats<'a>,
     min: Stats<'a>,
@@ -146,7 +150,7 @@ impl FileBounds<'_> {
         match column.logical.data_type() {
             data_type if !has_trusted_bounds(data_type) => None,
             _ if column.is_partition => {
-                partition_values(self.files.iter().map(|add| &add.partition_values), column).ok()
+                partition_values(self.files.iter().map(|add| &add.partition_values), column, self.zone).ok()
             }
             DataType::Decimal128(precision, _) if *precision > EXACT_DIGITS => None,
             data_type => Some(stats.values(column.physical.name(), data_type)),

@@ -88,7 +88,7 @@ impl LateFilter {
         let (generation, mut cached) =
             (snapshot_generation(&self.filter), self.pruner.lock().unwrap_or_else(PoisonError::into_inner));
         cached.take_if(|(made_from, _)| *made_from != generation);
-        let make = || Pruner::at_run_time(&reader.pruner.schema, reader.schema.clone(), self.filter.clone());
+        let make = || reader.pruner.at_run_time(reader.schema.clone(), self.filter.clone());
         cached.get_or_insert_with(|| (generation, make().into())).1.clone()
     }
 }

@@ -136,7 +136,8 @@ impl TableProvider for DeltaTable {
         filters: &[Expr],
         _limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let (pruner, all) = (Arc::new(Pruner::new(session, &self.schema, filters)), self.schema());
+        let pruner = Arc::new(Pruner::new(session, &self.schema, self.snapshot.log.zone, filters));
+        let all = self.schema();
         let (files, skipped) = self.files(&pruner).await?;
         let projection = projection.cloned().unwrap_or_else(|| (0..all.fields().len()).collect());
         let columns = (all.project(&projection)?.into(), projection);

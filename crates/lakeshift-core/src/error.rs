@@ -42,6 +42,8 @@ classes! {
     LimitExceeded = "LIMIT_EXCEEDED", "54000";
     /// A name, column list or other argument that cannot be used.
     InvalidArgument = "INVALID_ARGUMENT", "22023";
+    /// A parameter or a variable has no value.
+    UnboundParameter = "UNBOUND_SQL_PARAMETER", "42P02";
     /// A path or URL that cannot be used.
     InvalidLocation = "INVALID_LOCATION", "22023";
     /// A location that is, holds or lies in another table's.

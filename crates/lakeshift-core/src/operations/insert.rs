@@ -38,9 +38,10 @@ impl Warehouse {
             InsertMode::Overwrite { partition, reads_table } => {
                 table.check_may_remove_rows()?;
                 let everything = reads_table || partition.is_empty();
+                let zone = snapshot.log.zone;
                 let in_partition = move |add: &Add| {
                     partition.iter().try_fold(true, |all, (column, value)| {
-                        let stored = stats::partition_values(std::iter::once(&add.partition_values), column)?;
+                        let stored = stats::partition_values(std::iter::once(&add.partition_values), column, zone)?;
                         Ok(all && column.lengths.pad(&stored)?.as_ref() == value.as_ref())
                     })
                 };

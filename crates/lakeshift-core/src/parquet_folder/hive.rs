@@ -7,6 +7,7 @@ use crate::delta::schema::{DataType, StructField, same_name, type_name};
 use crate::delta::{StringMap, TableSchema};
 use crate::error::{ErrorClass, Result, bail, error};
 use crate::storage::{FileInfo, Location};
+use crate::zone::Zone;
 
 const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 
@@ -104,10 +105,11 @@ impl Partitions {
     /// Each file's values, as a log spells those of their types.
     pub fn values(mut self, schema: &TableSchema) -> Result<Vec<StringMap>> {
         for column in schema.partitions.iter().map(|index| &schema.columns[*index]) {
-            let typed = partition_values(self.values.iter(), column).map_err(|e| {
+            // A timestamp without a zone keeps its spelling, so any zone will do.
+            let typed = partition_values(self.values.iter(), column, Zone::UTC).map_err(|e| {
                 e.into_class(ErrorClass::InvalidParquetSource).note("Give it another type in PARTITIONED BY.")
             })?;
-            let texts = partition_texts_from(&typed, self.values.iter(), column)?;
+            let texts = partition_texts_from(&typed, self.values.iter(), column, Zone::UTC)?;
             for (values, text) in self.values.iter_mut().zip(texts) {
                 values.insert(column.name().to_owned(), text);
             }

@@ -4,7 +4,7 @@ pub(crate) mod lease;
 mod open;
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError, RwLock};
 
 pub use self::open::Options;
 use crate::catalog::{Catalog, same_principal};
@@ -13,6 +13,7 @@ use crate::copy::{Delegate, Meter, Observer};
 use crate::delta::{Commit, Log};
 use crate::error::{Result, bail};
 use crate::storage::{Location, Storage};
+use crate::zone::Zone;
 
 /// Clones of it are cheap and share their connections. Tests swap in their own storage and clock.
 #[derive(Clone, Debug)]
@@ -27,6 +28,8 @@ pub struct Warehouse {
     pub cluster: Option<Arc<dyn Delegate>>,
     /// Where this machine's processes show that they are alive.
     pub lease_folder: PathBuf,
+    /// The time zone of the session that uses it. A log keeps the one that it was opened with.
+    pub zone: Arc<RwLock<Zone>>,
 }
 
 impl Warehouse {
@@ -35,7 +38,7 @@ impl Warehouse {
     }
 
     pub fn log(&self, root: &Location) -> Log {
-        Log::new(&self.storage, root)
+        Log { zone: *self.zone.read().unwrap_or_else(PoisonError::into_inner), ..Log::new(&self.storage, root) }
     }
 
     pub fn meter(&self) -> Meter {

@@ -84,6 +84,7 @@ impl Warehouse {
             observer,
             cluster,
             lease_folder,
+            zone: Arc::default(),
         })
     }
 }

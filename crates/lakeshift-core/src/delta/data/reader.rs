@@ -21,6 +21,7 @@ use crate::delta::schema::reshape::{Matching, reshape};
 use crate::delta::{Add, Column, Definition, Log};
 use crate::error::{Error, ErrorClass, Result, bail};
 use crate::storage::Location;
+use crate::zone::Zone;
 
 const BATCH_SIZE: usize = 8192;
 
@@ -73,6 +74,7 @@ enum Source {
 pub struct DataFile {
     location: Location,
     add: Add,
+    zone: Zone,
     matching: Matching,
     deleted: RoaringTreemap,
     pub parquet: ParquetBuilder,
@@ -103,7 +105,7 @@ impl DataFile {
         if matching == Matching::FieldId && !parquet.schema().fields().iter().any(has_id) {
             bail!(DamagedFile, "The table finds its columns by id, but {location} has no field ids.");
         }
-        Ok(Self { location, add: add.clone(), matching, deleted, parquet })
+        Ok(Self { location, add: add.clone(), zone: log.zone, matching, deleted, parquet })
     }
 
     /// The index of a column among the file's top-level fields.
@@ -196,7 +198,7 @@ impl DataFile {
             }
             Output::Constant(_, value) => Source::Repeated(value.clone()),
             Output::Column(column) if column.is_partition => {
-                Source::Repeated(partition_values(std::iter::once(&self.add.partition_values), column)?)
+                Source::Repeated(partition_values(std::iter::once(&self.add.partition_values), column, self.zone)?)
             }
             Output::Column(column) => {
                 match self.find(column).and_then(|index| stored.binary_search(&index).ok()) {

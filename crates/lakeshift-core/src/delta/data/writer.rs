@@ -199,7 +199,8 @@ impl DataWriter {
         origins: &[&StringMap],
     ) -> Result<BTreeMap<StringMap, Vec<u32>>> {
         let texts = self.schema.partitions.iter().map(|index| {
-            partition_texts_from(&columns[*index], origins.iter().copied(), &self.schema.columns[*index])
+            let column = &self.schema.columns[*index];
+            partition_texts_from(&columns[*index], origins.iter().copied(), column, self.log.zone)
         });
         let mut texts = texts.collect::<Result<Vec<_>>>()?;
         let mut groups: BTreeMap<Vec<Option<String>>, Vec<u32>> = BTreeMap::new();

@@ -25,6 +25,7 @@ use super::{Action, CommitInfo, Version};
 use crate::clock::Millis;
 use crate::error::{Refusal, Result};
 use crate::storage::{FileInfo, Location, Storage};
+use crate::zone::Zone;
 
 const LOG_FOLDER: &str = "_delta_log";
 
@@ -41,11 +42,13 @@ pub struct Log {
     pub storage: Arc<Storage>,
     /// The table's root, not the log's folder.
     pub root: Location,
+    /// The zone in which its reader takes partition timestamps that name none.
+    pub zone: Zone,
 }
 
 impl Log {
     pub fn new(storage: &Arc<Storage>, root: &Location) -> Self {
-        Self { storage: storage.clone(), root: root.clone() }
+        Self { storage: storage.clone(), root: root.clone(), zone: Zone::UTC }
     }
 
     pub fn folder(&self) -> Location {

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::timezone::Tz;
-use arrow::array::{Array, ArrayRef, StringArray, StructArray, new_null_array};
+use arrow::array::{Array, ArrayRef, AsArray, StringArray, StructArray, TimestampMicrosecondArray, new_null_array};
 use arrow::compute::cast;
 use arrow::compute::kernels::cast_utils::string_to_datetime;
-use arrow::datatypes::{DataType, Field, Fields};
+use arrow::datatypes::{DataType, Field, Fields, TimestampMicrosecondType};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use serde_json::value::RawValue;
 
@@ -15,6 +15,7 @@ use crate::delta::schema::reshape::{Matching, reshape};
 use crate::delta::schema::{is_variant, same_name};
 use crate::delta::{Add, Column, StringMap};
 use crate::error::{Result, error};
+use crate::zone::Zone;
 
 /// The text of a file's value for a partition column. An empty one means null, for every type.
 fn partition_text<'a>(values: &'a StringMap, column: &Column) -> Option<&'a str> {
@@ -25,8 +26,12 @@ fn partition_text<'a>(values: &'a StringMap, column: &Column) -> Option<&'a str>
     value?.as_deref().filter(|text| !text.is_empty())
 }
 
-/// One value of a partition column for each file.
-pub fn partition_values<'a>(files: impl Iterator<Item = &'a StringMap>, column: &Column) -> Result<ArrayRef> {
+/// One value of a partition column for each file. A timestamp that names no zone is in `zone`.
+pub fn partition_values<'a>(
+    files: impl Iterator<Item = &'a StringMap>,
+    column: &Column,
+    zone: Zone,
+) -> Result<ArrayRef> {
     let (name, to) = (column.name(), column.logical.data_type());
     let texts = files.map(|values| partition_text(values, column));
     let texts: ArrayRef = match to {
@@ -35,8 +40,24 @@ pub fn partition_values<'a>(files: impl Iterator<Item = &'a StringMap>, column: 
         }
         _ => Arc::new(texts.collect::<StringArray>()),
     };
-    reshape(&texts, to, Matching::Name).map_err(|e| {
+    let values = reshape(&texts, to, Matching::Name).map_err(|e| {
         error!(DamagedLog, "A value of the partition column {name} cannot be read: {e}.").caused_by(e)
+    })?;
+    if zone == Zone::UTC || !matches!(to, DataType::Timestamp(_, Some(_))) {
+        return Ok(values);
+    }
+    let has_no_zone = lack_of_zone()?;
+    let times = values.as_primitive::<TimestampMicrosecondType>().iter().zip(texts.as_string::<i32>());
+    let times = times.map(|(time, text)| if has_no_zone(text?) { Some(zone.to_instant(time?)) } else { time });
+    Ok(Arc::new(times.collect::<TimestampMicrosecondArray>().with_data_type(to.clone())))
+}
+
+/// A test of whether the text of a timestamp leaves its zone to the reader.
+fn lack_of_zone() -> Result<impl Fn(&str) -> bool> {
+    let zones: [Tz; 2] = ["+00:00".parse()?, "+01:00".parse()?];
+    Ok(move |text: &str| {
+        let [here, there] = zones.each_ref().map(|zone| string_to_datetime(zone, text).ok());
+        here != there
     })
 }
 
@@ -48,6 +69,8 @@ fn partition_texts(values: &ArrayRef) -> Result<Vec<Option<String>>> {
     // Spark stores a binary value as the text that its bytes spell.
     let values = match values.data_type() {
         DataType::Binary => reshape(values, &DataType::Utf8, Matching::Name)?,
+        // The format above says `Z`, whichever zone the array has.
+        DataType::Timestamp(unit, Some(_)) => cast(values, &DataType::Timestamp(*unit, Some("UTC".into())))?,
         _ => values.clone(),
     };
     let formatter = ArrayFormatter::try_new(&values, &options)?;
@@ -58,24 +81,21 @@ fn partition_texts(values: &ArrayRef) -> Result<Vec<Option<String>>> {
     Ok((0..values.len()).map(text).collect())
 }
 
-/// The same for values that were read from `files`, one each. A timestamp that a file spells without a zone is in
-/// its writer's zone, which nothing records. It keeps that spelling, since one with a zone would move it.
+/// The same for values that were read from `files` in `zone`, one each. A timestamp that a file spells without a
+/// zone is in its writer's, which nothing records. It keeps that spelling, since one with a zone would move it.
 pub(crate) fn partition_texts_from<'a>(
     values: &ArrayRef,
     files: impl Iterator<Item = &'a StringMap> + Clone,
     column: &Column,
+    zone: Zone,
 ) -> Result<Vec<Option<String>>> {
     let mut texts = partition_texts(values)?;
     if matches!(values.data_type(), DataType::Timestamp(_, Some(_))) {
-        let before = partition_texts(&partition_values(files.clone(), column)?)?;
-        let zones: [Tz; 2] = ["+00:00".parse()?, "+01:00".parse()?];
-        let has_no_zone = |text: &&str| {
-            let [here, there] = zones.each_ref().map(|zone| string_to_datetime(zone, text).ok());
-            here != there
-        };
+        let before = partition_texts(&partition_values(files.clone(), column, zone)?)?;
+        let has_no_zone = lack_of_zone()?;
         for ((text, before), file) in texts.iter_mut().zip(before).zip(files) {
             if let Some(spelled) =
-                partition_text(file, column).filter(|_| *text == before).filter(has_no_zone)
+                partition_text(file, column).filter(|_| *text == before).filter(|spelled| has_no_zone(spelled))
             {
                 *text = Some(spelled.to_owned());
             }

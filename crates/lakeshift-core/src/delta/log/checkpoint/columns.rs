@@ -15,6 +15,7 @@ use crate::delta::log::stats::{Stats, partition_values, struct_of_arrays};
 use crate::delta::schema::user_types;
 use crate::delta::{Add, StringMap, TableSchema};
 use crate::error::{Result, bail};
+use crate::zone::Zone;
 
 pub(super) fn any_rows(schema: &SchemaRef, rows: &[impl Serialize]) -> Result<RecordBatch> {
     let mut decoder = ReaderBuilder::new(schema.clone()).build_decoder()?;
@@ -93,7 +94,8 @@ pub(super) fn with_parsed_columns(
     if !table.partitions.is_empty() {
         let values = table.partitions.iter().map(|index| {
             let column = &table.columns[*index];
-            let values = partition_values(adds.iter().map(|add| &add.partition_values), column)?;
+            // A checkpoint serves every session, so it must not depend on the one that happens to write it.
+            let values = partition_values(adds.iter().map(|add| &add.partition_values), column, Zone::UTC)?;
             Ok((column.physical.name().as_str(), values))
         });
         let values = values.collect::<Result<Vec<_>>>()?;
