@@ -53,7 +53,7 @@ impl Error {
         self.core.message()
     }
 
-    /// Where the parser stopped, if the error is the parser's.
+    /// Where the parser stopped, or where the parameter is that the error is about.
     pub fn position(&self) -> Option<Position> {
         self.position
     }
@@ -66,6 +66,11 @@ impl Error {
 
     pub(crate) fn at(self, position: impl Into<Position>) -> Self {
         Self { position: Some(position.into()), ..self }
+    }
+
+    /// For an error in another text than the statement's, such as a view's.
+    pub(crate) fn without_position(self) -> Self {
+        Self { position: None, ..self }
     }
 
     pub(crate) fn note(self, note: impl fmt::Display) -> Self {

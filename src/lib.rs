@@ -16,8 +16,9 @@
 //! # }
 //! ```
 //!
-//! [`SessionExt`] also has clones and moves as typed calls, with progress and cancellation. An [`Error`] has an
-//! [`ErrorClass`] to match on. The `tracing` spans are `plan`, `statement`, `clone`, `move`, `copy` and `commit`.
+//! [`SessionExt`] also has clones and moves as typed calls, with progress and cancellation. [`Parameters`] puts values
+//! into a statement, and an [`Error`] has an [`ErrorClass`] to match on.
+//! The `tracing` spans are `plan`, `statement`, `clone`, `move`, `copy` and `commit`.
 //!
 //! # Features
 //!
@@ -56,6 +57,8 @@ pub use lakeshift_core::copy::Progress;
 pub use lakeshift_core::operations::upkeep::MaintenanceOperation;
 
 pub use self::error::{Error, ErrorClass, Position, Result};
-pub use self::session::{CloneCall, CloneReport, MoveCall, MoveReport, SessionExt, reported_failure};
-pub use self::sql::Script;
+pub use self::session::{
+    CloneCall, CloneReport, MoveCall, MoveReport, SessionExt, TimeZone, reported_failure,
+};
+pub use self::sql::{Parameters, Script};
 pub use self::warehouse::{MaintenanceAction, MaintenanceOutcome, Warehouse, WarehouseBuilder};

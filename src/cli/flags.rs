@@ -26,7 +26,7 @@ const EXAMPLES: &str = r#"Examples:
 
   Rehearse a migration, then run it:
     lakeshift test migration.slt
-    lakeshift -f migration.sql"#;
+    lakeshift -f migration.sql --param env=prod"#;
 
 /// Clone Delta Lake tables, and move them into managed storage and back, in SQL.
 ///

@@ -1,8 +1,8 @@
 //! The command line.
 //!
-//! `flags` says what to do. Statements come from `input` or from the interactive `shell`, `runner` runs each on a
-//! `runtime` that Ctrl-C interrupts, and `output` prints its result. Whatever goes wrong ends as a `failure`. Each of
-//! the other commands has a module of its own.
+//! `flags` says what to do. A `source` of statements comes from `input` or from the interactive `shell`, `runner` runs
+//! each on a `runtime` that Ctrl-C interrupts, and `output` prints its result. Whatever goes wrong ends as a `failure`.
+//! Each of the other commands has a module of its own.
 
 mod caret;
 #[cfg(feature = "cluster")]
@@ -20,29 +20,38 @@ mod screen;
 #[cfg(feature = "server")]
 mod serve;
 mod shell;
+mod source;
 mod warnings;
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
+use clap::error::ErrorKind;
 use clap::{CommandFactory, FromArgMatches};
+use lakeshift::Parameters;
 
 use self::failure::Failure;
 use self::flags::{Flags, Task};
 use self::runner::Runner;
+use self::source::Source;
 
 pub fn main() -> ExitCode {
     hide_caught_panic();
     warnings::install();
     let matches = Flags::command().get_matches();
     let flags = Flags::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let parameters = flags.session.parameters();
+    let parameters =
+        parameters.unwrap_or_else(|why| Flags::command().error(ErrorKind::InvalidValue, why).exit());
     let places = |id| matches.indices_of(id).into_iter().flatten();
-    let commands = places("command").zip(flags.command.iter().map(|sql| Ok(vec![sql.clone()])));
+    let commands = places("command").zip(flags.command.iter().map(|sql| Ok(vec![Source::typed(sql)])));
     let files = places("file").zip(flags.file.iter().map(|file| input::read_scripts(file)));
     let mut sources: Vec<_> = commands.chain(files).collect();
     sources.sort_by_key(|(place, _)| *place);
     // Every file is read first, so that a missing one stops the run before it has changed anything.
-    let run = move || run(flags, sources.into_iter().map(|(_, scripts)| scripts).collect::<Result<_, _>>()?);
+    let run = move || {
+        run(flags, parameters, sources.into_iter().map(|(_, scripts)| scripts).collect::<Result<_, _>>()?)
+    };
     match std::thread::Builder::new().stack_size(runtime::STACK).spawn(run).map(|thread| thread.join()) {
         Ok(Ok(Ok(()))) => ExitCode::SUCCESS,
         Ok(Ok(Err(failure))) => failure.report(),
@@ -52,7 +61,11 @@ pub fn main() -> ExitCode {
 }
 
 /// `sources` holds the scripts of each `-c` and `-f`.
-fn run(Flags { session, task, .. }: Flags, sources: Vec<Vec<String>>) -> Result<(), Failure> {
+fn run(
+    Flags { session, task, .. }: Flags,
+    parameters: Parameters,
+    sources: Vec<Vec<Source>>,
+) -> Result<(), Failure> {
     match task {
         Some(_) if !sources.is_empty() => {
             Err(Failure::Message("-c and -f do not go with a command. Run them separately.".into()))
@@ -60,7 +73,7 @@ fn run(Flags { session, task, .. }: Flags, sources: Vec<Vec<String>>) -> Result<
         Some(Task::Maintain(options)) => {
             maintain::run(&Runner::on_existing(&session)?, options).map_err(Failure::for_good)
         }
-        Some(Task::Test(options)) => rehearsal::run(options),
+        Some(Task::Test(options)) => rehearsal::run(options, &parameters),
         #[cfg(feature = "server")]
         Some(Task::Serve(options)) => serve::run(&session, options),
         #[cfg(feature = "cluster")]
@@ -68,12 +81,14 @@ fn run(Flags { session, task, .. }: Flags, sources: Vec<Vec<String>>) -> Result<
         #[cfg(feature = "cluster")]
         Some(Task::Executor(options)) => options.run(),
         Some(Task::Completions { shell }) => Ok(flags::print_completions(shell)?),
-        None if !sources.is_empty() => {
-            let runner = Runner::new(&session)?;
-            sources.iter().flatten().try_for_each(|script| runner.script(script))
+        None => {
+            let runner = Runner::new(&session)?.with_parameters(parameters);
+            match sources.is_empty() {
+                false => runner.run(&sources.into_iter().flatten().collect::<Vec<_>>()),
+                true if io::stdin().is_terminal() => shell::run(&runner),
+                true => input::run_standard_input(&runner),
+            }
         }
-        None if io::stdin().is_terminal() => shell::run(&Runner::new(&session)?),
-        None => input::run_standard_input(&Runner::new(&session)?),
     }
 }
 

@@ -1,16 +1,18 @@
 //! A session on the warehouse that the flags name, which runs statements and prints their results.
 
 use std::cell::Cell;
+use std::collections::HashSet;
 use std::io::{self, Write};
 use std::time::Instant;
 
 use lakeshift::datafusion::prelude::{DataFrame, SessionContext};
-use lakeshift::{Script, SessionExt, Warehouse, WarehouseBuilder, reported_failure};
+use lakeshift::{Parameters, SessionExt, Warehouse, WarehouseBuilder, reported_failure};
 
+use super::Failure;
 use super::output::{self, Expanded, Format};
 use super::progress::ProgressBar;
 use super::runtime::Runtime;
-use super::{Failure, caret};
+use super::source::{Source, Statement};
 
 const DEFAULT_WAREHOUSE: &str = "lakeshift-warehouse";
 
@@ -37,6 +39,27 @@ pub struct SessionFlags {
     /// How results are printed
     #[arg(long, value_enum, ignore_case = true, default_value_t = Format::Table, global = true)]
     format: Format,
+
+    /// A value for :NAME, IDENTIFIER(:NAME) and ${NAME} in the statements. May be repeated
+    #[arg(long = "param", value_name = "NAME=VALUE", global = true)]
+    parameters: Vec<String>,
+}
+
+impl SessionFlags {
+    /// clap is not left to check them, since it would quote a value, which may be a secret.
+    pub fn parameters(&self) -> Result<Parameters, &'static str> {
+        let (mut parameters, mut names) = (Parameters::new(), HashSet::new());
+        for pair in &self.parameters {
+            let pair = pair.split_once('=').map(|(name, value)| (name.trim(), value));
+            let (name, value) =
+                pair.filter(|(name, _)| !name.is_empty()).ok_or("--param takes NAME=VALUE")?;
+            if !names.insert(name) {
+                return Err("--param gives one name two values");
+            }
+            parameters = parameters.with(name, value);
+        }
+        Ok(parameters)
+    }
 }
 
 pub struct Runner {
@@ -45,6 +68,7 @@ pub struct Runner {
     pub warehouse: Warehouse,
     pub expanded: Cell<Expanded>,
     pub timing: Cell<bool>,
+    parameters: Parameters,
     format: Format,
     progress: ProgressBar,
 }
@@ -89,24 +113,32 @@ impl Runner {
             warehouse: opened.map_err(Failure::for_good)?,
             expanded: Cell::new(Expanded::Auto),
             timing: Cell::new(false),
+            parameters: Parameters::new(),
             format: flags.format,
             progress,
         })
     }
 
-    pub fn script(&self, text: &str) -> Result<(), Failure> {
-        Script::split(text).all().try_for_each(|statement| self.statement(statement))
+    pub fn with_parameters(self, parameters: Parameters) -> Self {
+        Self { parameters, ..self }
     }
 
-    pub fn statement(&self, sql: &str) -> Result<(), Failure> {
+    /// Nothing runs unless every parameter of every script has its value.
+    pub fn run(&self, sources: &[Source]) -> Result<(), Failure> {
+        sources.iter().try_for_each(|source| source.check(&self.parameters))?;
+        sources.iter().flat_map(Source::statements).try_for_each(|statement| self.statement(&statement))
+    }
+
+    fn statement(&self, statement: &Statement<'_>) -> Result<(), Failure> {
         let start = Instant::now();
+        let sql = self.parameters.bind_with_variables(statement.sql);
+        let sql = sql.map_err(|error| statement.explain(&error, statement.sql))?;
         let result = self.runtime.interruptible(async {
-            let frame = self.context.lakeshift_sql(sql).await;
+            let frame = self.context.lakeshift_sql(&sql).await;
             self.progress.clear();
-            let frame = frame.map_err(|error| Failure::Message(caret::explain(&error, sql)))?;
-            let failure = reported_failure(&frame).map(str::to_owned);
-            self.print(frame).await?;
-            failure.map_or(Ok(()), |failure| Err(Failure::Message(failure)))
+            let frame = frame.map_err(|error| statement.explain(&error, &sql))?;
+            let failure = reported_failure(&frame).map(|failure| Failure::Message(failure.to_owned()));
+            self.print(frame).await.err().or(failure).map_or(Ok(()), |failure| Err(statement.locate(failure)))
         });
         self.progress.clear();
         if self.timing.get() && result.is_ok() {
@@ -116,6 +148,6 @@ impl Runner {
     }
 
     pub async fn print(&self, frame: DataFrame) -> Result<(), Failure> {
-        output::print(frame, self.format, self.expanded.get()).await
+        output::print(frame, self.context.lakeshift_time_zone()?, self.format, self.expanded.get()).await
     }
 }

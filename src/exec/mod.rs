@@ -1,9 +1,10 @@
-//! Carries out requests: their logical node, their physical operator and their results.
+//! Carries out requests: their logical node, their physical operator, their results, and the session's state.
 
 mod node;
 mod operator;
 mod request;
 mod result;
+mod scope;
 mod settings;
 
 use std::sync::Arc;
@@ -20,9 +21,10 @@ use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, Phy
 
 pub(crate) use self::node::{Command, CommandNode};
 use self::operator::CommandExec;
-pub(crate) use self::request::{Answer, Request, Scope, Work};
+pub(crate) use self::request::{Answer, Request, Work};
 pub(crate) use self::result::{Columns, Nested, TextMap, Time, batch, row, schema};
-pub(crate) use self::settings::Settings;
+pub(crate) use self::scope::{Scope, TemporaryView};
+pub(crate) use self::settings::Key;
 
 /// A session has one slot for a query planner, so this one wraps the app's and hands it all that is not ours.
 #[derive(Clone, Debug)]

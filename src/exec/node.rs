@@ -13,7 +13,8 @@ use datafusion::logical_expr::{Expr, Extension, LogicalPlan, UserDefinedLogicalN
 use futures::{StreamExt, stream};
 use lakeshift_core::operations::RowStream;
 
-use super::request::{Request, Scope};
+use super::request::Request;
+use super::scope::Scope;
 use crate::error::{Result, bail};
 
 /// A request in its session. It runs at most once, since it holds the versions that planning has read.

@@ -2,38 +2,17 @@
 
 use std::any::Any;
 use std::fmt::Debug;
-use std::sync::atomic::AtomicBool;
-use std::sync::{Mutex, PoisonError};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryFutureExt};
-use lakeshift_core::catalog::SchemaName;
 use lakeshift_core::error as core;
 use lakeshift_core::operations::RowStream;
-use lakeshift_core::warehouse::Warehouse;
 
-use super::Settings;
 use super::result::{Columns, batch, schema};
+use super::scope::Scope;
 use crate::error::{ErrorClass, Result};
-
-/// What lakeshift keeps in a session.
-#[derive(Debug)]
-pub(crate) struct Scope {
-    pub warehouse: Warehouse,
-    /// The schema that `USE` chose.
-    pub current_schema: Mutex<SchemaName>,
-    /// Whether `VACUUM` refuses less than a table's retention.
-    pub retention_check: AtomicBool,
-    pub settings: Mutex<Settings>,
-}
-
-impl Scope {
-    pub fn settings(&self) -> Settings {
-        *self.settings.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
 
 pub(crate) trait Request: Comparable + Debug + Send + Sync {
     /// What `EXPLAIN` prints: the name of the node, and its details.

@@ -104,12 +104,16 @@ impl Planner<'_> {
             | Statement::Restore(name, _)
             | Statement::SyncMetadata(name)
             | Statement::Vacuum { name, .. } => self.need(&[WRITE], name).await,
-            Statement::SetRetentionCheck(_) => Ok(()),
+            Statement::Refresh(name) => self.need(&[READ], name).await,
+            Statement::Setting(_) => Ok(()),
             Statement::View(name, action) => match action {
                 ViewAction::Create { mode, .. } => {
                     let view = TableTarget { mode: *mode, name: name.clone(), location: None };
                     self.may_create(&view, Ownership).await
                 }
+                // Its query is checked with the user's rights, now and whenever it is read.
+                ViewAction::CreateTemporary { .. } => Ok(()),
+                ViewAction::Rename(_) if self.temporary_view(name)?.is_some() => Ok(()),
                 ViewAction::Drop { .. } | ViewAction::Redefine { .. } => self.need(&[Ownership], name).await,
                 ViewAction::Rename(to) => self.may_rename(name, to).await,
             },
@@ -180,6 +184,7 @@ impl Planner<'_> {
                     .try_for_each(|right| directory.require_at(self.principal(), Some(*right), &root))?;
                 return self.may_follow_log(&root).await;
             }
+            Resolved::Temporary(_) => return Ok(()),
             // The app answers for its own tables, and a system table shows each principal its own part.
             Resolved::Host(_, _) | Resolved::System(_) | Resolved::OtherFormat(_) => return Ok(()),
         };

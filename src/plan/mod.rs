@@ -25,6 +25,7 @@ use lakeshift_core::operations::clone::CloneRequest;
 use lakeshift_core::table::{Table, TableRef};
 use tokio::sync::OnceCell;
 
+use self::names::Sight;
 use self::query::Relations;
 use crate::error::{Result, bail};
 use crate::exec::{Answer, Columns, Command, CommandNode, Request, Scope, batch};
@@ -45,8 +46,9 @@ struct Planner<'a> {
     queried: Vec<Table>,
     relations: Arc<Relations>,
     state: OnceLock<SessionState>,
-    /// The views whose queries are being planned, outermost first. `text` is the last one's.
+    /// The stored views whose queries are being planned, outermost first. `text` is the last one's.
     within: Vec<ViewEntry>,
+    sight: Sight,
     shared: Arc<Shared>,
 }
 
@@ -89,8 +91,22 @@ pub(crate) async fn table_to_move(
 
 impl<'a> Planner<'a> {
     fn new(host: &'a SessionState, scope: &'a Arc<Scope>, text: &'a str) -> Self {
-        let (spellings, embedded, tables, queried, relations, state, within, shared) = Default::default();
-        Self { host, scope, text, spellings, embedded, tables, queried, relations, state, within, shared }
+        let (spellings, embedded, tables, queried, relations, state, within, sight, shared) =
+            Default::default();
+        Self {
+            host,
+            scope,
+            text,
+            spellings,
+            embedded,
+            tables,
+            queried,
+            relations,
+            state,
+            within,
+            sight,
+            shared,
+        }
     }
 
     async fn text_to_plan(&mut self) -> Result<LogicalPlan> {
@@ -146,7 +162,8 @@ impl<'a> Planner<'a> {
             }
             Statement::Restore(name, version) => self.restore(name, *version).boxed(),
             Statement::Vacuum { name, retain, dry_run } => self.vacuum(name, retain, dry_run).boxed(),
-            Statement::SetRetentionCheck(checked) => async move { self.set_retention_check(checked) }.boxed(),
+            Statement::Refresh(name) => self.refresh(name).boxed(),
+            Statement::Setting(setting) => self.setting(setting).boxed(),
             Statement::View(name, action) => self.view_statement(name, action).boxed(),
             Statement::Query(query) => self.query_or_copy(*query).boxed(),
             Statement::DataFusion(statement) => {

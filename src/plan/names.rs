@@ -9,7 +9,8 @@ use lakeshift_core::storage::Location;
 use lakeshift_core::table::{Table, TableRef};
 
 use super::Planner;
-use crate::error::{Result, bail};
+use crate::error::{Result, bail, error};
+use crate::exec::TemporaryView;
 use crate::plan::system_tables::SystemTable;
 use crate::provider::WarehouseCatalog;
 use crate::sql::{Name, Namespace, Object};
@@ -17,11 +18,27 @@ use crate::sql::{Name, Namespace, Object};
 pub(super) enum Resolved {
     Delta(TableRef),
     View(Box<ViewEntry>),
+    /// It hides whatever else has its name.
+    Temporary(Arc<TemporaryView>),
     System(SystemTable),
-    /// A table or view of the app's own session. Like a temporary view in Spark, it hides ours of the same name.
+    /// A table or view of the app's own session. It hides the warehouse's of the same name.
     Host(TableReference, Arc<dyn TableProvider>),
     /// Files that are named like ``parquet.`path` ``.
     OtherFormat(String),
+}
+
+/// Which temporary views the names in a text can mean.
+#[derive(Default)]
+pub(super) enum Sight {
+    /// In a statement.
+    #[default]
+    All,
+    /// In the query of the last of these views, each of which is read by the one before.
+    Temporary(Vec<Arc<TemporaryView>>),
+    /// In a stored view, which has to mean the same in every session.
+    Stored,
+    /// In one that is about to be stored. Its author would not expect a name to mean the table behind a temporary view.
+    ToStore,
 }
 
 impl Planner<'_> {
@@ -93,6 +110,9 @@ impl Planner<'_> {
     }
 
     pub(super) async fn resolve(&self, name: &Name) -> Result<Resolved> {
+        if let Some(view) = self.temporary_view(name)? {
+            return Ok(Resolved::Temporary(view));
+        }
         let ours = match &name.0[..] {
             [format, path] if format.eq_ignore_ascii_case("delta") => {
                 return Ok(Resolved::Delta(TableRef::Path(Location::parse(path)?)));
@@ -118,6 +138,26 @@ impl Planner<'_> {
         })
     }
 
+    pub(super) fn temporary_view(&self, name: &Name) -> Result<Option<Arc<TemporaryView>>> {
+        let [short] = &name.0[..] else { return Ok(None) };
+        let short = short.to_lowercase();
+        let found = self.scope.temporary_views().get(&short).cloned();
+        match &self.sight {
+            Sight::All => Ok(found),
+            Sight::Temporary(views)
+                if views.last().is_some_and(|view| view.query.temporary_names.contains(&short)) =>
+            {
+                found.map(Some).ok_or_else(|| error!(TableNotFound, "The temporary view {name} is gone."))
+            }
+            Sight::ToStore if found.is_some() => bail!(
+                InvalidQuery,
+                "A stored view cannot read the temporary view {name}, which ends with this session. Make both \
+                 temporary or both stored, or give the full name of a table."
+            ),
+            Sight::Temporary(_) | Sight::Stored | Sight::ToStore => Ok(None),
+        }
+    }
+
     /// The folder, if the name is ``parquet.`path` ``.
     pub(super) fn parquet_root(&self, name: &Name) -> Result<Option<Location>> {
         match &name.0[..] {
@@ -134,6 +174,11 @@ impl Planner<'_> {
                 Unsupported,
                 "{} is a view, and this statement takes a table. A view has DROP VIEW and ALTER VIEW.",
                 view.name
+            ),
+            Resolved::Temporary(_) => bail!(
+                Unsupported,
+                "{name} is a temporary view, which this statement cannot take. For {}, give that full name.",
+                self.current_schema().table(&name.0[0])
             ),
             Resolved::System(table) => {
                 bail!(Unsupported, "{} is a system table, which can only be queried.", table.name)

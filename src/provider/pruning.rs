@@ -82,8 +82,9 @@ impl Pruner {
         if let Some(predicate) = &self.on_bounds {
             let stats = Stats::of(files.iter());
             let [min, max, nulls] = ["minValues", "maxValues", "nullCount"].map(|key| stats.object(key));
-            let keep =
-                predicate.prune(&FileBounds { schema: &self.schema, zone: self.zone, files, stats, min, max, nulls }).ok();
+            let keep = predicate
+                .prune(&FileBounds { schema: &self.schema, zone: self.zone, files, stats, min, max, nulls })
+                .ok();
             retain(files, keep);
         }
     }
@@ -100,7 +101,8 @@ impl Pruner {
     fn partitions_of(&self, files: &[Add]) -> Option<RecordBatch> {
         let values = self.schema.columns.iter().map(|column| match column.is_partition {
             true => {
-                let stored = partition_values(files.iter().map(|add| &add.partition_values), column, self.zone);
+                let stored =
+                    partition_values(files.iter().map(|add| &add.partition_values), column, self.zone);
                 column.lengths.pad(&stored.ok()?).ok()
             }
             false => Some(new_null_array(column.logical.data_type(), files.len())),

@@ -2,6 +2,7 @@
 
 mod calls;
 mod stores;
+mod time_zone;
 
 use std::sync::Arc;
 
@@ -16,10 +17,11 @@ use tracing::Instrument;
 
 pub use self::calls::{CloneCall, CloneReport, MoveCall, MoveReport};
 use self::stores::SessionStores;
+pub use self::time_zone::TimeZone;
 use crate::error::{Error, Result, bail, error};
 use crate::exec::{CommandNode, CommandPlanner, Scope};
 use crate::provider::Catalogs;
-use crate::{Warehouse, plan};
+use crate::{Parameters, Warehouse, plan};
 
 const FAILURE_KEY: &str = "lakeshift.failure";
 
@@ -46,7 +48,7 @@ pub trait SessionExt: sealed::Sealed {
     /// is set later replaces lakeshift's. An object store that is registered with the session serves lakeshift too.
     async fn install_lakeshift(&self, warehouse: Warehouse) -> Result<()>;
 
-    /// Runs one statement.
+    /// Runs one statement. [`Parameters::bind`] gives it values.
     ///
     /// A statement that changes something has taken effect when this returns, and the frame holds its result. A
     /// query runs when the frame is collected; [`Error::from`](crate::Error) gives the class of an error there.
@@ -55,6 +57,9 @@ pub trait SessionExt: sealed::Sealed {
 
     /// Plans one statement, and changes nothing. A plan that changes something can be executed once.
     async fn lakeshift_plan(&self, sql: &str) -> Result<LogicalPlan>;
+
+    /// The session's time zone. A `TIMESTAMP` in a result is an instant, which is meant to be shown in this zone.
+    fn lakeshift_time_zone(&self) -> Result<TimeZone>;
 
     /// Starts a `CLONE`. Each name is spelled as in SQL, or is the absolute path or the URL of a Delta table.
     fn lakeshift_clone(&self, source: &str, target: &str) -> CloneCall;
@@ -69,8 +74,7 @@ pub trait SessionExt: sealed::Sealed {
 #[async_trait]
 impl SessionExt for SessionContext {
     async fn install_lakeshift(&self, warehouse: Warehouse) -> Result<()> {
-        let current_schema = SchemaName::default();
-        if self.catalog(&current_schema.catalog).is_some() {
+        if self.catalog(&SchemaName::default().catalog).is_some() {
             bail!(
                 InvalidArgument,
                 "The session has a catalog named main already. Install lakeshift once, or rename that catalog."
@@ -79,14 +83,9 @@ impl SessionExt for SessionContext {
         let stores = Arc::new(SessionStores(self.runtime_env().object_store_registry.clone()));
         let Warehouse(mut warehouse) = warehouse;
         warehouse.storage = warehouse.storage.borrowing_from(stores).into();
-        let catalogs = Catalogs::new(warehouse.clone());
+        let scope = Scope::new(warehouse);
+        let catalogs = Catalogs::new(scope.warehouse.clone());
         catalogs.refresh(self).await?;
-        let scope = Scope {
-            warehouse,
-            current_schema: current_schema.into(),
-            retention_check: true.into(),
-            settings: Default::default(),
-        };
         let state = self.state_ref();
         let mut state = state.write();
         let planner = Arc::new(CommandPlanner { host: state.query_planner().clone() });
@@ -120,9 +119,15 @@ impl SessionExt for SessionContext {
 
     async fn lakeshift_plan(&self, sql: &str) -> Result<LogicalPlan> {
         let installed = installed(self)?;
+        // This spells out each `IDENTIFIER('name')`, and reports a parameter that has no value.
+        let sql = Parameters::new().bind(sql)?;
         let planned =
-            plan::plan(&self.state(), &installed.scope, sql).instrument(tracing::info_span!("plan")).await;
+            plan::plan(&self.state(), &installed.scope, &sql).instrument(tracing::info_span!("plan")).await;
         installed.with_suggestion(planned).await
+    }
+
+    fn lakeshift_time_zone(&self) -> Result<TimeZone> {
+        Ok(TimeZone(installed(self)?.scope.settings().time_zone))
     }
 
     fn lakeshift_clone(&self, source: &str, target: &str) -> CloneCall {

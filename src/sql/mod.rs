@@ -14,11 +14,14 @@ mod insert;
 mod moves;
 mod namespaces;
 mod optimize;
+mod parameters;
 mod parser;
+mod refresh;
 mod repair;
 mod restore;
 mod retarget;
 mod script;
+mod settings;
 mod show;
 mod tokens;
 mod types;
@@ -46,9 +49,11 @@ pub(crate) use self::govern::{Govern, Object};
 pub(crate) use self::insert::Insert;
 pub(crate) use self::moves::MoveClause;
 pub(crate) use self::namespaces::{Namespace, NamespaceAction};
+pub use self::parameters::Parameters;
 use self::parser::Parser;
 pub(crate) use self::retarget::retarget;
 pub use self::script::Script;
+pub(crate) use self::settings::Setting;
 pub(crate) use self::show::Show;
 pub(crate) use self::tokens::Spellings;
 pub(crate) use self::types::delta_type;
@@ -74,7 +79,7 @@ const SHOWN: [&str; 11] = [
 ];
 
 const FIRST_WORDS: &str = "ALTER COMMENT CONVERT COPY CREATE DELETE DESCRIBE DROP EXPLAIN FSCK GRANT INSERT MERGE OPTIMIZE \
-    REPLACE RESTORE REVOKE SELECT SET SHOW TRUNCATE UNDROP UPDATE USE VACUUM VALUES VERIFY WITH";
+    REFRESH REPLACE RESET RESTORE REVOKE SELECT SET SHOW TRUNCATE UNDROP UPDATE USE VACUUM VALUES VERIFY WITH";
 
 /// A name of one or more parts, as it was spelled.
 #[derive(Clone, Debug)]
@@ -143,11 +148,12 @@ pub(crate) enum Statement {
         retain: Option<Millis>,
         dry_run: bool,
     },
-    SetRetentionCheck(bool),
+    Refresh(Name),
+    Setting(Setting),
     View(Name, ViewAction),
     /// A query, or `COPY`.
     Query(Box<DataFusionStatement>),
-    /// A statement for DataFusion's own settings and tables, with its words as they were typed.
+    /// A statement for DataFusion's own tables, with its words as they were typed.
     DataFusion(Box<DataFusionStatement>),
 }
 
@@ -178,6 +184,9 @@ pub(crate) struct Parsed {
 }
 
 pub(crate) fn parse(text: &str) -> Result<Parsed> {
+    if let Some(statement) = settings::parse(text)? {
+        return Ok(Parsed { statement, spellings: Arc::default(), relations: Vec::new() });
+    }
     let (tokens, spellings) = tokens::tokenize(text, true)?;
     let (spellings, mut relations) = (Arc::new(spellings), Vec::new());
     let tokens = extract_relations(tokens, |inner| {
@@ -229,6 +238,7 @@ impl Parser<'_> {
             Self::show,
             Self::drop_table,
             Self::optimize,
+            Self::refresh,
             Self::repair,
             Self::restore,
             Self::vacuum,
@@ -242,8 +252,10 @@ impl Parser<'_> {
         if self.at_query() || self.at("COPY") {
             return Ok(Statement::Query(self.datafusion.parse_statement()?.into()));
         }
-        let theirs = ["SET", "RESET", "CREATE EXTERNAL TABLE"];
-        if theirs.iter().any(|words| self.at(words)) {
+        if self.at("SET") || self.at("RESET") {
+            bail!(Unsupported, "EXPLAIN takes no option before SET or RESET.");
+        }
+        if self.at("CREATE EXTERNAL TABLE") {
             self.datafusion.parse_statement()?;
             return Ok(Statement::DataFusion(parse_for_datafusion(text)?.into()));
         }

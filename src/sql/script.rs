@@ -1,6 +1,6 @@
 //! Splits a script into statements, and text that is still being typed into tokens.
 
-use sqlparser::tokenizer::{Span, Token, TokenWithSpan, Tokenizer};
+use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
 
 use super::dialect::LakeshiftDialect;
 
@@ -50,6 +50,23 @@ impl<'a> Script<'a> {
     pub fn tokens(text: &'a str) -> impl Iterator<Item = &'a str> {
         tokens(text).map(|(token, _)| token)
     }
+
+    /// `text` without the white space and the comments at its ends, to tell on which line a statement starts.
+    pub fn code(text: &'a str) -> &'a str {
+        let (text, mut length, mut end) = (Self::skip_comments(text), 0, 0);
+        for (token, is_code) in tokens(text) {
+            length += token.len();
+            end = if is_code { length } else { end };
+        }
+        &text[..end]
+    }
+
+    pub(super) fn skip_comments(text: &'a str) -> &'a str {
+        if text.starts_with(char::is_alphabetic) {
+            return text;
+        }
+        &text[tokens(text).take_while(|(_, is_code)| !is_code).map(|(token, _)| token.len()).sum()..]
+    }
 }
 
 /// Each token, and whether it is more than white space or a finished comment.
@@ -67,22 +84,37 @@ fn tokens(mut text: &str) -> impl Iterator<Item = (&str, bool)> {
     windows.flatten()
 }
 
-fn tokenize(mut text: &str) -> Vec<(&str, bool)> {
+fn tokenize(text: &str) -> Vec<(&str, bool)> {
     // The tokenizer would fail at `._`, take `$$` for a quote, and miss the comments in `|/*` and `#--`.
-    let (masked, mut found) = (text.replace("._", ".a").replace(['$', '|', '#'], ","), Vec::new());
-    let outcome = Tokenizer::new(&LakeshiftDialect, &masked).tokenize_with_location_into_buf(&mut found);
-    let mut tokens = Vec::new();
+    let masked = text.replace("._", ".a").replace(['$', '|', '#'], ",");
+    let pieces = pieces(text, &masked).into_iter();
+    pieces.map(|piece| (piece.text, !matches!(piece.token, Some(Token::Whitespace(_))))).collect()
+}
+
+/// A token, with its text as it was typed.
+pub(super) struct Piece<'a> {
+    pub text: &'a str,
+    /// None for the rest of the text, from a place at which the tokenizer failed.
+    pub token: Option<Token>,
+    pub start: Location,
+}
+
+/// Cuts `text` where the tokens of `masked` end, which differs from it only in having some characters replaced.
+pub(super) fn pieces<'a>(mut text: &'a str, masked: &str) -> Vec<Piece<'a>> {
+    let (mut found, mut pieces, mut reached) = (Vec::new(), Vec::new(), Location::new(1, 1));
+    let mut tokenizer = Tokenizer::new(&LakeshiftDialect, masked).with_unescape(false);
+    let outcome = tokenizer.tokenize_with_location_into_buf(&mut found);
     for TokenWithSpan { token, span: Span { start, end } } in found {
         // A span counts lines and characters, and not bytes.
         let lines: usize =
             text.split_inclusive('\n').take((end.line - start.line) as usize).map(str::len).sum();
         let columns = (end.column - if lines == 0 { start.column } else { 1 }) as usize;
         let length = lines + text[lines..].chars().take(columns).map(char::len_utf8).sum::<usize>();
-        tokens.push((&text[..length], !matches!(token, Token::Whitespace(_))));
-        text = &text[length..];
+        pieces.push(Piece { text: &text[..length], token: Some(token), start });
+        (text, reached) = (&text[length..], end);
     }
-    tokens.extend(outcome.is_err().then_some((text, true)));
-    tokens
+    pieces.extend(outcome.is_err().then_some(Piece { text, token: None, start: reached }));
+    pieces
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! `CREATE VIEW`, `ALTER VIEW` and `DROP VIEW`.
+//! `CREATE [TEMPORARY] VIEW`, `ALTER VIEW` and `DROP VIEW`.
 
 use lakeshift_core::operations::target::CreateMode;
 use sqlparser::tokenizer::Token;
@@ -13,6 +13,11 @@ pub(crate) enum ViewAction {
         mode: CreateMode,
         columns: Vec<(String, Option<String>)>,
         comment: Option<String>,
+        query: String,
+    },
+    CreateTemporary {
+        replaces: bool,
+        columns: Vec<(String, Option<String>)>,
         query: String,
     },
     Drop {
@@ -45,15 +50,38 @@ impl Parser<'_> {
                 );
             }));
         }
-        let Some(mode) = self.create_mode("VIEW") else { return Ok(None) };
+        if ["GLOBAL TEMPORARY VIEW", "GLOBAL TEMP VIEW"].iter().any(|kind| self.create_mode(kind).is_some()) {
+            bail!(
+                Unsupported,
+                "lakeshift has no GLOBAL TEMPORARY VIEW. Use a temporary view, or a stored one."
+            );
+        }
+        let temporary = self.create_mode("TEMPORARY VIEW").or_else(|| self.create_mode("TEMP VIEW"));
+        let Some(mode) = temporary.or_else(|| self.create_mode("VIEW")) else { return Ok(None) };
+        if temporary == Some(CreateMode::IfNotExists) {
+            bail!(Syntax, "A temporary view takes no IF NOT EXISTS. Use CREATE OR REPLACE.");
+        }
         let name = self.name_to_create()?;
         let column = |parser: &mut Self| Ok((parser.identifier()?, parser.after("COMMENT", Self::string)?));
         let columns =
             (*self.peek(0) == Token::LParen).then(|| self.list(column)).transpose()?.unwrap_or_default();
         let comment = self.after("COMMENT", Self::string)?;
         self.refuse(&["TBLPROPERTIES", "WITH SCHEMA", "WITH METRICS"], "CREATE VIEW")?;
+        if self.at("USING") {
+            bail!(
+                Unsupported,
+                "A view takes a query, and no USING. For plain files, use CREATE EXTERNAL TABLE."
+            );
+        }
         self.expect("AS")?;
         let query = self.last_query_text()?;
-        Ok(Some(Statement::View(name, ViewAction::Create { mode, columns, comment, query })))
+        let action = match temporary {
+            // As in Spark, no statement shows the comment of a temporary view.
+            Some(_) => {
+                ViewAction::CreateTemporary { replaces: mode == CreateMode::CreateOrReplace, columns, query }
+            }
+            None => ViewAction::Create { mode, columns, comment, query },
+        };
+        Ok(Some(Statement::View(name, action)))
     }
 }

@@ -13,7 +13,10 @@ use lakeshift::Script;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
+use super::source::{Origin, Source};
 use super::{Failure, Runner};
+
+const STANDARD_INPUT: &str = "<stdin>";
 
 /// Twice the longest statement, so that the library's own error is the one that people see.
 const LONGEST_PENDING: usize = 32 << 20;
@@ -39,22 +42,50 @@ fn unify_line_ends(text: &str) -> String {
     text.replace("\r\n", "\n").replace('\r', "\n")
 }
 
+pub fn read_scripts(path: &Path) -> Result<Vec<Source>, Failure> {
+    let file = path.display().to_string();
+    scripts(
+        read_text(path).map_err(|error| Failure::Message(format!("Cannot read {file}: {error}.")))?,
+        &file,
+    )
+}
+
 /// A plain file is one script, and a notebook has one for each SQL cell.
-pub fn read_scripts(path: &Path) -> Result<Vec<String>, Failure> {
-    read_text(path)
-        .and_then(|text| if notebook::is_export(&text) { notebook::scripts(&text) } else { Ok(vec![text]) })
-        .map_err(|error| Failure::Message(format!("Cannot read {}: {error}.", path.display())))
+fn scripts(text: String, file: &str) -> Result<Vec<Source>, Failure> {
+    match notebook::is_export(&text) {
+        true => notebook::scripts(&text, file),
+        false => Ok(vec![Source { text, origin: Some(Origin::at_line(file, 1)) }]),
+    }
+}
+
+pub fn run_standard_input(runner: &Runner) -> Result<(), Failure> {
+    // A file that is redirected is all there, so its variables can be checked before anything runs.
+    if !std::fs::metadata("/dev/stdin").is_ok_and(|input| input.is_file()) {
+        return run_pipe(runner);
+    }
+    let mut bytes = Vec::new();
+    let text = io::stdin().read_to_end(&mut bytes).and_then(|_| decode(&bytes)).map_err(unreadable)?;
+    runner.run(&scripts(text, STANDARD_INPUT)?)
+}
+
+fn unreadable(error: io::Error) -> Failure {
+    Failure::Message(format!("Cannot read standard input: {error}."))
 }
 
 /// Runs each statement as soon as it is whole, so that another program can hold a dialogue.
-pub fn run_standard_input(runner: &Runner) -> Result<(), Failure> {
+fn run_pipe(runner: &Runner) -> Result<(), Failure> {
     // Reading on a thread of its own lets Ctrl-C end the wait for a line.
     let (sender, mut receiver) = mpsc::channel::<io::Result<String>>(64);
     std::thread::spawn(move || {
         while read_piece().transpose().is_some_and(|piece| sender.blocking_send(piece).is_ok()) {}
     });
     let mut pieces = pin!(stream::poll_fn(|context| receiver.poll_recv(context)).peekable());
-    let unreadable = |error: io::Error| Failure::Message(format!("Cannot read standard input: {error}."));
+    let mut line = 1;
+    let mut run = |text: String| {
+        let origin = Some(Origin::at_line(STANDARD_INPUT, line));
+        line += text.matches('\n').count();
+        runner.run(&[Source { text, origin }])
+    };
     let (mut pending, mut is_notebook) = (String::new(), None);
     let (mut may_be_whole, mut scanned) = (false, 0);
     while let Some(piece) = runner.runtime.interruptible(async { Ok(pieces.next().await) })? {
@@ -71,22 +102,23 @@ pub fn run_standard_input(runner: &Runner) -> Result<(), Failure> {
         // A long statement with a semicolon in each line must not be scanned once for each.
         let pauses = async { Ok(timeout(PAUSE, pieces.as_mut().peek()).await.is_err()) };
         if may_be_whole && (pending.len() > 2 * scanned || runner.runtime.interruptible(pauses)?) {
-            let script = Script::split(&pending);
-            script.statements.iter().try_for_each(|statement| runner.statement(statement))?;
-            pending = script.rest.unwrap_or_default().to_owned();
+            // An open comment counts as an unfinished statement, so nothing that goes on is cut.
+            let rest = pending.split_off(pending.len() - Script::split(&pending).rest.map_or(0, str::len));
+            run(std::mem::replace(&mut pending, rest))?;
             (may_be_whole, scanned) = (false, pending.len());
         }
         if pending.len() > LONGEST_PENDING {
-            runner.script(&pending)?;
+            run(pending)?;
             return Err(unreadable(io::Error::other(
                 "it has no semicolon in 32 MB. Split it into shorter statements",
             )));
         }
     }
-    if is_notebook != Some(true) {
-        return runner.script(&pending);
+    if is_notebook == Some(true) {
+        runner.run(&notebook::scripts(&pending, STANDARD_INPUT)?)
+    } else {
+        run(pending)
     }
-    notebook::scripts(&pending).map_err(unreadable)?.iter().try_for_each(|script| runner.script(script))
 }
 
 /// A line, or all of the input if it is in UTF-16, whose lines do not end at a byte.

@@ -3,20 +3,22 @@
 use std::collections::VecDeque;
 
 use arrow::array::RecordBatch;
-use futures::stream::Fuse;
+use futures::stream::{BoxStream, Fuse};
 use futures::{StreamExt, TryStreamExt};
-use lakeshift::Result;
-use lakeshift::datafusion::physical_plan::SendableRecordBatchStream;
 use lakeshift::datafusion::prelude::DataFrame;
+use lakeshift::{Result, TimeZone};
+
+use super::local_times;
 
 pub struct Batches {
     ahead: VecDeque<RecordBatch>,
-    stream: Fuse<SendableRecordBatchStream>,
+    stream: Fuse<BoxStream<'static, Result<RecordBatch>>>,
 }
 
 impl Batches {
-    pub async fn of(frame: DataFrame) -> Result<Self> {
-        Ok(Self { ahead: VecDeque::new(), stream: frame.execute_stream().await?.fuse() })
+    pub async fn of(frame: DataFrame, zone: TimeZone) -> Result<Self> {
+        let stream = frame.execute_stream().await?.map(move |batch| local_times::spell(batch?, zone));
+        Ok(Self { ahead: VecDeque::new(), stream: stream.boxed().fuse() })
     }
 
     /// The batches that hold the next `rows` rows, or all that are left. They are not taken.
@@ -42,7 +44,7 @@ impl Batches {
         tokio::task::yield_now().await;
         match self.ahead.pop_front() {
             Some(batch) => Ok(Some(batch)),
-            None => Ok(self.stream.try_next().await?),
+            None => self.stream.try_next().await,
         }
     }
 }

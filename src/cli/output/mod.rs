@@ -3,14 +3,17 @@
 mod batches;
 mod csv;
 mod json;
+mod local_times;
 mod table;
 mod text;
 
 use std::io::{self, BufWriter, Write};
 
+use lakeshift::TimeZone;
 use lakeshift::datafusion::prelude::DataFrame;
 
 use self::batches::Batches;
+pub use self::local_times::spell as with_local_times;
 pub use self::table::Expanded;
 pub use self::text::cells;
 use super::Failure;
@@ -25,9 +28,14 @@ pub enum Format {
     Json,
 }
 
-pub async fn print(frame: DataFrame, format: Format, expanded: Expanded) -> Result<(), Failure> {
+pub async fn print(
+    frame: DataFrame,
+    zone: TimeZone,
+    format: Format,
+    expanded: Expanded,
+) -> Result<(), Failure> {
     let schema = frame.schema().inner().clone();
-    let mut batches = Batches::of(frame).await?;
+    let mut batches = Batches::of(frame, zone).await?;
     // Nothing is printed until the first rows are there, so most errors leave no half of a result.
     batches.look_ahead(1).await?.iter().try_for_each(text::check)?;
     let mut out = BufWriter::new(io::stdout());

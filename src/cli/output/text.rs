@@ -13,12 +13,13 @@ fn column(batch: &RecordBatch, index: usize) -> Result<Vec<String>, Error> {
     let (values, options) = (batch.column(index), SPELLING);
     let formatter = ArrayFormatter::try_new(values, &options)?;
     let texts = (0..values.len()).map(|row| formatter.value(row).try_to_string());
-    texts.collect::<Result<_, _>>().map_err(|_| {
-        Error::from(ArrowError::CastError(format!(
-            "The column {} has a date or a time that is too far away to print. Filter it out, or cast it to a number.",
-            batch.schema_ref().field(index).name()
-        )))
-    })
+    texts.collect::<Result<_, _>>().map_err(|_| too_far(batch.schema_ref().field(index).name()))
+}
+
+pub fn too_far(column: &str) -> Error {
+    Error::from(ArrowError::CastError(format!(
+        "The column {column} has a date or a time that is too far away to print. Filter it out, or cast it to a number."
+    )))
 }
 
 /// The text of each cell, row by row.

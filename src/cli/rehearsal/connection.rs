@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use lakeshift::datafusion::prelude::SessionContext;
-use lakeshift::{SessionExt, Warehouse};
+use lakeshift::{Parameters, SessionExt, Warehouse};
 use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType};
 
 use crate::cli::output;
@@ -37,10 +37,11 @@ impl Folders {
 pub struct Connection {
     context: SessionContext,
     folders: Folders,
+    parameters: Parameters,
 }
 
 impl Connection {
-    pub async fn open(folders: Folders, user: &str) -> lakeshift::Result<Self> {
+    pub async fn open(folders: Folders, parameters: Parameters, user: &str) -> lakeshift::Result<Self> {
         let builder = Warehouse::builder()
             .location(&folders.warehouse)
             .user(user)
@@ -48,7 +49,7 @@ impl Connection {
             .write_only_below(&folders.scratch);
         let context = SessionContext::new();
         context.install_lakeshift(builder.open().await?).await?;
-        Ok(Self { context, folders })
+        Ok(Self { context, folders, parameters })
     }
 }
 
@@ -59,7 +60,8 @@ impl AsyncDB for Connection {
 
     async fn run(&mut self, sql: &str) -> lakeshift::Result<DBOutput<DefaultColumnType>> {
         if let Some(user) = sql.strip_prefix("CONNECT AS ") {
-            *self = Self::open(self.folders.clone(), user.trim().trim_end_matches(';')).await?;
+            let user = user.trim().trim_end_matches(';');
+            *self = Self::open(self.folders.clone(), self.parameters.clone(), user).await?;
             return Ok(DBOutput::StatementComplete(0));
         }
         // Our two variables work without `control substitution on`, which changes what `\` and `$` mean.
@@ -67,11 +69,12 @@ impl AsyncDB for Connection {
         for (name, path) in self.folders.variables() {
             sql = sql.replace(&format!("${{{name}}}"), path);
         }
-        let frame = self.context.lakeshift_sql(&sql).await?;
+        let frame = self.context.lakeshift_sql(&self.parameters.bind_with_variables(&sql)?).await?;
+        let zone = self.context.lakeshift_time_zone()?;
         let types = vec![DefaultColumnType::Any; frame.schema().fields().len()];
         let mut rows: Vec<Vec<String>> = Vec::new();
         for batch in frame.collect().await? {
-            rows.extend(output::cells(&batch)?);
+            rows.extend(output::cells(&output::with_local_times(batch, zone)?)?);
         }
         for cell in rows.iter_mut().flatten().filter(|cell| cell.is_empty()) {
             cell.push_str("(empty)");

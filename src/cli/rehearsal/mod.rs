@@ -8,6 +8,7 @@ mod records;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use lakeshift::Parameters;
 use sqllogictest::Record;
 
 use self::connection::{Connection, Folders};
@@ -24,20 +25,25 @@ pub struct Flags {
     files: Vec<PathBuf>,
 }
 
-pub fn run(Flags { files }: Flags) -> Result<(), Failure> {
+pub fn run(Flags { files }: Flags, parameters: &Parameters) -> Result<(), Failure> {
     let runtime = Runtime::start()?;
     let root = tempfile::Builder::new().prefix("lakeshift-test-").tempdir().map_err(no_folder)?;
-    let result = run_all(&runtime, &files, root.path());
+    let result = run_all(&runtime, &files, root.path(), parameters);
     // The workers of an interrupted statement could make a folder anew, so they end before it is removed.
     drop(runtime);
     drop(root);
     result.map_err(Failure::for_good)
 }
 
-fn run_all(runtime: &Runtime, files: &[PathBuf], root: &Path) -> Result<(), Failure> {
+fn run_all(
+    runtime: &Runtime,
+    files: &[PathBuf],
+    root: &Path,
+    parameters: &Parameters,
+) -> Result<(), Failure> {
     let mut failed = 0;
     for file in files {
-        match runtime.interruptible(run_file(file, root)) {
+        match runtime.interruptible(run_file(file, root, parameters)) {
             Ok(()) => writeln!(io::stdout(), "ok    {}", file.display())?,
             Err(failure @ Failure::Message(_)) => {
                 writeln!(io::stdout(), "FAIL  {}", file.display())?;
@@ -51,11 +57,12 @@ fn run_all(runtime: &Runtime, files: &[PathBuf], root: &Path) -> Result<(), Fail
     if failed == 0 { Ok(()) } else { Err(Failure::Reported) }
 }
 
-async fn run_file(file: &Path, root: &Path) -> Result<(), Failure> {
+async fn run_file(file: &Path, root: &Path, parameters: &Parameters) -> Result<(), Failure> {
     let mut records = records::read(file)?;
     let folder = tempfile::tempdir_in(root).map_err(no_folder)?;
     let folders = Folders::make(folder.path()).map_err(no_folder)?;
-    let mut runner = sqllogictest::Runner::new(|| Connection::open(folders.clone(), FIRST_PRINCIPAL));
+    let mut runner =
+        sqllogictest::Runner::new(|| Connection::open(folders.clone(), parameters.clone(), FIRST_PRINCIPAL));
     for (name, path) in folders.variables() {
         runner.set_var(name.to_owned(), path.to_owned());
     }

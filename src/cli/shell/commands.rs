@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use super::manual;
 use crate::cli::output::Expanded;
+use crate::cli::source::Source;
 use crate::cli::{Failure, Runner, input};
 
 pub const NAMES: [&str; 7] = ["\\d", "\\h", "\\i", "\\q", "\\timing", "\\x", "\\?"];
@@ -56,12 +57,10 @@ impl<'a> Command<'a> {
             ("\\q", _) => return Ok(ControlFlow::Break(())),
             ("\\?", _) => writeln!(io::stdout(), "{HELP}")?,
             ("\\h", topic) => writeln!(io::stdout(), "{}", manual::help(topic)?)?,
-            ("\\d", "") => runner.statement("SHOW TABLES")?,
-            ("\\d", name) => runner.statement(&format!("DESCRIBE TABLE {name}"))?,
+            ("\\d", "") => runner.run(&[Source::typed("SHOW TABLES")])?,
+            ("\\d", name) => runner.run(&[Source::typed(&format!("DESCRIBE TABLE {name}"))])?,
             ("\\i", "") => return Err(Failure::Message("\\i needs a file, as in \\i setup.sql.".into())),
-            ("\\i", file) => {
-                input::read_scripts(&path(file))?.iter().try_for_each(|script| runner.script(script))?;
-            }
+            ("\\i", file) => runner.run(&input::read_scripts(&path(file))?)?,
             ("\\timing", _) => {
                 let choices = [("on", true), ("off", false)];
                 runner.timing.set(self.switch("Timing", runner.timing.get(), &choices)?);

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use lakeshift::Script;
 use rustyline::history::{DefaultHistory, History};
 
 use crate::cli::warnings;
@@ -19,7 +20,7 @@ impl HistoryFile {
 
     /// Appends, so that shells that are open at the same time keep each other's entries.
     pub fn add(&mut self, history: &mut DefaultHistory, entry: &str) {
-        if history.add(entry).unwrap_or(false) {
+        if !sets_secret(entry) && history.add(entry).unwrap_or(false) {
             self.attempt(|path| {
                 if let Some(folder) = path.parent() {
                     std::fs::create_dir_all(folder)?;
@@ -39,6 +40,15 @@ impl HistoryFile {
             )),
         }
     }
+}
+
+/// Scripts for Spark give it credentials with `SET`. lakeshift refuses that, but only after the entry is saved.
+fn sets_secret(entry: &str) -> bool {
+    Script::split(entry).all().any(|statement| {
+        let statement = Script::code(statement).to_lowercase();
+        let key = statement.strip_prefix("set").and_then(|rest| rest.split('=').next()).unwrap_or_default();
+        ["credential", "key", "password", "sas", "secret", "token"].iter().any(|word| key.contains(word))
+    })
 }
 
 fn location() -> Option<PathBuf> {

@@ -18,6 +18,7 @@ use rustyline::{CompletionType, Config, Editor};
 
 use self::editing::Editing;
 use self::history::HistoryFile;
+use super::source::Source;
 use super::{Failure, Runner};
 
 const HISTORY_LENGTH: usize = 10_000;
@@ -61,5 +62,5 @@ fn enter(runner: &Runner, text: &str) -> Result<ControlFlow<()>, Failure> {
             return Ok(ControlFlow::Break(()));
         }
     }
-    runner.script(sql).map(ControlFlow::Continue)
+    runner.run(&[Source::typed(sql)]).map(ControlFlow::Continue)
 }

@@ -29,8 +29,8 @@ impl<'a> Names<'a> {
                 .concat();
         }
         let parent = dotted(qualifier);
-        [self.ask(&format!("SHOW TABLES IN {parent}"), 1), self.ask(&format!("SHOW SCHEMAS IN {parent}"), 0)]
-            .concat()
+        let tables = format!("SELECT tableName FROM (SHOW TABLES IN {parent}) WHERE NOT isTemporary");
+        [self.ask(&tables, 0), self.ask(&format!("SHOW SCHEMAS IN {parent}"), 0)].concat()
     }
 
     pub fn columns(&self, table: &[String]) -> Vec<String> {

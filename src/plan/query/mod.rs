@@ -188,13 +188,16 @@ impl Planner<'_> {
         }
         self.may_read(&name).await?;
         let (qualifier, provider): (_, Arc<dyn TableProvider>) = match self.resolve(&name).await? {
-            Resolved::Host(_, _) | Resolved::View(_) | Resolved::System(_) if version.is_some() => {
+            Resolved::Host(_, _) | Resolved::View(_) | Resolved::Temporary(_) | Resolved::System(_)
+                if version.is_some() =>
+            {
                 bail!(Unsupported, "{name} is no Delta table, so it has no earlier versions.")
             }
             Resolved::Host(reference, provider) => {
                 (TableReference::parse_str(&reference.to_quoted_string().to_lowercase()), provider)
             }
             Resolved::View(view) => return self.scan_view(&view).await,
+            Resolved::Temporary(view) => return self.scan_temporary(&view).await,
             Resolved::System(table) => return self.scan_system(table).await,
             Resolved::OtherFormat(format) => bail!(
                 Unsupported,

@@ -1,18 +1,23 @@
-//! A stored view as a table in a query.
+//! A stored or a temporary view as a table in a query.
 
+use std::fmt::Display;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use datafusion::common::TableReference;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use lakeshift_core::catalog::{TableName, ViewEntry, same_principal};
+use lakeshift_core::catalog::{ViewEntry, quote, same_principal};
 use lakeshift_core::delta::schema::same_name;
 use lakeshift_core::table::TableRef;
 
-use crate::error::{ErrorClass, Result, bail};
+use crate::error::{Error, ErrorClass, Result, bail};
+use crate::exec::{Scope, TemporaryView};
 use crate::plan::Planner;
 use crate::plan::column_facts::ColumnFacts;
+use crate::plan::names::Sight;
 use crate::plan::query::qualifier;
 
 const DEEPEST_NESTING: usize = 32;
@@ -22,8 +27,21 @@ const MOST_USES: usize = 1000;
 impl Planner<'_> {
     pub(crate) async fn view_columns(&mut self, view: &ViewEntry) -> Result<Vec<ColumnFacts>> {
         let rows = self.scan_view(view).await?;
+        self.column_facts(rows, &view.columns)
+    }
+
+    pub(crate) async fn temporary_columns(&mut self, view: &Arc<TemporaryView>) -> Result<Vec<ColumnFacts>> {
+        let rows = self.scan_temporary(view).await?;
+        self.column_facts(rows, &view.columns)
+    }
+
+    fn column_facts(
+        &self,
+        rows: LogicalPlan,
+        listed: &[(String, Option<String>)],
+    ) -> Result<Vec<ColumnFacts>> {
         let mut columns = ColumnFacts::of_result(self.analyzed(rows)?.schema().as_arrow());
-        for (column, (_, comment)) in columns.iter_mut().zip(&view.columns) {
+        for (column, (_, comment)) in columns.iter_mut().zip(listed) {
             column.comment.clone_from(comment);
         }
         Ok(columns)
@@ -31,7 +49,7 @@ impl Planner<'_> {
 
     /// A view as a table in a query.
     pub(crate) async fn scan_view(&mut self, view: &ViewEntry) -> Result<LogicalPlan> {
-        let rows = self.view_rows(view).await.map_err(|error| match error.class() {
+        let rows = self.view_rows(view, Sight::Stored).await.map_err(|error| match error.class() {
             ErrorClass::RecursiveView | ErrorClass::LimitExceeded => error,
             _ => error.note(format_args!(
                 "That is in the view {}. Its owner, {}, can mend that, or replace the view.",
@@ -48,31 +66,62 @@ impl Planner<'_> {
         Ok(rows.alias(qualifier(&TableRef::Name(view.name.clone())))?.build()?)
     }
 
+    pub(crate) async fn scan_temporary(&mut self, view: &Arc<TemporaryView>) -> Result<LogicalPlan> {
+        let rows = self.temporary_rows(view).await.map_err(|error| match error.class() {
+            ErrorClass::RecursiveView | ErrorClass::LimitExceeded => error,
+            _ => error.note(format_args!("That is in the temporary view {}.", quote(&view.name))),
+        })?;
+        Ok(LogicalPlanBuilder::from(rows).alias(TableReference::bare(&*view.name))?.build()?)
+    }
+
     /// Plans a view's query as its owner would have where the view was made.
-    pub(crate) fn view_rows<'s>(&'s mut self, view: &'s ViewEntry) -> BoxFuture<'s, Result<LogicalPlan>> {
+    pub(in crate::plan) async fn view_rows(&mut self, view: &ViewEntry, sight: Sight) -> Result<LogicalPlan> {
+        self.check_nesting(self.within.iter().map(|outer| outer.name.to_string()), view.name.to_string())?;
+        let within = self.within.iter().chain([view]).cloned().collect();
+        let rows = self.inner_query(self.scope, &view.query, within, sight).await?;
+        name_columns(rows, &view.name, &view.columns)
+    }
+
+    /// Plans a temporary view's query with the user's rights, in the session as it was when the view was made.
+    pub(crate) async fn temporary_rows(&mut self, view: &Arc<TemporaryView>) -> Result<LogicalPlan> {
+        let outer = if let Sight::Temporary(views) = &self.sight { &views[..] } else { &[] };
+        self.check_nesting(outer.iter().map(|outer| quote(&outer.name)), quote(&view.name))?;
+        let sight = Sight::Temporary(outer.iter().chain([view]).cloned().collect());
+        let scope = Arc::new(self.scope.as_for(&view.query));
+        let rows = self.inner_query(&scope, &view.query.text, Vec::new(), sight).await?;
+        name_columns(rows, &quote(&view.name), &view.columns)
+    }
+
+    fn inner_query<'s>(
+        &'s mut self,
+        scope: &'s Arc<Scope>,
+        text: &'s str,
+        within: Vec<ViewEntry>,
+        sight: Sight,
+    ) -> BoxFuture<'s, Result<LogicalPlan>> {
         async move {
-            self.check_nesting(&view.name)?;
-            let mut inner = Planner::new(self.host, self.scope, &view.query);
-            inner.within = self.within.iter().chain([view]).cloned().collect();
+            let mut inner = Planner::new(self.host, scope, text);
+            (inner.within, inner.sight) = (within, sight);
             (inner.shared, inner.tables) = (self.shared.clone(), std::mem::take(&mut self.tables));
             let planned = inner.text_to_plan().await;
             self.tables = inner.tables;
             self.queried.append(&mut inner.queried);
-            name_columns(planned?, view)
+            planned.map_err(Error::without_position)
         }
         .boxed()
     }
 
-    fn check_nesting(&self, name: &TableName) -> Result<()> {
-        if let Some(start) = self.within.iter().position(|outer| outer.name == *name) {
-            let cycle: Vec<_> = self.within[start..].iter().map(|view| view.name.to_string()).collect();
+    /// `outer` has the names of the views that are being planned already.
+    fn check_nesting(&self, outer: impl Iterator<Item = String>, name: String) -> Result<()> {
+        let outer: Vec<_> = outer.collect();
+        if let Some(start) = outer.iter().position(|outer| *outer == name) {
             bail!(
                 RecursiveView,
                 "The view {name} would read itself: {} -> {name}. Replace one of these views.",
-                cycle.join(" -> ")
+                outer[start..].join(" -> ")
             );
         }
-        if self.within.len() == DEEPEST_NESTING
+        if outer.len() == DEEPEST_NESTING
             || self.shared.view_uses.fetch_add(1, Ordering::Relaxed) >= MOST_USES
         {
             bail!(
@@ -85,22 +134,25 @@ impl Planner<'_> {
     }
 }
 
-fn name_columns(rows: LogicalPlan, view: &ViewEntry) -> Result<LogicalPlan> {
+fn name_columns(
+    rows: LogicalPlan,
+    view: &dyn Display,
+    listed: &[(String, Option<String>)],
+) -> Result<LogicalPlan> {
     let columns = rows.schema().columns();
-    let names: Vec<&String> = match &view.columns[..] {
+    let names: Vec<&String> = match listed {
         [] => columns.iter().map(|column| &column.name).collect(),
         listed if listed.len() == columns.len() => listed.iter().map(|(name, _)| name).collect(),
         listed => bail!(
             InvalidQuery,
-            "{} lists {} columns, and its query gives {}. Make them agree.",
-            view.name,
+            "{view} lists {} columns, and its query gives {}. Make them agree.",
             listed.len(),
             columns.len()
         ),
     };
     for (index, name) in names.iter().enumerate() {
         if names[..index].iter().any(|other| same_name(other, name)) {
-            bail!(InvalidQuery, "{} would have two columns named {name}. Rename one with AS.", view.name);
+            bail!(InvalidQuery, "{view} would have two columns named {name}. Rename one with AS.");
         }
     }
     let named = columns.iter().zip(names).map(|(column, name)| match column.name == *name {

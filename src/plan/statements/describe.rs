@@ -70,6 +70,7 @@ impl Planner<'_> {
             Resolved::Host(_, provider) if about_columns => {
                 (ColumnFacts::of_result(&provider.schema()), Vec::new())
             }
+            Resolved::Temporary(view) if about_columns => (self.temporary_columns(&view).await?, Vec::new()),
             Resolved::System(table) if about_columns => {
                 (ColumnFacts::of_result(&table.columns()), Vec::new())
             }

@@ -19,8 +19,13 @@ enum DropTable {
 
 impl Planner<'_> {
     pub(crate) async fn drop_table(&self, name: Name, if_exists: bool, force: bool) -> Result<LogicalPlan> {
-        if let Resolved::Host(_, _) = self.resolve(&name).await? {
-            return Ok(self.host.statement_to_plan(sql::parse_for_datafusion(self.text)?).await?);
+        match self.resolve(&name).await? {
+            Resolved::Host(_, _) => {
+                return Ok(self.host.statement_to_plan(sql::parse_for_datafusion(self.text)?).await?);
+            }
+            // Spark takes DROP TABLE for a temporary view too.
+            Resolved::Temporary(view) => return self.drop_temporary(&view),
+            _ => {}
         }
         // The log is not read, so that a table whose files are gone can be dropped.
         let name = self.table_name(&name).await?;

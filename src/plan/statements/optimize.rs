@@ -107,7 +107,10 @@ impl Planner<'_> {
             SimplifyContext::builder().with_schema(columns.clone().into()).with_current_time().build();
         let simplifier = ExprSimplifier::new(context);
         let simplified = simplifier.simplify(simplifier.coerce(spelled.data, &columns)?)?;
-        Ok(Partitions(text, Pruner::new(self.host, schema, self.scope.settings().time_zone, &[simplified]).into()))
+        Ok(Partitions(
+            text,
+            Pruner::new(self.host, schema, self.scope.settings().time_zone, &[simplified]).into(),
+        ))
     }
 }
 

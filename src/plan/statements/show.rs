@@ -73,9 +73,25 @@ impl Planner<'_> {
                     names.extend(system.map(str::to_owned));
                 }
                 names.sort_unstable();
-                let (names, of) = (names.into_iter(), || schema.schema.clone());
-                let view = |name| ShownView { namespace: of(), viewName: name, isTemporary: false };
-                let table = |name| ShownTable { database: of(), tableName: name, isTemporary: false };
+                let mut names: Vec<_> =
+                    names.into_iter().map(|name| (schema.schema.clone(), name, false)).collect();
+                // As in Spark, they are listed with every schema.
+                if self.within.is_empty() {
+                    let views = self.scope.temporary_views();
+                    let temporary = views.keys().filter(|name| matches(pattern.as_deref(), name));
+                    names.extend(temporary.map(|name| (String::new(), name.clone(), true)));
+                }
+                let names = names.into_iter();
+                let view = |(of, name, temporary)| ShownView {
+                    namespace: of,
+                    viewName: name,
+                    isTemporary: temporary,
+                };
+                let table = |(of, name, temporary)| ShownTable {
+                    database: of,
+                    tableName: name,
+                    isTemporary: temporary,
+                };
                 match only_views {
                     true => ("ShowViews", schema.to_string(), batch(names.map(view))?),
                     false => ("ShowTables", schema.to_string(), batch(names.map(table))?),

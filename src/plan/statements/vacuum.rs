@@ -1,6 +1,4 @@
-//! `VACUUM`, and the setting that it reads.
-
-use std::sync::atomic::Ordering;
+//! `VACUUM`.
 
 use datafusion::logical_expr::LogicalPlan;
 use lakeshift_core::clock::Millis;
@@ -16,9 +14,10 @@ use crate::plan::Planner;
 use crate::sql::Name;
 
 #[derive(Debug, PartialEq)]
-enum Vacuum {
-    Table { table: Box<Table>, retain: Retain, dry_run: bool },
-    SetRetentionCheck(bool),
+struct Vacuum {
+    table: Table,
+    retain: Retain,
+    dry_run: bool,
 }
 
 row! {
@@ -33,42 +32,29 @@ impl Planner<'_> {
         span: Option<Millis>,
         dry_run: bool,
     ) -> Result<LogicalPlan> {
-        let table = self.table(&name).await?.into();
-        let checked = self.scope.retention_check.load(Ordering::Relaxed);
-        let retain = Retain { span, checked, history_through: None };
-        self.request(Vacuum::Table { table, retain, dry_run })
-    }
-
-    pub(crate) fn set_retention_check(&self, checked: bool) -> Result<LogicalPlan> {
-        self.request(Vacuum::SetRetentionCheck(checked))
+        let table = self.table(&name).await?;
+        let retain = Retain { span, checked: self.scope.settings().retention_check, history_through: None };
+        self.request(Vacuum { table, retain, dry_run })
     }
 }
 
 impl Request for Vacuum {
     fn describe(&self) -> (&'static str, String) {
-        match self {
-            Self::Table { table, dry_run, .. } => ("Vacuum", format!("{table}, dry_run={dry_run}")),
-            Self::SetRetentionCheck(checked) => {
-                ("Set", format!("lakeshift.vacuum.retention_check={checked}"))
-            }
-        }
+        ("Vacuum", format!("{}, dry_run={}", self.table, self.dry_run))
     }
 
     fn work<'a>(&'a self, scope: &'a Scope, _: RowStream) -> Work<'a> {
-        match self {
-            Self::Table { table, retain, dry_run: true } => Work::rows(async {
+        let Self { table, retain, dry_run } = self;
+        if *dry_run {
+            return Work::rows(async {
                 let files = scope.warehouse.vacuum_dry_run(table, *retain).await?;
                 Ok(files.into_iter().map(|file| FileToDelete { path: file.location }).collect())
-            }),
-            Self::Table { table, retain, dry_run: false } => Work::row(async {
-                let Tally { files, bytes } = scope.warehouse.vacuum(Table::clone(table), *retain).await?;
-                let path = table.snapshot.root().clone();
-                Ok(Vacuumed { path, num_deleted_files: files, deleted_files_size: bytes })
-            }),
-            Self::SetRetentionCheck(checked) => Work::done(async {
-                scope.retention_check.store(*checked, Ordering::Relaxed);
-                Ok(())
-            }),
+            });
         }
+        Work::row(async {
+            let Tally { files, bytes } = scope.warehouse.vacuum(table.clone(), *retain).await?;
+            let path = table.snapshot.root().clone();
+            Ok(Vacuumed { path, num_deleted_files: files, deleted_files_size: bytes })
+        })
     }
 }

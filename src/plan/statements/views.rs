@@ -6,10 +6,10 @@ use lakeshift_core::operations::RowStream;
 use lakeshift_core::operations::target::CreateMode;
 use uuid::Uuid;
 
-use crate::error::{ErrorClass, Result, error};
+use crate::error::{ErrorClass, Result, bail, error};
 use crate::exec::{Request, Scope, Work};
 use crate::plan::Planner;
-use crate::plan::names::Resolved;
+use crate::plan::names::{Resolved, Sight};
 use crate::sql::{Name, ViewAction};
 
 #[derive(Debug, PartialEq)]
@@ -26,6 +26,20 @@ enum ViewRequest {
 
 impl Planner<'_> {
     pub(crate) async fn view_statement(&mut self, name: Name, action: ViewAction) -> Result<LogicalPlan> {
+        match (self.temporary_view(&name)?, action) {
+            (_, ViewAction::CreateTemporary { replaces, columns, query }) => {
+                self.create_temporary(&name, replaces, columns, query).await
+            }
+            (Some(_), ViewAction::Redefine { query }) => {
+                self.create_temporary(&name, true, Vec::new(), query).await
+            }
+            (Some(view), ViewAction::Rename(to)) => self.rename_temporary(&view, &to),
+            (Some(view), ViewAction::Drop { if_exists: _ }) => self.drop_temporary(&view),
+            (_, action) => self.stored_view_statement(name, action).await,
+        }
+    }
+
+    async fn stored_view_statement(&mut self, name: Name, action: ViewAction) -> Result<LogicalPlan> {
         let (full_name, existing) = match self.resolve(&name).await? {
             Resolved::View(view) => (view.name.clone(), Some(*view)),
             _ => (self.table_name(&name).await?, None),
@@ -42,6 +56,9 @@ impl Planner<'_> {
         // Whoever writes the query becomes the owner, since it runs with the owner's rights.
         let (owner, context) = (self.principal().to_owned(), self.current_schema());
         let request = match action {
+            ViewAction::CreateTemporary { .. } => {
+                bail!(Internal, "A temporary view was planned as a stored one.")
+            }
             ViewAction::Drop { if_exists } => {
                 if existing.is_none() && (is_table || !if_exists) {
                     return Err(missing());
@@ -55,7 +72,7 @@ impl Planner<'_> {
             ViewAction::Redefine { query } => {
                 let view =
                     ViewEntry { query, context, owner, columns: Vec::new(), ..existing.ok_or_else(missing)? };
-                self.view_rows(&view).await?;
+                self.view_rows(&view, Sight::ToStore).await?;
                 ViewRequest::Redefine(view)
             }
             ViewAction::Create { mode, columns, comment, query } => {
@@ -66,7 +83,7 @@ impl Planner<'_> {
                 );
                 let view =
                     ViewEntry { id, name: full_name, query, context, columns, comment, owner, created_at };
-                self.view_rows(&view).await?;
+                self.view_rows(&view, Sight::ToStore).await?;
                 ViewRequest::Create { view, if_not_exists: mode == CreateMode::IfNotExists }
             }
         };

@@ -106,8 +106,9 @@ impl<'a> ManifestWriter<'a> {
 
     fn encode_entries(&self, adds: &[Add], counts: &[i64]) -> Result<Vec<u8>> {
         let columns = self.layout.partitions.iter();
-        let columns =
-            columns.map(|column| partition_values(adds.iter().map(|add| &add.partition_values), column, self.log.zone));
+        let columns = columns.map(|column| {
+            partition_values(adds.iter().map(|add| &add.partition_values), column, self.log.zone)
+        });
         let columns = columns.collect::<Result<Vec<_>>>()?;
         let entry = |(index, add): (usize, &Add)| {
             let partition = columns.iter().enumerate();

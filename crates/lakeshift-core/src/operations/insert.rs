@@ -41,7 +41,8 @@ impl Warehouse {
                 let zone = snapshot.log.zone;
                 let in_partition = move |add: &Add| {
                     partition.iter().try_fold(true, |all, (column, value)| {
-                        let stored = stats::partition_values(std::iter::once(&add.partition_values), column, zone)?;
+                        let stored =
+                            stats::partition_values(std::iter::once(&add.partition_values), column, zone)?;
                         Ok(all && column.lengths.pad(&stored)?.as_ref() == value.as_ref())
                     })
                 };

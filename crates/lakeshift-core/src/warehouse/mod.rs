@@ -38,7 +38,10 @@ impl Warehouse {
     }
 
     pub fn log(&self, root: &Location) -> Log {
-        Log { zone: *self.zone.read().unwrap_or_else(PoisonError::into_inner), ..Log::new(&self.storage, root) }
+        Log {
+            zone: *self.zone.read().unwrap_or_else(PoisonError::into_inner),
+            ..Log::new(&self.storage, root)
+        }
     }
 
     pub fn meter(&self) -> Meter {

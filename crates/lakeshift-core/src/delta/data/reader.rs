@@ -197,9 +197,11 @@ impl DataFile {
                 Source::Either([self.source(&Output::Column(Column::unmapped(field)), stored)?, fresh].into())
             }
             Output::Constant(_, value) => Source::Repeated(value.clone()),
-            Output::Column(column) if column.is_partition => {
-                Source::Repeated(partition_values(std::iter::once(&self.add.partition_values), column, self.zone)?)
-            }
+            Output::Column(column) if column.is_partition => Source::Repeated(partition_values(
+                std::iter::once(&self.add.partition_values),
+                column,
+                self.zone,
+            )?),
             Output::Column(column) => {
                 match self.find(column).and_then(|index| stored.binary_search(&index).ok()) {
                     Some(index) => Source::Stored(index, column.clone(), self.matching),

@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::timezone::Tz;
-use arrow::array::{Array, ArrayRef, AsArray, StringArray, StructArray, TimestampMicrosecondArray, new_null_array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, StringArray, StructArray, TimestampMicrosecondArray, new_null_array,
+};
 use arrow::compute::cast;
 use arrow::compute::kernels::cast_utils::string_to_datetime;
 use arrow::datatypes::{DataType, Field, Fields, TimestampMicrosecondType};
@@ -48,7 +50,8 @@ pub fn partition_values<'a>(
     }
     let has_no_zone = lack_of_zone()?;
     let times = values.as_primitive::<TimestampMicrosecondType>().iter().zip(texts.as_string::<i32>());
-    let times = times.map(|(time, text)| if has_no_zone(text?) { Some(zone.to_instant(time?)) } else { time });
+    let times =
+        times.map(|(time, text)| if has_no_zone(text?) { Some(zone.to_instant(time?)) } else { time });
     Ok(Arc::new(times.collect::<TimestampMicrosecondArray>().with_data_type(to.clone())))
 }
 
@@ -94,8 +97,9 @@ pub(crate) fn partition_texts_from<'a>(
         let before = partition_texts(&partition_values(files.clone(), column, zone)?)?;
         let has_no_zone = lack_of_zone()?;
         for ((text, before), file) in texts.iter_mut().zip(before).zip(files) {
-            if let Some(spelled) =
-                partition_text(file, column).filter(|_| *text == before).filter(|spelled| has_no_zone(spelled))
+            if let Some(spelled) = partition_text(file, column)
+                .filter(|_| *text == before)
+                .filter(|spelled| has_no_zone(spelled))
             {
                 *text = Some(spelled.to_owned());
             }

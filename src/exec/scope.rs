@@ -1,0 +1,86 @@
+//! What lakeshift keeps in a session.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use lakeshift_core::catalog::SchemaName;
+use lakeshift_core::warehouse::Warehouse;
+
+use super::settings::{Choices, Settings};
+
+#[derive(Debug)]
+pub(crate) struct Scope {
+    pub warehouse: Warehouse,
+    /// The schema that `USE` chose.
+    pub current_schema: Mutex<SchemaName>,
+    choices: Mutex<Choices>,
+    temporary_views: Arc<Mutex<TemporaryViews>>,
+}
+
+/// By their names, in lower case.
+type TemporaryViews = BTreeMap<String, Arc<TemporaryView>>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct TemporaryView {
+    pub name: String,
+    /// Each column's name and comment, unless the rows name their own.
+    pub columns: Vec<(String, Option<String>)>,
+    pub query: SessionQuery,
+}
+
+/// A query, with what it takes to mean later what it meant when it was typed.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct SessionQuery {
+    pub text: String,
+    schema: SchemaName,
+    choices: Choices,
+    /// The names that temporary views had then. One that is made later does not take the place of a table.
+    pub temporary_names: BTreeSet<String>,
+}
+
+impl Scope {
+    pub fn new(warehouse: Warehouse) -> Self {
+        // Other sessions may use the same warehouse, each in a zone of its own.
+        let warehouse = Warehouse { zone: Arc::default(), ..warehouse };
+        let (current_schema, choices, temporary_views) = Default::default();
+        Self { warehouse, current_schema, choices, temporary_views }
+    }
+
+    pub fn settings(&self) -> Settings {
+        lock(&self.choices).settings()
+    }
+
+    pub fn choices(&self) -> Choices {
+        lock(&self.choices).clone()
+    }
+
+    pub fn choose(&self, change: impl FnOnce(&mut Choices)) {
+        let mut choices = lock(&self.choices);
+        change(&mut choices);
+        *self.warehouse.zone.write().unwrap_or_else(PoisonError::into_inner) = choices.settings().time_zone;
+    }
+
+    pub fn temporary_views(&self) -> MutexGuard<'_, TemporaryViews> {
+        lock(&self.temporary_views)
+    }
+
+    pub fn capture(&self, text: String) -> SessionQuery {
+        let schema = lock(&self.current_schema).clone();
+        let temporary_names = self.temporary_views().keys().cloned().collect();
+        SessionQuery { text, schema, choices: self.choices(), temporary_names }
+    }
+
+    /// The scope in which to plan a query that was captured.
+    pub fn as_for(&self, query: &SessionQuery) -> Self {
+        Self {
+            warehouse: self.warehouse.clone(),
+            current_schema: query.schema.clone().into(),
+            choices: query.choices.clone().into(),
+            temporary_views: self.temporary_views.clone(),
+        }
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

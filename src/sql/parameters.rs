@@ -1,0 +1,473 @@
+//! Puts the values of parameters into a statement.
+//!
+//! The statement is cut into tokens first, and a value only ever becomes one literal, one name, or a part of one.
+//! The result is text again, because a view, a constraint and a default are stored as text that Spark has to parse.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+use sqlparser::tokenizer::{Location, Token};
+
+use super::script::{Piece, pieces};
+use super::tokens::{self, LONGEST_STATEMENT};
+use crate::error::{Error, Result, bail, error};
+
+/// `${name}`, or `$${name}` for that text itself. It takes more than a name can be, so that Spark's `${hivevar:x}` is
+/// reported and does not pass for text.
+#[allow(clippy::unwrap_used, reason = "the pattern is fixed")]
+static VARIABLE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$?\$\{ *([\p{L}_][\w.:-]*) *\}").unwrap());
+
+/// After these words the grammar takes a number, and no string.
+const BEFORE_NUMBER: [&[&str]; 5] =
+    [&["limit"], &["offset"], &["retain"], &["version", "as", "of"], &["system_version", "as", "of"]];
+
+/// Values for `:name`, `IDENTIFIER(:name)` and `${name}`.
+///
+/// A value becomes a string, a number or a name, and never more SQL.
+///
+/// ```
+/// # fn main() -> lakeshift::Result<()> {
+/// let parameters = lakeshift::Parameters::new().with("table", "sales.orders").with("city", "O'Hare");
+/// let sql = parameters.bind("DELETE FROM IDENTIFIER(:table) WHERE city = :city")?;
+/// assert_eq!(sql, r"DELETE FROM `sales`.`orders` WHERE city = 'O\'Hare'");
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone, Default)]
+pub struct Parameters(BTreeMap<String, String>);
+
+/// It leaves out the values, which may be secrets.
+impl std::fmt::Debug for Parameters {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_set().entries(self.0.keys()).finish()
+    }
+}
+
+impl Parameters {
+    /// No values.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Gives `name` a value. Names are case-sensitive.
+    #[must_use]
+    pub fn with(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.0.insert(name.into(), value.into());
+        self
+    }
+
+    /// One statement with its values in place, for [`lakeshift_sql`](crate::SessionExt::lakeshift_sql).
+    ///
+    /// `:name` becomes a string, and `IDENTIFIER(:name)` a name. Every line keeps its number. A name without a value
+    /// is an error of class [`UnboundParameter`](crate::ErrorClass::UnboundParameter).
+    pub fn bind<'a>(&self, sql: &'a str) -> Result<Cow<'a, str>> {
+        self.bind_all(sql, Cow::Borrowed(sql))
+    }
+
+    /// The same for a statement of a script, in which `${name}` is replaced too, inside strings and backticks as well.
+    /// `$${name}` stands for the text `${name}`.
+    pub fn bind_with_variables<'a>(&self, sql: &'a str) -> Result<Cow<'a, str>> {
+        // As letters, a variable is part of the word or the string that it stands in.
+        self.bind_all(
+            sql,
+            VARIABLE.replace_all(sql, |found: &Captures<'_>| "z".repeat(found[0].chars().count())),
+        )
+    }
+
+    fn bind_all<'a>(&self, sql: &'a str, masked: Cow<'_, str>) -> Result<Cow<'a, str>> {
+        let has_identifier = sql.as_bytes().windows(10).any(|word| word.eq_ignore_ascii_case(b"identifier"));
+        // The parser refuses a statement that is too long, before its tokens have taken all memory.
+        if sql.len() > LONGEST_STATEMENT || !(has_identifier || sql.contains(':') || masked != sql) {
+            return Ok(Cow::Borrowed(sql));
+        }
+        let bound = self.bind_values(&pieces(sql, &masked), masked != sql)?;
+        Ok(Cow::Owned(if has_identifier { spell_identifiers(&bound)? } else { bound }))
+    }
+
+    fn bind_values(&self, pieces: &[Piece<'_>], has_variables: bool) -> Result<String> {
+        let (mut bound, mut before, mut index) = (String::new(), Before::default(), 0);
+        while let Some(piece) = pieces.get(index) {
+            let previous = index.checked_sub(1).map(|index| &pieces[index]);
+            let run = pieces[index..].iter().take_while(|piece| is_in_run(piece)).count();
+            let taken = &pieces[index..index + run.max(1)];
+            index += taken.len();
+            let next = pieces.get(index);
+            let has_variable = has_variables && taken.iter().any(|piece| VARIABLE.is_match(piece.text));
+            match &piece.token {
+                Some(Token::Whitespace(_)) => bound.push_str(piece.text),
+                Some(Token::Colon)
+                    if let Some(name) = next.filter(|next| is_bare_word(next))
+                        && !previous.is_some_and(ends_operand)
+                        && !before.is_field_of_type() =>
+                {
+                    let value = self.value(name.text, &format!(":{}", name.text), piece.start)?;
+                    let is_count = before.wants_number() && is_digits(value);
+                    index += 1;
+                    push_apart(
+                        &mut bound,
+                        &if is_count { value.to_owned() } else { string(value) },
+                        pieces.get(index),
+                    );
+                }
+                _ if !has_variable => bound.extend(taken.iter().map(|piece| piece.text)),
+                Some(Token::SingleQuotedString(_) | Token::DoubleQuotedString(_))
+                    if !previous.is_some_and(|word| is_bare_word(word) && word.text.len() == 1) =>
+                {
+                    bound.push_str(&self.in_string(piece)?);
+                }
+                Some(Token::Word(word)) if word.quote_style.is_some() => {
+                    bound.push_str(&self.in_backticks(piece)?)
+                }
+                _ if run > 0 => {
+                    let text: String = taken.iter().map(|piece| piece.text).collect();
+                    let run = Piece { text: &text, token: None, start: piece.start };
+                    let touches_quote = (previous.is_some_and(is_quoted) && !text.starts_with('.'))
+                        || (next.is_some_and(is_quoted) && !text.ends_with('.'));
+                    if touches_quote {
+                        return Err(misplaced(&run));
+                    }
+                    push_apart(&mut bound, &self.bare(&run, before.is_value_of_setting())?, next);
+                }
+                _ => return Err(misplaced(piece)),
+            }
+            taken.iter().for_each(|piece| before.note(piece));
+        }
+        Ok(bound)
+    }
+
+    fn in_string(&self, piece: &Piece<'_>) -> Result<String> {
+        let quote = if piece.text.starts_with('"') { '"' } else { '\'' };
+        replace_variables(piece, |variable, done| {
+            // A backslash would escape the value's first character. It escapes the `$` instead.
+            let is_escaped = done.bytes().rev().take_while(|byte| *byte == b'\\').count() % 2 == 1;
+            match variable.name {
+                _ if is_escaped => Ok(variable.text.to_owned()),
+                None => Ok(escape(&variable.text[1..], quote)),
+                Some(name) => Ok(escape(self.value(name, variable.text, variable.start)?, quote)),
+            }
+        })
+    }
+
+    fn in_backticks(&self, piece: &Piece<'_>) -> Result<String> {
+        replace_variables(piece, |Variable { text, name, start }, _| {
+            let Some(name) = name else { return Ok(text[1..].to_owned()) };
+            let value = self.value(name, text, start)?;
+            if value.contains(char::is_control) {
+                let message =
+                    "is part of a name, so its value cannot hold a line break or a control character";
+                return Err(error!(InvalidArgument, "{text} {message}.").at(start));
+            }
+            Ok(value.replace('`', "``"))
+        })
+    }
+
+    /// Outside quotes, a variable and the words and periods that touch it make one number, truth value or name.
+    fn bare(&self, run: &Piece<'_>, is_string: bool) -> Result<String> {
+        let inner = run.text.trim_matches('.');
+        let (head, tail) = run.text.split_once(inner).unwrap_or_default();
+        let value =
+            replace_variables(&Piece { text: inner, token: None, start: run.start }, |variable, _| {
+                let name = variable.name.ok_or_else(|| misplaced(run))?;
+                self.value(name, variable.text, variable.start).map(str::to_owned)
+            })?;
+        let is_data =
+            is_number(&value) || ["true", "false"].iter().any(|word| word.eq_ignore_ascii_case(&value));
+        match name(&value) {
+            _ if is_string && inner == run.text => Ok(string(&value)),
+            _ if is_data && inner == run.text => Ok(value),
+            Some(name) => Ok(format!("{head}{name}{tail}")),
+            None => Err(error!(
+                InvalidArgument,
+                "Outside quotes, {inner} has to be one name or one number, and is not. Write '{inner}' for a string, \
+                 or `{inner}` for a name with other characters."
+            )
+            .at(run.start)),
+        }
+    }
+
+    fn value(&self, name: &str, typed: &str, at: Location) -> Result<&str> {
+        self.0.get(name).map(String::as_str).ok_or_else(|| {
+            let literally = if typed.starts_with('$') { format!(" For that text itself, write ${typed}.") } else { String::new() };
+            error!(
+                UnboundParameter,
+                "{typed} has no value. Give it one with --param {name}=value, or in Rust with Parameters.{literally}"
+            )
+            .suggest(name, self.0.keys())
+            .at(at)
+        })
+    }
+}
+
+/// The code that comes before a token.
+#[derive(Default)]
+struct Before<'a> {
+    first: Option<&'a str>,
+    /// The nearest first.
+    last: [&'a str; 3],
+    /// How many angle brackets of a `STRUCT<…>` are open.
+    type_depth: usize,
+}
+
+impl<'a> Before<'a> {
+    fn note(&mut self, piece: &Piece<'a>) {
+        self.type_depth = match piece.token {
+            Some(Token::Whitespace(_)) => return,
+            Some(Token::Lt) if self.type_depth > 0 || self.ends_with(&["struct"]) => self.type_depth + 1,
+            Some(Token::Gt | Token::ShiftRight) => self.type_depth.saturating_sub(piece.text.len()),
+            _ => self.type_depth,
+        };
+        self.first.get_or_insert(piece.text);
+        self.last = [piece.text, self.last[0], self.last[1]];
+    }
+
+    fn ends_with(&self, words: &[&str]) -> bool {
+        words.iter().rev().zip(self.last).all(|(word, text)| word.eq_ignore_ascii_case(text))
+    }
+
+    fn wants_number(&self) -> bool {
+        BEFORE_NUMBER.iter().any(|words| self.ends_with(words))
+    }
+
+    /// As in `STRUCT<a :INT>`.
+    fn is_field_of_type(&self) -> bool {
+        self.type_depth > 0 && ["<", ","].contains(&self.last[1])
+    }
+
+    fn is_value_of_setting(&self) -> bool {
+        self.first.is_some_and(|first| first.eq_ignore_ascii_case("set")) && self.ends_with(&["="])
+    }
+}
+
+struct Variable<'a> {
+    text: &'a str,
+    /// None for `$${name}`.
+    name: Option<&'a str>,
+    start: Location,
+}
+
+/// `replace` also gets the result so far.
+fn replace_variables(
+    piece: &Piece<'_>,
+    replace: impl Fn(Variable<'_>, &str) -> Result<String>,
+) -> Result<String> {
+    let (mut done, mut end) = (String::new(), 0);
+    for (whole, variable) in variables(piece) {
+        done.push_str(&piece.text[end..whole.start]);
+        done.push_str(&replace(variable, &done)?);
+        end = whole.end;
+    }
+    Ok(done + &piece.text[end..])
+}
+
+fn variables<'a>(piece: &Piece<'a>) -> impl Iterator<Item = (std::ops::Range<usize>, Variable<'a>)> {
+    let (all, mut start, mut counted) = (piece.text, piece.start, 0);
+    VARIABLE.captures_iter(all).map(move |found| {
+        let (range, (text, [name])) = (found.get_match().range(), found.extract());
+        for c in all[counted..range.start].chars() {
+            start = if c == '\n' {
+                Location::new(start.line + 1, 1)
+            } else {
+                Location::new(start.line, start.column + 1)
+            };
+        }
+        counted = range.start;
+        (range, Variable { text, name: (!text.starts_with("$$")).then_some(name), start })
+    })
+}
+
+fn misplaced(piece: &Piece<'_>) -> Error {
+    let (text, start) =
+        variables(piece).next().map_or(("A variable", piece.start), |(_, found)| (found.text, found.start));
+    error!(
+        Syntax,
+        "{text} cannot stand here. It can be a name or a number, or be inside a plain string or backticks."
+    )
+    .at(start)
+}
+
+/// Replaces each `IDENTIFIER('a' || 'b')` with the name that its strings spell.
+fn spell_identifiers(sql: &str) -> Result<String> {
+    let (pieces, mut spelled, mut index) = (pieces(sql, sql), String::new(), 0);
+    while let Some(piece) = pieces.get(index) {
+        let mut code = pieces[index + 1..].iter().filter_map(|piece| piece.token.as_ref());
+        let mut next = || code.find(|token| !matches!(token, Token::Whitespace(_)));
+        // A table of that name has a list of columns after it, and never a string.
+        let is_clause = piece.text.eq_ignore_ascii_case("identifier")
+            && next() == Some(&Token::LParen)
+            && matches!(next(), Some(Token::SingleQuotedString(_) | Token::DoubleQuotedString(_)));
+        let end = || pieces[index..].iter().position(|piece| piece.token == Some(Token::RParen));
+        let Some(end) = is_clause.then(end).flatten() else {
+            spelled.push_str(piece.text);
+            index += 1;
+            continue;
+        };
+        let clause: String = pieces[index..index + end].iter().map(|piece| piece.text).collect();
+        index += end + 1;
+        let name = named_by(&clause).map_err(|error| error.at(piece.start))?;
+        push_apart(&mut spelled, &(name + &"\n".repeat(clause.matches('\n').count())), pieces.get(index));
+    }
+    Ok(spelled)
+}
+
+/// `clause` is an `IDENTIFIER(…` without its last parenthesis.
+fn named_by(clause: &str) -> Result<String> {
+    let mut text = String::new();
+    for token in tokens::tokenize(clause, false)?.0.into_iter().skip(2) {
+        match token.token {
+            Token::SingleQuotedString(part) => text.push_str(&part),
+            Token::StringConcat => {}
+            _ => bail!(Unsupported, "IDENTIFIER takes only strings and parameters, which || can join."),
+        }
+    }
+    name(&text).ok_or_else(|| {
+        error!(
+            InvalidArgument,
+            "IDENTIFIER takes one name, such as sales.orders or delta.`/data/orders`, and got something else. Put \
+             backticks around a part that has other characters than letters, digits and underscores."
+        )
+    })
+}
+
+/// `text` with each part in backticks, so that none is a keyword, if it is one name.
+fn name(text: &str) -> Option<String> {
+    let (mut parts, mut rest) = (Vec::new(), text.trim());
+    loop {
+        let end = match rest.starts_with('`') {
+            // Doubled backticks leave the count even, and have no period between them.
+            true => {
+                let mut closings = rest.match_indices('`').skip(1).step_by(2).map(|(at, _)| at + 1);
+                closings.find(|end| !rest[*end..].starts_with('`'))?
+            }
+            false => rest.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(rest.len()),
+        };
+        let (part, after) = rest.split_at(end);
+        if ["", "``"].contains(&part) || part.contains(char::is_control) {
+            return None;
+        }
+        parts.push(if part.starts_with('`') { part.to_owned() } else { format!("`{part}`") });
+        if after.is_empty() {
+            return Some(parts.join("."));
+        }
+        rest = after.strip_prefix('.')?;
+    }
+}
+
+fn string(value: &str) -> String {
+    format!("'{}'", escape(value, '\''))
+}
+
+/// The result is on one line, and has no `${`, which Spark would replace when it reads stored text.
+fn escape(value: &str, quote: char) -> String {
+    let escaped = value.replace('\\', r"\\").replace(quote, &format!("\\{quote}"));
+    escaped.replace('\n', r"\n").replace('\r', r"\r").replace("${", r"$\{")
+}
+
+/// Adds the spaces without which `text` could merge with a neighbour, as `-` and `-1` would into a comment.
+fn push_apart(sql: &mut String, text: &str, next: Option<&Piece<'_>>) {
+    if sql.ends_with(|c: char| !c.is_whitespace() && !"(,=.[".contains(c)) && !text.starts_with('.') {
+        sql.push(' ');
+    }
+    sql.push_str(text);
+    let is_apart = |c: char| c.is_whitespace() || "(),.;]".contains(c);
+    if next.is_some_and(|next| !next.text.starts_with(is_apart)) && !text.ends_with('.') {
+        sql.push(' ');
+    }
+}
+
+fn is_bare_word(piece: &Piece<'_>) -> bool {
+    matches!(&piece.token, Some(Token::Word(word)) if word.quote_style.is_none())
+}
+
+fn is_in_run(piece: &Piece<'_>) -> bool {
+    is_bare_word(piece) || matches!(piece.token, Some(Token::Number(_, _) | Token::Period))
+}
+
+fn is_quoted(piece: &Piece<'_>) -> bool {
+    piece.text.starts_with(['`', '\'', '"'])
+}
+
+/// A colon that touches one of these separates two things, as in `STRUCT<a:INT>`.
+fn ends_operand(piece: &Piece<'_>) -> bool {
+    is_in_run(piece) || is_quoted(piece) || matches!(piece.token, Some(Token::RParen | Token::RBracket))
+}
+
+fn is_digits(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+fn is_number(text: &str) -> bool {
+    text.strip_prefix('-').unwrap_or(text).splitn(2, '.').all(is_digits)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{ErrorClass, Position};
+
+    fn bound(sql: &str, value: &str) -> Result<String> {
+        Parameters::new().with("x", value).bind_with_variables(sql).map(Cow::into_owned)
+    }
+
+    #[test]
+    fn a_value_becomes_a_string_a_number_or_a_name() {
+        for (sql, value, expected) in [
+            ("a=:x::int", "1", "a='1' ::int"),
+            ("f(:x)||:x", "a\\'\n${y}", r"f('a\\\'\n$\{y}')|| 'a\\\'\n$\{y}'"),
+            ("t VERSION AS OF :x LIMIT :x", "3", "t VERSION AS OF 3 LIMIT 3"),
+            ("LIMIT :x", "3 OR", "LIMIT '3 OR'"),
+            ("'<${x}>' \"${ x }\"", "'\"", r#"'<\'">' "'\"""#),
+            (r"'\\${x}'", "'", r"'\\\''"),
+            ("delta.`${x}/t`", "/a`b", "delta.`/a``b/t`"),
+            ("${x}", "delta.`/a.``b`", "`delta`.`/a.``b`"),
+            ("${x}.t_${x}.*, `a`.${x}.`b`", "2024", "`2024`.`t_2024`.*, `a`.`2024`.`b`"),
+            ("DROP TABLE t ${x}", "FORCE", "DROP TABLE t `FORCE`"),
+            ("1-${x}", "-1.5", "1- -1.5"),
+            ("WHERE ${x}", "false", "WHERE false"),
+            ("SET a.b = ${x}", "Europe/Paris", "SET a.b = 'Europe/Paris'"),
+            ("identifier(:x ||\n'.t').a", "é", "`é`.`t`\n.a"),
+            ("IDENTIFIER('${x}_old')", "select", "`select_old`"),
+            ("'$${x}' `$${x}`", "", r"'$\{x}' `${x}`"),
+        ] {
+            assert_eq!(bound(sql, value).unwrap(), expected, "{sql}");
+        }
+    }
+
+    #[test]
+    fn other_colons_and_dollars_stay() {
+        for sql in [
+            "a::int, ':y', `:y`, \":y\" -- :y ${y}\n/* /* */ :y ${y} */",
+            "struct<a:int, b :array<struct<c :int>>, `d`:int>, a[1:n], f(a):b",
+            r"'${1}' '\${y}' '$y' '${' $1",
+            "INSERT INTO identifier (a) VALUES ('a')",
+        ] {
+            assert_eq!(bound(sql, "").unwrap(), sql);
+        }
+    }
+
+    #[test]
+    fn a_value_that_would_be_more_sql_is_refused_and_not_quoted() {
+        for value in
+            ["", "t WHERE secret", "t;secret", "t--secret", "'secret'", "`secret", "`a`b`", "a.", "1-1"]
+        {
+            for sql in ["DELETE FROM ${x}", "DELETE FROM IDENTIFIER(:x)"] {
+                let error = bound(sql, value).unwrap_err();
+                assert_eq!(error.class(), ErrorClass::InvalidArgument, "{value}");
+                assert!(!error.to_string().contains("secret"));
+            }
+        }
+        for sql in ["`t`${x}", "x'${x}'", "r'${x}'", "$$ ${x} $$", "'open ${x}", "$${x}"] {
+            assert_eq!(bound(sql, "a").unwrap_err().class(), ErrorClass::Syntax, "{sql}");
+        }
+    }
+
+    #[test]
+    fn a_missing_value_is_reported_at_its_place() {
+        for (sql, line, column) in [("é\n :y", 2, 2), ("'é\n${x} ${hivevar:x}'", 2, 6), ("a.${y}", 1, 3)] {
+            let error = bound(sql, "").unwrap_err();
+            assert_eq!(error.class(), ErrorClass::UnboundParameter, "{sql}");
+            assert_eq!(error.position(), Some(Position::At { line, column }), "{sql}");
+        }
+    }
+}
