@@ -7,7 +7,7 @@ use lakeshift_core::storage::{Location, LogPath};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
-use super::{Script, Statement, literal, parse, parse_name};
+use super::{Parameters, Script, Statement, literal, parse, parse_name};
 use crate::ErrorClass;
 
 const PIECES: [&str; 40] = [
@@ -122,6 +122,44 @@ fn any_text_is_parsed_or_refused_without_a_panic() {
                     parse(&super::retarget(&view, &from, &to, &["t"].into()).unwrap().query).unwrap();
                 }
             }
+        }
+    });
+}
+
+#[test]
+fn any_value_of_a_parameter_stays_one_string() {
+    fuzz(&["a".into(), "${x} :x $$".into()], |value| {
+        let parameters = Parameters::new().with("x", value);
+        for (string, expected) in [(":x", value.to_owned()), ("\"<${x}>\"", format!("<{value}>"))] {
+            let sql = format!("COMMENT ON TABLE t IS {string}");
+            let sql = parameters.bind_with_variables(&sql).unwrap();
+            assert_eq!(Parameters::new().bind_with_variables(&sql).unwrap(), sql);
+            assert!(format!("{:?}", parse(&sql).unwrap().statement).contains(&format!("Some({expected:?})")));
+        }
+    });
+}
+
+#[test]
+fn any_value_of_a_variable_is_one_name_or_is_refused() {
+    fuzz(&["a".into(), "a.`b c`".into()], |value| {
+        for sql in ["DROP TABLE ${x}", "DROP TABLE `${x}`", "DROP TABLE IDENTIFIER(:x)"] {
+            if let Ok(sql) = Parameters::new().with("x", value).bind_with_variables(sql) {
+                let statement = parse(&sql).map(|parsed| parsed.statement);
+                let is_plain =
+                    matches!(statement, Ok(Statement::DropTable { if_exists: false, force: false, .. }));
+                assert!(is_plain || value.trim().parse::<f64>().is_ok(), "{sql}");
+            }
+        }
+    });
+}
+
+#[test]
+fn any_statement_takes_its_values_or_is_refused_without_a_panic() {
+    let with_variables =
+        |sql: &String| sql.replacen(" t", " ${x}", 1).replacen(" '", " '${x}", 1).replace('1', ":x");
+    fuzz(&statements().iter().map(with_variables).collect::<Vec<_>>(), |text| {
+        if let Ok(bound) = Parameters::new().with("x", "t").bind_with_variables(text) {
+            assert_eq!(bound.matches('\n').count(), text.matches('\n').count());
         }
     });
 }

@@ -63,12 +63,12 @@ fn the_default_format_is_a_table_that_cannot_steer_the_terminal() {
 fn the_first_error_goes_to_standard_error_and_ends_the_run_with_status_1() {
     let sandbox = Sandbox::new();
     let script = "SELECT 1 AS a; SELECT * FROM missing; CREATE TABLE later (id INT);";
-    for exit in [
-        sandbox.shell(&["--format", "json", "-c", script, "-c", "CREATE TABLE last (id INT)"]),
-        sandbox.shell_with_input(&["--format", "json"], script),
+    for (place, exit) in [
+        ("", sandbox.shell(&["--format", "json", "-c", script, "-c", "CREATE TABLE last (id INT)"])),
+        ("<stdin>:1: ", sandbox.shell_with_input(&["--format", "json"], script)),
     ] {
         assert_eq!((exit.status, exit.stdout.as_str()), (Some(1), "[{\"a\":1}]\n"));
-        assert!(exit.stderr.starts_with("[TABLE_OR_VIEW_NOT_FOUND] "), "{exit:?}");
+        assert!(exit.stderr.starts_with(&format!("{place}[TABLE_OR_VIEW_NOT_FOUND] ")), "{exit:?}");
         assert!(exit.stderr.ends_with(" SQLSTATE: 42P01\n"), "{exit:?}");
     }
     assert!(sandbox.rows("SHOW TABLES").is_empty());

@@ -28,6 +28,7 @@ mod large_logs;
 mod legacy_calendar;
 mod log_cleanup;
 mod moves;
+mod parameters;
 mod parquet_folders;
 mod paths;
 mod privileges;
@@ -55,6 +56,7 @@ mod stored_values;
 mod table_features;
 #[cfg(target_os = "linux")]
 mod terminal;
+mod time_zones;
 mod typed_calls;
 mod uniform;
 mod upkeep;

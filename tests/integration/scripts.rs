@@ -145,3 +145,35 @@ fn a_cell_that_is_not_sql_is_refused_by_its_number() {
 fn a_jupyter_notebook_that_is_cut_short_is_refused() {
     assert_refused_before_anything_runs("{\"cells\": [", "Export the notebook again");
 }
+
+#[track_caller]
+fn assert_fails_at(script: &str, place: &str) -> String {
+    let [file, pipe] = run_both_ways(&Sandbox::new(), script.as_bytes());
+    assert!(file.stderr.starts_with(&format!("script:{place}")), "{file:?}");
+    assert_eq!(pipe.stderr, file.stderr.replacen("script", "<stdin>", 1));
+    file.stderr
+}
+
+#[test]
+fn an_error_starts_with_its_line_in_the_file() {
+    let start = "\r\nSELECT 'a\r\nb' AS a;\n\n-- note\n/* more\n*/ ";
+    let error = assert_fails_at(&format!("{start}SHOW MOVES\n  now;"), "8: [PARSE_SYNTAX_ERROR]");
+    assert_mentions(error, "at Line: 8, Column: 3");
+    assert_fails_at(&format!("{start}CREATE TABLE t\nDEEP CLONE\n-- the end\n"), "8: [PARSE_SYNTAX_ERROR]");
+    assert_fails_at(&format!("{start}SELECT *\nFROM missing;"), "7: [TABLE_OR_VIEW_NOT_FOUND]");
+    assert_fails_at(&format!("{start}SELECT 1 DIV value\nFROM range(1);"), "7: [QUERY_FAILED]");
+}
+
+#[test]
+fn an_error_in_a_notebook_starts_with_its_line_in_the_file() {
+    let start = "\n-- Databricks notebook source\nSELECT 1\n\n-- COMMAND ----------\n\n-- DBTITLE 1,Two\n";
+    assert_fails_at(&format!("{start}SELECT 2;\nSELECT nope"), "9: [INVALID_QUERY]");
+    assert_fails_at(&format!("{start}-- MAGIC %sql\n-- MAGIC\n-- MAGIC SELECT '${{x}}'"), "10: [UNBOUND_SQL");
+    assert_fails_at(&format!("{start}-- MAGIC %python"), "8: cell 2 starts with %python");
+
+    let cells =
+        [json!({ "source": "%sql SELECT 1" }), json!({ "source": ["%sql\n", "SELECT 2;\n", "SELECT nope"] })];
+    let jupyter = format!("{:#}", json!({ "cells": cells }));
+    let line = jupyter.lines().position(|line| line.contains("nope")).unwrap() + 1;
+    assert_fails_at(&jupyter, &format!("{line}: cell 2: [INVALID_QUERY]"));
+}
