@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use lakeshift_core::catalog::SchemaName;
 use lakeshift_core::warehouse::Warehouse;
+use lakeshift_core::zone::Zone;
 
 use super::settings::{Choices, Settings};
 
@@ -32,8 +33,8 @@ pub(crate) struct TemporaryView {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct SessionQuery {
     pub text: String,
-    schema: SchemaName,
-    choices: Choices,
+    pub schema: SchemaName,
+    pub time_zone: Zone,
     /// The names that temporary views had then. One that is made later does not take the place of a table.
     pub temporary_names: BTreeSet<String>,
 }
@@ -67,15 +68,15 @@ impl Scope {
     pub fn capture(&self, text: String) -> SessionQuery {
         let schema = lock(&self.current_schema).clone();
         let temporary_names = self.temporary_views().keys().cloned().collect();
-        SessionQuery { text, schema, choices: self.choices(), temporary_names }
+        SessionQuery { text, schema, time_zone: self.settings().time_zone, temporary_names }
     }
 
-    /// The scope in which to plan a query that was captured.
-    pub fn as_for(&self, query: &SessionQuery) -> Self {
+    /// The scope of a view's query. Partition timestamps stay in the session's zone, which says who wrote them.
+    pub fn for_view(&self, schema: &SchemaName, time_zone: Zone) -> Self {
         Self {
             warehouse: self.warehouse.clone(),
-            current_schema: query.schema.clone().into(),
-            choices: query.choices.clone().into(),
+            current_schema: schema.clone().into(),
+            choices: self.choices().in_zone(time_zone).into(),
             temporary_views: self.temporary_views.clone(),
         }
     }

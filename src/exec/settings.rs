@@ -165,6 +165,11 @@ impl Choices {
         self.0.get(&key.name).map_or(default, String::as_str)
     }
 
+    pub(super) fn in_zone(mut self, zone: Zone) -> Self {
+        self.0.insert(TIME_ZONE.to_owned(), zone.to_string());
+        self
+    }
+
     pub(super) fn settings(&self) -> Settings {
         let chosen = |name| self.0.get(name).map(String::as_str);
         Settings {

@@ -43,10 +43,7 @@ pub(super) enum Sight {
 
 impl Planner<'_> {
     pub(super) fn current_schema(&self) -> SchemaName {
-        match self.within.last() {
-            Some(view) => view.context.clone(),
-            None => self.scope.current_schema.lock().unwrap_or_else(PoisonError::into_inner).clone(),
-        }
+        self.scope.current_schema.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     pub(super) fn schema_name(&self, name: &Name) -> Result<SchemaName> {

@@ -115,10 +115,19 @@ fn any_text_is_parsed_or_refused_without_a_panic() {
                 assert_eq!(script.all().count(), 1);
                 if let Statement::Query(_) = statement {
                     let (from, to) = (SchemaName::default(), SchemaName::new("c", "s"));
-                    let (id, owner, columns) = Default::default();
+                    let (id, owner, time_zone, columns) = Default::default();
                     let (name, query, context) = (from.table("v"), text.to_owned(), from.clone());
-                    let view =
-                        ViewEntry { id, name, query, context, columns, comment: None, owner, created_at: 0 };
+                    let view = ViewEntry {
+                        id,
+                        name,
+                        query,
+                        context,
+                        time_zone,
+                        columns,
+                        comment: None,
+                        owner,
+                        created_at: 0,
+                    };
                     parse(&super::retarget(&view, &from, &to, &["t"].into()).unwrap().query).unwrap();
                 }
             }

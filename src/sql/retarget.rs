@@ -129,6 +129,7 @@ mod tests {
             name: from.table("v"),
             query: query.into(),
             context: SchemaName::new("main", context),
+            time_zone: Default::default(),
             columns: Vec::new(),
             comment: None,
             owner: String::new(),

@@ -78,7 +78,8 @@ impl Planner<'_> {
     pub(in crate::plan) async fn view_rows(&mut self, view: &ViewEntry, sight: Sight) -> Result<LogicalPlan> {
         self.check_nesting(self.within.iter().map(|outer| outer.name.to_string()), view.name.to_string())?;
         let within = self.within.iter().chain([view]).cloned().collect();
-        let rows = self.inner_query(self.scope, &view.query, within, sight).await?;
+        let scope = self.scope.for_view(&view.context, view.time_zone);
+        let rows = self.inner_query(scope, &view.query, within, sight).await?;
         name_columns(rows, &view.name, &view.columns)
     }
 
@@ -87,20 +88,21 @@ impl Planner<'_> {
         let outer = if let Sight::Temporary(views) = &self.sight { &views[..] } else { &[] };
         self.check_nesting(outer.iter().map(|outer| quote(&outer.name)), quote(&view.name))?;
         let sight = Sight::Temporary(outer.iter().chain([view]).cloned().collect());
-        let scope = Arc::new(self.scope.as_for(&view.query));
-        let rows = self.inner_query(&scope, &view.query.text, Vec::new(), sight).await?;
+        let scope = self.scope.for_view(&view.query.schema, view.query.time_zone);
+        let rows = self.inner_query(scope, &view.query.text, Vec::new(), sight).await?;
         name_columns(rows, &quote(&view.name), &view.columns)
     }
 
     fn inner_query<'s>(
         &'s mut self,
-        scope: &'s Arc<Scope>,
+        scope: Scope,
         text: &'s str,
         within: Vec<ViewEntry>,
         sight: Sight,
     ) -> BoxFuture<'s, Result<LogicalPlan>> {
         async move {
-            let mut inner = Planner::new(self.host, scope, text);
+            let scope = Arc::new(scope);
+            let mut inner = Planner::new(self.host, &scope, text);
             (inner.within, inner.sight) = (within, sight);
             (inner.shared, inner.tables) = (self.shared.clone(), std::mem::take(&mut self.tables));
             let planned = inner.text_to_plan().await;

@@ -55,6 +55,7 @@ impl Planner<'_> {
         };
         // Whoever writes the query becomes the owner, since it runs with the owner's rights.
         let (owner, context) = (self.principal().to_owned(), self.current_schema());
+        let time_zone = self.scope.settings().time_zone;
         let request = match action {
             ViewAction::CreateTemporary { .. } => {
                 bail!(Internal, "A temporary view was planned as a stored one.")
@@ -70,8 +71,14 @@ impl Planner<'_> {
                 ViewRequest::Rename(full_name, ViewEntry { name: self.renaming(&name, &to).await?.1, ..view })
             }
             ViewAction::Redefine { query } => {
-                let view =
-                    ViewEntry { query, context, owner, columns: Vec::new(), ..existing.ok_or_else(missing)? };
+                let view = ViewEntry {
+                    query,
+                    context,
+                    time_zone,
+                    owner,
+                    columns: Vec::new(),
+                    ..existing.ok_or_else(missing)?
+                };
                 self.view_rows(&view, Sight::ToStore).await?;
                 ViewRequest::Redefine(view)
             }
@@ -81,8 +88,17 @@ impl Planner<'_> {
                     || (Uuid::new_v4().to_string(), self.scope.warehouse.now()),
                     |old| (old.id, old.created_at),
                 );
-                let view =
-                    ViewEntry { id, name: full_name, query, context, columns, comment, owner, created_at };
+                let view = ViewEntry {
+                    id,
+                    name: full_name,
+                    query,
+                    context,
+                    time_zone,
+                    columns,
+                    comment,
+                    owner,
+                    created_at,
+                };
                 self.view_rows(&view, Sight::ToStore).await?;
                 ViewRequest::Create { view, if_not_exists: mode == CreateMode::IfNotExists }
             }

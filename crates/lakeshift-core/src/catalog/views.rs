@@ -5,6 +5,7 @@ use super::session::Session;
 use super::{Catalog, SchemaName, Securable, TableName, name};
 use crate::clock::Millis;
 use crate::error::{Result, bail, error};
+use crate::zone::Zone;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ViewEntry {
@@ -13,6 +14,8 @@ pub struct ViewEntry {
     pub query: String,
     /// The schema in which the query's short names are meant.
     pub context: SchemaName,
+    /// The zone in which its times are meant.
+    pub time_zone: Zone,
     /// Each column's name and comment, unless the query names its own.
     pub columns: Vec<(String, Option<String>)>,
     pub comment: Option<String>,
@@ -41,16 +44,19 @@ impl Catalog {
 
 impl Session<'_> {
     pub async fn put_view(&mut self, view: &ViewEntry) -> Result<()> {
-        let ViewEntry { id, name, query, context, columns, comment, owner, created_at } = view;
+        let ViewEntry { id, name, query, context, time_zone, columns, comment, owner, created_at } = view;
         name::check_new(&name.table)?;
         let columns =
             serde_json::to_string(columns).map_err(|e| error!(Internal, "Cannot encode JSON: {e}."))?;
         self.execute("DELETE FROM views WHERE id = $1", &[id]).await?;
         self.check_name_is_free(name).await?;
-        let insert = "INSERT INTO views VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)";
-        self.execute(insert, &[id, name, query, context, &columns, comment, owner, created_at])
-            .await
-            .map(drop)
+        let insert = "INSERT INTO views VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)";
+        self.execute(
+            insert,
+            &[id, name, query, context, &columns, comment, owner, created_at, &time_zone.to_string()],
+        )
+        .await
+        .map(drop)
     }
 
     pub async fn drop_view(&mut self, view: &ViewEntry) -> Result<()> {
@@ -89,6 +95,8 @@ fn view_entry(row: &Row) -> Result<ViewEntry> {
         name: row.table_name()?,
         query: row.text("query")?,
         context: SchemaName::new(&row.text("context_catalog")?, &row.text("context_schema")?),
+        time_zone: Zone::parse(&row.text("time_zone")?)
+            .ok_or_else(|| damaged("a view has an unknown time zone"))?,
         columns: serde_json::from_str(&row.text("columns")?).map_err(damaged)?,
         comment: row.optional_text("comment")?,
         owner: row.text("owner")?,

@@ -29,6 +29,7 @@ fn catalog_entry(name: &str, path: Option<&str>) -> CatalogEntry {
 
 fn view(name: TableName) -> ViewEntry {
     ViewEntry {
+        time_zone: lakeshift_core::zone::Zone::parse("-03:30").unwrap(),
         id: uuid::Uuid::new_v4().to_string(),
         name,
         query: "SELECT '日本 \\ $1' FROM t".into(),
