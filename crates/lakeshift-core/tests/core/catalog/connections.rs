@@ -68,6 +68,7 @@ async fn downgrade(catalog: &Catalog) {
         "DROP TABLE cloned_versions",
         "DROP TABLE schema_clones",
         "ALTER TABLE tables DROP COLUMN alias",
+        "ALTER TABLE views DROP COLUMN time_zone",
         "DELETE FROM migrations WHERE version > 2",
     ] {
         session.execute(sqlx::query(undo)).await.unwrap();
