@@ -11,7 +11,7 @@ pub(crate) const HOUR: i64 = 60 * MINUTE;
 pub(crate) const DAY: i64 = 24 * HOUR;
 
 pub(crate) fn out_of_range() -> Error {
-    error!(QueryFailed, "A date or a time overflows the calendar.")
+    error!(LimitExceeded, "A date or a time overflows the calendar, which has the years up to 262,000.")
 }
 
 pub(crate) fn date(days: i64) -> Result<NaiveDate> {

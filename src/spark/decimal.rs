@@ -85,3 +85,12 @@ pub(crate) fn of_double(value: f64) -> Option<BigDecimal> {
 pub(crate) fn digits_at(number: &BigDecimal, scale: i32) -> Option<i128> {
     number.with_scale_round(scale.into(), RoundingMode::HalfUp).into_bigint_and_exponent().0.to_i128()
 }
+
+/// Java gives a decimal below 0.000001 an exponent.
+pub(crate) fn java_text(digits: i128, scale: i32) -> String {
+    let places = digits.unsigned_abs().to_string().len() as i32 - 1;
+    match places - scale {
+        exponent @ ..-6 => format!("{}E{exponent}", text(digits, places)),
+        _ => text(digits, scale),
+    }
+}

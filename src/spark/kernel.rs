@@ -15,7 +15,7 @@ use datafusion::logical_expr::{
 use super::term::Term;
 use super::types;
 use super::value::{Value, build, reader};
-use crate::error::Result;
+use crate::error::{Error, ErrorClass, Result};
 
 /// What a function does with the arguments in one row.
 pub(crate) trait RowFunction:
@@ -31,6 +31,11 @@ where
     F: for<'a> Fn(&[Value<'a>]) -> Result<Value<'a>>,
 {
     function
+}
+
+/// Whether Spark fails there too, so that a lenient function gives `NULL`. What only we cannot do stays an error.
+pub(crate) fn is_sparks_too(failure: &Error) -> bool {
+    failure.class() == ErrorClass::QueryFailed
 }
 
 /// Takes an array for each argument. That of a constant has one row, and the others have the given number.
@@ -78,7 +83,7 @@ impl Kernel {
                     }
                 }
                 results.push(match function(&arguments).and_then(|value| value.fit(&kind)) {
-                    Err(_) if lenient => Value::Null,
+                    Err(cause) if lenient && is_sparks_too(&cause) => Value::Null,
                     result => result?,
                 });
             }

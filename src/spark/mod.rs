@@ -36,7 +36,6 @@ pub(crate) use self::cast::{assign, instant_of};
 pub(crate) use self::guards::guard;
 pub(crate) use self::relations::{StandIns, check_repeats};
 pub(crate) use self::syntax::{check_portable, rewrite};
-pub(crate) use self::types::name as type_name;
 use crate::sql::Spellings;
 
 /// What the meaning of an expression depends on.

@@ -9,6 +9,7 @@ use datafusion::common::{DFSchema, ScalarValue, not_impl_err};
 use datafusion::error::Result;
 use datafusion::functions_aggregate::expr_fn::count;
 use datafusion::logical_expr::expr::{Exists, InSubquery, SetComparison};
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
     BinaryExpr, Expr, JoinType, LogicalPlan, LogicalPlanBuilder, Operator, SkipType, Subquery, binary_expr,
@@ -48,6 +49,15 @@ fn in_node(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     let (columns, alone) = match &node {
         LogicalPlan::Filter(_) => (merge_schema(&node.inputs()), true),
         LogicalPlan::Join(_) => (merge_schema(&node.inputs()), false),
+        LogicalPlan::Projection(projection) => {
+            let (columns, names) = (projection.input.schema().clone(), NamePreserver::new(&node));
+            return node.map_expressions(|value| {
+                match value.exists(|part| Ok(subquery_of(part).is_some()))? {
+                    true => Ok(Transformed::yes(names.save(&value).restore(as_value(value, &columns)?))),
+                    false => Ok(Transformed::no(value)),
+                }
+            });
+        }
         _ => return Ok(Transformed::no(node)),
     };
     node.map_expressions(|condition| match condition.exists(|part| Ok(subquery_of(part).is_some()))? {

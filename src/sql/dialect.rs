@@ -100,6 +100,7 @@ impl Dialect for LakeshiftDialect {
         supports_long_type_as_bigint,
         supports_map_literal_with_angle_brackets,
         supports_nested_comments,
+        supports_order_by_all,
         supports_parens_around_table_factor,
         supports_select_wildcard_except,
         supports_string_literal_backslash_escape,

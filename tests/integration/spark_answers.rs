@@ -3,7 +3,7 @@
 //! `tests/spark_oracle` makes the queries and asks Spark. `LAKESHIFT_TEST_SPARK_ANSWERS` names another file than the
 //! recorded one.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, stream};
 use lakeshift::datafusion::arrow::array::{Array, AsArray, RecordBatch};
@@ -48,7 +48,7 @@ enum Verdict {
     InternalError,
 }
 
-/// An interval's type is compared only as far as we keep its fields.
+/// The capitals stand for any of several of Spark's intervals, which we do not tell apart.
 fn type_name(kind: &DataType) -> String {
     match kind {
         DataType::Null => "void".into(),
@@ -62,10 +62,10 @@ fn type_name(kind: &DataType) -> String {
         DataType::Date32 => "date".into(),
         DataType::Decimal128(precision, scale) => format!("decimal({precision},{scale})"),
         DataType::Timestamp(_, zone) => if zone.is_some() { "timestamp" } else { "timestamp_ntz" }.into(),
-        DataType::Interval(IntervalUnit::YearMonth) => "months".into(),
+        DataType::Interval(IntervalUnit::YearMonth) => "YEARS AND MONTHS".into(),
         DataType::Interval(IntervalUnit::DayTime) => "interval day".into(),
-        DataType::Interval(IntervalUnit::MonthDayNano) => "part of span".into(),
-        DataType::Duration(_) => "span".into(),
+        DataType::Interval(IntervalUnit::MonthDayNano) => "DAYS TO SECONDS".into(),
+        DataType::Duration(_) => "interval day to second".into(),
         DataType::List(item) => format!("array<{}>", type_name(item.data_type())),
         DataType::Map(entries, _) => {
             let DataType::Struct(pair) = entries.data_type() else { panic!("{kind}") };
@@ -80,20 +80,11 @@ fn type_name(kind: &DataType) -> String {
     }
 }
 
-fn as_we_keep_it(sparks: &str) -> String {
-    let renames = [
-        ("interval day to second", "span"),
-        ("interval (year|month)( to month)?", "months"),
-        ("interval (day to \\w+|(hour|minute|second)( to \\w+)?)", "part of span"),
-    ];
-    let rename = |name: String, (from, to): (&str, &str)| {
-        regex::Regex::new(from).unwrap().replace_all(&name, to).into_owned()
-    };
-    if sparks.contains("interval") {
-        renames.into_iter().fold(sparks.to_owned(), rename)
-    } else {
-        sparks.to_owned()
-    }
+fn same_type(ours: &str, sparks: &str) -> bool {
+    let pattern = regex::escape(ours)
+        .replace("YEARS AND MONTHS", "interval (year|month|year to month)")
+        .replace("DAYS TO SECONDS", r"interval (day to \w+|(hour|minute|second)( to \w+)?)");
+    ours == sparks || regex::Regex::new(&format!("^{pattern}$")).unwrap().is_match(sparks)
 }
 
 /// In the oracle's form, but for floats, which are numbers here so that they can be told from text.
@@ -172,11 +163,7 @@ async fn judge(session: SessionContext, case: Case) -> (Verdict, String) {
         (Err(_), None) => Verdict::Refused,
         (Ok(_), Some("analysis")) => Verdict::OnlySparkRefuses,
         (Ok(_), Some(_)) => Verdict::MissedError,
-        (Ok((types, _)), None)
-            if !types.iter().cloned().eq(case.types.iter().map(|name| as_we_keep_it(name))) =>
-        {
-            Verdict::AnotherType
-        }
+        (Ok((types, _)), None) if !same_type(&types.join(";"), &case.types.join(";")) => Verdict::AnotherType,
         (Ok((_, rows)), None) if same_rows(rows.clone(), &case) => Verdict::Same,
         (Ok(_), None) => Verdict::AnotherValue,
     };
@@ -201,7 +188,7 @@ async fn no_query_gets_another_answer_than_sparks() {
     let folder = tempfile::tempdir().unwrap();
     let (warehouse, mut sessions) =
         (Warehouse::open(folder.path().to_str().unwrap()).await.unwrap(), BTreeMap::new());
-    for zone in cases.iter().map(|case| case.zone.clone()).collect::<std::collections::BTreeSet<_>>() {
+    for zone in cases.iter().map(|case| case.zone.clone()).collect::<BTreeSet<_>>() {
         let session = SessionContext::new_with_config(SessionConfig::new().with_target_partitions(2));
         session.install_lakeshift(warehouse.clone()).await.unwrap();
         session

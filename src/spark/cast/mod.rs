@@ -17,7 +17,7 @@ use lakeshift_core::zone::Zone;
 pub(crate) use self::assign::assign;
 use super::calendar::{self, DAY, SECOND};
 use super::decimal::{self, Rounding};
-use super::kernel::{Kernel, row_function};
+use super::kernel::{Kernel, is_sparks_too, row_function};
 use super::term::Term;
 use super::types::{self, DAYS, LOCAL_TIME, SPAN};
 use super::value::{Value, overflow};
@@ -95,7 +95,7 @@ impl Caster {
         Some(conversion(move |value| match value {
             Value::Null => Ok(Value::Null),
             _ => match convert(value).and_then(|value| value.fit(&to)) {
-                Err(_) if self.lenient => Ok(Value::Null),
+                Err(cause) if self.lenient && is_sparks_too(&cause) => Ok(Value::Null),
                 result => result,
             },
         }))
@@ -182,6 +182,10 @@ fn of_number(from: &DataType, to: &DataType) -> Option<Conversion> {
     Some(conversion(move |value| {
         let converted = match number(value) {
             Value::Float(value) => of_float(value, &to),
+            // Spark makes up a time for a number that is too large.
+            exact if to.is_temporal() => {
+                Some(of_digits(exact.digits(), scale, &to).ok_or_else(calendar::out_of_range)?)
+            }
             exact => of_digits(exact.digits(), scale, &to),
         };
         converted.ok_or_else(|| overflow(&to))

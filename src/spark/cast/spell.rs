@@ -27,7 +27,7 @@ pub(crate) fn speller(kind: &DataType, zone: Zone) -> Option<Speller> {
         }
         DataType::Binary => Box::new(|value| {
             String::from_utf8(value.bytes().to_vec()).map_err(|_| {
-                error!(QueryFailed, "Some bytes are not UTF-8, so they cannot be a string. Use hex.")
+                error!(Unsupported, "Some bytes are not UTF-8, so they cannot be a string. Use hex.")
             })
         }),
         DataType::Date32 => Box::new(|value| Ok(calendar::date(value.int())?.to_string())),

@@ -16,6 +16,8 @@ use datafusion::logical_expr::expr::{
 use datafusion::logical_expr::{AggregateUDF, Expr, WindowFrame, WindowFunctionDefinition};
 
 use super::Takes::{Any, Bool, Double, More, Number, Optional};
+use super::arithmetic::by_zero;
+use super::frames::Afresh;
 use super::{Call, Function, function};
 use crate::error::{Result, bail};
 use crate::spark::decimal::{self, Rounding, wide};
@@ -79,7 +81,16 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function("var_pop", &[Double], |call| of_doubles(call, variance::var_pop_udaf())),
     function("covar_samp", &[Double, Double], |call| of_doubles(call, covariance::covar_samp_udaf())),
     function("covar_pop", &[Double, Double], |call| of_doubles(call, covariance::covar_pop_udaf())),
-    function("corr", &[Double, Double], |call| of_doubles(call, correlation::corr_udaf())),
+    function("corr", &[Double, Double], |call| {
+        let pairs = call.binder.call_with("count", call.args.clone(), call.clauses.clone())?;
+        let ratio = call.on(call.args.clone()).over_rows(correlation::corr_udaf())?;
+        call.on(vec![ratio, pairs]).rows_with_nulls(Float64, |row| {
+            match row[0].is_null() && row[1].int() > 1 {
+                true => Err(by_zero()),
+                false => Ok(row[0].clone()),
+            }
+        })
+    }),
     function("median", &[Double], |call| percentile(call.or(1, 0.5))),
     function("percentile", &[Double, Double], percentile),
     function("collect_list, array_agg", &[Any], collect),
@@ -109,8 +120,13 @@ impl<'a> Call<'a> {
     }
 
     fn planned(self, function: Arc<AggregateUDF>) -> Result<Expr> {
-        if self.clauses.window.is_some() {
-            return self.over_window(function.into());
+        if let Some(window) = &self.clauses.window {
+            let subtracts_exactly = ["count", "min", "max"].contains(&function.name())
+                || (function.name() == "sum" && self.kind(0).is_decimal());
+            let is_safe = subtracts_exactly || window.frame.is_ever_expanding();
+            return self.over_window(
+                if is_safe { function } else { AggregateUDF::from(Afresh(function)).into() }.into(),
+            );
         }
         let Clauses { distinct, filter, order_by, null_treatment, window: _ } = self.clauses;
         let arguments = self.args.into_iter().map(|argument| argument.expr).collect();

@@ -77,6 +77,9 @@ fn arithmetic(call: Call<'_>, operation: Operation) -> Result<Term> {
         return time_arithmetic::operate(call, operation);
     }
     match (types::wider(&a, &b), operation) {
+        (Some(kind), Divide) if kind.is_decimal() && a.is_null() => {
+            of_floats(call.cast_all(&Float64)?, Divide)
+        }
         (Some(kind), _) if kind.is_decimal() => {
             let own = |side: DataType| if side.is_null() { kind.clone() } else { side };
             of_decimals(call, operation, &own(a), &own(b))

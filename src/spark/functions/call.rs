@@ -114,7 +114,10 @@ impl Binder<'_> {
         });
         let args = coerced.collect::<Result<_>>()?;
         let name = function.names.split(", ").next().unwrap_or_default();
-        (function.bind)(Call { name, args, clauses, binder: self })
+        Ok(match (function.bind)(Call { name, args, clauses, binder: self })? {
+            Term { expr: Expr::Literal(value, _), kind: _ } if name != "number" => Term::computed(value),
+            other => other,
+        })
     }
 }
 

@@ -141,6 +141,21 @@ pub(super) const FUNCTIONS: &[Function] = &[
         call.args.insert(0, call.binder.call("map_keys", keys)?);
         call.forward("array_contains")
     }),
+    function("str_to_map", &[Text, Optional, Text, Text], |call| {
+        // Spark's separators are regular expressions, and datafusion-spark's are not.
+        let is_plain = |separator: &Term| {
+            separator
+                .constant_text()
+                .is_some_and(|text| !text.is_empty() && !text.contains(|c| r"\^$.|?*+()[]{}".contains(c)))
+        };
+        if !call.args[1..].iter().all(is_plain) {
+            bail!(
+                Unsupported,
+                "str_to_map takes constant separators here, with none of a regular expression's signs."
+            );
+        }
+        call.or(1, ",").or(2, ":").library(datafusion_spark::function::map::str_to_map(), map_of(Utf8, Utf8))
+    }),
     function("map_from_arrays", &[List, List], |call| {
         let kind = map_of(item(&call), types::children(&call.kind(1)).remove(0));
         call.needs_order(&item(&call))?;

@@ -3,7 +3,6 @@
 use arrow::datatypes::DataType::{
     self, Binary, Boolean, Date32, Float32, Float64, Int8, Int16, Int32, Int64, Utf8,
 };
-use datafusion::logical_expr::Expr;
 
 use super::Takes::{Any, Optional, Text};
 use super::{Call, Function, function};
@@ -55,8 +54,6 @@ fn text<'a>(call: &'a Call<'_>, index: usize) -> &'a str {
 
 pub(super) fn to(mut call: Call<'_>, kind: DataType) -> Result<Term> {
     let [value] = call.take();
-    // After a cast, a literal no longer has the few digits that it is given beside a decimal.
-    let value = if let Expr::Literal(literal, _) = value.expr { Term::computed(literal) } else { value };
     Caster { zone: call.zone(), lenient: call.is_lenient() }.cast(value, &kind)
 }
 

@@ -155,19 +155,10 @@ fn write(value: &Value<'_>, kind: &DataType, zone: Zone) -> Result<String> {
         DataType::Timestamp(_, None) => {
             quoted(&DatePattern::new("yyyy-MM-dd'T'HH:mm:ss.SSS")?.format(value.int(), Zone::UTC)?)
         }
-        DataType::Decimal128(_, scale) => java_decimal(value.digits(), (*scale).into()),
+        DataType::Decimal128(_, scale) => decimal::java_text(value.digits(), (*scale).into()),
         _ if (kind.is_numeric() && value.float().is_finite()) || *kind == DataType::Boolean => {
             text(value, kind)?
         }
         _ => quoted(&text(value, kind)?),
     })
-}
-
-/// Java gives a decimal below 0.000001 an exponent.
-fn java_decimal(digits: i128, scale: i32) -> String {
-    let places = digits.unsigned_abs().to_string().len() as i32 - 1;
-    match places - scale {
-        exponent @ ..-6 => format!("{}E{exponent}", decimal::text(digits, places)),
-        _ => decimal::text(digits, scale),
-    }
 }

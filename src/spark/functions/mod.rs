@@ -12,6 +12,8 @@ mod comparison;
 mod conditional;
 mod conversion;
 mod date_pattern;
+mod formatting;
+mod frames;
 mod generators;
 mod json;
 mod math;
@@ -69,6 +71,7 @@ const TABLE: &[(Kind, &[Function])] = &[
     (Kind::Scalar, comparison::FUNCTIONS),
     (Kind::Scalar, conditional::FUNCTIONS),
     (Kind::Scalar, conversion::FUNCTIONS),
+    (Kind::Scalar, formatting::FUNCTIONS),
     (Kind::Scalar, generators::FUNCTIONS),
     (Kind::Scalar, json::FUNCTIONS),
     (Kind::Scalar, math::FUNCTIONS),
@@ -81,7 +84,7 @@ const TABLE: &[(Kind, &[Function])] = &[
 ];
 
 /// The names that both Spark and DataFusion have, and that are not in the table. DataFusion's may mean something else.
-pub(super) const REFUSED: &str = "REFUSED_NAMES";
+pub(super) const REFUSED: &str = "arrays_zip";
 
 static BY_NAME: LazyLock<HashMap<&str, (Kind, &Function)>> = LazyLock::new(|| {
     let functions =

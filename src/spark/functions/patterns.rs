@@ -94,7 +94,7 @@ fn like(call: Call<'_>) -> Result<Term> {
             plain.extend((literal == '\\' || (is_escaped && "%_".contains(literal))).then_some('\\'));
             plain.push(literal);
         }
-        Ok(plain)
+        Ok::<_, crate::Error>(plain)
     };
     let [text] = call.take();
     let pattern = match call.args[0].constant_text() {

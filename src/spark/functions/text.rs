@@ -1,16 +1,15 @@
 //! Functions of strings. Positions count characters, from 1.
 
 use arrow::datatypes::DataType::{self, Binary, Boolean, Int32, Utf8};
-use bigdecimal::{BigDecimal, RoundingMode};
 use datafusion::functions::{string, unicode};
 use datafusion_spark::function::{string as spark, url};
 
-use super::Takes::{Any, Int, Long, More, Number, Optional, Text, TextOrBytes};
+use super::Takes::{Any, Int, Long, More, Optional, Text, TextOrBytes};
 use super::{Call, Function, function};
 use crate::error::{Result, bail};
 use crate::spark::term::Term;
+use crate::spark::types;
 use crate::spark::value::Value;
-use crate::spark::{decimal, types};
 
 /// The most characters that a function makes out of a count.
 const LONGEST_FILLING: i64 = 100_000_000;
@@ -91,10 +90,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function("chr, char", &[Long], |call| call.library(spark::char(), Utf8)),
     function("levenshtein", &[Text, Text], |call| call.library(string::levenshtein(), Int32)),
     function("soundex", &[Text], |call| call.library(spark::soundex(), Utf8)),
-    function("format_string, printf", &[Text, Optional, Any, More], |call| {
-        call.library(spark::format_string(), Utf8)
-    }),
-    function("format_number", &[Number, Any], format_number),
+    function("parse_url", &[Text, Text, Optional, Text], |call| call.library(url::parse_url(), Utf8)),
     function("url_encode", &[Text], |call| call.library(url::url_encode(), Utf8)),
     function("url_decode", &[Text], |call| call.library(url::url_decode(), Utf8)),
 ];
@@ -205,36 +201,4 @@ fn concat_ws(mut call: Call<'_>) -> Result<Term> {
         };
     }
     call.library(spark::concat_ws(), Utf8)
-}
-
-fn format_number(call: Call<'_>) -> Result<Term> {
-    if !call.kind(1).is_integer() && !call.kind(1).is_null() {
-        bail!(Unsupported, "format_number takes a count of decimal places here, and no pattern.");
-    }
-    let scale = types::scale(&call.kind(0));
-    call.cast(1, &Int32)?.rows(Utf8, move |row| {
-        let places = match row[1].int() {
-            ..0 => return Ok(Value::Null),
-            places @ 0..=100 => places,
-            _ => bail!(LimitExceeded, "format_number gives up to 100 decimal places."),
-        };
-        let (number, is_negative) = match row[0] {
-            Value::Float(value) if value.is_nan() => return Ok("NaN".into()),
-            Value::Float(value) if value.is_infinite() => {
-                return Ok(if value < 0.0 { "-∞" } else { "∞" }.into());
-            }
-            Value::Float(value) => (digits_to_round(value, places), value.is_sign_negative()),
-            _ => (BigDecimal::new(row[0].digits().into(), scale.into()), row[0].digits() < 0),
-        };
-        let text = number.abs().with_scale_round(places, RoundingMode::HalfEven).to_plain_string();
-        let (whole, fraction) = text.split_at(text.find('.').unwrap_or(text.len()));
-        let groups: Vec<_> = whole.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
-        Ok(format!("{}{}{fraction}", if is_negative { "-" } else { "" }, groups.join(",")).into())
-    })
-}
-
-/// Java prints a double's shortest digits, but decides a tie by its exact value.
-fn digits_to_round(value: f64, places: i64) -> BigDecimal {
-    let shortest = decimal::of_double(value).unwrap_or_default();
-    if shortest.fractional_digit_count() <= places { shortest } else { value.try_into().unwrap_or(shortest) }
 }

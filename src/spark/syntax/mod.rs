@@ -42,6 +42,20 @@ fn frame(expression: &mut Expr) -> Option<&mut Option<WindowFrame>> {
     }
 }
 
+/// In a frame, DataFusion reads `INTERVAL '1' DAY` but not `INTERVAL 1 DAY`.
+fn with_quoted_intervals(mut frame: WindowFrame) -> WindowFrame {
+    for bound in std::iter::once(&mut frame.start_bound).chain(&mut frame.end_bound) {
+        if let ast::WindowFrameBound::Preceding(Some(offset)) | ast::WindowFrameBound::Following(Some(offset)) =
+            bound
+            && let Expr::Interval(interval) = &mut **offset
+            && let Expr::Value(ast::ValueWithSpan { value: Value::Number(count, _), .. }) = &*interval.value
+        {
+            *interval.value = text(count);
+        }
+    }
+    frame
+}
+
 impl VisitorMut for Rewriter<'_> {
     type Break = Error;
 
@@ -73,7 +87,7 @@ impl VisitorMut for Rewriter<'_> {
 
     fn post_visit_expr(&mut self, expression: &mut Expr) -> ControlFlow<Error> {
         if let Some(frame) = frame(expression) {
-            *frame = self.frames.pop().flatten();
+            *frame = self.frames.pop().flatten().map(with_quoted_intervals);
         }
         flow(self.after_parts(take(expression)).map(|rewritten| *expression = rewritten))
     }

@@ -39,6 +39,20 @@ pub(super) fn before_query(query: &mut Query) -> Result<()> {
     if !locks.is_empty() || for_clause.is_some() || settings.is_some() || format_clause.is_some() {
         bail!(Unsupported, "lakeshift does not support FOR, SETTINGS or FORMAT at the end of a query.");
     }
+    if let Some(ast::OrderBy { kind, interpolate: _ }) = order_by
+        && let OrderByKind::All(options) = *kind
+    {
+        let listed = if let SetExpr::Select(select) = &**body { values(&select.projection) } else { None };
+        let Some(listed) = listed else {
+            bail!(Unsupported, "ORDER BY ALL needs a SELECT that lists its columns here.")
+        };
+        let key = |place: usize| ast::OrderByExpr {
+            expr: Expr::value(Value::Number(place.to_string(), false)),
+            options,
+            with_fill: None,
+        };
+        *kind = OrderByKind::Expressions((1..=listed.len()).map(key).collect());
+    }
     let Some(ast::OrderBy { kind: OrderByKind::Expressions(keys), interpolate: _ }) = order_by else {
         return Ok(());
     };
@@ -227,13 +241,14 @@ fn group(select: &mut Select) -> Result<()> {
             ),
         }];
     }
-    let mut all = Vec::new();
+    let (mut all, mut has_sets) = (Vec::new(), false);
     for key in keys {
         let (Expr::Rollup(sets) | Expr::Cube(sets) | Expr::GroupingSets(sets)) = key else {
             all.push(key.clone());
             keep_number(key);
             continue;
         };
+        has_sets = true;
         for key in sets.iter_mut().flatten() {
             if let Ok(position) = key.to_string().parse::<usize>() {
                 let Some(value) = values(&select.projection)
@@ -260,6 +275,12 @@ fn group(select: &mut Select) -> Result<()> {
     };
     each_part(&mut select.projection, |_| false, &mut fill);
     each_part(&mut select.having, |_| false, &mut fill);
+    // Of no rows, Spark makes no grand total either.
+    if has_sets {
+        let has_rows = sql::parse_expression("count(*) > 0")?;
+        select.having =
+            Some(call("and", [has_rows, select.having.take().unwrap_or(Expr::value(Value::Boolean(true)))]));
+    }
     Ok(())
 }
 
