@@ -174,7 +174,7 @@ impl Planner<'_> {
             ),
             Resolved::Temporary(_) => bail!(
                 Unsupported,
-                "{name} is a temporary view, which this statement cannot take. For {}, give that full name.",
+                "{name} is a temporary view, which this statement cannot take. If you mean {}, give that full name.",
                 self.current_schema().table(&name.0[0])
             ),
             Resolved::System(table) => {

@@ -252,9 +252,6 @@ impl Parser<'_> {
         if self.at_query() || self.at("COPY") {
             return Ok(Statement::Query(self.datafusion.parse_statement()?.into()));
         }
-        if self.at("SET") || self.at("RESET") {
-            bail!(Unsupported, "EXPLAIN takes no option before SET or RESET.");
-        }
         if self.at("CREATE EXTERNAL TABLE") {
             self.datafusion.parse_statement()?;
             return Ok(Statement::DataFusion(parse_for_datafusion(text)?.into()));

@@ -21,12 +21,10 @@ pub(crate) enum Setting {
 
 /// `None` for any other statement.
 pub(super) fn parse(text: &str) -> Result<Option<Statement>> {
-    if let Some(rest) = after_word(text, "EXPLAIN") {
-        let explain =
-            |inner| Statement::Explain { analyze: false, verbose: false, statement: Box::new(inner) };
-        return Ok(parse_plain(rest)?.map(explain));
-    }
-    parse_plain(text)
+    let Some(mut rest) = after_word(text, "EXPLAIN") else { return parse_plain(text) };
+    let mut eat = |word| after_word(rest, word).map(|after| rest = after).is_some();
+    let (analyze, verbose) = (eat("ANALYZE"), eat("VERBOSE") || eat("EXTENDED"));
+    Ok(parse_plain(rest)?.map(|inner| Statement::Explain { analyze, verbose, statement: inner.into() }))
 }
 
 fn parse_plain(text: &str) -> Result<Option<Statement>> {
@@ -53,7 +51,15 @@ fn parse_plain(text: &str) -> Result<Option<Statement>> {
         (key, None) if rest.is_empty() && resets => Setting::Reset(key),
         (key, None) if rest.is_empty() => Setting::Show(key),
         (Some(key), Some(value)) if !resets && !value.is_empty() => {
-            Setting::Set { key, value: unquoted(value).unwrap_or_else(|| value.to_owned()) }
+            // The next statement must not pass for the value of a key that has no effect.
+            let is_one_word = !value.contains(|c: char| c.is_whitespace() || c == ';');
+            let Some(value) = unquoted(value).or(is_one_word.then(|| value.to_owned())) else {
+                bail!(
+                    Syntax,
+                    "The value of {key} goes on after a space. End the statement with a semicolon, or put the value in quotes."
+                );
+            };
+            Setting::Set { key, value }
         }
         _ => bail!(Syntax, "Write SET key = value, SET key, SET TIME ZONE 'zone' or RESET key."),
     })))

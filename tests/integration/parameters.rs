@@ -98,5 +98,7 @@ fn stored_text_holds_the_value_and_needs_no_parameter_later() {
 fn a_statement_from_rust_has_no_variables_and_cannot_store_a_parameter() {
     let sandbox = Sandbox::new();
     assert_eq!(sandbox.rows("SELECT '${x}' AS IDENTIFIER('a')"), ["${x}"]);
+    sandbox.run("CREATE TABLE t AS SELECT 'a' AS s");
+    assert_eq!(sandbox.rows("SELECT t.* FROM IDENTIFIER('t')"), ["a"]);
     sandbox.fails("CREATE VIEW v AS SELECT :x AS a", ErrorClass::UnboundParameter);
 }

@@ -246,10 +246,11 @@ fn help_finds_a_statement_by_its_heading_or_its_grammar() {
 }
 
 #[test]
-fn history_is_private_and_the_next_shell_recalls_a_statement_of_several_lines() {
+fn history_is_private_omits_secrets_and_the_next_shell_recalls_a_statement_of_several_lines() {
     let sandbox = Sandbox::new();
     let mut first = Terminal::open(&sandbox, &[]);
     first.enter("SELECT 6 * 7\rAS n;");
+    first.enter("SET fs.s3a.secret.key = abc;");
     first.leave("\x04");
     let file = sandbox.path("home/.local/state/lakeshift/history");
     assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);

@@ -1,9 +1,12 @@
 //! The session's time zone, in partition values and in what the shell prints.
 
 use lakeshift::SessionExt;
+use lakeshift_core::catalog::SchemaName;
+use lakeshift_core::storage::Location;
+use lakeshift_core::warehouse::{Options, Warehouse};
 use serde_json::json;
 
-use crate::fixture::{HandMade, Sandbox, amend, column, disk};
+use crate::fixture::{HandMade, Sandbox, amend, block_on, column, disk};
 
 /// 20:00 in Tokyo.
 const INSTANT: &str = "TIMESTAMP '2024-01-01 11:00:00Z'";
@@ -72,6 +75,18 @@ fn a_statement_that_removes_a_partition_finds_it_in_the_sessions_zone() {
         sandbox.run(&statement);
         assert_eq!(sandbox.rows("SELECT id FROM t ORDER BY id"), left, "{statement}");
     }
+}
+
+#[test]
+fn a_stored_view_records_the_zone_that_it_was_made_in() {
+    let sandbox = in_tokyo();
+    sandbox.run("CREATE VIEW v AS SELECT id FROM t");
+    let zone = block_on(async {
+        let root = Some(Location::from_path(&sandbox.path("warehouse")));
+        let warehouse = Warehouse::open(Options { root, ..Options::default() }).await.unwrap();
+        warehouse.catalog.view(&SchemaName::default().table("v")).await.unwrap().unwrap().time_zone
+    });
+    assert_eq!(zone.to_string(), "Asia/Tokyo");
 }
 
 #[test]

@@ -63,6 +63,7 @@ impl VisitorMut for TableReferences<'_> {
 
     /// DataFusion expands `t.*` only if the table is called exactly `t`, and ours have full names.
     fn pre_visit_select(&mut self, select: &mut ast::Select) -> ControlFlow<Error> {
+        let unquoted = |part: &ast::ObjectNamePart| part.as_ident().map(|ident| ident.value.clone());
         for item in &mut select.projection {
             let SelectItem::QualifiedWildcard(ast::SelectItemQualifiedWildcardKind::ObjectName(wanted), _) =
                 item
@@ -75,9 +76,9 @@ impl VisitorMut for TableReferences<'_> {
             });
             for factor in joined {
                 if let TableFactor::Table { name, alias, args: None, .. } = factor
-                    && (name.0.ends_with(&wanted.0) || wanted.0.ends_with(&name.0))
+                    && name.0.iter().rev().zip(wanted.0.iter().rev()).all(|(a, b)| unquoted(a) == unquoted(b))
                     && let Some(last) = name.0.last().and_then(|part| part.as_ident())
-                    && alias.as_ref().is_none_or(|alias| alias.name == *last)
+                    && alias.as_ref().is_none_or(|alias| alias.name.value == last.value)
                 {
                     let name = last.clone();
                     alias.get_or_insert(TableAlias { explicit: true, name, columns: Vec::new(), at: None });

@@ -70,6 +70,10 @@ impl Planner<'_> {
                 "A clone of a Delta table keeps its partition columns. For others, use CREATE TABLE … PARTITIONED BY … AS SELECT."
             ),
             (None, Resolved::Delta(table)) => CloneSource::Delta(table, self.as_of(version).await?),
+            (None, Resolved::Temporary(_)) => bail!(
+                CloneUnsupportedSource,
+                "{source} is a temporary view, so it cannot be cloned. Use CREATE TABLE … AS SELECT, or give a table's full name."
+            ),
             (None, _) => bail!(
                 CloneUnsupportedSource,
                 "{source} is not a Delta table or a Parquet folder, so it cannot be cloned. Use CREATE TABLE … AS SELECT."

@@ -3,21 +3,22 @@
 //! The statement is cut into tokens first, and a value only ever becomes one literal, one name, or a part of one.
 //! The result is text again, because a view, a constraint and a default are stored as text that Spark has to parse.
 
+mod identifier;
+mod quoting;
+mod variables;
+
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
 
-use regex::{Captures, Regex};
+use regex::Captures;
 use sqlparser::tokenizer::{Location, Token};
 
+use self::identifier::spell_identifiers;
+use self::quoting::{is_digits, push_apart, string};
+use self::variables::{VARIABLE, misplaced};
 use super::script::{Piece, pieces};
-use super::tokens::{self, LONGEST_STATEMENT};
-use crate::error::{Error, Result, bail, error};
-
-/// `${name}`, or `$${name}` for that text itself. It takes more than a name can be, so that Spark's `${hivevar:x}` is
-/// reported and does not pass for text.
-#[allow(clippy::unwrap_used, reason = "the pattern is fixed")]
-static VARIABLE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$?\$\{ *([\p{L}_][\w.:-]*) *\}").unwrap());
+use super::tokens::LONGEST_STATEMENT;
+use crate::error::{Result, error};
 
 /// After these words the grammar takes a number, and no string.
 const BEFORE_NUMBER: [&[&str]; 5] =
@@ -137,56 +138,6 @@ impl Parameters {
         Ok(bound)
     }
 
-    fn in_string(&self, piece: &Piece<'_>) -> Result<String> {
-        let quote = if piece.text.starts_with('"') { '"' } else { '\'' };
-        replace_variables(piece, |variable, done| {
-            // A backslash would escape the value's first character. It escapes the `$` instead.
-            let is_escaped = done.bytes().rev().take_while(|byte| *byte == b'\\').count() % 2 == 1;
-            match variable.name {
-                _ if is_escaped => Ok(variable.text.to_owned()),
-                None => Ok(escape(&variable.text[1..], quote)),
-                Some(name) => Ok(escape(self.value(name, variable.text, variable.start)?, quote)),
-            }
-        })
-    }
-
-    fn in_backticks(&self, piece: &Piece<'_>) -> Result<String> {
-        replace_variables(piece, |Variable { text, name, start }, _| {
-            let Some(name) = name else { return Ok(text[1..].to_owned()) };
-            let value = self.value(name, text, start)?;
-            if value.contains(char::is_control) {
-                let message =
-                    "is part of a name, so its value cannot hold a line break or a control character";
-                return Err(error!(InvalidArgument, "{text} {message}.").at(start));
-            }
-            Ok(value.replace('`', "``"))
-        })
-    }
-
-    /// Outside quotes, a variable and the words and periods that touch it make one number, truth value or name.
-    fn bare(&self, run: &Piece<'_>, is_string: bool) -> Result<String> {
-        let inner = run.text.trim_matches('.');
-        let (head, tail) = run.text.split_once(inner).unwrap_or_default();
-        let value =
-            replace_variables(&Piece { text: inner, token: None, start: run.start }, |variable, _| {
-                let name = variable.name.ok_or_else(|| misplaced(run))?;
-                self.value(name, variable.text, variable.start).map(str::to_owned)
-            })?;
-        let is_data =
-            is_number(&value) || ["true", "false"].iter().any(|word| word.eq_ignore_ascii_case(&value));
-        match name(&value) {
-            _ if is_string && inner == run.text => Ok(string(&value)),
-            _ if is_data && inner == run.text => Ok(value),
-            Some(name) => Ok(format!("{head}{name}{tail}")),
-            None => Err(error!(
-                InvalidArgument,
-                "Outside quotes, {inner} has to be one name or one number, and is not. Write '{inner}' for a string, \
-                 or `{inner}` for a name with other characters."
-            )
-            .at(run.start)),
-        }
-    }
-
     fn value(&self, name: &str, typed: &str, at: Location) -> Result<&str> {
         self.0.get(name).map(String::as_str).ok_or_else(|| {
             let literally = if typed.starts_with('$') { format!(" For that text itself, write ${typed}.") } else { String::new() };
@@ -240,142 +191,6 @@ impl<'a> Before<'a> {
     }
 }
 
-struct Variable<'a> {
-    text: &'a str,
-    /// None for `$${name}`.
-    name: Option<&'a str>,
-    start: Location,
-}
-
-/// `replace` also gets the result so far.
-fn replace_variables(
-    piece: &Piece<'_>,
-    replace: impl Fn(Variable<'_>, &str) -> Result<String>,
-) -> Result<String> {
-    let (mut done, mut end) = (String::new(), 0);
-    for (whole, variable) in variables(piece) {
-        done.push_str(&piece.text[end..whole.start]);
-        done.push_str(&replace(variable, &done)?);
-        end = whole.end;
-    }
-    Ok(done + &piece.text[end..])
-}
-
-fn variables<'a>(piece: &Piece<'a>) -> impl Iterator<Item = (std::ops::Range<usize>, Variable<'a>)> {
-    let (all, mut start, mut counted) = (piece.text, piece.start, 0);
-    VARIABLE.captures_iter(all).map(move |found| {
-        let (range, (text, [name])) = (found.get_match().range(), found.extract());
-        for c in all[counted..range.start].chars() {
-            start = if c == '\n' {
-                Location::new(start.line + 1, 1)
-            } else {
-                Location::new(start.line, start.column + 1)
-            };
-        }
-        counted = range.start;
-        (range, Variable { text, name: (!text.starts_with("$$")).then_some(name), start })
-    })
-}
-
-fn misplaced(piece: &Piece<'_>) -> Error {
-    let (text, start) =
-        variables(piece).next().map_or(("A variable", piece.start), |(_, found)| (found.text, found.start));
-    error!(
-        Syntax,
-        "{text} cannot stand here. It can be a name or a number, or be inside a plain string or backticks."
-    )
-    .at(start)
-}
-
-/// Replaces each `IDENTIFIER('a' || 'b')` with the name that its strings spell.
-fn spell_identifiers(sql: &str) -> Result<String> {
-    let (pieces, mut spelled, mut index) = (pieces(sql, sql), String::new(), 0);
-    while let Some(piece) = pieces.get(index) {
-        let mut code = pieces[index + 1..].iter().filter_map(|piece| piece.token.as_ref());
-        let mut next = || code.find(|token| !matches!(token, Token::Whitespace(_)));
-        // A table of that name has a list of columns after it, and never a string.
-        let is_clause = piece.text.eq_ignore_ascii_case("identifier")
-            && next() == Some(&Token::LParen)
-            && matches!(next(), Some(Token::SingleQuotedString(_) | Token::DoubleQuotedString(_)));
-        let end = || pieces[index..].iter().position(|piece| piece.token == Some(Token::RParen));
-        let Some(end) = is_clause.then(end).flatten() else {
-            spelled.push_str(piece.text);
-            index += 1;
-            continue;
-        };
-        let clause: String = pieces[index..index + end].iter().map(|piece| piece.text).collect();
-        index += end + 1;
-        let name = named_by(&clause).map_err(|error| error.at(piece.start))?;
-        push_apart(&mut spelled, &(name + &"\n".repeat(clause.matches('\n').count())), pieces.get(index));
-    }
-    Ok(spelled)
-}
-
-/// `clause` is an `IDENTIFIER(…` without its last parenthesis.
-fn named_by(clause: &str) -> Result<String> {
-    let mut text = String::new();
-    for token in tokens::tokenize(clause, false)?.0.into_iter().skip(2) {
-        match token.token {
-            Token::SingleQuotedString(part) => text.push_str(&part),
-            Token::StringConcat => {}
-            _ => bail!(Unsupported, "IDENTIFIER takes only strings and parameters, which || can join."),
-        }
-    }
-    name(&text).ok_or_else(|| {
-        error!(
-            InvalidArgument,
-            "IDENTIFIER takes one name, such as sales.orders or delta.`/data/orders`, and got something else. Put \
-             backticks around a part that has other characters than letters, digits and underscores."
-        )
-    })
-}
-
-/// `text` with each part in backticks, so that none is a keyword, if it is one name.
-fn name(text: &str) -> Option<String> {
-    let (mut parts, mut rest) = (Vec::new(), text.trim());
-    loop {
-        let end = match rest.starts_with('`') {
-            // Doubled backticks leave the count even, and have no period between them.
-            true => {
-                let mut closings = rest.match_indices('`').skip(1).step_by(2).map(|(at, _)| at + 1);
-                closings.find(|end| !rest[*end..].starts_with('`'))?
-            }
-            false => rest.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(rest.len()),
-        };
-        let (part, after) = rest.split_at(end);
-        if ["", "``"].contains(&part) || part.contains(char::is_control) {
-            return None;
-        }
-        parts.push(if part.starts_with('`') { part.to_owned() } else { format!("`{part}`") });
-        if after.is_empty() {
-            return Some(parts.join("."));
-        }
-        rest = after.strip_prefix('.')?;
-    }
-}
-
-fn string(value: &str) -> String {
-    format!("'{}'", escape(value, '\''))
-}
-
-/// The result is on one line, and has no `${`, which Spark would replace when it reads stored text.
-fn escape(value: &str, quote: char) -> String {
-    let escaped = value.replace('\\', r"\\").replace(quote, &format!("\\{quote}"));
-    escaped.replace('\n', r"\n").replace('\r', r"\r").replace("${", r"$\{")
-}
-
-/// Adds the spaces without which `text` could merge with a neighbour, as `-` and `-1` would into a comment.
-fn push_apart(sql: &mut String, text: &str, next: Option<&Piece<'_>>) {
-    if sql.ends_with(|c: char| !c.is_whitespace() && !"(,=.[".contains(c)) && !text.starts_with('.') {
-        sql.push(' ');
-    }
-    sql.push_str(text);
-    let is_apart = |c: char| c.is_whitespace() || "(),.;]".contains(c);
-    if next.is_some_and(|next| !next.text.starts_with(is_apart)) && !text.ends_with('.') {
-        sql.push(' ');
-    }
-}
-
 fn is_bare_word(piece: &Piece<'_>) -> bool {
     matches!(&piece.token, Some(Token::Word(word)) if word.quote_style.is_none())
 }
@@ -391,14 +206,6 @@ fn is_quoted(piece: &Piece<'_>) -> bool {
 /// A colon that touches one of these separates two things, as in `STRUCT<a:INT>`.
 fn ends_operand(piece: &Piece<'_>) -> bool {
     is_in_run(piece) || is_quoted(piece) || matches!(piece.token, Some(Token::RParen | Token::RBracket))
-}
-
-fn is_digits(text: &str) -> bool {
-    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
-}
-
-fn is_number(text: &str) -> bool {
-    text.strip_prefix('-').unwrap_or(text).splitn(2, '.').all(is_digits)
 }
 
 #[cfg(test)]
