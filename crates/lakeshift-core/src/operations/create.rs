@@ -2,7 +2,8 @@
 
 use super::table_spec::TableSpec;
 use super::target::{CreateMode, Destination, Target};
-use super::{RowStream, insert, register};
+use super::{RowStream, clustering, insert, register};
+use crate::delta::definition::features::CLUSTERING;
 use crate::delta::definition::properties;
 use crate::delta::{Access, Action, CLUSTERING_DOMAINS, Commit, DataWriter, Definition, Domain, Snapshot};
 use crate::error::{Result, bail};
@@ -66,6 +67,10 @@ async fn create(
     let mut commit =
         warehouse.new_commit(&format!("{operation}{}", if rows.is_some() { " AS SELECT" } else { "" }));
     commit.parameter("partitionBy", serde_json::json!(definition.metadata.partition_columns));
+    if !spec.clustering_columns.is_empty() {
+        let names: Vec<_> = spec.clustering_columns.iter().map(|path| path.join(".")).collect();
+        commit.parameter("clusterBy", serde_json::json!(names));
+    }
     commit.parameter("properties", serde_json::json!(definition.properties()));
     let new = match target.reserve(warehouse, "").await? {
         None => return Ok(None),
@@ -75,6 +80,7 @@ async fn create(
             return replace(warehouse, target, table, spec, definition, commit, rows).await.map(Some);
         }
     };
+    commit.domains.extend(clustering::domain(&definition, &spec.clustering_columns)?);
     let Some(rows) = rows else {
         commit.definition = Some(definition);
         new.commit(warehouse, &mut commit).await?;
@@ -114,6 +120,12 @@ async fn replace(
     }
     definition.succeed(&current.definition, &spec.properties);
     definition.check(Access::WriteRows, &table)?;
+    if definition.protocol.has(CLUSTERING) && !definition.metadata.partition_columns.is_empty() {
+        bail!(
+            InvalidArgument,
+            "{table} has the feature {CLUSTERING}, so it cannot be partitioned. Use CLUSTER BY, or make a new table."
+        );
+    }
     let mut files = current.files();
     while let Some(adds) = files.next().await? {
         for add in adds {
@@ -121,14 +133,24 @@ async fn replace(
             commit.files.push(&Action::Remove(add.remove(warehouse.now(), true)))?;
         }
     }
-    let clustering = CLUSTERING_DOMAINS.iter().filter_map(|name| current.domains.get(*name));
-    commit.domains = clustering.map(|domain| Domain { removed: true, ..domain.clone() }).collect();
+    commit.domains.extend(clustering::domain(&definition, &spec.clustering_columns)?);
+    for old in CLUSTERING_DOMAINS.iter().filter_map(|name| current.domains.get(*name)) {
+        if commit.domains.iter().all(|new| new.domain != old.domain) {
+            commit.domains.push(Domain { removed: true, ..old.clone() });
+        }
+    }
     let (entry, root) = (table.entry.clone(), current.root().clone());
     let writer = rows.as_ref().map(|_| DataWriter::new(&current.log, &definition, None, &[])).transpose()?;
     commit.definition = Some(definition);
     let count = match writer.zip(rows) {
-        Some((writer, rows)) => {
-            insert::write_and_commit(warehouse, table, writer, rows, commit, &Reads::Everything).await?
+        Some((mut writer, rows)) => {
+            let written = async {
+                let count = insert::write_rows(&mut writer, rows, &mut commit).await?;
+                table.commit(warehouse, commit, &Reads::Everything).await.map(|_| count)
+            };
+            let written = written.await;
+            insert::discard_unless_committed(writer, &written).await;
+            written?
         }
         None => table.commit(warehouse, commit, &Reads::Everything).await.map(|_| 0)?,
     };

@@ -1,5 +1,6 @@
 //! The facts behind `DESCRIBE HISTORY` and `DESCRIBE DETAIL`.
 
+use super::clustering::clustering_columns;
 use crate::clock::Millis;
 use crate::copy::Tally;
 use crate::delta::{Add, HistoryEntry, Snapshot};
@@ -22,7 +23,8 @@ pub async fn history(snapshot: &Snapshot, limit: usize) -> Result<Vec<HistoryEnt
 pub async fn detail(snapshot: &Snapshot) -> Result<Detail> {
     let live = tally(snapshot, |_| true).await?;
     let last_modified = history(snapshot, 1).await?.first().map(|entry| entry.time);
-    Ok(Detail { live, last_modified, clustering_columns: clustering_columns(snapshot)? })
+    let clustering_columns = clustering_columns(snapshot)?.iter().map(|path| path.join(".")).collect();
+    Ok(Detail { live, last_modified, clustering_columns })
 }
 
 /// Counts the live files that are `wanted`.
@@ -32,16 +34,4 @@ pub(super) async fn tally(snapshot: &Snapshot, wanted: impl Fn(&Add) -> bool) ->
         adds.iter().filter(|add| wanted(add)).for_each(|add| tally.count(add.size));
     }
     Ok(tally)
-}
-
-pub fn clustering_columns(snapshot: &Snapshot) -> Result<Vec<String>> {
-    let schema = snapshot.definition.schema()?;
-    let fields = schema.nested_fields();
-    let logical = |physical: Vec<String>| {
-        let (path, _) = fields
-            .iter()
-            .find(|(path, _)| path.iter().map(|field| schema.physical_name(field)).eq(&physical))?;
-        Some(path.iter().map(|field| field.name.as_str()).collect::<Vec<_>>().join("."))
-    };
-    Ok(snapshot.clustering_columns().into_iter().filter_map(logical).collect())
 }

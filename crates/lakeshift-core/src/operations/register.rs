@@ -1,11 +1,12 @@
 //! Gives a name to a Delta table that exists. It is also how tables come back after the catalog is lost.
 
+use super::clustering;
 use super::table_spec::TableSpec;
 use crate::catalog::{Move, Phase, TableEntry, TableKind, TableName};
 use crate::copy::Progress;
 use crate::delta::definition::properties;
-use crate::delta::schema::{StructField, same_name, type_name};
-use crate::delta::{Access, Definition, Direction, Snapshot};
+use crate::delta::schema::{StructField, paths, same_name, type_name};
+use crate::delta::{Access, Direction, Snapshot};
 use crate::error::{Result, bail};
 use crate::storage::Location;
 use crate::table::{Holds, move_finish, ownership};
@@ -30,7 +31,7 @@ pub(super) async fn register(
     }
     let root = snapshot.root();
     snapshot.definition.check(Access::Read, root)?;
-    check_matches(spec, &snapshot.definition, root)?;
+    check_matches(spec, &snapshot)?;
     let mut entry = warehouse.new_table_entry(name, warehouse.catalog.classify(root).await?, root);
     if ownership::other_maker(warehouse, root).await?.is_some() {
         entry.kind = TableKind::External;
@@ -68,8 +69,9 @@ async fn refuse_unopened_copy(snapshot: &Snapshot) -> Result<()> {
 }
 
 /// What the statement says must be true of the table, since registering changes nothing in it.
-fn check_matches(spec: &TableSpec, definition: &Definition, root: &Location) -> Result<()> {
-    let TableSpec { columns, partition_columns, comment, properties } = spec;
+fn check_matches(spec: &TableSpec, snapshot: &Snapshot) -> Result<()> {
+    let TableSpec { columns, partition_columns, clustering_columns, comment, properties } = spec;
+    let (definition, root) = (&snapshot.definition, snapshot.root());
     let differs = |what: &str, found: &str| -> Result<()> {
         bail!(
             DifferentDefinition,
@@ -99,6 +101,11 @@ fn check_matches(spec: &TableSpec, definition: &Definition, root: &Location) -> 
         && !same_name(&partition_columns.join(", "), &found)
     {
         return differs("the partition columns", &format!("({found})"));
+    }
+    let list = |columns: &[Vec<String>]| columns.iter().map(|path| paths::spell(path)).collect::<Vec<_>>().join(", ");
+    let found = list(&clustering::clustering_columns(snapshot)?);
+    if !clustering_columns.is_empty() && !same_name(&list(clustering_columns), &found) {
+        return differs("the clustering columns", &format!("({found})"));
     }
     if comment.is_some() && *comment != definition.metadata.description {
         let found = definition.metadata.description.as_deref().unwrap_or_default();

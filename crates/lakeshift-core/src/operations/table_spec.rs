@@ -1,6 +1,8 @@
 //! What `CREATE TABLE` says about a table.
 
+use super::clustering;
 use crate::clock::Millis;
+use crate::delta::definition::identity::is_identity;
 use crate::delta::schema::{self, DataType, StructType};
 use crate::delta::{Definition, OldFiles};
 use crate::error::{Result, bail};
@@ -10,6 +12,7 @@ use crate::error::{Result, bail};
 pub struct TableSpec {
     pub columns: Option<StructType>,
     pub partition_columns: Vec<String>,
+    pub clustering_columns: Vec<Vec<String>>,
     pub comment: Option<String>,
     pub properties: Vec<(String, String)>,
 }
@@ -28,6 +31,9 @@ impl TableSpec {
                 let data_type = schema::type_name(&column.data_type);
                 bail!(InvalidArgument, "A table cannot be partitioned by {name}, of type {data_type}.");
             }
+            if is_identity(column) {
+                bail!(InvalidArgument, "A table cannot be partitioned by the identity column {name}.");
+            }
             partition_columns.push(column.name.clone());
         }
         if partition_columns.len() == columns.num_fields() {
@@ -37,6 +43,7 @@ impl TableSpec {
         definition.metadata.description.clone_from(&self.comment);
         definition.set_properties(&self.properties, OldFiles::None)?;
         definition.check_column_names()?;
+        clustering::allow(&mut definition, &self.clustering_columns)?;
         Ok(definition)
     }
 }

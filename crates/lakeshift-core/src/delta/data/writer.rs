@@ -284,17 +284,13 @@ fn file_properties(definition: &Definition, file_schema: &Schema) -> Result<Writ
 /// The physical names of the top-level columns that get statistics.
 fn stats_columns(definition: &Definition, schema: &TableSchema, current: Option<&Snapshot>) -> Vec<String> {
     let properties = definition.properties();
-    let count = usize::try_from(properties.number("delta.dataSkippingNumIndexedCols").unwrap_or(32))
-        .unwrap_or(usize::MAX);
-    let named = properties.text("delta.dataSkippingStatsColumns");
+    let (count, named) = (properties.stats_column_count(), properties.stats_columns());
     let clustering = current.map(Snapshot::clustering_columns).unwrap_or_default();
     let data_columns = schema.columns.iter().filter(|column| !column.is_partition).enumerate();
     let chosen = data_columns.filter(|(index, column)| {
-        let top_level = |path: &str| {
-            same_name(path.split('.').next().unwrap_or(path).trim().trim_matches('`'), column.name())
-        };
+        let is_listed = |path: &Vec<String>| path.first().is_some_and(|name| same_name(name, column.name()));
         // Clustering obliges us to keep statistics for its columns.
-        named.map_or(*index < count, |named| named.split(',').any(top_level))
+        named.as_ref().map_or(*index < count, |named| named.iter().any(is_listed))
             || clustering.iter().any(|path| path.first() == Some(column.physical.name()))
     });
     // Spark expects one count for a user-defined type, and could not parse those of its fields.

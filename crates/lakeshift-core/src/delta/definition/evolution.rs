@@ -1,10 +1,12 @@
 //! Changes to a table's definition that leave its data files valid.
 
 use super::features::IN_COMMIT_TIMESTAMP;
+use super::identity::is_identity;
 use super::properties::{CONSTRAINT_PREFIX, TIMESTAMPS, strip_prefix};
-use crate::delta::schema::{self, DataType, MetadataValue, StructField, StructType, same_name, user_types};
+use crate::delta::schema::paths::{self, find};
+use crate::delta::schema::{self, StructField, same_name};
 use crate::delta::{Definition, Lengths, OldFiles};
-use crate::error::{Result, bail, error};
+use crate::error::{Result, bail};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct NewColumn {
@@ -21,13 +23,30 @@ pub enum Place {
     Last,
 }
 
+impl Place {
+    fn index_in(&self, fields: &[StructField]) -> Result<usize> {
+        Ok(match self {
+            Self::First => 0,
+            Self::After(sibling) => find(fields, sibling)? + 1,
+            Self::Last => fields.len(),
+        })
+    }
+
+    pub(super) fn move_field(&self, fields: &mut Vec<StructField>, from: usize) -> Result<()> {
+        let to = self.index_in(fields)?;
+        let field = fields.remove(from);
+        fields.insert(if to > from { to - 1 } else { to }, field);
+        Ok(())
+    }
+}
+
 impl Definition {
     pub(crate) fn add_columns(&mut self, columns: &[NewColumn]) -> Result<()> {
         let before = self.clone();
         for NewColumn { parent, field, place } in columns {
             let fills_rows =
                 [schema::DEFAULT, schema::GENERATED].iter().any(|key| field.metadata.contains_key(*key));
-            if !field.nullable || fills_rows {
+            if !field.nullable || fills_rows || is_identity(field) {
                 bail!(
                     Unsupported,
                     "The table's rows get NULL for {}, so it cannot be NOT NULL, generated or have a default.",
@@ -35,36 +54,12 @@ impl Definition {
                 );
             }
             self.edit_struct(parent, |fields| {
-                let index = match place {
-                    Place::First => 0,
-                    Place::After(sibling) => find(fields, sibling)? + 1,
-                    Place::Last => fields.len(),
-                };
-                fields.insert(index, field.clone());
+                fields.insert(place.index_in(fields)?, field.clone());
                 Ok(())
             })?;
-            // Spark takes a column's type from its declaration, if it has one, so that has to list the new field.
-            if let Some(name) = parent.first() {
-                self.edit_struct(&[], |columns| {
-                    let index = find(columns, name)?;
-                    Lengths::of(&columns[index]).declare(&mut columns[index]);
-                    Ok(())
-                })?;
-            }
         }
         self.settle(&before, OldFiles::Kept)?;
         self.check_column_names()
-    }
-
-    pub(crate) fn comment_on_column(&mut self, path: &[String], comment: Option<&str>) -> Result<()> {
-        let Some((name, parent)) = path.split_last() else { return Ok(()) };
-        self.edit_struct(parent, |fields| {
-            let index = find(fields, name)?;
-            let metadata = &mut fields[index].metadata;
-            metadata.remove(schema::COMMENT);
-            metadata.extend(comment.map(|text| (schema::COMMENT.into(), MetadataValue::String(text.into()))));
-            Ok(())
-        })
     }
 
     /// The caller checks the rows.
@@ -114,46 +109,28 @@ impl Definition {
         Ok(())
     }
 
-    fn edit_struct(
+    /// Changes the fields of the struct at `path`, or with an empty one the table's columns.
+    pub(super) fn edit_struct(
         &mut self,
         path: &[String],
         edit: impl FnOnce(&mut Vec<StructField>) -> Result<()>,
     ) -> Result<()> {
         let columns = schema::from_json(&self.metadata.schema_string)?;
-        let edited = edited(&columns, path, edit)?;
-        if edited != columns {
-            self.metadata.schema_string = schema::to_json(&edited)?;
+        let spread = paths::edited(&columns, &[], |columns| columns.iter_mut().try_for_each(Lengths::spread))?;
+        let edited = paths::edited(&spread, path, edit)?;
+        if edited == spread {
+            return Ok(());
         }
+        // A column that has not changed keeps the spelling of its declaration.
+        let gather = |column: &mut StructField| {
+            match columns.field(&column.name).filter(|_| spread.field(&column.name) == Some(column)) {
+                Some(original) => column.clone_from(original),
+                None => Lengths::gather(column)?,
+            }
+            Ok(())
+        };
+        let gathered = paths::edited(&edited, &[], |columns| columns.iter_mut().try_for_each(gather))?;
+        self.metadata.schema_string = schema::to_json(&gathered)?;
         Ok(())
     }
-}
-
-fn edited(
-    within: &StructType,
-    path: &[String],
-    edit: impl FnOnce(&mut Vec<StructField>) -> Result<()>,
-) -> Result<StructType> {
-    let mut fields: Vec<_> = within.fields().cloned().collect();
-    match path.split_first() {
-        None => edit(&mut fields)?,
-        Some((name, rest)) => {
-            let index = find(&fields, name)?;
-            let DataType::Struct(children) = &mut fields[index].data_type else {
-                bail!(InvalidQuery, "{name} is not a struct, so it has no fields.");
-            };
-            if children.fields().any(user_types::is_inside) {
-                bail!(
-                    InvalidQuery,
-                    "{name} has a user-defined type, whose fields only its class can change."
-                );
-            }
-            **children = edited(children, rest, edit)?;
-        }
-    }
-    schema::struct_of(fields)
-}
-
-fn find(fields: &[StructField], name: &str) -> Result<usize> {
-    let index = fields.iter().position(|field| same_name(&field.name, name));
-    index.ok_or_else(|| error!(InvalidQuery, "There is no column or field {name}. DESCRIBE lists them."))
 }

@@ -2,12 +2,14 @@
 //!
 //! Cloning, moving and changing a property write no rows, so they need far less of a feature than `INSERT` does.
 
+pub(crate) const CLUSTERING: &str = "clustering";
 pub(crate) const COLUMN_MAPPING: &str = "columnMapping";
 pub(crate) const DOMAIN_METADATA: &str = "domainMetadata";
 pub(crate) const ICEBERG_COMPAT: &str = "icebergCompatV2";
 pub(crate) const IN_COMMIT_TIMESTAMP: &str = "inCommitTimestamp";
 pub(crate) const ROW_TRACKING: &str = "rowTracking";
 pub const TABLE_MOVED: &str = "lakeshiftTableMoved";
+pub(crate) const TYPE_WIDENING: &str = "typeWidening";
 
 /// What a statement does to a table. Each includes the ones before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -15,10 +17,8 @@ pub enum Access {
     Read,
     /// Commits that write no rows: clones, moves, property changes.
     Commit,
-    /// Deletes, changes or rewrites rows that the table has, or had.
+    /// Adds, deletes, changes or rewrites rows.
     WriteRows,
-    /// Makes new rows, which need a value for every column.
-    InsertRows,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,7 +44,7 @@ const fn readers(name: &'static str, support: Support) -> Feature {
     Feature { name, binds_readers: true, support }
 }
 
-pub const ALL: Support = Support::UpTo(Access::InsertRows);
+pub const ALL: Support = Support::UpTo(Access::WriteRows);
 const NO_ROWS: Support = Support::UpTo(Access::Commit);
 const READ_ONLY: Support = Support::UpTo(Access::Read);
 
@@ -54,12 +54,13 @@ pub(crate) const FEATURES: &[Feature] = &[
     writers("changeDataFeed", ALL),
     writers("checkConstraints", ALL),
     writers("checkpointProtection", ALL),
-    writers("clustering", ALL),
+    writers(CLUSTERING, ALL),
     readers(COLUMN_MAPPING, ALL),
     readers("deletionVectors", ALL),
     writers(DOMAIN_METADATA, ALL),
     writers("generatedColumns", ALL),
     writers(ICEBERG_COMPAT, ALL),
+    writers("identityColumns", ALL),
     writers(IN_COMMIT_TIMESTAMP, ALL),
     writers("invariants", ALL),
     writers("liquid", ALL),
@@ -67,7 +68,7 @@ pub(crate) const FEATURES: &[Feature] = &[
     writers(ROW_TRACKING, ALL),
     readers("timestampNtz", ALL),
     readers("timestampWithoutTimezone", ALL),
-    readers("typeWidening", ALL),
+    readers(TYPE_WIDENING, ALL),
     readers("typeWidening-preview", ALL),
     readers("v2Checkpoint", ALL),
     readers("vacuumProtocolCheck", ALL),
@@ -77,7 +78,6 @@ pub(crate) const FEATURES: &[Feature] = &[
     readers("variantType-preview", ALL),
     writers("icebergCompatV1", Support::InUseUpTo(Access::Commit)),
     writers("icebergCompatV3", Support::InUseUpTo(Access::Commit)),
-    writers("identityColumns", Support::InUseUpTo(Access::WriteRows)),
     writers("collations", NO_ROWS),
     writers("collations-preview", NO_ROWS),
     writers("columnMappingUsageTracking", NO_ROWS),

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::features::ICEBERG_COMPAT;
 use super::properties::{ICEBERG_COMPAT_V2, MAPPING_MODE, MAX_COLUMN_ID, UNIFORM, UNIFORM_PAUSED};
+use super::widening::TYPE_CHANGES;
 use crate::delta::Definition;
 use crate::delta::schema::nested_ids::{assign_nested_ids, nested_ids};
 use crate::delta::schema::{
@@ -113,16 +114,18 @@ fn field_obstacle(field: &StructField) -> Option<String> {
     if let Some(data_type) = foreign.map(schema::type_name) {
         return Some(format!("Iceberg has no type for the {data_type} in {}", field.name));
     }
-    let Some(MetadataValue::Other(Value::Array(changes))) = field.metadata.get("delta.typeChanges") else {
+    let Some(MetadataValue::Other(Value::Array(changes))) = field.metadata.get(TYPE_CHANGES) else {
         return None;
     };
     changes.iter().find_map(|change| {
         let [from, to] = ["fromType", "toType"].map(|key| change[key].as_str().unwrap_or_default());
-        let scales = [from, to].map(|name| name.split_once(',').map(|(_, scale)| scale.trim()));
-        let known = matches!(
-            (from, to),
-            ("byte" | "short" | "integer", "short" | "integer" | "long") | ("float", "double")
-        ) || (scales[0].is_some() && scales[0] == scales[1]);
-        (!known).then(|| format!("Iceberg cannot widen {} from {from} to {to}", field.name))
+        (!iceberg_widens(from, to)).then(|| format!("Iceberg cannot widen {} from {from} to {to}", field.name))
     })
+}
+
+/// Whether Iceberg has a widening that Delta has. The types are spelled as in the log.
+pub(super) fn iceberg_widens(from: &str, to: &str) -> bool {
+    let scales = [from, to].map(|name| name.split_once(',').map(|(_, scale)| scale.trim()));
+    matches!((from, to), ("byte" | "short" | "integer", "short" | "integer" | "long") | ("float", "double"))
+        || (scales[0].is_some() && scales[0] == scales[1])
 }

@@ -1,16 +1,152 @@
-//! Identity columns. We make no values for one, but keep its high-water mark, from which Spark makes the next.
+//! Identity columns, whose values the writer counts up.
+//!
+//! A column's high-water mark is the last value that was handed out. It is part of the schema, so of two writers that
+//! count on from one mark, only the first can commit.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde_json::Value;
 
-use crate::delta::Metadata;
-use crate::delta::schema::{PHYSICAL_NAME, StructField, same_name};
+use crate::delta::schema::{self, DataType, MetadataValue, PHYSICAL_NAME, StructField, same_name};
+use crate::delta::{Definition, Metadata};
+use crate::error::{Result, bail};
 
 const START: &str = "delta.identity.start";
 const STEP: &str = "delta.identity.step";
 const MARK: &str = "delta.identity.highWaterMark";
+const TAKES_VALUES: &str = "delta.identity.allowExplicitInsert";
+
+/// The sequence of an identity column.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Identity {
+    pub start: i64,
+    /// Never 0.
+    pub step: i64,
+    /// Whether a statement may give values of its own, as with `BY DEFAULT`.
+    pub takes_values: bool,
+}
 
 pub fn is_identity(column: &StructField) -> bool {
     column.metadata.keys().any(|key| key.starts_with("delta.identity."))
+}
+
+impl Identity {
+    pub fn of(column: &StructField) -> Option<Self> {
+        Some(Self {
+            start: number(column, START)?,
+            step: number(column, STEP).filter(|step| *step != 0)?,
+            takes_values: column.metadata.get(TAKES_VALUES) == Some(&MetadataValue::Boolean(true)),
+        })
+    }
+
+    /// Makes `column` an identity column.
+    pub fn declare(self, column: &mut StructField) -> Result<()> {
+        let name = &column.name;
+        if column.data_type != DataType::LONG {
+            bail!(InvalidArgument, "The identity column {name} has to be a BIGINT.");
+        }
+        if self.step == 0 {
+            bail!(InvalidArgument, "The identity column {name} needs an INCREMENT BY other than 0.");
+        }
+        if [schema::DEFAULT, schema::GENERATED].iter().any(|key| column.metadata.contains_key(*key)) {
+            bail!(InvalidArgument, "The identity column {name} cannot have a default or an expression too.");
+        }
+        column.metadata.extend([
+            (START.into(), MetadataValue::Number(self.start)),
+            (STEP.into(), MetadataValue::Number(self.step)),
+            (TAKES_VALUES.into(), MetadataValue::Boolean(self.takes_values)),
+        ]);
+        Ok(())
+    }
+
+    /// How far along the sequence a value is. One before the start is negative.
+    fn distance(self, value: i64) -> i128 {
+        (i128::from(value) - i128::from(self.start)) * i128::from(self.step.signum())
+    }
+
+    /// The first value of the sequence at this distance or more, if a BIGINT holds it.
+    fn first_from(self, distance: i128) -> Option<i64> {
+        let steps = distance.max(0).cast_unsigned().div_ceil(self.step.unsigned_abs().into()).cast_signed();
+        i64::try_from(i128::from(self.start) + steps * i128::from(self.step)).ok()
+    }
+
+    /// The first value of the sequence that is not before `used`, if `mark` is before that.
+    fn advanced(self, mark: Option<i64>, used: i64) -> Option<i64> {
+        let needed = self.distance(used);
+        let is_behind = needed >= 0 && mark.is_none_or(|mark| self.distance(mark) < needed);
+        is_behind.then(|| self.first_from(needed).unwrap_or(used))
+    }
+}
+
+fn number(column: &StructField, key: &str) -> Option<i64> {
+    match column.metadata.get(key)? {
+        MetadataValue::Number(number) => Some(*number),
+        _ => None,
+    }
+}
+
+/// Makes sure that the column hands out neither `used` nor a value before it.
+pub(super) fn advance_mark(column: &mut StructField, used: i64) {
+    if let Some(mark) = Identity::of(column).and_then(|identity| identity.advanced(number(column, MARK), used)) {
+        column.metadata.insert(MARK.into(), MetadataValue::Number(mark));
+    }
+}
+
+/// The last value that a statement has handed out for each identity column. Its query counts, and its commit records.
+#[derive(Clone, Debug, Default)]
+pub struct Marks(Arc<Mutex<BTreeMap<String, i64>>>);
+
+/// It is the state of one run, and no part of what a statement asks for.
+impl PartialEq for Marks {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Marks {
+    /// The column's next `count` values.
+    pub fn hand_out(&self, column: &StructField, count: usize) -> Result<Vec<i64>> {
+        let name = &column.name;
+        let Some(identity) = Identity::of(column) else {
+            bail!(DamagedLog, "The identity column {name} has no start, or no step other than 0.");
+        };
+        let mut marks = self.lock();
+        let mark = marks.get(name).copied().or(number(column, MARK));
+        let first = identity.first_from(mark.map_or(0, |mark| identity.distance(mark) + 1));
+        let values: Vec<_> =
+            std::iter::successors(first, |value| value.checked_add(identity.step)).take(count).collect();
+        if values.len() < count {
+            bail!(
+                QueryFailed,
+                "The identity column {name} has no values left: the next would overflow a BIGINT. Nothing was written."
+            );
+        }
+        marks.extend(values.last().map(|last| (name.clone(), *last)));
+        Ok(values)
+    }
+
+    /// `definition` with these marks, if any value was handed out.
+    pub(crate) fn recorded_in(&self, definition: &Definition) -> Result<Option<Definition>> {
+        let marks = self.lock();
+        if marks.is_empty() {
+            return Ok(None);
+        }
+        let mut definition = definition.clone();
+        definition.edit_struct(&[], |columns| {
+            for column in columns {
+                if let Some(last) = marks.get(&column.name) {
+                    advance_mark(column, *last);
+                }
+            }
+            Ok(())
+        })?;
+        Ok(Some(definition))
+    }
+
+    fn lock(&self) -> MutexGuard<'_, BTreeMap<String, i64>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 /// Moves the marks of `new` past each value that `current` has handed out, so that none is handed out twice.
@@ -46,17 +182,11 @@ fn is_same_column(a: &Value, b: &Value) -> bool {
     names(a).into_iter().zip(names(b)).any(|(a, b)| same_name(a, b))
 }
 
-/// The first value of the column's sequence that is not before `used`, if its own mark is before that.
+/// [`Identity::advanced`] for a column as plain JSON.
 fn advanced(column: &Value, used: i64) -> Option<i64> {
-    let number = |key: &str| column["metadata"][key].as_i64().map(i128::from);
+    let number = |key: &str| column["metadata"][key].as_i64();
     let (start, step) = (number(START)?, number(STEP).filter(|step| *step != 0)?);
-    let distance = |value: i128| (value - start) * step.signum();
-    let needed = u128::try_from(distance(used.into())).ok()?;
-    if number(MARK).is_some_and(|mark| distance(mark) >= needed.cast_signed()) {
-        return None;
-    }
-    let steps = needed.div_ceil(step.unsigned_abs()).cast_signed();
-    Some(i64::try_from(start + steps * step).unwrap_or(used))
+    Identity { start, step, takes_values: false }.advanced(number(MARK), used)
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! A table's definition, and how changing its properties changes its protocol and schema.
 
+pub mod column_changes;
 pub mod evolution;
 pub mod features;
 pub(crate) mod iceberg_compat;
@@ -7,7 +8,10 @@ pub mod identity;
 pub(super) mod metadata;
 pub mod properties;
 pub(super) mod protocol;
+mod schema_evolution;
+mod stats_columns;
 mod support;
+mod widening;
 
 use arrow::datatypes::{DataType as Arrow, Field, FieldRef};
 use uuid::Uuid;
@@ -240,8 +244,8 @@ impl Definition {
         Ok(())
     }
 
-    fn require(&mut self, feature: &str) {
-        if [features::ROW_TRACKING, "clustering", "liquid"].contains(&feature) {
+    pub(crate) fn require(&mut self, feature: &str) {
+        if [features::ROW_TRACKING, features::CLUSTERING, "liquid"].contains(&feature) {
             self.protocol = self.protocol.with(features::DOMAIN_METADATA);
         }
         // A table that has the early name of a feature needs no second one.
@@ -324,7 +328,7 @@ impl Definition {
             (properties::APPEND_ONLY, "appendOnly"),
             (properties::CHANGE_DATA_FEED, "changeDataFeed"),
             ("delta.enableDeletionVectors", "deletionVectors"),
-            ("delta.enableTypeWidening", "typeWidening"),
+            (properties::TYPE_WIDENING, features::TYPE_WIDENING),
             (ICEBERG_COMPAT_V2, features::ICEBERG_COMPAT),
             (properties::ROW_TRACKING, features::ROW_TRACKING),
             (properties::TIMESTAMPS, features::IN_COMMIT_TIMESTAMP),
@@ -339,6 +343,7 @@ impl Definition {
         for column in columns.fields() {
             needed.extend(column.metadata.contains_key(schema::GENERATED).then_some("generatedColumns"));
             needed.extend(column.metadata.contains_key(schema::DEFAULT).then_some("allowColumnDefaults"));
+            needed.extend(identity::is_identity(column).then_some("identityColumns"));
             for data_type in schema::types_in(&column.data_type) {
                 match data_type {
                     DataType::Variant(_) => needed.push("variantType"),

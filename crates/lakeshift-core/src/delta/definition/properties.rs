@@ -26,6 +26,7 @@ pub(crate) const ROW_VERSION_COLUMN: &str = "delta.rowTracking.materializedRowCo
 pub const TIMESTAMPS: &str = "delta.enableInCommitTimestamps";
 pub(crate) const TIMESTAMPS_SINCE_VERSION: &str = "delta.inCommitTimestampEnablementVersion";
 pub(crate) const TIMESTAMPS_SINCE_TIME: &str = "delta.inCommitTimestampEnablementTimestamp";
+pub(crate) const TYPE_WIDENING: &str = "delta.enableTypeWidening";
 pub const UNIFORM: &str = "delta.universalFormat.enabledFormats";
 /// Set while a move has UniForm switched off, so that a rerun knows to switch it on again.
 pub(crate) const UNIFORM_PAUSED: &str = "lakeshift.uniformPaused";
@@ -76,7 +77,7 @@ const KNOWN: &[(&str, Kind)] = &[
     ("delta.enableIcebergCompatV3", Kind::OnlyOff),
     (TIMESTAMPS, Kind::Boolean),
     (ROW_TRACKING, Kind::Boolean),
-    ("delta.enableTypeWidening", Kind::Boolean),
+    (TYPE_WIDENING, Kind::Boolean),
     ("delta.enableVariantShredding", Kind::OnlyOff),
     (TIMESTAMPS_SINCE_TIME, Kind::Internal),
     (TIMESTAMPS_SINCE_VERSION, Kind::Internal),

@@ -43,7 +43,6 @@ impl Definition {
             (_, Access::Read) => return Ok(()),
             (_, Access::Commit) => (ErrorClass::UnsupportedForWrite, "clone, move or alter", refused(access)),
             (_, Access::WriteRows) => (ErrorClass::UnsupportedForWrite, "write rows to", refused(access)),
-            (_, Access::InsertRows) => (ErrorClass::UnsupportedForWrite, "insert rows into", refused(access)),
         };
         if names.is_empty() {
             return Ok(());
@@ -57,8 +56,6 @@ impl Definition {
 }
 
 fn in_use(feature: &str, metadata: &Metadata) -> bool {
-    match feature.strip_prefix("icebergCompat") {
-        Some(version) => metadata.configuration.is_true(&format!("delta.enableIcebergCompat{version}")),
-        None => metadata.schema_string.contains("\"delta.identity."),
-    }
+    let version = feature.strip_prefix("icebergCompat");
+    version.is_some_and(|version| metadata.configuration.is_true(&format!("delta.enableIcebergCompat{version}")))
 }

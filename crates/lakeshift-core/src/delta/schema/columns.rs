@@ -93,6 +93,17 @@ impl TableSchema {
         found
     }
 
+    /// The column and the fields that a path names, one for each step. Lists and maps are not entered.
+    pub fn fields_along(&self, path: &[String]) -> Option<Vec<&StructField>> {
+        let (name, rest) = path.split_first()?;
+        let mut fields = vec![&self.columns[self.position(name)?].field];
+        for name in rest {
+            let DataType::Struct(children) = &fields.last()?.data_type else { return None };
+            fields.push(children.fields().find(|child| same_name(&child.name, name))?);
+        }
+        Some(fields)
+    }
+
     pub(crate) fn physical_name<'a>(&self, field: &'a StructField) -> &'a str {
         field_text(field, PHYSICAL_NAME)
             .filter(|_| self.mapping != ColumnMapping::None)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, StringBuilder};
 
 use super::reshape::map_children;
-use super::{CHAR_TYPE, DataType, MetadataValue, StructField, field_text, quote, same_name, type_name};
+use super::{CHAR_TYPE, DataType, MetadataValue, StructField, field_text, quote, same_name, struct_of, type_name};
 use crate::error::{Result, bail};
 
 /// The lengths that a type declares, in characters.
@@ -54,12 +54,62 @@ impl Lengths {
 
     /// Records these lengths in the metadata of the column whose type has them.
     pub fn declare(&self, column: &mut StructField) {
+        column.metadata.remove(CHAR_TYPE);
         if *self != Self::Any {
             column.metadata.insert(CHAR_TYPE.into(), MetadataValue::String(self.spell(&column.data_type)));
         }
     }
 
-    fn spell(&self, data_type: &DataType) -> String {
+    /// Has each field in a column declare its own lengths, so that they follow it through a change of the column.
+    pub(crate) fn spread(column: &mut StructField) -> Result<()> {
+        Self::of(column).hand_to_fields(&mut column.data_type).map(|own| own.declare(column))
+    }
+
+    /// The inverse. Spark takes a column's whole type from the column's own declaration.
+    pub(crate) fn gather(column: &mut StructField) -> Result<()> {
+        let lengths = Self::of(column);
+        Self::Any.hand_to_fields(&mut column.data_type).map(|_| lengths.declare(column))
+    }
+
+    /// Returns the lengths that lie in no struct.
+    fn hand_to_fields(&self, data_type: &mut DataType) -> Result<Self> {
+        let children = match data_type {
+            DataType::Array(array) => vec![&mut array.element_type],
+            DataType::Map(map) => vec![&mut map.key_type, &mut map.value_type],
+            DataType::Struct(within) => {
+                let mut fields: Vec<_> = within.fields().cloned().collect();
+                for (index, field) in fields.iter_mut().enumerate() {
+                    self.child(index).hand_to_fields(&mut field.data_type)?.declare(field);
+                }
+                **within = struct_of(fields)?;
+                return Ok(Self::Any);
+            }
+            DataType::Primitive(_) | DataType::Variant(_) => return Ok(self.clone()),
+        };
+        let children = children.into_iter().enumerate();
+        let kept = children.map(|(index, child)| self.child(index).hand_to_fields(child));
+        kept.collect::<Result<_>>().map(Self::of_children)
+    }
+
+    /// Puts `new` where a path through arrays and maps ends, and returns what was there.
+    pub(crate) fn replace(&mut self, path: &[String], new: Self) -> Self {
+        let Some((step, rest)) = path.split_first() else { return std::mem::replace(self, new) };
+        let mut children = vec![self.child(0).clone(), self.child(1).clone()];
+        let old = children[usize::from(same_name(step, "value"))].replace(rest, new);
+        *self = Self::of_children(children);
+        old
+    }
+
+    /// Whether a string column can go from `old` to this with no look at its values.
+    pub(crate) fn holds_all_of(&self, old: &Self) -> bool {
+        match (self, old) {
+            (Self::Any, _) => true,
+            (Self::Varchar(new), Self::Char(old) | Self::Varchar(old)) => new >= old,
+            _ => self == old,
+        }
+    }
+
+    pub(crate) fn spell(&self, data_type: &DataType) -> String {
         let child = |index, data_type| self.child(index).spell(data_type);
         match (self, data_type) {
             (Self::Char(length), _) => format!("char({length})"),

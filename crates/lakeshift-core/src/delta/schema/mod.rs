@@ -3,6 +3,7 @@
 pub(super) mod columns;
 pub(super) mod lengths;
 pub(crate) mod nested_ids;
+pub mod paths;
 pub mod reshape;
 pub(super) mod row_checks;
 pub(super) mod user_types;

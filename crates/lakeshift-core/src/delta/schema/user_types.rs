@@ -74,8 +74,12 @@ pub fn is_inside(field: &StructField) -> bool {
     field.metadata.contains_key(INSIDE)
 }
 
+/// Whether a field's own type is user-defined, or that of its arrays and maps.
+pub(crate) fn is_declared_on(field: &StructField) -> bool {
+    field.metadata.contains_key(DECLARED)
+}
+
 /// Whether a field has a user-defined type at any depth.
 pub(crate) fn occur_in(field: &StructField) -> bool {
-    let declares = |field: &StructField| field.metadata.contains_key(DECLARED);
-    declares(field) || fields_in(&field.data_type).any(declares)
+    is_declared_on(field) || fields_in(&field.data_type).any(is_declared_on)
 }

@@ -1,4 +1,4 @@
-//! `DELETE`, `UPDATE`, `MERGE` and `TRUNCATE`.
+//! `DELETE`, `UPDATE`, `MERGE`, `TRUNCATE` and `INSERT … REPLACE WHERE`.
 //!
 //! One query says what happens to each row, and names a row of the table by its file and its position. So a
 //! predicate is evaluated once, and a row that the query does not name cannot be touched. `rewrite` then takes the
@@ -17,8 +17,9 @@ use futures::TryStreamExt;
 use self::rewrite::{Rewrite, Touched};
 use super::RowStream;
 use super::insert::has_certainly_failed;
+use crate::delta::definition::identity::Marks;
 use crate::delta::schema::ColumnMapping;
-use crate::delta::{Access, Action, Add, DataFile, StringMap};
+use crate::delta::{Access, Action, Add, DataFile, Definition, StringMap};
 use crate::error::{Result, bail};
 use crate::storage::Digest;
 use crate::table::{FileFilter, Reads, Table};
@@ -30,16 +31,18 @@ pub enum ChangeKind {
     Update,
     Merge,
     Truncate,
+    ReplaceWhere,
 }
 
 impl ChangeKind {
-    /// As SQL and the table's history spell it.
+    /// As the table's history spells it. So does SQL, but for `REPLACE WHERE`.
     pub fn keyword(self) -> &'static str {
         match self {
             Self::Delete => "DELETE",
             Self::Update => "UPDATE",
             Self::Merge => "MERGE",
             Self::Truncate => "TRUNCATE",
+            Self::ReplaceWhere => "WRITE",
         }
     }
 }
@@ -108,6 +111,9 @@ pub struct Change {
     /// Whether a subquery or the source reads the table too, so that every row of it matters.
     pub reads_table: bool,
     pub scanned: Arc<Scanned>,
+    /// The definition that the rows have, if the schema evolves.
+    pub evolved: Option<Definition>,
+    pub marks: Marks,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -123,15 +129,23 @@ impl Warehouse {
         if change.removes_rows {
             table.check_may_remove_rows()?;
         }
-        let mut rewrite = Rewrite::new(&table.snapshot, change.removes_rows)?;
+        let mut written = table.snapshot.clone();
+        if let Some(evolved) = &change.evolved {
+            written.definition = evolved.clone();
+        }
+        let mut rewrite = Rewrite::new(&written, change.removes_rows)?;
         let result = async {
             let (counts, touched) = take_in(&mut rewrite, &change.scanned, rows).await?;
-            if counts == Counts::default() {
+            if counts == Counts::default() && change.evolved.is_none() {
                 return Ok(counts);
             }
             let ScannedFiles { files, numbers, filters } = std::mem::take(&mut *change.scanned.lock());
             let mut commit = self.new_commit(change.kind.keyword());
             commit.parameter("predicate", serde_json::json!(change.predicate.as_slice()));
+            if change.kind == ChangeKind::ReplaceWhere {
+                commit.parameter("mode", "Overwrite");
+            }
+            commit.definition = change.marks.recorded_in(&written.definition)?.or(change.evolved);
             let touched = touched.into_iter().map(|(number, rows)| (files[number].clone(), rows)).collect();
             rewrite.finish(self, touched, counts, &mut commit).await?;
 

@@ -3,6 +3,7 @@
 use super::cloned_definition;
 use crate::delta::{Access, OldFiles};
 use crate::error::Result;
+use crate::operations::clustering;
 use crate::operations::target::{Destination, Target};
 use crate::table::Table;
 use crate::warehouse::Warehouse;
@@ -21,7 +22,11 @@ impl Warehouse {
             let definition = cloned_definition(&source.snapshot, properties, OldFiles::None, self)?;
             commit.parameter("partitionBy", serde_json::json!(definition.metadata.partition_columns));
             commit.parameter("properties", serde_json::json!(definition.properties()));
-            commit.adopt_clustering(&source.snapshot, None);
+            // Column mapping that starts with this table gives the clustering columns new physical names.
+            match clustering::domain(&definition, &clustering::clustering_columns(&source.snapshot)?)? {
+                Some(domain) => commit.domains.push(domain),
+                None => commit.adopt_clustering(&source.snapshot, None),
+            }
             commit.definition = Some(definition);
             let key = format!("like {}", source.snapshot.definition.metadata.id);
             // A table that an interrupted run had committed has got its name by now.

@@ -1,4 +1,4 @@
-//! `OPTIMIZE`: rewrites small files as large ones, or in Z-order. It changes no row.
+//! `OPTIMIZE`: rewrites small files as large ones, or along a Z-curve for `ZORDER BY` and clustering. It changes no row.
 
 mod zorder;
 
@@ -7,8 +7,9 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
 
-use self::zorder::Curve;
+use self::zorder::{Curve, Key};
 use super::RowStream;
+use super::clustering::clustering_columns;
 use super::insert::discard_unless_committed;
 use crate::copy::Tally;
 use crate::delta::{Access, Action, Add, DataFile, DataWriter, Output, Snapshot, StringMap};
@@ -18,14 +19,25 @@ use crate::warehouse::Warehouse;
 
 const READ_AHEAD: usize = 8;
 
+/// Marks the files that we have clustered. Spark's own follow another curve, so each leaves the other's alone.
+const CLUSTERING_PROVIDER: &str = "lakeshift";
+
 /// Sorts rows by their last column, however many there are.
 pub type Sorter = fn(arrow::datatypes::SchemaRef, RowStream) -> Result<RowStream>;
 
 pub struct Optimize {
     /// Chooses the partitions.
     pub filter: Option<(String, FileFilter)>,
-    /// The indices of the columns to order by, and how to sort.
-    pub zorder: Option<(Vec<usize>, Sorter)>,
+    /// Without one, files are only compacted.
+    pub order: Option<(Order, Sorter)>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Order {
+    /// By the columns with these names.
+    ZOrder(Vec<String>),
+    /// By the table's clustering columns. `full` takes the files that are clustered already too.
+    Clustering { full: bool },
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -41,12 +53,21 @@ impl Warehouse {
         table.check(Access::WriteRows)?;
         let snapshot = table.snapshot.clone();
         let definition = &snapshot.definition;
-        if request.zorder.is_some() && !snapshot.clustering_columns().is_empty() {
-            bail!(
+        let order = request.order.as_ref().map(|(order, _)| order);
+        let (clustering, clusters) = (clustering_columns(&snapshot)?, matches!(order, Some(Order::Clustering { .. })));
+        let keys = match order {
+            None => Vec::new(),
+            Some(Order::ZOrder(names)) if clustering.is_empty() => names.iter().map(|name| vec![name.clone()]).collect(),
+            Some(Order::ZOrder(_)) => bail!(
                 InvalidArgument,
-                "{table} has clustering columns, which ZORDER BY would work against. OPTIMIZE alone compacts its files."
-            );
-        }
+                "{table} has clustering columns, which ZORDER BY would work against. OPTIMIZE alone clusters its files."
+            ),
+            Some(Order::Clustering { .. }) if clustering.is_empty() => bail!(
+                InvalidArgument,
+                "{table} has no clustering columns for OPTIMIZE FULL. Choose some with ALTER TABLE … CLUSTER BY."
+            ),
+            Some(Order::Clustering { .. }) => clustering,
+        };
         let mut metrics = OptimizeMetrics::default();
         let partitions = choose(&snapshot, &request, &mut metrics).await?;
         if partitions.is_empty() {
@@ -55,9 +76,9 @@ impl Warehouse {
 
         let (schema, whole_row) = (definition.schema()?, definition.whole_row()?);
         let mut commit = self.new_commit("OPTIMIZE");
-        let names =
-            request.zorder.iter().flat_map(|(columns, _)| columns).map(|index| schema.columns[*index].name());
-        commit.parameter("zOrderBy", serde_json::json!(names.collect::<Vec<_>>()));
+        let names: Vec<_> = keys.iter().map(|path| path.join(".")).collect();
+        commit.parameter(if clusters { "clusterBy" } else { "zOrderBy" }, serde_json::json!(names));
+        let keys = keys.iter().map(|path| Key::at(&schema, path)).collect::<Result<Vec<_>>>()?;
         let predicate = request.filter.as_ref().map(|(text, _)| text);
         commit.parameter("predicate", serde_json::json!(predicate.as_slice()));
         commit.record("isolationLevel", "SnapshotIsolation");
@@ -66,9 +87,9 @@ impl Warehouse {
         let result = async {
             for (values, files) in &partitions {
                 let mut rows = read(&snapshot, files, whole_row.clone())?;
-                if let Some((columns, sorter)) = &request.zorder {
-                    let keys = columns.iter().map(|index| whole_row[*index].clone()).collect();
-                    let curve = Curve::fit(columns, read(&snapshot, files, keys)?).await?;
+                if let Some((_, sorter)) = &request.order {
+                    let columns = keys.iter().map(|key| whole_row[key.column].clone()).collect();
+                    let curve = Curve::fit(&keys, read(&snapshot, files, columns)?).await?;
                     rows = curve.sort(&whole_row, rows, sorter)?;
                 }
                 while let Some(batch) = rows.try_next().await? {
@@ -78,7 +99,8 @@ impl Warehouse {
             }
             for add in writer.finish().await? {
                 metrics.added.count(add.size);
-                commit.files.push(&Action::Add(Add { data_change: false, ..add }))?;
+                let clustering_provider = clusters.then(|| CLUSTERING_PROVIDER.to_owned());
+                commit.files.push(&Action::Add(Add { data_change: false, clustering_provider, ..add }))?;
             }
             for add in partitions.values().flatten() {
                 metrics.removed.count(add.size);
@@ -107,6 +129,7 @@ async fn choose(
 ) -> Result<BTreeMap<StringMap, Vec<Add>>> {
     // A writer stops near the target, so a file somewhat below it is as good as it gets.
     let large = table.properties().target_file_size() / 4 * 3;
+    let order = request.order.as_ref().map(|(order, _)| order);
     let (mut partitions, mut live) = (BTreeMap::<_, Vec<_>>::new(), table.files());
     while let Some(adds) = live.next().await? {
         for add in adds {
@@ -116,15 +139,27 @@ async fn choose(
                 continue;
             }
             metrics.considered += 1;
-            // The protocol leaves a clustered file to whatever clustered it.
-            let wanted = request.zorder.is_some() || add.size < large || add.deletion_vector.is_some();
-            if wanted && add.clustering_provider.is_none() {
+            // The protocol leaves a clustered file to whatever clustered it, unless the user asks otherwise.
+            let may_take = add.clustering_provider.as_ref().is_none_or(|provider| provider == CLUSTERING_PROVIDER);
+            let is_untidy = add.size < large || add.deletion_vector.is_some();
+            let wanted = match order {
+                None => may_take && is_untidy,
+                Some(Order::ZOrder(_)) => may_take,
+                Some(Order::Clustering { full }) => *full || add.clustering_provider.is_none() || (may_take && is_untidy),
+            };
+            if wanted {
                 partitions.entry(add.partition_values.clone()).or_default().push(add);
             }
         }
     }
-    partitions
-        .retain(|_, files| request.zorder.is_some() || files.len() > 1 || files[0].deletion_vector.is_some());
+    partitions.retain(|_, files| match order {
+        None => files.len() > 1 || files[0].deletion_vector.is_some(),
+        // Small files that are clustered only go along with others, so that a second run finds nothing to do.
+        Some(Order::Clustering { full: false }) => {
+            files.iter().any(|add| add.clustering_provider.is_none() || add.deletion_vector.is_some())
+        }
+        Some(Order::ZOrder(_) | Order::Clustering { full: true }) => true,
+    });
     partitions.values_mut().for_each(|files| files.sort_by_key(|add| add.modification_time));
     Ok(partitions)
 }

@@ -2,19 +2,48 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BinaryArray, RecordBatch, UInt32Array};
+use arrow::array::{ArrayRef, AsArray, BinaryArray, RecordBatch, UInt32Array};
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Field, Fields, Schema};
 use arrow::row::{OwnedRow, RowConverter, SortField};
 use futures::{StreamExt, TryStreamExt};
 
 use super::Sorter;
-use crate::delta::Output;
-use crate::error::Result;
+use crate::delta::schema::{paths, same_name};
+use crate::delta::{Output, TableSchema};
+use crate::error::{Result, error};
 use crate::operations::RowStream;
 
 /// The sample is halved whenever it reaches this size.
 const LARGEST_SAMPLE: usize = 1 << 15;
+
+/// A column to order by, or a field of a struct in it.
+#[derive(Clone)]
+pub(super) struct Key {
+    pub column: usize,
+    fields: Vec<usize>,
+}
+
+impl Key {
+    pub fn at(schema: &TableSchema, path: &[String]) -> Result<Self> {
+        let find = || {
+            let column = schema.position(path.first()?)?;
+            let (mut data_type, mut fields) = (schema.columns[column].logical.data_type(), Vec::new());
+            for name in &path[1..] {
+                let DataType::Struct(children) = data_type else { return None };
+                let index = children.iter().position(|child| same_name(child.name(), name))?;
+                data_type = children[index].data_type();
+                fields.push(index);
+            }
+            Some(Self { column, fields })
+        };
+        find().ok_or_else(|| error!(InvalidArgument, "There is no column {} to order by.", paths::spell(path)))
+    }
+
+    fn values<'a>(&self, column: &'a ArrayRef) -> &'a ArrayRef {
+        self.fields.iter().fold(column, |values, index| values.as_struct().column(*index))
+    }
+}
 
 pub(super) struct Curve {
     axes: Vec<Axis>,
@@ -22,27 +51,27 @@ pub(super) struct Curve {
 
 /// A value's coordinate is its rank in a sample, so that skewed columns and strings spread as evenly as any.
 struct Axis {
-    column: usize,
+    key: Key,
     converter: RowConverter,
     sample: Vec<OwnedRow>,
 }
 
 impl Curve {
-    /// `keys` has the values of `columns`, for all the rows that will be sorted.
-    pub async fn fit(columns: &[usize], mut keys: RowStream) -> Result<Self> {
+    /// `columns` has the column of each key, for all the rows that will be sorted.
+    pub async fn fit(keys: &[Key], mut columns: RowStream) -> Result<Self> {
         let (mut axes, mut seen, mut stride) = (Vec::<Axis>::new(), 0_u64, 1);
-        while let Some(batch) = keys.try_next().await? {
-            for (column, values) in columns.iter().zip(batch.columns()).skip(axes.len()) {
-                let converter = RowConverter::new(vec![SortField::new(values.data_type().clone())])?;
-                axes.push(Axis { column: *column, converter, sample: Vec::new() });
+        while let Some(batch) = columns.try_next().await? {
+            for (key, column) in keys.iter().zip(batch.columns()).skip(axes.len()) {
+                let converter = RowConverter::new(vec![SortField::new(key.values(column).data_type().clone())])?;
+                axes.push(Axis { key: key.clone(), converter, sample: Vec::new() });
             }
             // Scrambled, so that a column with a period does not show the sample only one of its values.
             let chosen = |row: &u32| {
                 ((seen + u64::from(*row)).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) % stride == 0
             };
             let rows: UInt32Array = (0..batch.num_rows() as u32).filter(chosen).collect();
-            for (axis, values) in axes.iter_mut().zip(batch.columns()) {
-                let sampled = axis.converter.convert_columns(&[take(values, &rows, None)?])?;
+            for (axis, column) in axes.iter_mut().zip(batch.columns()) {
+                let sampled = axis.converter.convert_columns(&[take(axis.key.values(column), &rows, None)?])?;
                 axis.sample.extend(sampled.iter().map(|row| row.owned()));
             }
             seen += batch.num_rows() as u64;
@@ -77,8 +106,8 @@ impl Curve {
     fn positions(&self, batch: &RecordBatch) -> Result<ArrayRef> {
         let width = self.axes.len() * 2;
         let mut bits = vec![0_u8; batch.num_rows() * width];
-        for (index, Axis { column, converter, sample }) in self.axes.iter().enumerate() {
-            let values = converter.convert_columns(&[batch.column(*column).clone()])?;
+        for (index, Axis { key, converter, sample }) in self.axes.iter().enumerate() {
+            let values = converter.convert_columns(&[key.values(batch.column(key.column)).clone()])?;
             for (value, position) in values.iter().zip(bits.chunks_mut(width)) {
                 let rank = sample.partition_point(|other| other.row() < value);
                 let coordinate = ((rank << 16) / sample.len().max(1)).min(0xffff);

@@ -133,7 +133,7 @@ async fn compact(warehouse: &Warehouse, table: Table, dry_run: bool) -> Result<F
     if !dry_run {
         let filter =
             Some(("small or sparse files".to_owned(), Box::new(move |add: &Add| Ok(wanted(add))) as _));
-        before = warehouse.optimize(table, Optimize { filter, zorder: None }).await?.removed;
+        before = warehouse.optimize(table, Optimize { filter, order: None }).await?.removed;
     }
     Ok(Some((reason, before)))
 }

@@ -10,7 +10,7 @@ use lakeshift_core::delta::{Access, Direction, Version};
 use lakeshift_core::error::{ErrorClass, Result};
 use lakeshift_core::operations::alter::Alteration;
 use lakeshift_core::operations::clone::{CloneRequest, CloneSource, Depth};
-use lakeshift_core::operations::insert::InsertMode;
+use lakeshift_core::operations::insert::{InsertMode, Partitions};
 use lakeshift_core::operations::moves::MoveRequest;
 use lakeshift_core::operations::table_spec::TableSpec;
 use lakeshift_core::operations::target::{CreateMode, Target};
@@ -108,6 +108,7 @@ pub(super) async fn create(
     let spec = TableSpec {
         columns: properties.is_some().then_some(columns),
         partition_columns,
+        clustering_columns: Vec::new(),
         comment: None,
         properties: properties.unwrap_or_default(),
     };
@@ -140,7 +141,7 @@ pub(super) async fn append(process: &Process, name: Name) -> Result<()> {
 pub(super) async fn overwrite(process: &Process, name: Name) -> Result<()> {
     let rows = two_rows(process);
     process.declare(name, change(move |table| table.rows = rows.into()));
-    insert(process, name, InsertMode::Overwrite { partition: Vec::new(), reads_table: false }, rows).await
+    insert(process, name, InsertMode::Overwrite { partitions: Partitions::Static(Vec::new()), reads_table: false }, rows).await
 }
 
 /// So that a change of one row leaves part of a file.
@@ -153,7 +154,7 @@ async fn insert(process: &Process, name: Name, mode: InsertMode, rows: [i64; 2])
     let rows = futures::stream::iter([Ok(batch(process, rows.into()))]).boxed();
     let table = open(process, name).await?;
     let root = table.snapshot.root().clone();
-    process.warehouse.insert(table, mode, rows).await?;
+    process.warehouse.insert(table, mode, rows, &Default::default()).await?;
     let mut state = process.state();
     if state.model.tables[state.model.names[name]].open_location() != Some(root) {
         state.trace.count("move: a write began before the fence and ended after it");
