@@ -39,8 +39,8 @@ impl Planner<'_> {
                 }
                 AlterAction::Detach => self.need(&[WRITE, READ], &alter.name).await,
                 AlterAction::Rename(to) => self.may_rename(&alter.name, to).await,
-                // A refusal quotes the row that fails.
-                AlterAction::Define(Alteration::AddConstraint { .. }) => {
+                // A refusal tells of the row that fails.
+                AlterAction::Define(alteration) if alteration.depends_on_rows() => {
                     self.need(&[WRITE, READ], &alter.name).await
                 }
                 AlterAction::Define(_) => self.need(&[WRITE], &alter.name).await,
@@ -74,6 +74,9 @@ impl Planner<'_> {
                     | Govern::SetOptimization(_)
                     | Govern::SetOwner(_) => self.need_on(Ownership, &on).await,
                 }
+            }
+            Statement::Insert(insert) if insert.replace.is_some() => {
+                self.need(&[WRITE, READ], &insert.name).await
             }
             Statement::Insert(insert) => self.need(&[WRITE], &insert.name).await,
             Statement::Namespace(target, action) => match (action, self.namespace(target).await?) {

@@ -1,6 +1,7 @@
 //! What `DESCRIBE`, `SHOW CREATE TABLE` and `information_schema` say about a column.
 
 use arrow::datatypes::{FieldRef, Schema};
+use lakeshift_core::delta::definition::identity::Identity;
 use lakeshift_core::delta::schema::{self, field_text};
 use lakeshift_core::delta::{Column, Definition};
 
@@ -14,6 +15,7 @@ pub(crate) struct ColumnFacts {
     pub comment: Option<String>,
     pub default: Option<String>,
     pub generated: Option<String>,
+    pub identity: Option<Identity>,
     pub partition_index: Option<usize>,
 }
 
@@ -29,6 +31,7 @@ impl ColumnFacts {
                 comment: text(schema::COMMENT),
                 default: text(schema::DEFAULT),
                 generated: text(schema::GENERATED),
+                identity: Identity::of(field),
                 partition_index: schema.partitions.iter().position(|partition| *partition == index),
             }
         };

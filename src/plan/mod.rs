@@ -2,6 +2,8 @@
 
 mod access;
 mod column_facts;
+mod dependents;
+mod identity;
 mod names;
 mod query;
 mod spark;
@@ -141,8 +143,8 @@ impl<'a> Planner<'a> {
             Statement::UndropTable(name) => self.undrop_table(name).boxed(),
             Statement::Fsck { name, dry_run } => self.fsck(name, dry_run).boxed(),
             Statement::SyncMetadata(name) => self.sync_metadata(name).boxed(),
-            Statement::Optimize { name, predicate, zorder_by } => {
-                self.optimize(name, predicate, zorder_by).boxed()
+            Statement::Optimize { name, predicate, zorder_by, full } => {
+                self.optimize(name, predicate, zorder_by, full).boxed()
             }
             Statement::Restore(name, version) => self.restore(name, *version).boxed(),
             Statement::Vacuum { name, retain, dry_run } => self.vacuum(name, retain, dry_run).boxed(),

@@ -1,4 +1,4 @@
-//! Makes a query's rows into a table's rows: its types, defaults and generated columns, and its checks.
+//! Makes a query's rows into a table's rows: its types, defaults, generated and identity columns, and its checks.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,12 +12,13 @@ use datafusion::logical_expr::{
 };
 use futures::StreamExt;
 use lakeshift_core::catalog::quote;
+use lakeshift_core::delta::definition::identity::{Marks, is_identity};
 use lakeshift_core::delta::schema::{self, field_text};
 use lakeshift_core::delta::{Column, Definition, Snapshot, TableSchema};
 use lakeshift_core::operations::RowStream;
 
-use super::Planner;
 use super::query::in_lower_case;
+use super::{Planner, identity};
 use crate::error::{Result, bail};
 use crate::provider::DeltaTable;
 
@@ -32,16 +33,20 @@ struct Check {
     columns: Vec<(String, usize)>,
 }
 
-/// What a statement needs of [`Planner::table_rows`] when its rows are not all alike. Each expression is over
-/// the input.
+/// What a statement needs of [`Planner::table_rows`] beyond a value for each column. Each expression is over
+/// the input, unless it says otherwise.
 #[derive(Default)]
 pub(super) struct Mixed {
     /// Columns to put after the table's own.
     pub trailer: Vec<Expr>,
-    /// For a generated column that has a value, by its index: the rows that have none after all.
+    /// For a generated or identity column that has a value, by its index: the rows that have none after all.
     pub generate_when: BTreeMap<usize, Expr>,
     /// The rows that will not be stored, and so are not checked.
     pub exempt: Option<Expr>,
+    /// One more check, with its description. It is over the table's columns.
+    pub demand: Option<(String, Expr)>,
+    /// Where the identity values that the rows get are noted.
+    pub marks: Marks,
 }
 
 impl Planner<'_> {
@@ -53,7 +58,7 @@ impl Planner<'_> {
         definition: &Definition,
         input: LogicalPlan,
         values: Vec<Option<Expr>>,
-        Mixed { trailer, generate_when, exempt }: Mixed,
+        Mixed { trailer, generate_when, exempt, demand, marks }: Mixed,
     ) -> Result<(LogicalPlan, Checks)> {
         let schema = definition.schema()?;
         let name = |column: &Column| column.name().to_lowercase();
@@ -67,21 +72,29 @@ impl Planner<'_> {
             ident(name)
         };
         let trailer: Vec<_> = trailer.into_iter().map(&mut carry).collect();
+        let (count_when, generate_when): (BTreeMap<_, _>, _) =
+            generate_when.into_iter().partition(|(index, _)| is_identity(&schema.columns[*index].field));
         let generate_when: BTreeMap<_, _> =
             generate_when.into_iter().map(|(index, when)| (index, carry(when))).collect();
         let exempt = exempt.map(carry);
 
-        let stored = schema.columns.iter().zip(values).map(|(column, value)| {
+        let stored = schema.columns.iter().zip(values).enumerate().map(|(index, (column, value))| {
             let value = value.map_or_else(|| self.default_value(column), Ok)?;
+            let mut value = self.store(value, column, input.schema())?;
+            if is_identity(&column.field) {
+                let want = count_when.get(&index).cloned().unwrap_or(lit(!given[index]));
+                value = identity::counted(column, &marks, value, want);
+            }
             // The table's own expressions compare a CHAR column as a query does.
-            let marks = Some(FieldMetadata::from(&*column.logical)).filter(|marks| !marks.is_empty());
-            Ok(self.store(value, column, input.schema())?.alias_with_metadata(name(column), marks))
+            let metadata =
+                Some(FieldMetadata::from(&*column.logical)).filter(|metadata| !metadata.is_empty());
+            Ok(value.alias_with_metadata(name(column), metadata))
         });
         let stored =
             stored.chain(carried.iter().map(|(expression, name)| Ok(expression.clone().alias(name))));
         let stored = LogicalPlanBuilder::from(input.clone()).project(stored.collect::<Result<Vec<_>>>()?)?;
 
-        let (mut complete, mut conditions) = (Vec::new(), Vec::new());
+        let (mut complete, mut conditions) = (Vec::new(), Vec::from_iter(demand));
         for (index, column) in schema.columns.iter().enumerate() {
             let Some(text) = field_text(&column.field, schema::GENERATED) else {
                 complete.push(ident(name(column)));
@@ -139,21 +152,25 @@ impl Planner<'_> {
         name: &str,
         text: &str,
     ) -> Result<(LogicalPlan, Checks)> {
-        let source = provider_as_source(Arc::new(DeltaTable::new(table.clone())?));
-        let scan = LogicalPlanBuilder::scan("table", source, None)?;
-        let (rows, what) = (in_lower_case(scan.build()?)?, format!("CHECK constraint {name}"));
+        let (rows, what) = (all_rows(table)?, format!("CHECK constraint {name}"));
         let condition = self.condition(text, &what, rows.schema())?;
         let mut check = Check::new(format!("{what} ({text})"), &condition, &table.definition.schema()?);
         let shown: Vec<_> = check.columns.iter().map(|(name, _)| ident(name.to_lowercase())).collect();
         check.columns.iter_mut().enumerate().for_each(|(index, (_, position))| *position = index);
-        let failing = LogicalPlanBuilder::from(rows).filter(condition.is_not_true())?.limit(0, Some(1))?;
+        let failing = rows.filter(condition.is_not_true())?.limit(0, Some(1))?;
         let outputs = shown.into_iter().chain([lit(false).alias("Check")]);
         Ok((failing.project(outputs)?.build()?, Checks(vec![check])))
     }
 }
 
+/// The rows that a table has, with its names in lower case.
+pub(super) fn all_rows(table: &Snapshot) -> Result<LogicalPlanBuilder> {
+    let source = provider_as_source(Arc::new(DeltaTable::new(table.clone())?));
+    Ok(in_lower_case(LogicalPlanBuilder::scan("table", source, None)?.build()?)?.into())
+}
+
 /// Each condition that a table's metadata holds, with what it is.
-fn stored_conditions(definition: &Definition, schema: &TableSchema) -> Vec<(String, String)> {
+pub(super) fn stored_conditions(definition: &Definition, schema: &TableSchema) -> Vec<(String, String)> {
     let constraints = definition.properties().constraints();
     let mut conditions: Vec<_> =
         constraints.map(|(name, text)| (format!("CHECK constraint {name}"), text.to_owned())).collect();
@@ -204,6 +221,11 @@ impl Checks {
         }
         Ok(batch.project(&(0..first).collect::<Vec<_>>())?)
     }
+}
+
+/// Whether a row that gives the column no value gets one that only [`Planner::table_rows`] can work out.
+pub(super) fn fills_itself(column: &Column) -> bool {
+    is_generated(column) || is_identity(&column.field)
 }
 
 pub(super) fn is_generated(column: &Column) -> bool {

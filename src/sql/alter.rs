@@ -1,6 +1,6 @@
 //! `ALTER TABLE` and `COMMENT ON`.
 
-use lakeshift_core::delta::definition::evolution::{NewColumn, Place};
+use lakeshift_core::delta::definition::column_changes::ColumnChange;
 use lakeshift_core::operations::alter::Alteration;
 use sqlparser::tokenizer::Token;
 
@@ -8,7 +8,7 @@ use super::{MoveClause, Name, Object, Parser, Statement};
 use crate::error::{Result, bail, error};
 
 /// What a clause that we do not know may be a slip for.
-const CLAUSES: [&str; 11] = [
+const CLAUSES: [&str; 15] = [
     "SET MANAGED",
     "UNSET MANAGED",
     "CANCEL MOVE",
@@ -18,6 +18,10 @@ const CLAUSES: [&str; 11] = [
     "UNSET TBLPROPERTIES",
     "RENAME TO",
     "ADD COLUMNS",
+    "ALTER COLUMN",
+    "RENAME COLUMN",
+    "DROP COLUMNS",
+    "CLUSTER BY",
     "ADD CONSTRAINT",
     "DROP CONSTRAINT",
 ];
@@ -82,8 +86,8 @@ impl Parser<'_> {
     }
 
     fn alteration(&mut self) -> Result<Option<Alteration>> {
-        Ok(Some(if self.eat("ADD COLUMNS") || self.eat("ADD COLUMN") {
-            Alteration::AddColumns(self.loose_list(Self::new_column)?)
+        Ok(Some(if self.eat("CLUSTER BY") {
+            Alteration::ClusterBy(self.clustering_columns()?)
         } else if self.eat("ADD CONSTRAINT") {
             let name = self.identifier()?;
             self.refuse(&["PRIMARY KEY", "FOREIGN KEY", "UNIQUE"], "a table")?;
@@ -99,36 +103,9 @@ impl Parser<'_> {
                 if matches!(self.peek(0), Token::Word(_)) { self.identifier()? } else { self.string()? };
             self.refuse(&["TRUNCATE HISTORY"], "DROP FEATURE")?;
             Alteration::DropFeature(name)
-        } else if self.eat("ALTER") || self.eat("CHANGE") {
-            self.eat_before_name("COLUMN");
-            let path = self.name()?.0;
-            if !self.eat("COMMENT") {
-                bail!(
-                    Unsupported,
-                    "lakeshift can change only the COMMENT of a column. Use another engine for the rest."
-                );
-            }
-            Alteration::CommentOnColumn { path, comment: Some(self.string()?) }
         } else {
-            return Ok(None);
+            return self.column_alteration();
         }))
-    }
-
-    fn new_column(&mut self) -> Result<NewColumn> {
-        let (mut parent, mut checks) = (Vec::new(), Vec::new());
-        while *self.peek(1) == Token::Period {
-            parent.push(self.identifier()?);
-            self.eat_token(&Token::Period);
-        }
-        let field = self.column(&mut checks)?;
-        if !checks.is_empty() {
-            bail!(Unsupported, "Add the column first, and then its CHECK with ADD CONSTRAINT.");
-        }
-        let place = match self.eat("FIRST") {
-            true => Place::First,
-            false => self.after("AFTER", Self::identifier)?.map_or(Place::Last, Place::After),
-        };
-        Ok(NewColumn { parent, field, place })
     }
 
     pub(super) fn comment(&mut self) -> Result<Option<Statement>> {
@@ -143,7 +120,7 @@ impl Parser<'_> {
         self.expect("IS")?;
         let comment = (!self.eat("NULL")).then(|| self.string()).transpose()?;
         let alteration = match name.0.pop_if(|_| on_column) {
-            Some(column) => Alteration::CommentOnColumn { path: vec![column], comment },
+            Some(column) => Alteration::ChangeColumns(vec![(vec![column], ColumnChange::Comment(comment))]),
             None => Alteration::CommentOnTable(comment),
         };
         Ok(Some(Statement::AlterTable(AlterTable { name, action: AlterAction::Define(alteration) })))

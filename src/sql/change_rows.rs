@@ -17,6 +17,8 @@ pub(crate) struct ChangeRows {
     /// `WHERE` or `ON`, with its text.
     pub predicate: Option<(Expr, String)>,
     pub clauses: Vec<Clause>,
+    /// `WITH SCHEMA EVOLUTION`
+    pub evolves: bool,
 }
 
 #[derive(Debug)]
@@ -59,11 +61,19 @@ impl Parser<'_> {
                 bail!(Unsupported, "TRUNCATE takes a whole table. Use DELETE FROM … WHERE for a partition.");
             }
             let clauses = only_clause(None);
-            let change = ChangeRows { kind, name, alias: None, source: None, predicate: None, clauses };
+            let change = ChangeRows {
+                kind,
+                name,
+                alias: None,
+                source: None,
+                predicate: None,
+                clauses,
+                evolves: false,
+            };
             return Ok(Some(Statement::Change(change.into())));
         }
+        let evolves = kind == ChangeKind::Merge && self.eat("WITH SCHEMA EVOLUTION");
         if kind == ChangeKind::Merge {
-            self.refuse(&["WITH SCHEMA EVOLUTION"], "MERGE")?;
             self.expect("INTO")?;
         }
 
@@ -88,7 +98,9 @@ impl Parser<'_> {
             (None, self.after("WHERE", Self::expression_with_text)?, only_clause(values))
         };
         self.refuse(&["LIMIT", "ORDER BY", "RETURNING"], kind.keyword())?;
-        Ok(Some(Statement::Change(ChangeRows { kind, name, alias, source, predicate, clauses }.into())))
+        Ok(Some(Statement::Change(
+            ChangeRows { kind, name, alias, source, predicate, clauses, evolves }.into(),
+        )))
     }
 
     fn merge_clauses(&mut self) -> Result<Vec<Clause>> {

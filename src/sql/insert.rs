@@ -14,6 +14,8 @@ pub(crate) struct Insert {
     pub partition: Vec<(String, Option<Expr>)>,
     pub columns: Option<Vec<String>>,
     pub by_name: bool,
+    /// `REPLACE WHERE`, with its text.
+    pub replace: Option<Box<(Expr, String)>>,
     pub query: Box<Query>,
 }
 
@@ -40,8 +42,16 @@ impl Parser<'_> {
             *self.peek(0) == Token::LParen && matches!(self.peek(2), Token::Comma | Token::RParen);
         let columns = has_columns.then(|| self.list(Self::identifier)).transpose()?;
         let by_name = columns.is_none() && self.eat("BY NAME");
-        self.refuse(&["REPLACE WHERE", "REPLACE USING", "REPLACE ON", "IF NOT EXISTS"], "INSERT")?;
+        let replace = self.after("REPLACE WHERE", Self::expression_with_text)?.map(Box::new);
+        if replace.is_some() && (overwrite || !partition.is_empty()) {
+            bail!(
+                Syntax,
+                "REPLACE WHERE goes with INSERT INTO, and its condition alone says which rows go. It takes neither \
+                 OVERWRITE nor PARTITION."
+            );
+        }
+        self.refuse(&["REPLACE USING", "REPLACE ON", "IF NOT EXISTS"], "INSERT")?;
         let query = self.query()?;
-        Ok(Some(Statement::Insert(Insert { name, overwrite, partition, columns, by_name, query })))
+        Ok(Some(Statement::Insert(Insert { name, overwrite, partition, columns, by_name, replace, query })))
     }
 }

@@ -1,6 +1,7 @@
 //! Text to statements: sqlparser's grammar, with ours added.
 
 mod alter;
+mod alter_columns;
 mod change_rows;
 mod clone;
 mod create;
@@ -136,6 +137,7 @@ pub(crate) enum Statement {
         name: Name,
         predicate: Option<Box<(Expr, String)>>,
         zorder_by: Vec<Name>,
+        full: bool,
     },
     Restore(Name, Box<TableVersion>),
     Vacuum {

@@ -268,12 +268,9 @@ impl<'a> Parser<'a> {
 fn way_out(clause: &str) -> &'static str {
     match clause {
         "DRY RUN" => "Without it the statement takes effect. EXPLAIN shows its plan, and changes nothing.",
-        "REPLACE WHERE" | "REPLACE USING" | "REPLACE ON" => {
-            "Use MERGE, or INSERT OVERWRITE with a PARTITION."
-        }
+        "REPLACE USING" | "REPLACE ON" => "Use MERGE, or REPLACE WHERE.",
         "USING" | "FROM" => "Use MERGE, or a subquery in WHERE.",
         "LIMIT" | "ORDER BY" => "Choose the rows with a subquery in WHERE.",
-        "WITH SCHEMA EVOLUTION" => "Add the new columns first, with ALTER TABLE … ADD COLUMNS.",
         "PURGE" => "Upkeep deletes a dropped managed table after the undrop window.",
         "LOCATION" => "A table moves to the MANAGED LOCATION of its schema.",
         _ => "Its manual gives the clauses that it has.",

@@ -13,6 +13,7 @@ use super::moves::MoveTables;
 use crate::error::Result;
 use crate::exec::{Request, Scope, Work, row};
 use crate::plan::Planner;
+use crate::plan::dependents::refuse_dependents;
 use crate::plan::table_rows::Checks;
 use crate::sql::{AlterAction, AlterTable};
 
@@ -56,10 +57,25 @@ impl Planner<'_> {
             }
             AlterAction::Define(alteration) => {
                 let table = self.table(&name).await?;
-                if let Alteration::AddConstraint { name, condition } = &alteration {
-                    alteration.apply(&mut table.snapshot.definition.clone())?;
-                    let (rows, checks) = self.violations(&table.snapshot, name, condition)?;
-                    return self.request_with(Alter::Define(table, alteration, checks), Some(rows));
+                table.check(alteration.access())?;
+                let outcome = alteration.outcome(&table.snapshot)?;
+                match &alteration {
+                    Alteration::AddConstraint { name, condition } => {
+                        let (rows, checks) = self.violations(&table.snapshot, name, condition)?;
+                        return self.request_with(Alter::Define(table, alteration, checks), Some(rows));
+                    }
+                    Alteration::ChangeColumns(changes) => {
+                        return self.alter_columns(table, changes.clone(), &outcome);
+                    }
+                    Alteration::RenameColumn { path, to: _ } => refuse_dependents(&outcome, path, "renamed")?,
+                    Alteration::DropColumns { paths, if_exists: _ } => {
+                        for path in paths {
+                            if table.snapshot.definition.has_field(path)? {
+                                refuse_dependents(&outcome, path, "dropped")?;
+                            }
+                        }
+                    }
+                    _ => {}
                 }
                 Alter::Define(table, alteration, Checks::default())
             }

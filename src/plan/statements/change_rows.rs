@@ -14,32 +14,34 @@ use datafusion::logical_expr::expr::Case;
 use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{Expr, ExprSchemable, JoinType, LogicalPlan, LogicalPlanBuilder, ident, lit};
 use futures::TryFutureExt;
-use lakeshift_core::delta::definition::identity::is_identity;
+use lakeshift_core::delta::definition::identity::{Marks, is_identity};
 use lakeshift_core::delta::schema::{self, same_name};
-use lakeshift_core::delta::{Access, Column, TableSchema};
+use lakeshift_core::delta::{Access, Column, Definition, TableSchema};
 use lakeshift_core::operations::RowStream;
 use lakeshift_core::operations::change_rows::{Change, ChangeKind, Counts, Fate, Scanned};
 use lakeshift_core::table::Table;
 use sqlparser::ast;
 
-use super::insert::{Affected, is_default, position, wrong_count};
+use super::insert::{Affected, given_twice, is_default, position, wrong_count};
+use super::schema_evolution::{find, overlaid, with_fields_of};
 use crate::error::{Result, bail, error};
 use crate::exec::{Request, Scope, Work, row};
 use crate::plan::Planner;
+use crate::plan::identity::check_takes_values;
 use crate::plan::query::{in_lower_case, qualifier, scan_as};
 use crate::plan::spark::subquery;
-use crate::plan::table_rows::{Checks, Mixed, is_generated};
+use crate::plan::table_rows::{Checks, Mixed, fills_itself, is_generated};
 use crate::provider::DeltaTable;
-use crate::sql::{Assignments, ChangeRows, Clause, Name, When};
+use crate::sql::{self, Assignments, ChangeRows, Clause, Name, When};
 
 const IN_SOURCE: &str = "In source";
 const CLAUSE: &str = "Clause";
 
 #[derive(Debug, PartialEq)]
-enum ChangeRequest {
+pub(super) enum ChangeRequest {
     AllRows(Table, ChangeKind),
     /// The input has the rows that change.
-    SomeRows(Table, Change, Checks),
+    SomeRows(Table, Box<Change>, Checks),
 }
 
 row! {
@@ -49,7 +51,12 @@ row! {
 /// The rows that a statement's expressions can see.
 struct Sides<'a> {
     table: &'a Table,
+    /// What the rows are written under. With schema evolution, it may have more than `target`.
+    definition: Definition,
     schema: TableSchema,
+    evolves: bool,
+    /// How many of the columns `target` has. New ones come after them.
+    old_columns: usize,
     /// What the target's columns may be qualified with.
     label: String,
     target: LogicalPlan,
@@ -69,37 +76,46 @@ struct PlannedClause {
 
 impl Planner<'_> {
     pub(crate) async fn change_rows(&mut self, change: ChangeRows) -> Result<LogicalPlan> {
-        let ChangeRows { kind, name, alias, source, predicate, clauses } = change;
+        let ChangeRows { kind, name, alias, source, predicate, clauses, evolves } = change;
         let table = self.table(&name).await?;
-        let inserts = clauses.iter().any(|clause| clause.when == When::NotMatched);
-        table.check(if inserts { Access::InsertRows } else { Access::WriteRows })?;
+        table.check(Access::WriteRows)?;
         if predicate.is_none() && clauses.iter().all(|clause| clause.values.is_none()) {
             return self.request(ChangeRequest::AllRows(table, kind));
         }
 
         let (predicate, text) = predicate.unzip();
         let scanned = Arc::new(Scanned::default());
-        let provider = Arc::new(DeltaTable::located(table.snapshot.clone(), scanned.clone())?);
         let qualifier = alias.map_or_else(|| qualifier(&table.reference()), TableReference::bare);
         let label = qualifier.table().to_owned();
-        let target = in_lower_case(scan_as(&format!("target {table}"), provider, qualifier)?)?;
+        let target = located_rows(&table, &scanned, qualifier)?;
+        let mut definition = table.snapshot.definition.clone();
+        let old_columns = definition.schema()?.columns.len();
         let source = match source {
+            Some(source) if evolves => {
+                let spelled = self.query(sql::select(Vec::new(), Some(source))?).await?;
+                definition = self.evolved(&table.snapshot, &label, &spelled, &clauses)?;
+                Some(in_lower_case(spelled)?)
+            }
             Some(source) => Some(self.relation(source).await?),
             None => None,
         };
         let both = self.candidate_rows(&target, source.as_ref(), predicate, &clauses).await?;
+        let schema = definition.schema()?;
         let sides =
-            Sides { table: &table, schema: table.snapshot.definition.schema()?, label, target, source, both };
+            Sides { table: &table, definition, schema, evolves, old_columns, label, target, source, both };
         let mut planned = Vec::new();
         for clause in clauses {
             planned.push(self.clause(&sides, clause).await?);
         }
-        let (rows, checks) = self.changed_rows(&sides, &planned)?;
+        let marks = Marks::default();
+        let (rows, checks) = self.changed_rows(&sides, &planned, &marks)?;
 
         let removes_rows = planned.iter().any(|clause| clause.fate != Fate::Insert);
-        let change = Change { kind, predicate: text, removes_rows, reads_table: self.reads(&table), scanned };
+        let (evolved, reads_table) =
+            (Some(sides.definition).filter(|new| *new != table.snapshot.definition), self.reads(&table));
+        let change = Change { kind, predicate: text, removes_rows, reads_table, scanned, evolved, marks };
         let table = table.rewound_to(self.queried.clone());
-        self.request_with(ChangeRequest::SomeRows(table, change, checks), Some(rows))
+        self.request_with(ChangeRequest::SomeRows(table, change.into(), checks), Some(rows))
     }
 
     /// The target's rows that pass `WHERE`, or its join with the source, which keeps what the clauses need.
@@ -144,7 +160,7 @@ impl Planner<'_> {
         Ok(marked.join_on(target.build()?, kind, on)?.build()?)
     }
 
-    async fn predicate_over(
+    pub(super) async fn predicate_over(
         &mut self,
         input: &LogicalPlan,
         predicate: Option<ast::Expr>,
@@ -186,24 +202,34 @@ impl Planner<'_> {
         };
         let fate = if when == When::NotMatched { Fate::Insert } else { Fate::Update };
 
-        let old = columns(&sides.target).zip(&sides.schema.columns);
-        let kept =
-            |(old, column): (Expr, &Column)| (fate == Fate::Update && !is_generated(column)).then_some(old);
-        let mut row: Vec<_> = old.map(kept).collect();
+        let kept = |(index, column): (usize, &Column)| {
+            (fate == Fate::Update && !is_generated(column)).then(|| self.old_value(sides, index)).transpose()
+        };
+        let mut row = sides.schema.columns.iter().enumerate().map(kept).collect::<Result<Vec<_>>>()?;
         let mut assigned: Vec<(usize, Vec<String>)> = Vec::new();
+        let is_star = matches!(values, Assignments::Star { except: _ });
         for (index, path, value) in self.assignments(sides, visible, values).await? {
             let column = &sides.schema.columns[index];
-            if is_identity(&column.field) {
+            if fate == Fate::Update && is_identity(&column.field) {
                 bail!(
                     UnsupportedForWrite,
                     "{} is an identity column, whose values never change. Set only other columns.",
                     column.name()
                 );
             }
+            if value.is_some() {
+                check_takes_values(column)?;
+            }
             let overlaps = |other: &[String]| other.iter().zip(&path).all(|(a, b)| same_name(a, b));
             if assigned.iter().any(|(earlier, other)| *earlier == index && overlaps(other)) {
-                bail!(InvalidQuery, "The column {} is given a value twice.", column.name());
+                return Err(given_twice(column.name()));
             }
+            let (to, input) = (type_at(column.logical.data_type(), &path), sides.both.schema());
+            let value = match (value, to.filter(|_| sides.evolves), &row[index]) {
+                (Some(new), Some(to), Some(old)) if is_star => Some(overlaid(old.clone(), new, to, input)?),
+                (Some(new), Some(to), _) => Some(with_fields_of(new, to, input)?),
+                (value, _, _) => value,
+            };
             row[index] = match (value, row[index].take()) {
                 (value, _) if path.is_empty() => value,
                 (value, Some(old)) => {
@@ -221,6 +247,16 @@ impl Planner<'_> {
         Ok(PlannedClause { fate, applies, values: row })
     }
 
+    /// What a row of the target has in a column, with the fields that the column has gained.
+    fn old_value(&self, sides: &Sides<'_>, index: usize) -> Result<Expr> {
+        let (column, target) = (&sides.schema.columns[index], sides.target.schema());
+        if index >= sides.old_columns {
+            return self.store(lit(ScalarValue::Null), column, target);
+        }
+        let old = Expr::Column(target.qualified_field(index).into());
+        if sides.evolves { with_fields_of(old, column.logical.data_type(), target) } else { Ok(old) }
+    }
+
     async fn assignments(
         &mut self,
         sides: &Sides<'_>,
@@ -230,8 +266,8 @@ impl Planner<'_> {
         let Sides { table, schema, .. } = sides;
         let (targets, values): (Vec<_>, Vec<_>) = match assignments {
             Assignments::Star { except } => return sides.by_name(&except),
-            Assignments::InOrder(values) if values.len() != schema.columns.len() => {
-                return Err(wrong_count(schema.columns.iter(), values.len()));
+            Assignments::InOrder(values) if values.len() != sides.old_columns => {
+                return Err(wrong_count(schema.columns.iter().take(sides.old_columns), values.len()));
             }
             Assignments::InOrder(values) => {
                 ((0..values.len()).map(|index| (index, Vec::new())).collect(), values)
@@ -259,7 +295,12 @@ impl Planner<'_> {
     }
 
     /// The rows that some clause applies to, as the core takes them.
-    fn changed_rows(&self, sides: &Sides<'_>, clauses: &[PlannedClause]) -> Result<(LogicalPlan, Checks)> {
+    fn changed_rows(
+        &self,
+        sides: &Sides<'_>,
+        clauses: &[PlannedClause],
+        marks: &Marks,
+    ) -> Result<(LogicalPlan, Checks)> {
         let number = |index: usize| lit(index as i64);
         let first =
             case(clauses.iter().enumerate().map(|(index, clause)| (clause.applies.clone(), number(index))));
@@ -281,31 +322,36 @@ impl Planner<'_> {
         }
 
         let exempt = (writers.len() < clauses.len()).then(|| fate.eq(lit(Fate::Delete as i64)));
-        let (mut values, mut mixed) = (Vec::new(), Mixed { trailer, exempt, ..Mixed::default() });
+        let (mut values, mut mixed) =
+            (Vec::new(), Mixed { trailer, exempt, marks: marks.clone(), ..Mixed::default() });
         for (index, column) in sides.schema.columns.iter().enumerate() {
             let value = |(number, clause): &(usize, &PlannedClause)| {
                 let value = clause.values[index].clone().map_or_else(|| self.default_value(column), Ok)?;
                 Ok((*number, self.store(value, column, rows.schema())?))
             };
             values.push(Some(by_clause(writers.iter().map(value).collect::<Result<_>>()?)));
-            if is_generated(column) {
+            if fills_itself(column) {
                 let left_out =
                     writers.iter().map(|(number, clause)| (*number, lit(clause.values[index].is_none())));
                 mixed.generate_when.insert(index, by_clause(left_out.collect()));
             }
         }
-        self.table_rows(&sides.table.snapshot.definition, rows, values, mixed)
+        self.table_rows(&sides.definition, rows, values, mixed)
     }
 }
 
 impl Request for ChangeRequest {
     fn describe(&self) -> (&'static str, String) {
-        let (Self::AllRows(table, kind) | Self::SomeRows(table, Change { kind, .. }, _)) = self;
+        let (table, kind) = match self {
+            Self::AllRows(table, kind) => (table, kind),
+            Self::SomeRows(table, change, _) => (table, &change.kind),
+        };
         let name = match kind {
             ChangeKind::Delete => "Delete",
             ChangeKind::Update => "Update",
             ChangeKind::Merge => "Merge",
             ChangeKind::Truncate => "Truncate",
+            ChangeKind::ReplaceWhere => "ReplaceWhere",
         };
         (name, table.to_string())
     }
@@ -320,7 +366,7 @@ impl Request for ChangeRequest {
         };
         let counts = async {
             let Counts { deleted, updated, inserted } =
-                scope.warehouse.change(table.clone(), change.clone(), checks.enforce(input)).await?;
+                scope.warehouse.change(table.clone(), (**change).clone(), checks.enforce(input)).await?;
             Ok(Merged {
                 num_affected_rows: deleted + updated + inserted,
                 num_updated_rows: updated,
@@ -330,6 +376,9 @@ impl Request for ChangeRequest {
         };
         match change.kind {
             ChangeKind::Merge => Work::row(counts),
+            ChangeKind::ReplaceWhere => {
+                Work::row(counts.map_ok(|counts| Affected { num_affected_rows: counts.num_inserted_rows }))
+            }
             _ => Work::row(counts.map_ok(|Merged { num_affected_rows, .. }| Affected { num_affected_rows })),
         }
     }
@@ -342,14 +391,21 @@ impl Request for ChangeRequest {
 impl Sides<'_> {
     /// The target's columns that say where a row is.
     fn locator(&self) -> Vec<Expr> {
-        columns(&self.target).skip(self.schema.columns.len()).collect()
+        columns(&self.target).skip(self.old_columns).collect()
     }
 
-    /// What `*` assigns. A source need not have the columns that the table can fill in itself.
+    /// What `*` assigns. A source need not have the columns that the table can fill in itself, or with schema
+    /// evolution any.
     fn by_name(&self, except: &[String]) -> Result<Vec<Assignment>> {
-        let except =
-            except.iter().map(|name| position(&self.schema, name, self.table)).collect::<Result<Vec<_>>>()?;
         let source: Vec<_> = self.source.iter().flat_map(|source| source.schema().columns()).collect();
+        let stays_out = |name: &str| {
+            self.evolves
+                && self.schema.position(name).is_none()
+                && source.iter().any(|found| same_name(&found.name, name))
+        };
+        let except = except.iter().filter(|name| !stays_out(name));
+        let except =
+            except.map(|name| position(&self.schema, name, self.table)).collect::<Result<Vec<_>>>()?;
         let mut assignments = Vec::new();
         for (index, column) in
             self.schema.columns.iter().enumerate().filter(|(index, _)| !except.contains(index))
@@ -358,7 +414,7 @@ impl Sides<'_> {
                 source.iter().filter(|found| same_name(&found.name, column.name())).cloned().collect();
             match &found[..] {
                 [found] => assignments.push((index, Vec::new(), Some(Expr::Column(found.clone())))),
-                [] if is_generated(column) => {}
+                [] if self.evolves || fills_itself(column) => {}
                 found => bail!(
                     InvalidQuery,
                     "* needs one column {} in the source, which has {}. Name the columns, or use * EXCEPT (…).",
@@ -384,7 +440,17 @@ fn plain_part(condition: Option<&Expr>, columns: &DFSchema) -> Expr {
     plain.cloned().fold(lit(true), Expr::and)
 }
 
-fn columns(plan: &LogicalPlan) -> impl Iterator<Item = Expr> + use<> {
+/// A table's rows, each followed by where it is. The scan tells `scanned` which files it takes.
+pub(super) fn located_rows(
+    table: &Table,
+    scanned: &Arc<Scanned>,
+    qualifier: TableReference,
+) -> Result<LogicalPlan> {
+    let provider = Arc::new(DeltaTable::located(table.snapshot.clone(), scanned.clone())?);
+    in_lower_case(scan_as(&format!("target {table}"), provider, qualifier)?)
+}
+
+pub(super) fn columns(plan: &LogicalPlan) -> impl Iterator<Item = Expr> + use<> {
     plan.schema().columns().into_iter().map(Expr::Column)
 }
 
@@ -392,6 +458,13 @@ fn columns(plan: &LogicalPlan) -> impl Iterator<Item = Expr> + use<> {
 fn case(branches: impl IntoIterator<Item = (Expr, Expr)>) -> Expr {
     let branches = branches.into_iter().map(|(condition, value)| (Box::new(condition), Box::new(value)));
     Expr::Case(Case::new(None, branches.collect(), None))
+}
+
+fn type_at<'a>(data_type: &'a DataType, path: &[String]) -> Option<&'a DataType> {
+    path.iter().try_fold(data_type, |within, name| match within {
+        DataType::Struct(fields) => Some(find(fields, name)?.data_type()),
+        _ => None,
+    })
 }
 
 /// The struct `old` with the field at `path` replaced.

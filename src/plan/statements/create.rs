@@ -13,6 +13,7 @@ use super::insert::{Affected, wrong_count};
 use crate::error::{ErrorClass, Result, bail};
 use crate::exec::{Request, Scope, Work};
 use crate::plan::Planner;
+use crate::plan::identity::check_takes_values;
 use crate::plan::names::Resolved;
 use crate::plan::table_rows::{Checks, Mixed};
 use crate::sql::{CreateLike, CreateTable, TableTarget};
@@ -30,7 +31,16 @@ enum Contents {
 
 impl Planner<'_> {
     pub(crate) async fn create_table(&mut self, create: CreateTable) -> Result<LogicalPlan> {
-        let CreateTable { target, columns, checks, partitioned_by, comment, mut properties, query } = create;
+        let CreateTable {
+            target,
+            columns,
+            checks,
+            partitioned_by,
+            cluster_by,
+            comment,
+            mut properties,
+            query,
+        } = create;
         let target = self.target(target, ErrorClass::InvalidLocation).await?;
         for (index, (name, text)) in checks.into_iter().enumerate() {
             let name = name.map_or_else(|| format!("check_{}", index + 1), |name| name.to_lowercase());
@@ -49,7 +59,13 @@ impl Planner<'_> {
             _ if columns.is_empty() => None,
             _ => Some(schema::struct_of(columns)?),
         };
-        let spec = TableSpec { columns, partition_columns: partitioned_by, comment, properties };
+        let spec = TableSpec {
+            columns,
+            partition_columns: partitioned_by,
+            clustering_columns: cluster_by,
+            comment,
+            properties,
+        };
         // A statement that may only register a table is checked against that table instead.
         let definition = match (&spec.columns, &query, &target.location) {
             (Some(columns), None, Some(_)) => spec.definition(columns, 0).ok(),
@@ -69,6 +85,7 @@ impl Planner<'_> {
         if sources.len() != schema.columns.len() {
             return Err(wrong_count(schema.columns.iter(), sources.len()));
         }
+        schema.columns.iter().try_for_each(check_takes_values)?;
         let values = sources.into_iter().map(|source| Some(Expr::Column(source))).collect();
         let (rows, checks) = self.table_rows(definition, query, values, Mixed::default())?;
         self.request_with(Create(target, Contents::Query(spec, checks, self.queried.clone())), Some(rows))

@@ -8,8 +8,10 @@ use lakeshift_core::clock;
 use lakeshift_core::delta::definition::properties::{
     FEATURE_PREFIX, MIN_READER_VERSION, MIN_WRITER_VERSION, stored_key,
 };
+use lakeshift_core::delta::schema::{self, field_text};
 use lakeshift_core::delta::{Access, Definition, HistoryEntry};
 use lakeshift_core::operations::RowStream;
+use lakeshift_core::operations::clustering::clustering_columns;
 use lakeshift_core::operations::describe::{self, Detail};
 use lakeshift_core::storage::Location;
 use lakeshift_core::table::Table;
@@ -66,6 +68,7 @@ row! {
 impl Planner<'_> {
     pub(crate) async fn describe(&mut self, Describe { name, subject }: Describe) -> Result<LogicalPlan> {
         let about_columns = matches!(subject, Subject::Columns { .. } | Subject::ColumnNames);
+        let mut clustering = Vec::new();
         let (columns, facts) = match self.resolve(&name).await? {
             Resolved::Host(_, provider) if about_columns => {
                 (ColumnFacts::of_result(&provider.schema()), Vec::new())
@@ -97,6 +100,7 @@ impl Planner<'_> {
                         return self.answer("ShowTableProperties", &table, properties(&table, key));
                     }
                 };
+                clustering = clustering_rows(&table)?;
                 (ColumnFacts::of_table(&table.snapshot.definition)?, facts)
             }
         };
@@ -104,7 +108,11 @@ impl Planner<'_> {
             let rows = columns.into_iter().map(|column| ColumnName { col_name: column.name });
             return self.answer("ShowColumns", name, rows);
         };
-        self.answer("DescribeTable", name, description(&columns, if extended { facts } else { Vec::new() }))
+        self.answer(
+            "DescribeTable",
+            name,
+            description(&columns, clustering, if extended { facts } else { Vec::new() }),
+        )
     }
 
     fn create_statement(&self, name: &dyn Display, createtab_stmt: String) -> Result<LogicalPlan> {
@@ -153,7 +161,21 @@ fn view_facts(view: &ViewEntry) -> Facts {
     ]
 }
 
-fn description(columns: &[ColumnFacts], facts: Facts) -> Vec<Description> {
+fn clustering_rows(table: &Table) -> Result<Vec<Description>> {
+    let schema = table.snapshot.definition.schema()?;
+    let row = |path: Vec<String>| {
+        let field = schema.fields_along(&path)?.pop()?;
+        let comment = field_text(field, schema::COMMENT).map(str::to_owned);
+        Some(Description {
+            col_name: path.join("."),
+            data_type: schema::type_name(&field.data_type),
+            comment,
+        })
+    };
+    Ok(clustering_columns(&table.snapshot)?.into_iter().filter_map(row).collect())
+}
+
+fn description(columns: &[ColumnFacts], clustering: Vec<Description>, facts: Facts) -> Vec<Description> {
     let text = |name: &str, value: &str, comment: &str| Description {
         col_name: name.into(),
         data_type: value.into(),
@@ -169,6 +191,10 @@ fn description(columns: &[ColumnFacts], facts: Facts) -> Vec<Description> {
     if !partitions.is_empty() {
         rows.extend([text("# Partition Information", "", ""), text("# col_name", "data_type", "comment")]);
         rows.extend(partitions.into_iter().map(row));
+    }
+    if !clustering.is_empty() {
+        rows.extend([text("# Clustering Information", "", ""), text("# col_name", "data_type", "comment")]);
+        rows.extend(clustering);
     }
     if !facts.is_empty() {
         rows.extend([text("", "", ""), text("# Detailed Table Information", "", "")]);

@@ -4,13 +4,14 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
-use arrow::datatypes::{Field, Fields, Schema};
+use arrow::datatypes::{DataType, Field, Fields, Schema};
 use datafusion::common::DFSchema;
 use datafusion::datasource::listing::ListingTable;
-use datafusion::logical_expr::{Expr, LogicalPlan, Values};
+use datafusion::logical_expr::{Expr, LogicalPlan, Values, ident, lit};
+use lakeshift_core::delta::definition::identity::Marks;
 use lakeshift_core::delta::{Access, Column, TableSchema};
 use lakeshift_core::operations::RowStream;
-use lakeshift_core::operations::insert::InsertMode;
+use lakeshift_core::operations::insert::{InsertMode, Partitions};
 use lakeshift_core::storage::Location;
 use lakeshift_core::table::Table;
 use sqlparser::ast::{self, Query, SetExpr};
@@ -18,12 +19,13 @@ use sqlparser::ast::{self, Query, SetExpr};
 use crate::error::{Result, bail, error};
 use crate::exec::{Request, Scope, Work, row};
 use crate::plan::Planner;
+use crate::plan::identity::check_takes_values;
 use crate::plan::names::Resolved;
-use crate::plan::table_rows::{Checks, Mixed};
+use crate::plan::table_rows::{Checks, Mixed, fills_itself};
 use crate::sql::{self, Insert};
 
 #[derive(Debug, PartialEq)]
-struct InsertRows(Table, InsertMode, Checks);
+struct InsertRows(Table, InsertMode, Checks, Marks);
 
 row! {
     pub(super) struct Affected { num_affected_rows: u64 }
@@ -31,7 +33,7 @@ row! {
 
 impl Planner<'_> {
     pub(crate) async fn insert(&mut self, insert: Insert) -> Result<LogicalPlan> {
-        let Insert { name, overwrite, partition, columns, by_name, query } = insert;
+        let Insert { name, overwrite, partition, columns, by_name, replace, query } = insert;
         if let Resolved::Host(_, provider) = self.resolve(&name).await? {
             let storage = &self.scope.warehouse.storage;
             if let Some(files) = provider.downcast_ref::<ListingTable>().filter(|_| storage.is_confined()) {
@@ -42,7 +44,7 @@ impl Planner<'_> {
             return Ok(self.host.statement_to_plan(sql::parse_for_datafusion(self.text)?).await?);
         }
         let table = self.table(&name).await?;
-        table.check(Access::InsertRows)?;
+        table.check(Access::WriteRows)?;
         let schema = table.snapshot.definition.schema()?;
         let mut values = vec![None; schema.columns.len()];
 
@@ -65,16 +67,28 @@ impl Planner<'_> {
             }
             None => (0..values.len()).filter(|index| values[*index].is_none()).collect(),
         };
-        let mut defaulted = Vec::new();
-        let input = match literal_rows(&query).filter(|_| !by_name) {
+        if let Some((_, twice)) =
+            targets.iter().enumerate().find(|(at, index)| targets[..*at].contains(index))
+        {
+            return Err(given_twice(schema.columns[*twice].name()));
+        }
+        let mut mixed = Mixed::default();
+        let (input, sources) = match literal_rows(&query).filter(|_| !by_name) {
             Some(rows) => {
-                let cells = rows.iter().flat_map(|row| row.iter().zip(&targets));
-                defaulted.extend(cells.filter(|(value, _)| is_default(value)).map(|(_, index)| *index));
-                self.values(rows, &targets.iter().map(|index| &schema.columns[*index]).collect::<Vec<_>>())?
+                let columns: Vec<_> = targets.iter().map(|index| &schema.columns[*index]).collect();
+                let filled = targets.iter().filter(|index| fills_itself(&schema.columns[**index]));
+                mixed.generate_when =
+                    filled.map(|index| (*index, ident(default_flag(&schema.columns[*index])))).collect();
+                let input = self.values(&rows, &columns)?;
+                let sources = input.schema().columns().into_iter().take(columns.len()).collect();
+                (input, sources)
             }
-            None => self.query(query).await?,
+            None => {
+                let input = self.query(query).await?;
+                let sources = input.schema().columns();
+                (input, sources)
+            }
         };
-        let sources = input.schema().columns();
         let targets = match by_name {
             true => {
                 sources.iter().map(|source| position(&schema, &source.name, &table)).collect::<Result<_>>()?
@@ -85,22 +99,33 @@ impl Planner<'_> {
             return Err(wrong_count(targets.iter().map(|index| &schema.columns[*index]), sources.len()));
         }
         for (source, index) in sources.into_iter().zip(targets) {
+            if !mixed.generate_when.contains_key(&index) {
+                check_takes_values(&schema.columns[index])?;
+            }
             give(&mut values[index], Expr::Column(source), schema.columns[index].name())?;
         }
 
-        // A generated column has no default, so DEFAULT has left a null there.
-        let generate_when =
-            defaulted.into_iter().filter_map(|index| Some((index, values[index].clone()?.is_null())));
-        let mixed = Mixed { generate_when: generate_when.collect(), ..Mixed::default() };
+        if let Some(predicate) = replace {
+            return self.replace_where(table, *predicate, input, values, mixed).await;
+        }
+        let marks = mixed.marks.clone();
         let (rows, checks) = self.table_rows(&table.snapshot.definition, input, values, mixed)?;
         let reads_table = self.reads(&table);
         let table = table.rewound_to(self.queried.clone());
         let mode = if overwrite {
-            InsertMode::Overwrite { partition: fixed, reads_table }
+            // With a value for each partition column, the partition is replaced even if no row goes to it.
+            let is_dynamic = fixed.len() < schema.partitions.len() && self.overwrites_dynamically();
+            let partitions = if is_dynamic { Partitions::Dynamic } else { Partitions::Static(fixed) };
+            InsertMode::Overwrite { partitions, reads_table }
         } else {
             InsertMode::Append { blind: !reads_table }
         };
-        self.request_with(InsertRows(table, mode, checks), Some(rows))
+        self.request_with(InsertRows(table, mode, checks, marks), Some(rows))
+    }
+
+    /// Whether `spark.sql.sources.partitionOverwriteMode` is `dynamic`.
+    fn overwrites_dynamically(&self) -> bool {
+        false
     }
 
     /// Whether a query of this statement reads the newest version of `table`.
@@ -109,7 +134,8 @@ impl Planner<'_> {
     }
 
     /// Gives each value its column's type by itself. `VALUES` would first find one type for all of a column's values.
-    fn values(&self, rows: Vec<&[ast::Expr]>, columns: &[&Column]) -> Result<LogicalPlan> {
+    /// After the values comes a [`default_flag`] for each column that fills itself.
+    fn values(&self, rows: &[&[ast::Expr]], columns: &[&Column]) -> Result<LogicalPlan> {
         let none = DFSchema::empty();
         let row = |row: &[ast::Expr]| {
             if row.len() != columns.len() {
@@ -117,14 +143,21 @@ impl Planner<'_> {
             }
             let cells = row.iter().zip(columns).map(|(value, column)| match value {
                 value if is_default(value) => self.store(self.default_value(column)?, column, &none),
-                value => self.store(self.expression(value.clone(), &none)?, column, &none),
+                value => {
+                    check_takes_values(column)?;
+                    self.store(self.expression(value.clone(), &none)?, column, &none)
+                }
             });
-            cells.collect()
+            let flags = row.iter().zip(columns).filter(|(_, column)| fills_itself(column));
+            cells.chain(flags.map(|(value, _)| Ok(lit(is_default(value))))).collect()
         };
-        let values = rows.into_iter().map(row).collect::<Result<_>>()?;
+        let values = rows.iter().copied().map(row).collect::<Result<_>>()?;
         let fields = columns.iter().enumerate().map(|(index, column)| {
             Field::new(format!("column{index}"), column.logical.data_type().clone(), true)
         });
+        let flags = columns.iter().filter(|column| fills_itself(column));
+        let fields =
+            fields.chain(flags.map(|column| Field::new(default_flag(column), DataType::Boolean, false)));
         let schema = Arc::new(DFSchema::try_from(Schema::new(fields.collect::<Fields>()))?);
         Ok(LogicalPlan::Values(Values { schema, values }))
     }
@@ -145,14 +178,19 @@ impl Request for InsertRows {
     }
 
     fn work<'a>(&'a self, scope: &'a Scope, input: RowStream) -> Work<'a> {
-        let Self(table, mode, checks) = self;
-        let insert = scope.warehouse.insert(table.clone(), mode.clone(), checks.enforce(input));
+        let Self(table, mode, checks, marks) = self;
+        let insert = scope.warehouse.insert(table.clone(), mode.clone(), checks.enforce(input), marks);
         Work::row(async { Ok(Affected { num_affected_rows: insert.await? }) })
     }
 
     fn keeps_names(&self) -> bool {
         true
     }
+}
+
+/// The name of the column of `VALUES` that says in which rows `column` has `DEFAULT`.
+fn default_flag(column: &Column) -> String {
+    format!("Default {}", column.name())
 }
 
 pub(crate) fn is_default(value: &ast::Expr) -> bool {
@@ -167,9 +205,13 @@ pub(crate) fn position(schema: &TableSchema, column: &str, table: &Table) -> Res
 
 pub(crate) fn give(slot: &mut Option<Expr>, value: Expr, column: &str) -> Result<()> {
     if slot.replace(value).is_some() {
-        bail!(InvalidQuery, "The column {column} is given a value twice.");
+        return Err(given_twice(column));
     }
     Ok(())
+}
+
+pub(crate) fn given_twice(column: &str) -> crate::Error {
+    error!(InvalidQuery, "The column {column} is given a value twice.")
 }
 
 pub(crate) fn wrong_count<'a>(columns: impl Iterator<Item = &'a Column>, given: usize) -> crate::Error {

@@ -1,6 +1,7 @@
 //! A file for each statement: how it is planned, the request that results, and the columns of its result.
 
 mod alter;
+mod alter_columns;
 mod change_rows;
 mod clone;
 mod clone_schema;
@@ -16,7 +17,9 @@ mod moves;
 mod namespaces;
 mod optimize;
 mod repair;
+mod replace_where;
 mod restore;
+mod schema_evolution;
 mod show;
 mod show_clones;
 mod show_create;

@@ -10,7 +10,8 @@ use datafusion::optimizer::simplify_expressions::{ExprSimplifier, SimplifyContex
 use lakeshift_core::copy::Tally;
 use lakeshift_core::delta::TableSchema;
 use lakeshift_core::operations::RowStream;
-use lakeshift_core::operations::optimize::{Optimize, OptimizeMetrics, Sorter};
+use lakeshift_core::operations::clustering::clustering_columns;
+use lakeshift_core::operations::optimize::{Optimize, OptimizeMetrics, Order, Sorter};
 use lakeshift_core::storage::Location;
 use lakeshift_core::table::{FileFilter, Table};
 use sqlparser::ast;
@@ -26,8 +27,7 @@ use crate::sql::Name;
 struct OptimizeTable {
     table: Table,
     partitions: Option<Partitions>,
-    /// The indices of the columns to order by.
-    zorder_by: Vec<usize>,
+    order: Option<Order>,
 }
 
 /// A `WHERE`, and the files that it keeps.
@@ -56,6 +56,7 @@ impl Planner<'_> {
         name: Name,
         predicate: Option<Box<(ast::Expr, String)>>,
         zorder_by: Vec<Name>,
+        full: bool,
     ) -> Result<LogicalPlan> {
         let table = self.table(&name).await?;
         let schema = table.snapshot.definition.schema()?;
@@ -66,17 +67,23 @@ impl Planner<'_> {
             if column.is_partition
                 || column.logical.data_type().is_nested()
                 || name.0.len() > 1
-                || columns.contains(&index)
+                || columns.contains(&column.field.name)
             {
                 bail!(
                     InvalidArgument,
                     "ZORDER BY cannot take {name}. It takes columns that are neither nested nor partition columns, each once."
                 );
             }
-            columns.push(index);
+            columns.push(column.field.name.clone());
         }
         let partitions = predicate.map(|predicate| self.partitions(*predicate, &schema)).transpose()?;
-        self.request(OptimizeTable { table, partitions, zorder_by: columns })
+        let clusters = full || !clustering_columns(&table.snapshot)?.is_empty();
+        let order = if columns.is_empty() {
+            clusters.then_some(Order::Clustering { full })
+        } else {
+            Some(Order::ZOrder(columns))
+        };
+        self.request(OptimizeTable { table, partitions, order })
     }
 
     fn partitions(&self, (predicate, text): (ast::Expr, String), schema: &TableSchema) -> Result<Partitions> {
@@ -122,10 +129,10 @@ impl Request for OptimizeTable {
             (text.clone(), Box::new(move |add: &_| Ok(pruner.keeps(add))) as FileFilter)
         });
         let sorter: Sorter = |schema, rows| Ok(sort_by_last_column(schema, rows)?);
-        let zorder = (!self.zorder_by.is_empty()).then(|| (self.zorder_by.clone(), sorter));
+        let order = self.order.clone().map(|order| (order, sorter));
         Work::row(async {
             let OptimizeMetrics { added, removed, partitions, considered } =
-                scope.warehouse.optimize(self.table.clone(), Optimize { filter, zorder }).await?;
+                scope.warehouse.optimize(self.table.clone(), Optimize { filter, order }).await?;
             let sizes = |tally: Tally| Nested(Sizes { totalFiles: tally.files, totalSize: tally.bytes });
             let metrics = Nested(Metrics {
                 numFilesAdded: added.files,

@@ -1,8 +1,10 @@
 //! `SHOW CREATE TABLE`: the statement that makes a table or a view like this one.
 
 use lakeshift_core::catalog::{TableKind, ViewEntry, quote};
+use lakeshift_core::delta::definition::identity::Identity;
 use lakeshift_core::delta::definition::properties;
-use lakeshift_core::operations::describe::clustering_columns;
+use lakeshift_core::delta::schema::paths;
+use lakeshift_core::operations::clustering::clustering_columns;
 use lakeshift_core::table::Table;
 
 use crate::error::Result;
@@ -12,11 +14,23 @@ use crate::sql::literal;
 pub(crate) fn of_table(table: &Table) -> Result<String> {
     let definition = &table.snapshot.definition;
     let column = |column: ColumnFacts| {
-        let ColumnFacts { name, data_type, nullable, comment, default, generated, partition_index: _ } =
-            column;
+        let ColumnFacts {
+            name,
+            data_type,
+            nullable,
+            comment,
+            default,
+            generated,
+            identity,
+            partition_index: _,
+        } = column;
         let clauses = [
             (!nullable).then(|| " NOT NULL".to_owned()),
             generated.map(|expression| format!(" GENERATED ALWAYS AS ({expression})")),
+            identity.map(|Identity { start, step, takes_values }| {
+                let when = if takes_values { "BY DEFAULT" } else { "ALWAYS" };
+                format!(" GENERATED {when} AS IDENTITY (START WITH {start} INCREMENT BY {step})")
+            }),
             default.map(|expression| format!(" DEFAULT {expression}")),
             comment.map(|comment| format!(" COMMENT {}", literal(&comment))),
         ];
@@ -24,7 +38,8 @@ pub(crate) fn of_table(table: &Table) -> Result<String> {
     };
     let columns = ColumnFacts::of_table(definition)?.into_iter().map(column);
     let partitions: Vec<_> = definition.metadata.partition_columns.iter().map(|name| quote(name)).collect();
-    let clustering = clustering_columns(&table.snapshot)?;
+    let clustering: Vec<_> =
+        clustering_columns(&table.snapshot)?.iter().map(|path| paths::spell(path)).collect();
     let settable = definition.properties().iter().filter(|(key, _)| !properties::is_internal(key));
     let settable: Vec<_> =
         settable.map(|(key, value)| format!("{} = {}", literal(key), literal(value))).collect();

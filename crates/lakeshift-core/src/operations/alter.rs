@@ -58,9 +58,9 @@ impl Alteration {
     pub fn depends_on_rows(&self) -> bool {
         match self {
             Self::AddConstraint { .. } => true,
-            Self::ChangeColumns(changes) => changes
-                .iter()
-                .any(|(_, change)| matches!(change, ColumnChange::SetNotNull | ColumnChange::SyncIdentity(_))),
+            Self::ChangeColumns(changes) => changes.iter().any(|(_, change)| {
+                matches!(change, ColumnChange::SetNotNull | ColumnChange::SyncIdentity(_))
+            }),
             _ => false,
         }
     }
@@ -120,7 +120,8 @@ impl Alteration {
                 let mut columns = Vec::new();
                 for (path, change) in changes {
                     definition.change_column(path, change, table.version + 1)?;
-                    let field = definition.schema()?.fields_along(path).and_then(|mut fields| fields.pop()).cloned();
+                    let field =
+                        definition.schema()?.fields_along(path).and_then(|mut fields| fields.pop()).cloned();
                     columns.push(field.map_or_else(|| json!({ "name": spell(path) }), |field| json!(field)));
                 }
                 match &columns[..] {
@@ -136,7 +137,8 @@ impl Alteration {
                     );
                 }
                 clustering::allow(definition, columns)?;
-                let [old, new] = [&clustering_columns(table)?, columns].map(|columns| spelled(columns).join(","));
+                let [old, new] =
+                    [&clustering_columns(table)?, columns].map(|columns| spelled(columns).join(","));
                 ("CLUSTER BY", vec![("oldClusteringColumns", old), ("newClusteringColumns", new)])
             }
             Self::AddConstraint { name, condition } => {
@@ -173,12 +175,15 @@ impl Warehouse {
         let (operation, parameters) = alteration.apply(current, &mut definition)?;
         let domain = alteration.domain(current, &definition)?;
         // A change of metadata fails every other writer that it races with, so none is made for nothing.
-        if definition == current.definition && domain.iter().all(|new| current.domains.get(&new.domain) == Some(new)) {
+        if definition == current.definition
+            && domain.iter().all(|new| current.domains.get(&new.domain) == Some(new))
+        {
             return Ok(());
         }
         current.check_files_suit(&definition).await?;
         let opens_to_iceberg = definition.has_iceberg_compat() && !current.definition.has_iceberg_compat();
-        let reads = if opens_to_iceberg || alteration.depends_on_rows() { Reads::Everything } else { Reads::Nothing };
+        let reads =
+            if opens_to_iceberg || alteration.depends_on_rows() { Reads::Everything } else { Reads::Nothing };
         let mut commit = self.new_commit(operation);
         parameters.into_iter().for_each(|(key, value)| commit.parameter(key, value));
         commit.domains.extend(domain);

@@ -71,20 +71,32 @@ pub(super) fn domain(definition: &Definition, columns: &[Vec<String>]) -> Result
         return Ok(None);
     }
     let schema = definition.schema()?;
-    let physical =
-        |fields: Vec<&StructField>| json!(fields.iter().map(|field| schema.physical_name(field)).collect::<Vec<_>>());
+    let physical = |fields: Vec<&StructField>| {
+        json!(fields.iter().map(|field| schema.physical_name(field)).collect::<Vec<_>>())
+    };
     let paths: Vec<_> = columns.iter().filter_map(|path| schema.fields_along(path)).map(physical).collect();
     let configuration = json!({ "clusteringColumns": paths }).to_string();
     Ok(Some(Domain { domain: CLUSTERING_DOMAINS[0].into(), configuration, removed: false }))
 }
 
 fn has_bounds(data_type: &DataType) -> bool {
-    use PrimitiveType::{Byte, Date, Decimal, Double, Float, Integer, Long, Short, String, Timestamp, TimestampNtz};
+    use PrimitiveType::{
+        Byte, Date, Decimal, Double, Float, Integer, Long, Short, String, Timestamp, TimestampNtz,
+    };
 
     matches!(
         data_type,
         DataType::Primitive(
-            Byte | Short | Integer | Long | Float | Double | Decimal(_) | String | Date | Timestamp | TimestampNtz
+            Byte | Short
+                | Integer
+                | Long
+                | Float
+                | Double
+                | Decimal(_)
+                | String
+                | Date
+                | Timestamp
+                | TimestampNtz
         )
     )
 }
@@ -96,7 +108,9 @@ fn gets_statistics(definition: &Definition, schema: &TableSchema, path: &[String
     }
     let fields = schema.nested_fields();
     let leaves = fields.iter().filter(|(_, field)| !matches!(field.data_type, DataType::Struct(_)));
-    leaves.take(definition.properties().stats_column_count()).any(|(leaf, _)| paths::starts_with(&names(leaf), path))
+    leaves
+        .take(definition.properties().stats_column_count())
+        .any(|(leaf, _)| paths::starts_with(&names(leaf), path))
 }
 
 fn names(path: &[&StructField]) -> Vec<String> {

@@ -118,7 +118,7 @@ async fn replace(
     if let Some(last_id) = current.properties().number(properties::MAX_COLUMN_ID) {
         definition.number_columns_after(last_id)?;
     }
-    definition.succeed(&current.definition, &spec.properties);
+    definition.replace(&current.definition, &spec.properties);
     definition.check(Access::WriteRows, &table)?;
     if definition.protocol.has(CLUSTERING) && !definition.metadata.partition_columns.is_empty() {
         bail!(

@@ -18,8 +18,13 @@ use crate::warehouse::Warehouse;
 #[derive(Clone, Debug, PartialEq)]
 pub enum InsertMode {
     /// `blind` unless the rows were worked out from the table itself.
-    Append { blind: bool },
-    Overwrite { partitions: Partitions, reads_table: bool },
+    Append {
+        blind: bool,
+    },
+    Overwrite {
+        partitions: Partitions,
+        reads_table: bool,
+    },
 }
 
 /// The partitions that an overwrite replaces.
@@ -33,7 +38,13 @@ pub enum Partitions {
 
 impl Warehouse {
     /// Returns the number of rows written. `marks` has the identity values that went into them.
-    pub async fn insert(&self, table: Table, mode: InsertMode, rows: RowStream, marks: &Marks) -> Result<u64> {
+    pub async fn insert(
+        &self,
+        table: Table,
+        mode: InsertMode,
+        rows: RowStream,
+        marks: &Marks,
+    ) -> Result<u64> {
         let snapshot = table.snapshot.clone();
         table.check(Access::WriteRows)?;
         let appends = matches!(mode, InsertMode::Append { .. });
@@ -69,7 +80,12 @@ impl Warehouse {
         result
     }
 
-    async fn remove_files(&self, table: &Snapshot, replaced: FileFilter, commit: &mut Commit) -> Result<Reads> {
+    async fn remove_files(
+        &self,
+        table: &Snapshot,
+        replaced: FileFilter,
+        commit: &mut Commit,
+    ) -> Result<Reads> {
         let (mut files, mut removed) = (table.files(), HashSet::new());
         while let Some(adds) = files.next().await? {
             for add in adds {
@@ -100,7 +116,8 @@ impl Partitions {
         let types = columns.iter().map(|column| SortField::new(column.logical.data_type().clone()));
         let converter = RowConverter::new(types.collect())?;
         let key = move |add: &Add| -> Result<Vec<u8>> {
-            let values = columns.iter().map(|column| partition_value(add, column)).collect::<Result<Vec<_>>>()?;
+            let values =
+                columns.iter().map(|column| partition_value(add, column)).collect::<Result<Vec<_>>>()?;
             Ok(converter.convert_columns(&values)?.iter().flat_map(|row| row.data()).copied().collect())
         };
         let mut keys = HashSet::new();

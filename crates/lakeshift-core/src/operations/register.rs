@@ -102,7 +102,9 @@ fn check_matches(spec: &TableSpec, snapshot: &Snapshot) -> Result<()> {
     {
         return differs("the partition columns", &format!("({found})"));
     }
-    let list = |columns: &[Vec<String>]| columns.iter().map(|path| paths::spell(path)).collect::<Vec<_>>().join(", ");
+    let list = |columns: &[Vec<String>]| {
+        columns.iter().map(|path| paths::spell(path)).collect::<Vec<_>>().join(", ")
+    };
     let found = list(&clustering::clustering_columns(snapshot)?);
     if !clustering_columns.is_empty() && !same_name(&list(clustering_columns), &found) {
         return differs("the clustering columns", &format!("({found})"));

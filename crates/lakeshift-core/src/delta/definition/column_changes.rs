@@ -68,12 +68,17 @@ impl Definition {
         Ok(())
     }
 
-    pub(crate) fn has_field(&self, path: &[String]) -> Result<bool> {
+    pub fn has_field(&self, path: &[String]) -> Result<bool> {
         Ok(paths::last_field(&schema::from_json(&self.metadata.schema_string)?, path).is_ok())
     }
 
     /// `version` is the one that will make the change.
-    pub(crate) fn change_column(&mut self, path: &[String], change: &ColumnChange, version: Version) -> Result<()> {
+    pub(crate) fn change_column(
+        &mut self,
+        path: &[String],
+        change: &ColumnChange,
+        version: Version,
+    ) -> Result<()> {
         let before = self.clone();
         match change {
             ColumnChange::Comment(text) => {
@@ -82,7 +87,9 @@ impl Definition {
                     Ok(())
                 });
             }
-            ColumnChange::Place(place) => self.edit_field(path, |fields, index| place.move_field(fields, index))?,
+            ColumnChange::Place(place) => {
+                self.edit_field(path, |fields, index| place.move_field(fields, index))?
+            }
             ColumnChange::Type(to, lengths) => self.change_type(path, to, lengths, self.widening(version))?,
             ColumnChange::SetNotNull => self.set_nullable(path, false)?,
             ColumnChange::DropNotNull => self.set_nullable(path, true)?,
@@ -100,7 +107,11 @@ impl Definition {
             })?,
             ColumnChange::SyncIdentity(used) => self.edit_field(path, |fields, index| {
                 if !is_identity(&fields[index]) {
-                    bail!(InvalidArgument, "{} is not an identity column, so it has nothing to sync.", spell(path));
+                    bail!(
+                        InvalidArgument,
+                        "{} is not an identity column, so it has nothing to sync.",
+                        spell(path)
+                    );
                 }
                 used.iter().for_each(|used| identity::advance_mark(&mut fields[index], *used));
                 Ok(())
@@ -202,7 +213,11 @@ impl Definition {
     ) -> Result<()> {
         let last = paths::last_field(&schema::from_json(&self.metadata.schema_string)?, path)?;
         if last + 1 < path.len() {
-            bail!(InvalidArgument, "{} is part of an array or a map, so only its TYPE can change.", spell(path));
+            bail!(
+                InvalidArgument,
+                "{} is part of an array or a map, so only its TYPE can change.",
+                spell(path)
+            );
         }
         self.edit_struct(&path[..last], |fields| {
             let index = find(fields, &path[last])?;

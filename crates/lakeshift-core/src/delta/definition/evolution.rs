@@ -116,7 +116,8 @@ impl Definition {
         edit: impl FnOnce(&mut Vec<StructField>) -> Result<()>,
     ) -> Result<()> {
         let columns = schema::from_json(&self.metadata.schema_string)?;
-        let spread = paths::edited(&columns, &[], |columns| columns.iter_mut().try_for_each(Lengths::spread))?;
+        let spread =
+            paths::edited(&columns, &[], |columns| columns.iter_mut().try_for_each(Lengths::spread))?;
         let edited = paths::edited(&spread, path, edit)?;
         if edited == spread {
             return Ok(());

@@ -119,7 +119,8 @@ fn field_obstacle(field: &StructField) -> Option<String> {
     };
     changes.iter().find_map(|change| {
         let [from, to] = ["fromType", "toType"].map(|key| change[key].as_str().unwrap_or_default());
-        (!iceberg_widens(from, to)).then(|| format!("Iceberg cannot widen {} from {from} to {to}", field.name))
+        (!iceberg_widens(from, to))
+            .then(|| format!("Iceberg cannot widen {} from {from} to {to}", field.name))
     })
 }
 

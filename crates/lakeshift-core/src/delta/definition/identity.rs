@@ -88,7 +88,9 @@ fn number(column: &StructField, key: &str) -> Option<i64> {
 
 /// Makes sure that the column hands out neither `used` nor a value before it.
 pub(super) fn advance_mark(column: &mut StructField, used: i64) {
-    if let Some(mark) = Identity::of(column).and_then(|identity| identity.advanced(number(column, MARK), used)) {
+    if let Some(mark) =
+        Identity::of(column).and_then(|identity| identity.advanced(number(column, MARK), used))
+    {
         column.metadata.insert(MARK.into(), MetadataValue::Number(mark));
     }
 }

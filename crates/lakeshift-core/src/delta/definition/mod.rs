@@ -184,14 +184,19 @@ impl Definition {
         }
     }
 
-    /// Makes this the next definition of the table that `current` defines, as `REPLACE` does. The table keeps its
-    /// id, neither its protocol nor an identity column's mark is lowered, and its commit times stay in its commits.
+    /// [`Self::replace`] for a definition that was copied, as by a clone or `RESTORE`. No identity column's mark is lowered.
     pub fn succeed(&mut self, current: &Self, typed: &[(String, String)]) {
+        self.replace(current, typed);
+        identity::keep_marks(&mut self.metadata, &current.metadata);
+    }
+
+    /// Makes this the next definition of the table that `current` defines. The table keeps its id, its protocol is not
+    /// lowered, and its commit times stay in its commits.
+    pub(crate) fn replace(&mut self, current: &Self, typed: &[(String, String)]) {
         self.metadata.id.clone_from(&current.metadata.id);
         self.metadata.name.clone_from(&current.metadata.name);
         self.metadata.created_time = current.metadata.created_time;
         self.protocol = current.protocol.union(&self.protocol);
-        identity::keep_marks(&mut self.metadata, &current.metadata);
         if current.has_in_commit_timestamps()
             && !typed.iter().any(|(key, _)| key.eq_ignore_ascii_case(properties::TIMESTAMPS))
         {

@@ -75,7 +75,10 @@ impl Evolution {
                 **within = paths::edited(within, &[], |fields| self.merge_fields(fields, source))?;
                 return Ok(());
             }
-            (DataType::Array(array), Arrow::List(item) | Arrow::LargeList(item) | Arrow::FixedSizeList(item, _)) => {
+            (
+                DataType::Array(array),
+                Arrow::List(item) | Arrow::LargeList(item) | Arrow::FixedSizeList(item, _),
+            ) => {
                 vec![("element", &mut array.element_type, item)]
             }
             (DataType::Map(map), Arrow::Map(entries, _))
@@ -103,7 +106,6 @@ impl Evolution {
     }
 
     fn may_widen(&self, from: &DataType, to: &DataType) -> bool {
-        widens_unasked(from, to)
-            && (!self.for_iceberg || iceberg_widens(&from.to_string(), &to.to_string()))
+        widens_unasked(from, to) && (!self.for_iceberg || iceberg_widens(&from.to_string(), &to.to_string()))
     }
 }

@@ -57,5 +57,6 @@ impl Definition {
 
 fn in_use(feature: &str, metadata: &Metadata) -> bool {
     let version = feature.strip_prefix("icebergCompat");
-    version.is_some_and(|version| metadata.configuration.is_true(&format!("delta.enableIcebergCompat{version}")))
+    version
+        .is_some_and(|version| metadata.configuration.is_true(&format!("delta.enableIcebergCompat{version}")))
 }

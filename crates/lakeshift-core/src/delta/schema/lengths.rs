@@ -5,7 +5,9 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, StringBuilder};
 
 use super::reshape::map_children;
-use super::{CHAR_TYPE, DataType, MetadataValue, StructField, field_text, quote, same_name, struct_of, type_name};
+use super::{
+    CHAR_TYPE, DataType, MetadataValue, StructField, field_text, quote, same_name, struct_of, type_name,
+};
 use crate::error::{Result, bail};
 
 /// The lengths that a type declares, in characters.

@@ -54,10 +54,13 @@ impl Warehouse {
         let snapshot = table.snapshot.clone();
         let definition = &snapshot.definition;
         let order = request.order.as_ref().map(|(order, _)| order);
-        let (clustering, clusters) = (clustering_columns(&snapshot)?, matches!(order, Some(Order::Clustering { .. })));
+        let (clustering, clusters) =
+            (clustering_columns(&snapshot)?, matches!(order, Some(Order::Clustering { .. })));
         let keys = match order {
             None => Vec::new(),
-            Some(Order::ZOrder(names)) if clustering.is_empty() => names.iter().map(|name| vec![name.clone()]).collect(),
+            Some(Order::ZOrder(names)) if clustering.is_empty() => {
+                names.iter().map(|name| vec![name.clone()]).collect()
+            }
             Some(Order::ZOrder(_)) => bail!(
                 InvalidArgument,
                 "{table} has clustering columns, which ZORDER BY would work against. OPTIMIZE alone clusters its files."
@@ -140,12 +143,15 @@ async fn choose(
             }
             metrics.considered += 1;
             // The protocol leaves a clustered file to whatever clustered it, unless the user asks otherwise.
-            let may_take = add.clustering_provider.as_ref().is_none_or(|provider| provider == CLUSTERING_PROVIDER);
+            let may_take =
+                add.clustering_provider.as_ref().is_none_or(|provider| provider == CLUSTERING_PROVIDER);
             let is_untidy = add.size < large || add.deletion_vector.is_some();
             let wanted = match order {
                 None => may_take && is_untidy,
                 Some(Order::ZOrder(_)) => may_take,
-                Some(Order::Clustering { full }) => *full || add.clustering_provider.is_none() || (may_take && is_untidy),
+                Some(Order::Clustering { full }) => {
+                    *full || add.clustering_provider.is_none() || (may_take && is_untidy)
+                }
             };
             if wanted {
                 partitions.entry(add.partition_values.clone()).or_default().push(add);

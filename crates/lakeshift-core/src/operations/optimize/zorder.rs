@@ -37,7 +37,8 @@ impl Key {
             }
             Some(Self { column, fields })
         };
-        find().ok_or_else(|| error!(InvalidArgument, "There is no column {} to order by.", paths::spell(path)))
+        find()
+            .ok_or_else(|| error!(InvalidArgument, "There is no column {} to order by.", paths::spell(path)))
     }
 
     fn values<'a>(&self, column: &'a ArrayRef) -> &'a ArrayRef {
@@ -62,7 +63,8 @@ impl Curve {
         let (mut axes, mut seen, mut stride) = (Vec::<Axis>::new(), 0_u64, 1);
         while let Some(batch) = columns.try_next().await? {
             for (key, column) in keys.iter().zip(batch.columns()).skip(axes.len()) {
-                let converter = RowConverter::new(vec![SortField::new(key.values(column).data_type().clone())])?;
+                let converter =
+                    RowConverter::new(vec![SortField::new(key.values(column).data_type().clone())])?;
                 axes.push(Axis { key: key.clone(), converter, sample: Vec::new() });
             }
             // Scrambled, so that a column with a period does not show the sample only one of its values.
@@ -71,7 +73,8 @@ impl Curve {
             };
             let rows: UInt32Array = (0..batch.num_rows() as u32).filter(chosen).collect();
             for (axis, column) in axes.iter_mut().zip(batch.columns()) {
-                let sampled = axis.converter.convert_columns(&[take(axis.key.values(column), &rows, None)?])?;
+                let sampled =
+                    axis.converter.convert_columns(&[take(axis.key.values(column), &rows, None)?])?;
                 axis.sample.extend(sampled.iter().map(|row| row.owned()));
             }
             seen += batch.num_rows() as u64;

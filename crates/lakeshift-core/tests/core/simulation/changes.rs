@@ -58,7 +58,15 @@ pub(super) async fn change_row(process: &Process, name: Name, dml: Dml) -> Resul
         Dml::Update => ChangeKind::Update,
         Dml::Merge => ChangeKind::Merge,
     };
-    let request = Change { kind, predicate: None, removes_rows: true, reads_table: false, scanned, evolved: None, marks: Default::default() };
+    let request = Change {
+        kind,
+        predicate: None,
+        removes_rows: true,
+        reads_table: false,
+        scanned,
+        evolved: None,
+        marks: Default::default(),
+    };
     process.warehouse.change(table, request, futures::stream::iter(rows).boxed()).await.map(drop)
 }
 

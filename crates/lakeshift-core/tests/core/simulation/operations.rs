@@ -141,7 +141,13 @@ pub(super) async fn append(process: &Process, name: Name) -> Result<()> {
 pub(super) async fn overwrite(process: &Process, name: Name) -> Result<()> {
     let rows = two_rows(process);
     process.declare(name, change(move |table| table.rows = rows.into()));
-    insert(process, name, InsertMode::Overwrite { partitions: Partitions::Static(Vec::new()), reads_table: false }, rows).await
+    insert(
+        process,
+        name,
+        InsertMode::Overwrite { partitions: Partitions::Static(Vec::new()), reads_table: false },
+        rows,
+    )
+    .await
 }
 
 /// So that a change of one row leaves part of a file.
