@@ -6,7 +6,7 @@ use lakeshift::ErrorClass::{UnsupportedForRead, UnsupportedForWrite};
 use serde_json::json;
 
 use crate::fixture::samples::{self, ROWS};
-use crate::fixture::{HandMade, Sandbox, assert_mentions, disk};
+use crate::fixture::{Sandbox, assert_mentions, disk};
 
 const PAGE: &str = include_str!("../../docs/table-features.md");
 const SOURCE: &str = include_str!("../../crates/lakeshift-core/src/delta/definition/features.rs");
@@ -57,13 +57,6 @@ fn entries() -> Vec<Entry> {
     table.skip(2).take_while(|line| line.starts_with('|')).flat_map(row).collect()
 }
 
-fn start_using(feature: &str, table: &mut HandMade) {
-    match feature.strip_prefix("icebergCompat") {
-        Some(version) => table.properties[format!("delta.enableIcebergCompat{version}")] = "true".into(),
-        None => table.columns[0]["metadata"] = json!({ "delta.identity.start": 1, "delta.identity.step": 1 }),
-    }
-}
-
 fn assert_true_of(Entry { feature, binds_readers, answers }: &Entry, in_use: bool) {
     let sandbox = Sandbox::new();
     let mut table = samples::plain(&sandbox, "t");
@@ -72,25 +65,22 @@ fn assert_true_of(Entry { feature, binds_readers, answers }: &Entry, in_use: boo
         (table.protocol["minReaderVersion"], table.protocol["readerFeatures"]) = (json!(3), json!([feature]));
     }
     if in_use {
-        start_using(feature, &mut table);
+        table.properties[feature.replace("iceberg", "delta.enableIceberg")] = "true".into();
     }
     table.redefine();
 
     for (answer, statements) in answers.iter().zip(STATEMENTS) {
-        let works = |statement: &str| match *answer {
+        let works = match *answer {
             "yes" => true,
             "no" => false,
             "if unused" => !in_use,
-            "no new rows" => !in_use || !statement.starts_with("INSERT"),
             other => panic!("{other:?} is no answer"),
         };
         let before = disk::contents(&table.root);
         // A table that could not be converted has nothing to roll back.
-        for statement in
-            statements.iter().filter(|statement| works(statement) || !statement.contains("UNSET"))
-        {
+        for statement in statements.iter().filter(|statement| works || !statement.contains("UNSET")) {
             let result = sandbox.try_rows(statement);
-            assert_eq!(result.is_ok(), works(statement), "{feature}: {statement}\n{result:?}");
+            assert_eq!(result.is_ok(), works, "{feature}: {statement}\n{result:?}");
             if let Err(error) = result {
                 let class = if answers[0] == "yes" { UnsupportedForWrite } else { UnsupportedForRead };
                 assert_eq!(error.class(), class, "{feature}: {statement}\n{error}");
@@ -134,7 +124,7 @@ fn each_feature_that_binds_readers_is_supported_as_the_page_says() {
 fn each_feature_that_binds_only_writers_is_supported_as_the_page_says() {
     for entry in entries().iter().filter(|entry| !entry.binds_readers) {
         assert_true_of(entry, false);
-        if ["if unused", "no new rows"].contains(&entry.answers[3]) {
+        if entry.answers[3] == "if unused" {
             assert_true_of(entry, true);
         }
     }

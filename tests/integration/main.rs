@@ -27,6 +27,7 @@ mod iceberg_metadata;
 mod large_logs;
 mod legacy_calendar;
 mod log_cleanup;
+mod migrations;
 mod moves;
 mod parquet_folders;
 mod paths;

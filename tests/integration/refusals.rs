@@ -76,25 +76,6 @@ fn a_table_whose_commits_go_through_a_coordinator_is_refused() {
 }
 
 #[test]
-fn identity_columns_stop_inserts_but_neither_clones_nor_moves() {
-    let sandbox = upgraded(|mut table| {
-        table.columns[0]["metadata"] =
-            json!({ "delta.identity.start": 1, "delta.identity.step": 1, "delta.identity.highWaterMark": 3 });
-        table.features(&["identityColumns"])
-    });
-    assert_refused(
-        &sandbox,
-        &["INSERT INTO t VALUES (4, 'd')"],
-        ErrorClass::UnsupportedForWrite,
-        "identityColumns",
-    );
-    sandbox.run("CREATE TABLE c CLONE t");
-    sandbox.run("ALTER TABLE t SET MANAGED");
-    sandbox.assert_rows("c", ROWS);
-    sandbox.assert_rows("t", ROWS);
-}
-
-#[test]
 fn uniform_stops_a_conversion_and_the_error_gives_the_statement_that_switches_it_off() {
     let sandbox = upgraded(|table| table.property("delta.universalFormat.enabledFormats", "iceberg"));
     let statements = ["ALTER TABLE t SET MANAGED", "ALTER TABLE t SET MANAGED TRUNCATE UNIFORM HISTORY"];

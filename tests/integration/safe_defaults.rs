@@ -171,7 +171,7 @@ fn no_refusal_advises_to_run_another_statement_by_leaving_a_clause_out() {
     samples::plain(&sandbox, "t");
     for statement in [
         "DELETE FROM t LIMIT 1",
-        "INSERT INTO t REPLACE WHERE id = 1 VALUES (1, 'a')",
+        "INSERT INTO t REPLACE USING (id) VALUES (1, 'a')",
         "ALTER TABLE t DETACH DRY RUN",
         "CONVERT TO DELTA parquet.`$DIR/p` DRY RUN",
         "CREATE OR REPLACE TABLE t LOCATION '$DIR/elsewhere' AS SELECT 1 AS id",

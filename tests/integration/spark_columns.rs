@@ -76,13 +76,12 @@ fn with_identity(sandbox: &Sandbox, name: &str, mark: i64) -> HandMade {
 }
 
 #[test]
-fn rows_beside_an_identity_column_can_change_but_not_be_made() {
+fn an_identity_column_takes_no_value_and_counts_on_from_its_mark() {
     let sandbox = Sandbox::new();
     let table = with_identity(&sandbox, "t", 3);
     let merge = "MERGE INTO t USING (SELECT 3 AS id, 'y' AS name) s ON t.id = s.id";
     let before = disk::contents(&table.root);
     for statement in [
-        "INSERT INTO t (name) VALUES ('d')",
         "INSERT OVERWRITE t VALUES (9, 'd')",
         "UPDATE t SET id = 9",
         &format!("{merge} WHEN MATCHED THEN UPDATE SET *"),
@@ -92,6 +91,7 @@ fn rows_beside_an_identity_column_can_change_but_not_be_made() {
     }
     assert!(disk::contents(&table.root) == before);
     for statement in [
+        "INSERT INTO t (name) VALUES ('d')",
         "OPTIMIZE t",
         "DELETE FROM t WHERE id = 1",
         "UPDATE t SET name = 'x' WHERE id = 2",
@@ -99,7 +99,7 @@ fn rows_beside_an_identity_column_can_change_but_not_be_made() {
     ] {
         sandbox.run(statement);
     }
-    sandbox.assert_rows("t", &["2|x", "3|y"]);
+    sandbox.assert_rows("t", &["2|x", "3|y", "4|d"]);
 }
 
 #[test]

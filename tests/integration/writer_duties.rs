@@ -233,11 +233,11 @@ fn clustering_columns_get_statistics_and_only_clustered_files_claim_to_be() {
     sandbox.run("OPTIMIZE t");
     assert!(disk::actions(&root, 4, "remove").iter().all(|remove| remove["path"] != "a.parquet"));
     sandbox.run("UPDATE t SET name = 'x' WHERE id = 2");
-    for (version, largest) in [(4, 5), (5, 3)] {
+    for (version, largest, provider) in [(4, 5, json!("lakeshift")), (5, 3, Value::Null)] {
         let add = disk::action(&root, version, "add");
         assert_eq!(
             (&stats(&add)["maxValues"], &add["clusteringProvider"]),
-            (&json!({ "id": largest }), &Value::Null)
+            (&json!({ "id": largest }), &provider)
         );
     }
     assert_mentions(sandbox.fails("OPTIMIZE t ZORDER BY (name)", ErrorClass::InvalidArgument), "clustering");
