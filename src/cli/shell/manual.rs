@@ -8,7 +8,7 @@ macro_rules! pages {
     ($($name:literal)*) => { &[$(include_str!(concat!("../../../docs/", $name, ".md"))),*] };
 }
 
-const PAGES: &[&str] = pages!("sql/names" "sql/types" "sql/tables" "sql/queries" "sql/changing-rows"
+const PAGES: &[&str] = pages!("sql/names" "sql/types" "sql/tables" "sql/columns" "sql/queries" "sql/changing-rows"
     "sql/clone" "sql/parquet" "sql/move" "sql/dry-run" "sql/uniform" "sql/repair" "sql/describe" "catalog"
     "sql/upkeep" "managed-tables" "sql/properties" "sql/errors");
 
