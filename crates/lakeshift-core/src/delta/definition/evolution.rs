@@ -1,5 +1,7 @@
 //! Changes to a table's definition that leave its data files valid.
 
+use serde_json::json;
+
 use super::features::IN_COMMIT_TIMESTAMP;
 use super::identity::is_identity;
 use super::properties::{CONSTRAINT_PREFIX, TIMESTAMPS, strip_prefix};
@@ -119,12 +121,13 @@ impl Definition {
         let spread =
             paths::edited(&columns, &[], |columns| columns.iter_mut().try_for_each(Lengths::spread))?;
         let edited = paths::edited(&spread, path, edit)?;
-        if edited == spread {
+        // As JSON, since two structs count as equal whatever the order of their fields.
+        if json!(edited) == json!(spread) {
             return Ok(());
         }
         // A column that has not changed keeps the spelling of its declaration.
         let gather = |column: &mut StructField| {
-            match columns.field(&column.name).filter(|_| spread.field(&column.name) == Some(column)) {
+            match columns.field(&column.name).filter(|_| json!(spread.field(&column.name)) == json!(column)) {
                 Some(original) => column.clone_from(original),
                 None => Lengths::gather(column)?,
             }
