@@ -212,9 +212,11 @@ impl Checks {
                     Ok(format!("{name} = {}", formatter.value(row)))
                 });
                 let values = values.collect::<Result<Vec<_>>>()?.join(", ");
+                let row =
+                    if values.is_empty() { "any row".to_owned() } else { format!("a row with {values}") };
                 bail!(
                     CheckViolated,
-                    "The {} does not hold for a row with {values}. Nothing was changed.",
+                    "The {} does not hold for {row}. Nothing was changed.",
                     check.description
                 );
             }

@@ -10,6 +10,7 @@ pytestmark = pytest.mark.skipif(
     not os.environ.get(JARS), reason=f"Delta Spark was not run: {JARS} does not name a folder with its jars."
 )
 
+AUTO_MERGE = "spark.databricks.delta.schema.autoMerge.enabled"
 MAPPING = "ALTER TABLE t SET TBLPROPERTIES ('delta.columnMapping.mode' = 'name')"
 WIDENING = "ALTER TABLE t SET TBLPROPERTIES ('delta.enableTypeWidening' = true)"
 
@@ -111,7 +112,12 @@ def test_schema_evolution_gives_what_spark_gives(orders, spark, lake, setup):
         "WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *"
     )
     lake.sql(merge.replace("{t}", "t"))
-    twin.spark(merge)
+    # Delta Spark 4.0 parses the clause and ignores it. This setting reaches the same code.
+    spark.conf.set(AUTO_MERGE, True)
+    try:
+        twin.spark(merge)
+    finally:
+        spark.conf.unset(AUTO_MERGE)
     for query in ["SELECT * FROM {t} ORDER BY id", "DESCRIBE {t}"]:
         assert orders.spark(query) == twin.spark(query)
     orders.spark("UPDATE {t} SET origin = 'old' WHERE id = 1")
@@ -127,7 +133,9 @@ def test_replace_where(both, lake, vectors):
         "INSERT INTO t REPLACE WHERE id > 1 VALUES (3, 'c')",
     )
     both.assert_rows("id, note", [(1, "a"), (3, "c")])
-    changes = both.spark(f"SELECT id, _change_type FROM table_changes_by_path('{both.location}', 2) ORDER BY id")
+    changes = both.spark(
+        f"SELECT id, _change_type FROM table_changes_by_path('{both.location}', 2) ORDER BY id"
+    )
     assert [tuple(row) for row in changes] == [(2, "delete"), (3, "insert")]
     both.spark("INSERT INTO {t} REPLACE WHERE id = 1 SELECT 1, 'z'")
     both.assert_rows("id, note", [(1, "z"), (3, "c")])
