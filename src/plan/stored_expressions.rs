@@ -1,11 +1,11 @@
 //! The expressions that a table stores: its constraints, defaults and generated columns.
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Schema};
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::{Expr, ExprSchemable, lit};
-use lakeshift_core::delta::Column;
-use lakeshift_core::delta::schema::{self, field_text};
+use lakeshift_core::delta::schema::{self, field_text, same_name};
+use lakeshift_core::delta::{Column, Definition};
 
 use super::Planner;
 use crate::error::{Result, bail, error};
@@ -15,6 +15,34 @@ impl Planner<'_> {
     /// `value` as the type of `column`. A value that does not fit fails the statement.
     pub(super) fn store(&self, value: Expr, column: &Column, input: &DFSchema) -> Result<Expr> {
         spark::assign(value, input, column, self.scope.settings().time_zone)
+    }
+
+    /// Refuses a new table whose expressions would keep Spark from it. Those of a table that exists are taken as they are.
+    pub(super) fn check_for_spark(&self, definition: &Definition) -> Result<()> {
+        definition.properties().constraints().try_for_each(|(_, text)| spark::check_portable(text))?;
+        let schema = definition.schema()?;
+        let fields = schema
+            .columns
+            .iter()
+            .map(|column| column.logical.as_ref().clone().with_name(column.name().to_lowercase()));
+        let columns = DFSchema::try_from(Schema::new(fields.collect::<Vec<_>>()))?;
+        for column in &schema.columns {
+            field_text(&column.field, schema::DEFAULT).map(spark::check_portable).transpose()?;
+            let Some(text) = field_text(&column.field, schema::GENERATED) else { continue };
+            spark::check_generated(text)?;
+            let what = format!("generated column {}", column.name());
+            let derived =
+                spark::type_name(&self.stored_expression(text, &what, &columns)?.get_type(&columns)?);
+            // Spark writes the expression's type into its files, and can then not read them as the column's.
+            let declared = spark::type_name(column.logical.data_type());
+            if !same_name(&derived, &declared) {
+                bail!(
+                    InvalidArgument,
+                    "The {what} is {declared}, but {text} is {derived}. Write GENERATED ALWAYS AS (CAST({text} AS {declared}))."
+                );
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn default_value(&self, column: &Column) -> Result<Expr> {

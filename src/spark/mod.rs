@@ -35,7 +35,8 @@ use lakeshift_core::zone::Zone;
 pub(crate) use self::cast::{assign, instant_of};
 pub(crate) use self::guards::guard;
 pub(crate) use self::relations::{StandIns, check_repeats};
-pub(crate) use self::syntax::{check_portable, rewrite};
+pub(crate) use self::syntax::{check_generated, check_portable, rewrite};
+pub(crate) use self::types::name as type_name;
 use crate::sql::Spellings;
 
 /// What the meaning of an expression depends on.

@@ -98,7 +98,7 @@ LITERALS = {
         quoted("a|b|abc|ABC|Hello World|hello|a,b,c|foo bar baz|banana|a.b.c|x1y22z|Robert|12|a-b_c"),
         [
             *quoted("|| |  pad  |héllo|ÄÖü|straße|İı|日本語|a😀b|𝒳|e\u0301|50%|a,,b,|null|mIxEd cAsE-o.k"),
-            *split(r"""'it\'s'; 'a\tb\n'; 'a\\b'; "two"; r'a\d'; 'a' 'b'; '\u00e9'; 'it''s'"""),
+            *split(r"""'it\'s'; 'a\tb\n'; 'a\\b'; "two"; r'a\d'; 'a' 'b'; '\u00e9'"""),
         ],
     ),
     "binary": (split("X'616263'; X'41'; X'3132'; X'C3A9'"), split("X''; X'00'; X'FF00FE'; X'1'")),

@@ -12,7 +12,7 @@ use datafusion::execution::session_state::SessionState;
 use sqlparser::ast::{self, Expr, Query, Select, TableFactor, Value, VisitMut, VisitorMut, WindowFrame};
 
 pub(super) use self::calls::call;
-pub(crate) use self::portable::check_portable;
+pub(crate) use self::portable::{check_generated, check_portable};
 pub(super) use self::queries::{derived, has_shared_keys, join_parts};
 use crate::error::{Error, Result};
 use crate::sql::Spellings;

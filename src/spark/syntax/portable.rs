@@ -13,6 +13,13 @@ use crate::spark::binder::operator;
 use crate::spark::functions;
 use crate::sql;
 
+/// The functions of ours that are missing from Delta Spark's list for generated columns.
+const NEWER: &str = "array_append array_compact array_prepend array_size btrim contains curdate date_from_unix_date \
+    endswith equal_null get ilike localtimestamp map_contains_key nullifzero raise_error regexp_count regexp_extract_all \
+    regexp_substr session_user split_part startswith timestamp_micros timestamp_millis timestamp_seconds to_char \
+    to_timestamp_ntz to_varchar unix_date unix_micros unix_millis unix_seconds url_decode url_encode user width_bucket \
+    zeroifnull";
+
 /// Spark fails each write to a table whose constraint it cannot read, and each read if that is a generated column.
 pub(crate) fn check_portable(text: &str) -> Result<()> {
     let expression = sql::parse_expression(text)?;
@@ -26,6 +33,30 @@ pub(crate) fn check_portable(text: &str) -> Result<()> {
         bail!(
             Unsupported,
             "A table cannot store {text}, since Spark would not read {part} as lakeshift does."
+        );
+    }
+    Ok(())
+}
+
+/// The same for a generated column. Delta Spark refuses each change to the definition of a table that has another.
+pub(crate) fn check_generated(text: &str) -> Result<()> {
+    check_portable(text)?;
+    let is_newer = |name: &str| {
+        name.starts_with("try_")
+            || name.starts_with("current_")
+            || NEWER.split_whitespace().any(|newer| newer == name)
+    };
+    let found = ast::visit_expressions(&sql::parse_expression(text)?, |part| match part {
+        Expr::Function(function) if is_newer(name_of(function)) => {
+            ControlFlow::Break(function.name.to_string())
+        }
+        Expr::ILike { .. } => ControlFlow::Break("ILIKE".into()),
+        _ => ControlFlow::Continue(()),
+    });
+    if let Some(name) = found.break_value() {
+        bail!(
+            Unsupported,
+            "Delta Spark does not allow {name} in a generated column. Write {text} without it."
         );
     }
     Ok(())

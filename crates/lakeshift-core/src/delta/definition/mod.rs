@@ -1,5 +1,6 @@
 //! A table's definition, and how changing its properties changes its protocol and schema.
 
+pub mod column_changes;
 pub mod evolution;
 pub mod features;
 pub(crate) mod iceberg_compat;
@@ -7,7 +8,10 @@ pub mod identity;
 pub(super) mod metadata;
 pub mod properties;
 pub(super) mod protocol;
+mod schema_evolution;
+mod stats_columns;
 mod support;
+mod widening;
 
 use arrow::datatypes::{DataType as Arrow, Field, FieldRef};
 use uuid::Uuid;
@@ -180,14 +184,19 @@ impl Definition {
         }
     }
 
-    /// Makes this the next definition of the table that `current` defines, as `REPLACE` does. The table keeps its
-    /// id, neither its protocol nor an identity column's mark is lowered, and its commit times stay in its commits.
+    /// [`Self::replace`] for a definition that was copied, as by a clone or `RESTORE`. No identity column's mark is lowered.
     pub fn succeed(&mut self, current: &Self, typed: &[(String, String)]) {
+        self.replace(current, typed);
+        identity::keep_marks(&mut self.metadata, &current.metadata);
+    }
+
+    /// Makes this the next definition of the table that `current` defines. The table keeps its id, its protocol is not
+    /// lowered, and its commit times stay in its commits.
+    pub(crate) fn replace(&mut self, current: &Self, typed: &[(String, String)]) {
         self.metadata.id.clone_from(&current.metadata.id);
         self.metadata.name.clone_from(&current.metadata.name);
         self.metadata.created_time = current.metadata.created_time;
         self.protocol = current.protocol.union(&self.protocol);
-        identity::keep_marks(&mut self.metadata, &current.metadata);
         if current.has_in_commit_timestamps()
             && !typed.iter().any(|(key, _)| key.eq_ignore_ascii_case(properties::TIMESTAMPS))
         {
@@ -240,8 +249,8 @@ impl Definition {
         Ok(())
     }
 
-    fn require(&mut self, feature: &str) {
-        if [features::ROW_TRACKING, "clustering", "liquid"].contains(&feature) {
+    pub(crate) fn require(&mut self, feature: &str) {
+        if [features::ROW_TRACKING, features::CLUSTERING, "liquid"].contains(&feature) {
             self.protocol = self.protocol.with(features::DOMAIN_METADATA);
         }
         // A table that has the early name of a feature needs no second one.
@@ -324,7 +333,7 @@ impl Definition {
             (properties::APPEND_ONLY, "appendOnly"),
             (properties::CHANGE_DATA_FEED, "changeDataFeed"),
             ("delta.enableDeletionVectors", "deletionVectors"),
-            ("delta.enableTypeWidening", "typeWidening"),
+            (properties::TYPE_WIDENING, features::TYPE_WIDENING),
             (ICEBERG_COMPAT_V2, features::ICEBERG_COMPAT),
             (properties::ROW_TRACKING, features::ROW_TRACKING),
             (properties::TIMESTAMPS, features::IN_COMMIT_TIMESTAMP),
@@ -339,6 +348,7 @@ impl Definition {
         for column in columns.fields() {
             needed.extend(column.metadata.contains_key(schema::GENERATED).then_some("generatedColumns"));
             needed.extend(column.metadata.contains_key(schema::DEFAULT).then_some("allowColumnDefaults"));
+            needed.extend(identity::is_identity(column).then_some("identityColumns"));
             for data_type in schema::types_in(&column.data_type) {
                 match data_type {
                     DataType::Variant(_) => needed.push("variantType"),
