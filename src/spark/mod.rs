@@ -5,7 +5,7 @@
 //! 1. `syntax` rewrites the text's tree, and refuses what DataFusion would ignore or read otherwise.
 //! 2. While DataFusion plans, `binder` gives each call and operator to the table in `functions`, and `relations` plans
 //!    set operations, `VALUES` and some joins.
-//! 3. `subquery` makes the conditions in the finished plan exact.
+//! 3. [`finish`] makes the subqueries and the keys in the plan exact.
 //! 4. After the optimizer, `guards` puts the parts of `AND` and `OR` in turn.
 
 mod binder;
@@ -24,17 +24,20 @@ mod syntax;
 mod term;
 mod types;
 mod value;
+mod zeros;
 
 use std::sync::Arc;
 
+use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
 use datafusion::execution::FunctionRegistry;
 use datafusion::execution::session_state::{SessionState, SessionStateBuilder};
+use datafusion::logical_expr::LogicalPlan;
 use lakeshift_core::catalog::SchemaName;
 use lakeshift_core::zone::Zone;
 
 pub(crate) use self::cast::{assign, instant_of};
 pub(crate) use self::guards::guard;
-pub(crate) use self::relations::{StandIns, check_repeats};
+pub(crate) use self::relations::StandIns;
 pub(crate) use self::syntax::{check_generated, check_portable, rewrite};
 pub(crate) use self::types::name as type_name;
 use crate::sql::Spellings;
@@ -73,6 +76,19 @@ pub(crate) fn add_functions(state: &mut SessionState) {
     let (arguments, rows) = binder::carriers();
     _ = state.register_udf(arguments.into());
     _ = state.register_udaf(rows.into());
+}
+
+/// Completes a query's plan, except below the nodes that `is_done`: those are tables, or the application's own views.
+pub(crate) fn finish(
+    plan: LogicalPlan,
+    is_done: impl Fn(&LogicalPlan) -> bool,
+) -> crate::Result<LogicalPlan> {
+    relations::check_repeats(&plan)?;
+    let finished = plan.transform_down_with_subqueries(|node| match is_done(&node) {
+        true => Ok(Transformed::new(node, false, TreeNodeRecursion::Jump)),
+        false => zeros::in_node(node)?.transform_data(subquery::in_node),
+    });
+    Ok(finished?.data)
 }
 
 #[cfg(test)]

@@ -34,17 +34,8 @@ pub(super) fn in_one_type(binder: Binder<'_>, test: InSubquery) -> crate::Result
     Ok(Expr::InSubquery(InSubquery { expr: binder.cast(value, &kind)?.expr.into(), subquery, negated }))
 }
 
-/// Makes a plan's conditions exact, except below the nodes that `is_done`: those are tables, or the app's own views.
-pub(crate) fn in_plan(plan: LogicalPlan, is_done: impl Fn(&LogicalPlan) -> bool) -> Result<LogicalPlan> {
-    let exact = plan.transform_down_with_subqueries(|node| match is_done(&node) {
-        true => Ok(Transformed::new(node, false, TreeNodeRecursion::Jump)),
-        false => in_node(node),
-    });
-    Ok(exact?.data)
-}
-
-/// Also refuses a subquery of the node that cannot be made exact.
-fn in_node(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+/// Makes the subqueries of one node exact, and refuses one that cannot be.
+pub(super) fn in_node(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     node.apply_expressions(|expression| expression.apply(check))?;
     let (columns, alone) = match &node {
         LogicalPlan::Filter(_) => (merge_schema(&node.inputs()), true),

@@ -182,10 +182,40 @@ pub(crate) fn wider(a: &DataType, b: &DataType) -> Option<DataType> {
     })
 }
 
-/// The same for any number of types. `what` is the subject of the error's sentence.
+/// The same in `VALUES` and in the functions of arrays, where Spark has kept its rules from before ANSI mode: a float
+/// stays one beside a whole number, and a string mixes with nothing. With `is_tight`, a decimal does not grow either.
+pub(crate) fn wider_as_of_old(a: &DataType, b: &DataType, is_tight: bool) -> Option<DataType> {
+    let kind = wider(a, b)?;
+    let either = |is: fn(&DataType) -> bool| is(a) || is(b);
+    match (a, b) {
+        _ if a == b || either(DataType::is_null) => Some(kind),
+        (Utf8, _) | (_, Utf8) => None,
+        (Float32, other) | (other, Float32) if other.is_integer() => Some(Float32),
+        _ if is_tight && either(DataType::is_decimal) => {
+            Some(kind).filter(|kind| either(DataType::is_integer) && (kind == a || kind == b))
+        }
+        _ => {
+            let pairs = children(a).into_iter().zip(children(b));
+            Some(with_children(
+                &kind,
+                pairs.map(|(a, b)| wider_as_of_old(&a, &b, is_tight)).collect::<Option<_>>()?,
+            ))
+        }
+    }
+}
+
+/// [`wider`] for any number of types. `what` is the subject of the error's sentence.
 pub(crate) fn widest<'a>(what: &str, kinds: impl IntoIterator<Item = &'a DataType>) -> Result<DataType> {
+    widest_by(wider, what, kinds)
+}
+
+pub(crate) fn widest_by<'a>(
+    rule: impl Fn(&DataType, &DataType) -> Option<DataType>,
+    what: &str,
+    kinds: impl IntoIterator<Item = &'a DataType>,
+) -> Result<DataType> {
     kinds.into_iter().try_fold(Null, |so_far, kind| {
-        wider(&so_far, kind).ok_or_else(|| {
+        rule(&so_far, kind).ok_or_else(|| {
             let (a, b) = (name(&so_far), name(kind));
             error!(InvalidQuery, "{what} cannot mix the types {a} and {b}. Give them one type with CAST.")
         })

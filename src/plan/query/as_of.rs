@@ -3,7 +3,7 @@
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::{DataType, UInt64Type};
 use datafusion::physical_plan::collect;
-use lakeshift_core::clock::Millis;
+use lakeshift_core::clock::{Millis, spell_in_full};
 use lakeshift_core::delta::schema::reshape::{Matching, reshape};
 use lakeshift_core::table::AsOf;
 use sqlparser::ast::{self, TableVersion};
@@ -60,7 +60,14 @@ impl Planner<'_> {
     }
 
     /// An array of the one value, unless it is null.
-    async fn evaluate(&mut self, expression: ast::Expr) -> Result<Option<ArrayRef>> {
+    async fn evaluate(&mut self, mut expression: ast::Expr) -> Result<Option<ArrayRef>> {
+        // Here a zone may also follow the minutes, which a cast does not allow.
+        if let ast::Expr::Value(ast::ValueWithSpan { value: ast::Value::SingleQuotedString(text), .. }) =
+            &mut expression
+            && let Some(spelled) = spell_in_full(text)
+        {
+            *text = spelled;
+        }
         let plan = self.query(sql::select(vec![expression], None)?).await?;
         let rows = collect(self.host.create_physical_plan(&plan).await?, self.host.task_ctx()).await?;
         let value = rows.iter().find(|batch| batch.num_rows() > 0).map(|batch| batch.column(0).clone());

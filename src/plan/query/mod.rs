@@ -105,9 +105,8 @@ impl Planner<'_> {
     }
 
     pub(crate) fn with_spark_meaning(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
-        spark::check_repeats(&plan)?;
         let relations = self.relations.plans();
-        Ok(spark::subquery::in_plan(plan, |node| relations.values().any(|relation| relation == node))?)
+        spark::finish(plan, |node| relations.values().any(|relation| relation == node))
     }
 
     /// Only after analysis do the branches of a `UNION` or a `CASE` have their common type.

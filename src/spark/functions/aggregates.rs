@@ -76,9 +76,9 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function("bit_or", &[Any], |call| of_bits(call, bits::bit_or_udaf())),
     function("bit_xor", &[Any], |call| of_bits(call, bits::bit_xor_udaf())),
     function("stddev, stddev_samp, std", &[Double], |call| of_doubles(call, stddev::stddev_udaf())),
-    function("stddev_pop", &[Double], |call| of_doubles(call, stddev::stddev_pop_udaf())),
+    function("stddev_pop", &[Double], |call| of_population(call, stddev::stddev_pop_udaf())),
     function("variance, var_samp", &[Double], |call| of_doubles(call, variance::var_samp_udaf())),
-    function("var_pop", &[Double], |call| of_doubles(call, variance::var_pop_udaf())),
+    function("var_pop", &[Double], |call| of_population(call, variance::var_pop_udaf())),
     function("covar_samp", &[Double, Double], |call| of_doubles(call, covariance::covar_samp_udaf())),
     function("covar_pop", &[Double, Double], |call| of_doubles(call, covariance::covar_pop_udaf())),
     function("corr", &[Double, Double], |call| {
@@ -222,6 +222,19 @@ fn mean(call: Call<'_>) -> Result<Term> {
 fn of_doubles(call: Call<'_>, function: Arc<AggregateUDF>) -> Result<Term> {
     let after = call.on(Vec::new());
     Call { args: vec![call.over_rows(function)?], ..after }.rows(Float64, |row| Ok(row[0].clone()))
+}
+
+/// DataFusion gives 0 for a single value, even one that is not finite.
+fn of_population(call: Call<'_>, function: Arc<AggregateUDF>) -> Result<Term> {
+    let mean = call.on(vec![call.args[0].again(call.name)?]).over_rows(average::avg_udaf())?;
+    let spread = call.on(call.args.clone()).over_rows(function)?;
+    call.on(vec![spread, mean]).rows(Float64, |row| {
+        Ok(if row[0].float() == 0.0 && !row[1].float().is_finite() {
+            f64::NAN.into()
+        } else {
+            row[0].clone()
+        })
+    })
 }
 
 fn of_bits(call: Call<'_>, function: Arc<AggregateUDF>) -> Result<Term> {

@@ -20,7 +20,15 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function("sha1, sha", &[Bytes], |call| call.library(hash::sha1(), Utf8)),
     function("sha2", &[Bytes, Int], |call| call.library(hash::sha2(), Utf8)),
     function("crc32", &[Bytes], |call| call.library(hash::crc32(), Int64)),
-    function("xxhash64", &[Any, More], |call| hashable(call)?.library(hash::xxhash64(), Int64)),
+    function("xxhash64", &[Any, More], |call| {
+        fn is_long_decimal(kind: &DataType) -> bool {
+            matches!(kind, DataType::Decimal128(19.., _)) || types::children(kind).iter().any(is_long_decimal)
+        }
+        if call.args.iter().any(|argument| is_long_decimal(&argument.kind)) {
+            bail!(Unsupported, "xxhash64 takes decimals of up to 18 digits here. Use hash.");
+        }
+        hashable(call)?.library(hash::xxhash64(), Int64)
+    }),
     function("hash", &[Any, More], |call| {
         let kinds: Arc<[_]> = call.args.iter().map(|argument| argument.kind.clone()).collect();
         hashable(call)?.rows_with_nulls(Int32, move |row| Ok((murmur_all(42, row, &kinds) as i32).into()))

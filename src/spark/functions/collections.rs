@@ -179,10 +179,14 @@ fn found_or_unknown<'a>(is_found: bool, searched: &[Value<'a>]) -> Value<'a> {
     (is_found || !searched.iter().flat_map(Value::items).any(Value::is_null)).then_some(is_found).into()
 }
 
+fn shared<'k>(call: &Call<'_>, kinds: impl IntoIterator<Item = &'k DataType>) -> Result<DataType> {
+    types::widest_by(|a, b| types::wider_as_of_old(a, b, call.name != "array_contains"), call.name, kinds)
+}
+
 /// Gives the elements of a list, or the keys of a map, the type of the second argument, or the reverse.
 fn with_item(call: Call<'_>) -> Result<Call<'_>> {
     let mut inner = types::children(&call.kind(0));
-    inner[0] = types::widest(call.name, [&inner[0], &call.kind(1)])?;
+    inner[0] = shared(&call, [&inner[0], &call.kind(1)])?;
     call.needs_order(&inner[0])?;
     let kind = if let [key, value] = &inner[..] {
         map_of(key.clone(), value.clone())
@@ -193,8 +197,9 @@ fn with_item(call: Call<'_>) -> Result<Call<'_>> {
 }
 
 fn two_lists(call: Call<'_>) -> Result<Call<'_>> {
-    call.needs_order(&call.kind(0))?;
-    call.unify()
+    let kind = shared(&call, call.args.iter().map(|list| &list.kind))?;
+    call.needs_order(&kind)?;
+    call.cast_all(&kind)
 }
 
 /// For a function that gives the type of its first argument.
@@ -223,7 +228,7 @@ fn distinct<'v, 'a: 'v>(items: impl Iterator<Item = &'v Value<'a>>) -> Value<'a>
 }
 
 fn insert(call: Call<'_>, place: fn(&[Value<'_>]) -> usize) -> Result<Term> {
-    let item = types::widest(call.name, [&item(&call), &call.kind(1)])?;
+    let item = shared(&call, [&item(&call), &call.kind(1)])?;
     call.cast(0, &list_of(item.clone()))?.cast(1, &item)?.rows_with_nulls(list_of(item), move |row| {
         let mut items = row[0].items().to_vec();
         items.insert(place(&items), row[1].clone());

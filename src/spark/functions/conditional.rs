@@ -6,7 +6,7 @@ use arrow::compute::{is_null, take};
 use arrow::datatypes::DataType::{self, Boolean, Float32, Float64, Null};
 use datafusion::logical_expr::{Case, Expr};
 
-use super::Takes::{Any, Bool, Double, More, Number, Optional, Text};
+use super::Takes::{Any, Bool, Double, More, Optional, Text};
 use super::{Binder, Call, Function, function};
 use crate::error::{Result, bail};
 use crate::spark::kernel::Kernel;
@@ -39,8 +39,14 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function("isnan", &[Double], |call| {
         call.rows_with_nulls(Boolean, |row| Ok(row[0].float().is_nan().into()))
     }),
-    function("nanvl", &[Number, Number], |call| {
-        let kind = if call.args.iter().all(|argument| argument.kind == Float32) { Float32 } else { Float64 };
+    function("nanvl", &[Any, Any], |call| {
+        let kind = match (call.kind(0), call.kind(1)) {
+            (Float32, Float32 | Null) => Float32,
+            (a, b) if [&a, &b].iter().all(|kind| kind.is_numeric() || kind.is_string() || kind.is_null()) => {
+                Float64
+            }
+            _ => return Err(call.wrong_types()),
+        };
         let call = call.cast_all(&kind)?;
         call.rows_with_nulls(kind, |row| Ok(row[usize::from(row[0].float().is_nan())].clone()))
     }),
@@ -62,10 +68,10 @@ fn case(binder: Binder<'_>, mut parts: Vec<Term>) -> Result<Term> {
     let cast = |term, kind: &DataType| binder.cast(term, kind).map(|term| Box::new(term.expr));
     let (mut branches, mut parts) = (Vec::new(), parts.into_iter());
     while let (Some(condition), Some(value)) = (parts.next(), parts.next()) {
-        if !matches!(condition.kind, Boolean | Null) {
+        if condition.kind != Boolean {
             bail!(InvalidQuery, "WHEN needs true or false, and not {}.", types::name(&condition.kind));
         }
-        branches.push((cast(condition, &Boolean)?, cast(value, &kind)?));
+        branches.push((condition.expr.into(), cast(value, &kind)?));
     }
     let otherwise = otherwise.map(|value| cast(value, &kind)).transpose()?;
     Ok(Term { expr: Expr::Case(Case::new(None, branches, otherwise)), kind })

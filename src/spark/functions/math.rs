@@ -7,7 +7,7 @@ use bigdecimal::RoundingMode;
 use datafusion::functions::{math, string};
 use datafusion_spark::function::math as spark;
 
-use super::Takes::{Double, Int, Long, Number, Optional};
+use super::Takes::{Any, Double, Int, Long, Number, Optional};
 use super::{Call, Function, function};
 use crate::error::Result;
 use crate::spark::decimal::{self, Rounding};
@@ -18,8 +18,8 @@ use crate::spark::value::{Value, overflow};
 pub(super) const FUNCTIONS: &[Function] = &[
     function("round", &[Number, Optional, Int], |call| round(call.or(1, 0), Rounding::HalfUp)),
     function("bround", &[Number, Optional, Int], |call| round(call.or(1, 0), Rounding::HalfEven)),
-    function("ceil, ceiling", &[Number, Optional, Int], |call| to_whole(call, Rounding::Ceiling)),
-    function("floor", &[Number, Optional, Int], |call| to_whole(call, Rounding::Floor)),
+    function("ceil, ceiling", &[Any, Optional, Int], |call| to_whole(call, Rounding::Ceiling)),
+    function("floor", &[Any, Optional, Int], |call| to_whole(call, Rounding::Floor)),
     function("rint", &[Double], |call| call.library(spark::rint(), Float64)),
     function("sign, signum", &[Double], |call| of(call, |x| if x == 0.0 { x } else { x.signum() })),
     function("factorial", &[Int], |call| call.library(spark::factorial(), Int64)),
@@ -82,6 +82,8 @@ fn above(call: Call<'_>, bound: f64, method: fn(f64) -> f64) -> Result<Term> {
 fn to_whole(call: Call<'_>, rounding: Rounding) -> Result<Term> {
     let kind = call.kind(0);
     match (types::digits(&kind), call.args.len()) {
+        (_, 1) if kind.is_string() || kind.is_null() => to_whole(call.cast_all(&Float64)?, rounding),
+        _ if !kind.is_numeric() => Err(call.wrong_types()),
         (Some((precision, scale)), 2) => round(call.cast(0, &types::decimal(precision, scale))?, rounding),
         (None, 2) if kind == Float32 => round(call.cast(0, &types::decimal(14, 7))?, rounding),
         (None, 2) => round(call.cast(0, &types::decimal(30, 15))?, rounding),

@@ -87,7 +87,11 @@ pub(super) const FUNCTIONS: &[Function] = &[
         })
     }),
     function("ascii", &[Text], |call| call.library(spark::ascii(), Int32)),
-    function("chr, char", &[Long], |call| call.library(spark::char(), Utf8)),
+    function("chr, char", &[Long], |call| {
+        call.rows(Utf8, |row| {
+            Ok(if row[0].int() < 0 { "".into() } else { char::from(row[0].int() as u8).to_string().into() })
+        })
+    }),
     function("levenshtein", &[Text, Text], |call| call.library(string::levenshtein(), Int32)),
     function("soundex", &[Text], |call| call.library(spark::soundex(), Utf8)),
     function("parse_url", &[Text, Text, Optional, Text], |call| call.library(url::parse_url(), Utf8)),
@@ -108,19 +112,13 @@ fn only_text(call: Call<'_>) -> Result<Call<'_>> {
 
 fn capitalized(text: &str) -> String {
     let word = |word: &str| {
-        let mut letters = word.chars();
-        // A letter whose capital is two letters stays.
-        let capital = |first: char| {
-            Some(first.to_uppercase()).filter(|upper| upper.len() == 1).and_then(|mut upper| upper.next())
-        };
-        letters
-            .next()
-            .map(|first| capital(first).unwrap_or(first))
-            .into_iter()
-            .chain(letters)
-            .collect::<String>()
+        let Some(first) = word.chars().next() else { return String::new() };
+        // The capital of ß is SS, but a word starts with Ss.
+        let mut capital = first.to_uppercase();
+        let start = capital.next().into_iter().chain(capital.flat_map(char::to_lowercase));
+        start.chain(word.to_lowercase().chars().skip(first.to_lowercase().len())).collect()
     };
-    text.to_lowercase().split(' ').map(word).collect::<Vec<_>>().join(" ")
+    text.split(' ').map(word).collect::<Vec<_>>().join(" ")
 }
 
 fn filling(pattern: &str, length: i64) -> Result<String> {

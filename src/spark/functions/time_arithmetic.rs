@@ -51,9 +51,7 @@ pub(super) fn operate(mut call: Call<'_>, operation: Operation) -> Result<Term> 
     }
     let (a, b, sign) = (call.kind(0), call.kind(1), if operation == Add { 1 } else { -1 });
     match (operation, &a, &b) {
-        (Add, Date32, Int8 | Int16 | Int32 | Null) | (Subtract, Date32, Int8 | Int16 | Int32) => {
-            add_days(call, sign)
-        }
+        (Add | Subtract, Date32, Int8 | Int16 | Int32 | Null) => add_days(call, sign),
         (Add | Subtract, Date32, _) if b == DAYS => {
             call.rows(Date32, move |row| Ok((row[0].int() + sign * (row[1].int() / DAY)).into()))
         }

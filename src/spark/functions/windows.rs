@@ -11,6 +11,7 @@ use super::Takes::{Any, Int, Optional};
 use super::{Binder, Call, Function, Window, function};
 use crate::error::{Result, bail};
 use crate::spark::term::Term;
+use crate::spark::zeros;
 
 pub(super) const FUNCTIONS: &[Function] = &[
     function("row_number", &[], |call| ordered(call, row_number::row_number_udwf(), Int32)),
@@ -65,13 +66,8 @@ fn neighbour(call: Call<'_>, function: Arc<WindowUDF>) -> Result<Term> {
 
 /// Gives the keys and the frame Spark's meaning.
 pub(super) fn checked(binder: Binder<'_>, mut window: Window) -> Result<Window> {
-    // Sorting tells the two zeros apart, and their sum with zero is one of them.
     for key in window.partition_by.iter_mut().chain(window.order_by.iter_mut().map(|key| &mut key.expr)) {
-        let term = Term::of(key.clone(), binder.columns)?;
-        if term.kind.is_floating() {
-            let zero = Term::literal(ScalarValue::new_zero(&term.kind)?);
-            *key = binder.call("+", vec![term, zero])?.expr;
-        }
+        *key = zeros::key(std::mem::take(key), binder.columns)?;
     }
     let (WindowFrameUnits::Range, Some(key)) = (window.frame.units, window.order_by.first()) else {
         return Ok(window);

@@ -122,7 +122,7 @@ fn is_ours(body: &SetExpr) -> bool {
     }
 }
 
-pub(crate) fn check_repeats(plan: &LogicalPlan) -> Result<()> {
+pub(super) fn check_repeats(plan: &LogicalPlan) -> Result<()> {
     let (mut seen, mut repeats) = (HashSet::new(), 0);
     plan.apply_with_subqueries(|step| {
         let inputs = step.inputs().into_iter().map(std::ptr::from_ref);

@@ -30,8 +30,13 @@ impl Relations {
         if width == 0 || planned.iter().any(|row| row.len() != width) {
             bail!(InvalidQuery, "The rows of VALUES must all have the same number of values.");
         }
-        let kinds = (0..width)
-            .map(|index| types::widest("A column of VALUES", planned.iter().map(|row| &row[index].kind)));
+        let kinds = (0..width).map(|index| {
+            types::widest_by(
+                |a, b| types::wider_as_of_old(a, b, false),
+                "A column of VALUES",
+                planned.iter().map(|row| &row[index].kind),
+            )
+        });
         let kinds = kinds.collect::<Result<Vec<_>>>()?;
         let cast = |(value, kind)| Ok(self.binder(&none).cast(value, kind)?.expr);
         let values = planned

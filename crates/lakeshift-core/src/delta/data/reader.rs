@@ -2,10 +2,14 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array, RecordBatch, RecordBatchOptions, UInt32Array, new_null_array};
+use arrow::array::{
+    ArrayRef, ArrowPrimitiveType, AsArray, Int64Array, RecordBatch, RecordBatchOptions, UInt32Array,
+    new_null_array,
+};
 use arrow::compute::kernels::zip::zip;
 use arrow::compute::{is_not_null, take};
 use arrow::datatypes::{FieldRef, Fields, Schema};
+use arrow::datatypes::{Float32Type, Float64Type};
 use arrow::error::ArrowError;
 use futures::StreamExt;
 use futures::stream::BoxStream;
@@ -266,7 +270,7 @@ impl Source {
         match self {
             Self::Stored(index, column, matching) => {
                 let physical = reshape(&stored[*index], column.physical.data_type(), *matching)?;
-                reshape(&physical, column.logical.data_type(), Matching::Position)
+                reshape(&physical, column.logical.data_type(), Matching::Position).map(with_one_nan)
             }
             Self::Repeated(value) => take(value, &UInt32Array::from_value(0, rows), None),
             Self::Position(base) => Ok(Arc::new(Int64Array::from_iter_values(
@@ -278,6 +282,17 @@ impl Source {
             }
         }
     }
+}
+
+/// Arrow sorts a NaN with a minus sign, such as NumPy makes of 0 / 0, below all numbers. To Spark each NaN is above them.
+fn with_one_nan(values: ArrayRef) -> ArrayRef {
+    fn of<T: ArrowPrimitiveType>(values: &ArrayRef, nan: T::Native) -> Option<ArrayRef> {
+        let floats = values.as_primitive_opt::<T>()?;
+        let is_nan = |value: &T::Native| value.partial_cmp(value).is_none();
+        let unsigned = || floats.unary::<_, T>(|value| if is_nan(&value) { nan } else { value });
+        floats.values().iter().any(is_nan).then(|| Arc::new(unsigned()) as ArrayRef)
+    }
+    of::<Float64Type>(&values, f64::NAN).or_else(|| of::<Float32Type>(&values, f32::NAN)).unwrap_or(values)
 }
 
 impl Definition {
