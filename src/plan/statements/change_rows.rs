@@ -8,14 +8,12 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, ScalarValue, TableReference};
-use datafusion::functions::core::expr_ext::FieldAccessor;
-use datafusion::functions::core::expr_fn::named_struct;
 use datafusion::logical_expr::expr::Case;
 use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{Expr, ExprSchemable, JoinType, LogicalPlan, LogicalPlanBuilder, ident, lit};
 use futures::TryFutureExt;
 use lakeshift_core::delta::definition::identity::{Marks, is_identity};
-use lakeshift_core::delta::schema::{self, same_name};
+use lakeshift_core::delta::schema::same_name;
 use lakeshift_core::delta::{Access, Column, Definition, TableSchema};
 use lakeshift_core::operations::RowStream;
 use lakeshift_core::operations::change_rows::{Change, ChangeKind, Counts, Fate, Scanned};
@@ -23,8 +21,8 @@ use lakeshift_core::table::Table;
 use sqlparser::ast;
 
 use super::insert::{Affected, given_twice, is_default, position, wrong_count};
-use super::schema_evolution::{find, overlaid, with_fields_of};
-use crate::error::{Result, bail, error};
+use super::struct_values::{overlaid, type_at, with_field, with_fields_of};
+use crate::error::{Result, bail};
 use crate::exec::{Request, Scope, Work, row};
 use crate::plan::Planner;
 use crate::plan::identity::check_takes_values;
@@ -458,31 +456,4 @@ pub(super) fn columns(plan: &LogicalPlan) -> impl Iterator<Item = Expr> + use<> 
 fn case(branches: impl IntoIterator<Item = (Expr, Expr)>) -> Expr {
     let branches = branches.into_iter().map(|(condition, value)| (Box::new(condition), Box::new(value)));
     Expr::Case(Case::new(None, branches.collect(), None))
-}
-
-fn type_at<'a>(data_type: &'a DataType, path: &[String]) -> Option<&'a DataType> {
-    path.iter().try_fold(data_type, |within, name| match within {
-        DataType::Struct(fields) => Some(find(fields, name)?.data_type()),
-        _ => None,
-    })
-}
-
-/// The struct `old` with the field at `path` replaced.
-fn with_field(old: Expr, data_type: &DataType, path: &[String], value: Expr) -> Result<Expr> {
-    let Some((name, rest)) = path.split_first() else { return Ok(value) };
-    let missing =
-        || error!(InvalidQuery, "There is no field {name} to set. DESCRIBE shows the column's type.");
-    let DataType::Struct(fields) = data_type else { return Err(missing()) };
-    let chosen = fields
-        .iter()
-        .position(|field| same_name(field.name(), name) && !schema::is_variant(fields))
-        .ok_or_else(missing)?;
-    let mut arguments = Vec::new();
-    for (index, field) in fields.iter().enumerate() {
-        let kept = old.clone().field(field.name().as_str());
-        let new =
-            if index == chosen { with_field(kept, field.data_type(), rest, value.clone())? } else { kept };
-        arguments.extend([lit(field.name()), new]);
-    }
-    Ok(named_struct(arguments))
 }

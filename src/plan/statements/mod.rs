@@ -23,6 +23,7 @@ mod schema_evolution;
 mod show;
 mod show_clones;
 mod show_create;
+mod struct_values;
 mod vacuum;
 mod verify;
 mod views;
