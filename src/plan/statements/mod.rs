@@ -26,6 +26,7 @@ mod show;
 mod show_clones;
 mod show_create;
 mod temporary_views;
+mod struct_values;
 mod vacuum;
 mod verify;
 mod views;
