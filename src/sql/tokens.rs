@@ -51,6 +51,15 @@ pub(super) fn tokenize(text: &str, fold_case: bool) -> Result<(Vec<TokenWithSpan
         raw_at = is_raw_mark(token).then_some(span.end);
         match token {
             Token::SingleQuotedString(text) | Token::DoubleQuotedString(text) if is_raw => {
+                // For Spark, such a string has ended at that quote.
+                if text.contains("\\'") || text.contains("\\\"") || text.contains("''") {
+                    let cause = error!(
+                        Syntax,
+                        "The raw string{} has a backslash or a quote before a quote. Write it without r.",
+                        span.start
+                    );
+                    return Err(cause.at(span.start));
+                }
                 *token = Token::SingleQuotedRawStringLiteral(std::mem::take(text));
             }
             Token::Number(digits, is_long) => {

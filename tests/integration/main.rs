@@ -53,6 +53,7 @@ mod server;
 mod servers;
 mod spark_answers;
 mod spark_columns;
+mod spark_meaning;
 mod statistics;
 mod stored_values;
 mod table_features;

@@ -13,6 +13,7 @@ use super::call::Prepared;
 use super::date_pattern::DatePattern;
 use super::{Function, function};
 use crate::error::{Result, bail, error};
+use crate::spark::calendar::MINUTE;
 use crate::spark::cast::spell;
 use crate::spark::value::Value;
 use crate::spark::{decimal, types};
@@ -149,6 +150,9 @@ fn write(value: &Value<'_>, kind: &DataType, zone: Zone) -> Result<String> {
         }
         DataType::Map(_, _) => bail!(Unsupported, "to_json takes maps whose keys are strings or numbers."),
         DataType::Binary => quoted(&STANDARD.encode(value.bytes())),
+        DataType::Timestamp(_, Some(_)) if zone.offset(value.int()) % MINUTE != 0 => {
+            bail!(Unsupported, "to_json cannot write a time whose zone was not whole minutes from UTC.")
+        }
         DataType::Timestamp(_, Some(_)) => {
             quoted(&DatePattern::new("yyyy-MM-dd'T'HH:mm:ss.SSSXXX")?.format(value.int(), zone)?)
         }

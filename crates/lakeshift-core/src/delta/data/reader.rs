@@ -8,8 +8,7 @@ use arrow::array::{
 };
 use arrow::compute::kernels::zip::zip;
 use arrow::compute::{is_not_null, take};
-use arrow::datatypes::{FieldRef, Fields, Schema};
-use arrow::datatypes::{Float32Type, Float64Type};
+use arrow::datatypes::{FieldRef, Fields, Float32Type, Float64Type, Schema};
 use arrow::error::ArrowError;
 use futures::StreamExt;
 use futures::stream::BoxStream;
