@@ -119,7 +119,7 @@ mod tests {
         let varying = "curdate current_catalog current_database current_date current_schema current_timestamp \
             current_user localtimestamp now rand random session_user user uuid";
         let answers = read("tests/spark_oracle/answers.jsonl").to_lowercase();
-        let answers: Vec<_> = answers.lines().filter(|line| line.contains("\"rows\":")).collect();
+        let answers: Vec<_> = answers.lines().filter(|line| !line.contains(r#""at":"analysis""#)).collect();
         let is_answered = |name: &str| {
             let starts_word =
                 |line: &str, at: usize| !line[..at].ends_with(|c: char| c.is_alphanumeric() || c == '_');

@@ -203,7 +203,7 @@ fn zorder_lets_a_filter_on_either_column_skip_most_files() {
     // Each stretch of these rows has nearly every value of x and of y.
     sandbox.run(
         "CREATE TABLE t TBLPROPERTIES (delta.targetFileSize = '8kb') AS \
-         SELECT value AS id, value * 37 % 251 AS x, value * 101 % 241 AS y FROM range(131072)",
+         SELECT id, id * 37 % 251 AS x, id * 101 % 241 AS y FROM range(131072)",
     );
     let share_read = |filter: &str| {
         let plan = sandbox.rows(&format!("EXPLAIN SELECT * FROM t WHERE {filter}")).concat();

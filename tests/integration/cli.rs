@@ -170,9 +170,9 @@ fn a_table_in_a_pipe_is_what_arrow_prints_however_wide_or_long() {
     let sandbox = Sandbox::new();
     for query in [
         "SELECT 'a' || chr(10) || 'b' AS lines, '日本' AS wide, repeat('x', 300) AS long, NULL AS nothing",
-        "SELECT value, repeat('x', CAST(value / 9999 AS INT) * 9) AS x FROM range(10000) ORDER BY value",
+        "SELECT id, repeat('x', CAST(id / 9999 AS INT) * 9) AS x FROM range(10000) ORDER BY id",
         // The rows past those that are measured fit their widths, so these must look the same too.
-        "SELECT value % 7 AS n, '日本' || chr(10) || 'b' AS lines, NULL AS nothing FROM range(30000) ORDER BY value",
+        "SELECT id % 7 AS n, '日本' || chr(10) || 'b' AS lines, NULL AS nothing FROM range(30000) ORDER BY id",
     ] {
         let batches = block_on(async { sandbox.context.lakeshift_sql(query).await.unwrap().collect().await });
         let options = FormatOptions::new().with_null("NULL");
@@ -185,7 +185,7 @@ fn a_table_in_a_pipe_is_what_arrow_prints_however_wide_or_long() {
 #[test]
 fn a_table_of_endless_rows_streams_and_never_cuts_a_value() {
     let sandbox = Sandbox::new();
-    let mut child = sandbox.spawn(&["-c", "SELECT value AS n FROM range(1000000000000)"]);
+    let mut child = sandbox.spawn(&["-c", "SELECT id AS n FROM range(1000000000000)"]);
     let lines = BufReader::new(child.stdout.take().unwrap()).lines();
     assert!(lines.take(1_000_000).any(|line| line.unwrap() == "| 100000 |"));
     let exit = Exit::of(child);

@@ -172,7 +172,7 @@ fn a_second_reader_follows_a_migration() {
 #[test]
 fn optimize_gives_each_file_of_a_clustered_table_its_own_range() {
     let sandbox = table("(id BIGINT) CLUSTER BY (id) TBLPROPERTIES (delta.targetFileSize = '32kb')");
-    sandbox.run("INSERT INTO t SELECT value * 7919 % 40000 FROM range(40000)");
+    sandbox.run("INSERT INTO t SELECT id * 7919 % 40000 FROM range(40000)");
     sandbox.run("OPTIMIZE t");
     let bounds = |add: &Value| {
         assert_eq!(add["clusteringProvider"], "lakeshift");

@@ -125,7 +125,7 @@ mod signals {
         let sandbox = Sandbox::new();
         let mut child = sandbox.spawn(&["--format", "json"]);
         let mut input = child.stdin.take().unwrap();
-        writeln!(input, "SELECT 1; SELECT sum(value % 7) FROM range(1000000000000);").unwrap();
+        writeln!(input, "SELECT 1; SELECT sum(id % 7) FROM range(1000000000000);").unwrap();
         let mut output = BufReader::new(child.stdout.take().unwrap());
         output.read_line(&mut String::new()).unwrap();
         kill_process(Pid::from_child(&child), Signal::INT).unwrap();

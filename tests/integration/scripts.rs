@@ -161,7 +161,7 @@ fn an_error_starts_with_its_line_in_the_file() {
     assert_mentions(error, "at Line: 8, Column: 3");
     assert_fails_at(&format!("{start}CREATE TABLE t\nDEEP CLONE\n-- the end\n"), "8: [PARSE_SYNTAX_ERROR]");
     assert_fails_at(&format!("{start}SELECT *\nFROM missing;"), "7: [TABLE_OR_VIEW_NOT_FOUND]");
-    assert_fails_at(&format!("{start}SELECT 1 DIV value\nFROM range(1);"), "7: [QUERY_FAILED]");
+    assert_fails_at(&format!("{start}SELECT 1 DIV id\nFROM range(1);"), "7: [QUERY_FAILED]");
 }
 
 #[test]

@@ -135,7 +135,7 @@ fn each_file_of_one_write_has_the_bounds_of_its_own_floats_in_the_log() {
     let sandbox = Sandbox::new();
     sandbox.run(
         "CREATE TABLE t TBLPROPERTIES (delta.targetFileSize = '100kb') AS
-         SELECT value AS id, named_struct('x', CAST(value AS DOUBLE)) AS s FROM range(40000)",
+         SELECT id, named_struct('x', CAST(id AS DOUBLE)) AS s FROM range(40000)",
     );
     let adds = disk::actions(&sandbox.location("t"), 0, "add");
     assert!(adds.len() > 1);

@@ -142,7 +142,7 @@ fn a_copy_shows_its_progress() {
 fn ctrl_c_stops_endless_rows_or_drops_the_typed_text_and_keeps_the_shell() {
     let sandbox = Sandbox::new();
     let mut terminal = Terminal::open(&sandbox, &[]);
-    terminal.press("SELECT value + 7000 AS n FROM range(1000000000000);\r");
+    terminal.press("SELECT id + 7000 AS n FROM range(1000000000000);\r");
     terminal.see("| 30001 |");
     terminal.press("\x03");
     terminal.see("Interrupted");

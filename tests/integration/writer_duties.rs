@@ -25,7 +25,8 @@ fn file(root: &Path, action: &Value) -> std::path::PathBuf {
 #[test]
 fn a_new_deletion_vector_includes_the_old_one_and_loosens_the_files_bounds() {
     let sandbox = Sandbox::new();
-    sandbox.run("CREATE TABLE t TBLPROPERTIES (delta.enableDeletionVectors = true) AS SELECT value AS id FROM range(5)");
+    sandbox
+        .run("CREATE TABLE t TBLPROPERTIES (delta.enableDeletionVectors = true) AS SELECT id FROM range(5)");
     let root = sandbox.location("t");
     for (version, id) in [(1, 4), (2, 0)] {
         sandbox.run(&format!("DELETE FROM t WHERE id = {id}"));

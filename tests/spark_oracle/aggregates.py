@@ -13,7 +13,7 @@ _AGGREGATES = {
     "min_by max_by": "k, i",
     "bool_and bool_or every any some": "b",
     "bit_and bit_or bit_xor": "x; x; DISTINCT x",
-    "stddev stddev_samp stddev_pop variance var_samp var_pop": "n; v; DISTINCT n",
+    "std stddev stddev_samp stddev_pop variance var_samp var_pop": "n; v; DISTINCT n",
     "corr covar_pop covar_samp": "n, m; v, w",
     "median": "v; n",
     "percentile percentile_approx": "n, 0.5; v, {0|0.25|0.9|1}; n, array(0.25, 0.75)",

@@ -77,6 +77,7 @@ find_in_set -> int: {part}, {string}; {key}, 'b,abc,,a'
 format_number -> string: {number}, {small}; {number}, 2; {number}, {'#,##0.00'|'0.#'}
 format_string printf -> string: '%s-%s', {string}, {atom}; {'%d'|'%05d'|'%,d'|'%x'|'%+d%%'}, {integer}
 format_string printf -> string: {'%.2f'|'%8.1f'|'%e'}, {double}; {'%5s'|'%-5s.'|'%.2s'}, {string}
+like ilike -> boolean: {string}, {like}
 regexp_like regexp rlike -> boolean: {string}, {regex}
 regexp_extract -> string: {string}, {group_regex}; {string}, {group_regex}, {0|1|2}; {string}, {regex}, 0
 regexp_extract_all -> array<string>: {string}, {group_regex}; {string}, {regex}, 0
@@ -95,7 +96,7 @@ hash -> int: {any}; {any}, {any}
 xxhash64 -> bigint: {any}; {any}, {any}
 url_encode url_decode -> string: {url}
 parse_url -> string: {address}, {'HOST'|'PATH'|'QUERY'|'REF'|'PROTOCOL'|'FILE'}; {address}, 'QUERY', {key}
-to_char -> string: {number}, {'999'|'000.00'|'9,999.99'|'S999.9'|'$99.99'}; {time}, {pattern}
+to_char to_varchar -> string: {number}, {'999'|'000.00'|'9,999.99'|'S999.9'|'$99.99'}; {time}, {pattern}
 from_json -> other: {json}, {'a INT, b STRING'|'a STRING'|'MAP<STRING, STRING>'|'ARRAY<STRING>'}
 get_json_object -> string: {json}, {json_path}
 to_json -> string: {struct}; {array<T>}; {map<T>}; named_struct('x', {any})
@@ -127,7 +128,7 @@ make_timestamp -> timestamp: {year}, {month}, {day}, {hour}, {minute}, {second}
 make_timestamp -> timestamp: {year}, {month}, {day}, {hour}, {minute}, {second}, {zone}
 make_timestamp -> timestamp: 2024, {3, 10|11, 3|2, 29}, {1|2}, 30, {second}
 to_date -> date: {time_text}; {text_and_pattern}; {text_and_pattern}; {time}
-to_timestamp try_to_timestamp -> timestamp: {time_text}; {text_and_pattern}; {text_and_pattern}; {time}
+to_timestamp to_timestamp_ltz try_to_timestamp -> timestamp: {time_text}; {text_and_pattern}; {text_and_pattern}; {time}
 to_timestamp -> timestamp: {epoch}
 to_timestamp_ntz -> timestamp_ntz: {time_text}; {text_and_pattern}; {time}
 date_format -> string: {time}, {pattern}

@@ -19,6 +19,7 @@ GROUPS = """
 SELECT k, count(*), sum(n) FROM {t(k, n)} GROUP BY {k|1|ALL}
 SELECT n % 2 AS odd, max(k) FROM {t(n, k)} GROUP BY {n % 2|odd|1|ALL}
 SELECT upper(s) AS c, n + 1, count(n) FROM {t(s, n)} GROUP BY {ALL|1, 2|c, n|s, n + 1}
+SELECT s, {listagg|string_agg}(n{|, '-'|, NULL}) WITHIN GROUP (ORDER BY n{order}) FROM {t(s, n)} GROUP BY s
 SELECT n % 2 AS n, count(*) FROM {t(n)} GROUP BY n
 SELECT s, n FROM {t(s, n)} GROUP BY {s|3|ALL|n, s}
 SELECT {'all', |1, |}count(*) FROM {t(n)} WHERE n > {1|9} GROUP BY ALL

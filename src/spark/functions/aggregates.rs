@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::DataType::{self, Decimal256, Float64, Int8, Int64};
+use arrow::datatypes::DataType::{self, Decimal256, Float64, Int8, Int64, Utf8};
 use arrow::datatypes::Field;
 use datafusion::common::ScalarValue;
 use datafusion::functions_aggregate::{
@@ -15,7 +15,7 @@ use datafusion::logical_expr::expr::{
 };
 use datafusion::logical_expr::{AggregateUDF, Expr, WindowFrame, WindowFunctionDefinition};
 
-use super::Takes::{Any, Bool, Double, More, Number, Optional};
+use super::Takes::{Any, Bool, Double, More, Number, Optional, Text, TextOrBytes};
 use super::arithmetic::by_zero;
 use super::frames::Afresh;
 use super::{Call, Function, function};
@@ -98,6 +98,17 @@ pub(super) const FUNCTIONS: &[Function] = &[
         call.needs_order(&call.kind(0))?;
         call.clauses.distinct = call.clauses.window.is_none();
         call.binder.call("array_distinct", vec![collect(call)?])
+    }),
+    function("listagg, string_agg", &[TextOrBytes, Optional, Text], |call| {
+        let mut call = call.or(1, "");
+        let (separator, after) = (call.args.remove(1), call.on(Vec::new()));
+        if call.kind(0) != Utf8 || separator.constant().is_none() {
+            bail!(Unsupported, "listagg takes strings and a constant separator here.");
+        }
+        Call { args: vec![collect(call)?, separator], ..after }.rows_with_nulls(Utf8, |row| {
+            let texts: Vec<_> = row[0].items().iter().map(Value::text).collect();
+            Ok((!texts.is_empty()).then(|| texts.join(row[1].text())).into())
+        })
     }),
     function("grouping", &[Any], |call| Ok(call.over_rows(grouping::grouping_udaf())?.plainly_as(&Int8))),
     function("grouping_id", &[Any, More], |call| {

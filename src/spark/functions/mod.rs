@@ -84,7 +84,8 @@ const TABLE: &[(Kind, &[Function])] = &[
 ];
 
 /// The names that both Spark and DataFusion have, and that are not in the table. DataFusion's may mean something else.
-pub(super) const REFUSED: &str = "arrays_zip";
+pub(super) const REFUSED: &str = "acosh arrays_zip asinh atanh input_file_name percentile_cont range regexp_instr regr_avgx \
+    regr_avgy regr_count regr_intercept regr_r2 regr_slope regr_sxx regr_sxy regr_syy version";
 
 static BY_NAME: LazyLock<HashMap<&str, (Kind, &Function)>> = LazyLock::new(|| {
     let functions =

@@ -118,6 +118,10 @@ impl Rewriter<'_> {
         }
 
         if let FunctionArguments::List(list) = &mut function.args {
+            if ["listagg", "string_agg"].contains(&name.as_str()) && !function.within_group.is_empty() {
+                list.clauses
+                    .push(FunctionArgumentClause::OrderBy(std::mem::take(&mut function.within_group)));
+            }
             let is_known = |clause: &FunctionArgumentClause| {
                 matches!(
                     clause,

@@ -8,9 +8,7 @@ use super::Client;
 #[test]
 fn a_clone_or_move_that_runs_out_of_room_loses_nothing_and_can_be_run_again() {
     let client = Client::new("file", Some(Vec::new())).unwrap();
-    client.sql(
-        "CREATE TABLE t LOCATION 't' AS SELECT value AS id, sha512(value::string) AS h FROM range(40000)",
-    );
+    client.sql("CREATE TABLE t LOCATION 't' AS SELECT id, sha512(id::string) AS h FROM range(40000)");
     for sql in ["CREATE TABLE c CLONE t", "ALTER TABLE t SET MANAGED"] {
         let mut limited = Command::new("sh");
         limited.args([
