@@ -34,9 +34,9 @@ pub(super) fn in_one_type(binder: Binder<'_>, test: InSubquery) -> crate::Result
     Ok(Expr::InSubquery(InSubquery { expr: binder.cast(value, &kind)?.expr.into(), subquery, negated }))
 }
 
-/// Makes the subqueries of one node exact, and refuses one that cannot be.
+/// Makes the subqueries of one node exact.
 pub(super) fn in_node(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
-    node.apply_expressions(|expression| expression.apply(check))?;
+    check(&node)?;
     let (columns, alone) = match &node {
         LogicalPlan::Filter(_) => (merge_schema(&node.inputs()), true),
         LogicalPlan::Join(_) => (merge_schema(&node.inputs()), false),
@@ -44,7 +44,9 @@ pub(super) fn in_node(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
             let (columns, names) = (projection.input.schema().clone(), NamePreserver::new(&node));
             return node.map_expressions(|value| {
                 match value.exists(|part| Ok(subquery_of(part).is_some()))? {
-                    true => Ok(Transformed::yes(names.save(&value).restore(as_value(value, &columns)?))),
+                    true => {
+                        Ok(Transformed::yes(names.save(&value).restore(in_select_list(value, &columns)?)))
+                    }
                     false => Ok(Transformed::no(value)),
                 }
             });
@@ -55,6 +57,15 @@ pub(super) fn in_node(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
         true => where_unknown_is_false(condition, &columns, alone).map(Transformed::yes),
         false => Ok(Transformed::no(condition)),
     })
+}
+
+/// In the list of a `SELECT`, Spark gives false for an `IN` or a `NOT IN` that is unknown.
+fn in_select_list(value: Expr, outer: &DFSchema) -> Result<Expr> {
+    let known = value.transform_up(|part| match part {
+        Expr::InSubquery(_) => Ok(Transformed::yes(part.is_true())),
+        other => Ok(Transformed::no(other)),
+    });
+    as_value(known?.data, outer)
 }
 
 pub(crate) fn in_filter(predicate: Expr, outer: &DFSchema) -> Result<Expr> {
@@ -145,8 +156,13 @@ pub(crate) fn subquery_of(part: &Expr) -> Option<&Subquery> {
     }
 }
 
+/// Refuses a subquery of the node that cannot be made exact.
+pub(crate) fn check(node: &LogicalPlan) -> Result<()> {
+    node.apply_expressions(|expression| expression.apply(check_part)).map(drop)
+}
+
 /// DataFusion lifts a condition on the outer row to the top of its subquery, also past steps that it must come before.
-fn check(part: &Expr) -> Result<TreeNodeRecursion> {
+fn check_part(part: &Expr) -> Result<TreeNodeRecursion> {
     let Some(subquery) = subquery_of(part) else { return Ok(TreeNodeRecursion::Continue) };
     subquery.subquery.apply(|node| {
         let step = match node {

@@ -154,7 +154,7 @@ fn no_format_prints_an_error_as_a_value() {
     let beyond = "arrow_cast(9223372036854775807, 'Timestamp(Second, None)')";
     for value in [
         beyond.to_owned(),
-        format!("array({beyond})"),
+        format!("make_array({beyond})"),
         "arrow_cast(arrow_cast(2147483647, 'Int32'), 'Date32')".into(),
     ] {
         for format in ["table", "csv", "json"] {

@@ -22,9 +22,9 @@ fn the_applications_own_sql_and_functions_keep_their_meaning() {
     ));
     let session = sandbox.install_into(context.clone());
 
-    assert_eq!(session.rows("SELECT upper('a'), 7 / 2, concat('a', NULL) IS NULL"), ["own 3.5 true"]);
+    assert_eq!(session.rows("SELECT upper('a'), 7 / 2, concat('a', NULL) IS NULL"), ["own|3.5|true"]);
     let rows = block_on(async { context.sql("SELECT 7 / 2, concat('a', NULL)").await?.collect().await });
-    assert_eq!(lines(&rows.unwrap()), ["3 a"]);
+    assert_eq!(lines(&rows.unwrap()), ["3|a"]);
 }
 
 #[test]

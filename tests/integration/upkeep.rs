@@ -95,7 +95,7 @@ fn show_create_table_makes_the_same_table_again() {
     let sandbox = Sandbox::new();
     sandbox.run(
         r"CREATE TABLE `o'd``d` (`a b` STRUCT<`x y`: INT, z: ARRAY<MAP<STRING, DECIMAL(5,1)>>> NOT NULL COMMENT 'it\'s \\ so',
-              `select` VARCHAR(3) DEFAULT 'a''b', at TIMESTAMP_NTZ, day DATE GENERATED ALWAYS AS (CAST(at AS DATE)),
+              `select` VARCHAR(3) DEFAULT 'a\'b', at TIMESTAMP_NTZ, day DATE GENERATED ALWAYS AS (CAST(at AS DATE)),
               CHECK (`select` <> '\\'))
           PARTITIONED BY (day) COMMENT 'two\nlines'
           TBLPROPERTIES (delta.columnMapping.mode = 'name', 'k\'' = 'v\'', delta.enableRowTracking = true,

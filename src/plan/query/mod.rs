@@ -16,6 +16,7 @@ use std::sync::atomic::Ordering;
 
 use arrow::array::RecordBatch;
 use datafusion::catalog::{MemTable, TableProvider};
+use datafusion::common::tree_node::Transformed;
 use datafusion::common::{Column, DFSchema, TableReference};
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
@@ -81,9 +82,13 @@ impl Planner<'_> {
         if let ast::SetExpr::Select(select) = &mut *query.body {
             select.from.push(ast::TableWithJoins { relation: table, joins: Vec::new() });
         }
-        match self.bound_query(query).await? {
-            LogicalPlan::Projection(projection) if *projection.input == *input => {
-                Ok(projection.expr.into_iter().map(Expr::unalias).collect())
+        match self.unfinished(query).await? {
+            // The caller knows whether each is a condition or a value, so only their subqueries are finished here.
+            rows @ LogicalPlan::Projection(_) if rows.inputs() == [input] => {
+                spark::subquery::check(&rows)?;
+                let rows =
+                    rows.map_subqueries(|inner| Ok(Transformed::yes(self.with_spark_meaning(inner)?)))?;
+                Ok(rows.data.expressions().into_iter().map(Expr::unalias).collect())
             }
             _ => bail!(
                 InvalidQuery,
@@ -93,6 +98,10 @@ impl Planner<'_> {
     }
 
     async fn bound_query(&self, query: Box<Query>) -> Result<LogicalPlan> {
+        self.with_spark_meaning(self.unfinished(query).await?)
+    }
+
+    async fn unfinished(&self, query: Box<Query>) -> Result<LogicalPlan> {
         let plan =
             self.state().statement_to_plan(Statement::Statement(ast::Statement::Query(query).into())).await?;
         if matches!(plan, LogicalPlan::Ddl(_) | LogicalPlan::Dml(_)) {
@@ -101,7 +110,7 @@ impl Planner<'_> {
                 "A query cannot make or change a table. Start the statement with INSERT, MERGE or the like."
             );
         }
-        self.with_spark_meaning(plan)
+        Ok(plan)
     }
 
     pub(crate) fn with_spark_meaning(&self, plan: LogicalPlan) -> Result<LogicalPlan> {

@@ -4,7 +4,8 @@ use std::cmp::Ordering;
 
 use arrow::datatypes::DataType::{self, Boolean};
 use datafusion::common::{DFSchema, ScalarValue};
-use datafusion::logical_expr::{Operator, binary_expr};
+use datafusion::logical_expr::expr::InSubquery;
+use datafusion::logical_expr::{Expr, Operator, binary_expr};
 
 use super::Takes::{Any, Bool, More};
 use super::{Call, Function, function};
@@ -28,7 +29,12 @@ pub(super) const OPERATORS: &[Function] = &[
     }),
     function("and", &[Bool, Bool], |call| Ok(shielded(call.binder.columns, operate(call, Operator::And)))),
     function("or", &[Bool, Bool], |call| Ok(shielded(call.binder.columns, operate(call, Operator::Or)))),
-    function("not", &[Bool], |mut call| Ok(Term::condition(!call.args.remove(0).expr))),
+    function("not", &[Bool], |mut call| {
+        Ok(Term::condition(match call.args.remove(0).expr {
+            Expr::InSubquery(test) => Expr::InSubquery(InSubquery { negated: !test.negated, ..test }),
+            other => !other,
+        }))
+    }),
     function("is", &[Bool, Bool], |call| Ok(operate(call, Operator::IsNotDistinctFrom))),
 ];
 

@@ -94,7 +94,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     }),
     function("levenshtein", &[Text, Text], |call| call.library(string::levenshtein(), Int32)),
     function("soundex", &[Text], |call| call.library(spark::soundex(), Utf8)),
-    function("parse_url", &[Text, Text, Optional, Text], |call| call.library(url::parse_url(), Utf8)),
+    function("parse_url", &[Text, Text, Optional, Text], parse_url),
     function("url_encode", &[Text], |call| call.library(url::url_encode(), Utf8)),
     function("url_decode", &[Text], |call| call.library(url::url_decode(), Utf8)),
 ];
@@ -199,4 +199,22 @@ fn concat_ws(mut call: Call<'_>) -> Result<Term> {
         };
     }
     call.library(spark::concat_ws(), Utf8)
+}
+
+/// datafusion-spark's reads addresses that Java does not.
+fn parse_url(mut call: Call<'_>) -> Result<Term> {
+    let address =
+        Call { name: "url", args: call.take::<1>().into(), clauses: Default::default(), binder: call.binder };
+    let checked = address.rows(Utf8, |row| {
+        let is_foreign = |c: char| c.is_whitespace() || c.is_control() || "\"<>\\^`{|}".contains(c);
+        let is_escape = |rest: &str| {
+            rest.get(..2).is_some_and(|digits| digits.bytes().all(|digit| digit.is_ascii_hexdigit()))
+        };
+        if row[0].text().contains(is_foreign) || !row[0].text().split('%').skip(1).all(is_escape) {
+            bail!(QueryFailed, "parse_url met a text that is no URL, such as one with a space.");
+        }
+        Ok(row[0].clone())
+    });
+    call.args.insert(0, checked?);
+    call.library(url::parse_url(), Utf8)
 }

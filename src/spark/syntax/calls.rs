@@ -10,7 +10,7 @@ use sqlparser::ast::{
 };
 
 use super::Rewriter;
-use crate::error::{Result, bail};
+use crate::error::{Result, bail, error};
 use crate::spark::binder::{ARGUMENTS, ROWS, WITH_LAMBDA};
 use crate::spark::functions::{self, Kind, LAMBDAS, REFUSED};
 
@@ -114,7 +114,7 @@ impl Rewriter<'_> {
             return Ok(call(WITH_LAMBDA, [Expr::Function(function)]));
         }
         if kind.is_none() {
-            return Ok(Expr::Function(function));
+            return self.check_known(&function).map(|()| Expr::Function(function));
         }
 
         if let FunctionArguments::List(list) = &mut function.args {
@@ -146,6 +146,21 @@ impl Rewriter<'_> {
         }
         function.name = Ident::new(if takes_rows { ROWS } else { ARGUMENTS }).into();
         Ok(bound(&name, function))
+    }
+
+    /// DataFusion would suggest one of its own functions, which may be one that we refuse.
+    fn check_known(&self, function: &Function) -> Result<()> {
+        let (host, name) = (self.host, name_of(function));
+        let is_known = host.scalar_functions().contains_key(name)
+            || host.aggregate_functions().contains_key(name)
+            || host.window_functions().contains_key(name)
+            || host.higher_order_functions().contains_key(name)
+            || ["", "make_map", "unnest", "unnest_outer"].contains(&name);
+        if is_known || function.args == FunctionArguments::None {
+            return Ok(());
+        }
+        Err(error!(Unsupported, "lakeshift has no function {name}. The manual lists its functions.")
+            .suggest(name, functions::names()))
     }
 
     /// A field is named by its alias, else by its column, else by its place.
