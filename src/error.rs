@@ -163,6 +163,13 @@ impl From<DataFusionError> for Error {
             DataFusionError::IoError(_) | DataFusionError::ObjectStore(_) => ErrorClass::Storage,
             _ => ErrorClass::QueryFailed,
         };
+        if root.message().starts_with("Physical plan does not support logical expression") {
+            let cause = error!(
+                Unsupported,
+                "lakeshift cannot run a subquery in this place, or one that uses the outer query in this way. Use a join."
+            );
+            return keep_cause(cause.core, error.into()).into();
+        }
         // Our names ignore case, so DataFusion's hint about that would mislead.
         let message = root.message();
         let (message, _) = message.split_once("Column names are case sensitive").unwrap_or((&message, ""));

@@ -1,12 +1,14 @@
 //! Delta tables and the catalog, as DataFusion sees them.
 
 mod catalog;
+mod plain_files;
 mod pruning;
 mod scan;
 mod sort;
 mod table;
 
 pub(crate) use self::catalog::{Catalogs, WarehouseCatalog};
+pub(crate) use self::plain_files::plain_files;
 pub(crate) use self::pruning::Pruner;
 pub(crate) use self::sort::sort_by_last_column;
 pub(crate) use self::table::DeltaTable;

@@ -17,6 +17,9 @@ use super::types;
 use super::value::{Value, build, reader};
 use crate::error::{Error, ErrorClass, Result};
 
+/// The time that DataFusion takes to plan nested calls grows with the cube of their depth.
+const DEEPEST_CHAIN: usize = 10;
+
 /// What a function does with the arguments in one row.
 pub(crate) trait RowFunction:
     for<'a> Fn(&[Value<'a>]) -> Result<Value<'a>> + Send + Sync + 'static
@@ -47,9 +50,11 @@ pub(crate) struct Kernel {
     name: String,
     takes: Vec<DataType>,
     pub kind: DataType,
-    body: Box<Body>,
+    body: Arc<Body>,
+    /// How many kernels lead down to a value by their first arguments, as in `a + b + c`.
+    depth: usize,
     pub cannot_fail: bool,
-    is_plain_cast: bool,
+    pub is_plain_cast: bool,
     signature: Signature,
 }
 
@@ -64,7 +69,8 @@ impl Kernel {
             name,
             takes: Vec::new(),
             kind,
-            body: Box::new(body),
+            body: Arc::new(body),
+            depth: 1,
             cannot_fail: false,
             is_plain_cast: false,
             signature,
@@ -115,8 +121,29 @@ impl Kernel {
             return Term::computed(value);
         }
         let expressions;
+        let arguments = self.absorb_first(arguments);
         (self.takes, expressions) = arguments.into_iter().map(|Term { expr, kind }| (kind, expr)).unzip();
         Term { kind: self.kind.clone(), expr: ScalarUDF::from(self).call(expressions) }
+    }
+
+    /// Makes a deep first argument part of this kernel, and gives the arguments that it then takes.
+    fn absorb_first(&mut self, mut arguments: Vec<Term>) -> Vec<Term> {
+        let Some(inner) = arguments.first().and_then(|first| Self::of(&first.expr)) else { return arguments };
+        self.depth = inner.depth + 1;
+        if inner.depth < DEEPEST_CHAIN {
+            return arguments;
+        }
+        let (first, own, kinds) = (inner.body.clone(), self.body.clone(), inner.takes.clone());
+        let count = kinds.len();
+        self.name = format!("{} {count} {}", inner.name, self.name);
+        (self.cannot_fail, self.is_plain_cast) = (self.cannot_fail && inner.cannot_fail, false);
+        self.body = Arc::new(move |arrays, rows| {
+            let (inner, rest) = arrays.split_at(count);
+            let value = first(inner, inner.iter().map(|array| array.len()).max().unwrap_or(1))?;
+            own(&[&[value], rest].concat(), rows)
+        });
+        let Expr::ScalarFunction(call) = arguments.remove(0).expr else { return arguments };
+        call.args.into_iter().zip(kinds).map(|(expr, kind)| Term { expr, kind }).chain(arguments).collect()
     }
 
     pub fn run(&self, arrays: &[ArrayRef], rows: usize) -> Result<ArrayRef> {

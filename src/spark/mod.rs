@@ -15,6 +15,7 @@ mod decimal;
 mod functions;
 mod guards;
 mod kernel;
+mod limits;
 mod lists;
 mod literals;
 mod padding;
@@ -83,10 +84,13 @@ pub(crate) fn finish(
     plan: LogicalPlan,
     is_done: impl Fn(&LogicalPlan) -> bool,
 ) -> crate::Result<LogicalPlan> {
-    relations::check_repeats(&plan)?;
+    limits::check_repeats(&plan)?;
     let finished = plan.transform_down_with_subqueries(|node| match is_done(&node) {
         true => Ok(Transformed::new(node, false, TreeNodeRecursion::Jump)),
-        false => zeros::in_node(node)?.transform_data(subquery::in_node),
+        false => {
+            limits::check_condition(&node)?;
+            zeros::in_node(node)?.transform_data(subquery::in_node)
+        }
     });
     Ok(finished?.data)
 }
@@ -151,6 +155,9 @@ mod tests {
             .filter(|name| functions::names().all(|ours| ours != *name))
             .collect();
         assert_eq!(others, functions::REFUSED.split_whitespace().collect());
-        assert_eq!(functions::names().find(|name| spark.lines().all(|line| line != *name)), None);
+        // Spark's parser reads these two itself.
+        let is_sparks =
+            |name: &&str| spark.lines().chain(["timestampadd", "timestampdiff"]).any(|line| line == *name);
+        assert_eq!(functions::names().find(|name| !is_sparks(name)), None);
     }
 }

@@ -46,3 +46,13 @@ fn is_constant_text(operand: &Term) -> bool {
     matches!(operand.kind, DataType::Utf8 | DataType::Null)
         && matches!(operand.expr.exists(varies), Ok(false))
 }
+
+/// The same value, as the plain string that it is to a cast, `BETWEEN` and `nullif`.
+pub(super) fn as_string(value: Term, columns: &DFSchema) -> Term {
+    match char_length(&value, columns) {
+        Some(_) => Kernel::of_arrays("as string", DataType::Utf8, |texts, _| Ok(texts[0].clone()))
+            .harmless()
+            .call(vec![value]),
+        None => value,
+    }
+}

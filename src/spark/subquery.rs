@@ -10,15 +10,20 @@ use datafusion::error::Result;
 use datafusion::functions_aggregate::expr_fn::count;
 use datafusion::logical_expr::expr::{Exists, InSubquery, SetComparison};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::utils::merge_schema;
+use datafusion::logical_expr::utils::{merge_schema, split_conjunction};
 use datafusion::logical_expr::{
     BinaryExpr, Expr, JoinType, LogicalPlan, LogicalPlanBuilder, Operator, SkipType, Subquery, binary_expr,
     lit, scalar_subquery, when,
 };
 
 use super::functions::Binder;
+use super::kernel::Kernel;
 use super::term::Term;
 use super::types;
+use crate::error::bail;
+
+/// Counting copies a subquery three times, with all the subqueries in it.
+const DEEPEST_COPIED: usize = 2;
 
 /// Gives a value and the subquery that it is looked for in one type.
 pub(super) fn in_one_type(binder: Binder<'_>, test: InSubquery) -> crate::Result<Expr> {
@@ -122,6 +127,12 @@ fn renamed(subquery: Subquery) -> Result<Subquery> {
 }
 
 fn contains(subquery: &Subquery, value: Expr, outer: &DFSchema) -> Result<Expr> {
+    if nesting(&subquery.subquery) > DEEPEST_COPIED {
+        bail!(
+            LimitExceeded,
+            "An IN subquery under OR or NOT, or as a value, can hold others {DEEPEST_COPIED} deep. Use EXISTS or a join."
+        );
+    }
     let item = Expr::from(subquery.subquery.schema().qualified_field(0));
     let from_inside = value.clone().transform_up(|part| match part {
         Expr::Column(column) => Ok(Transformed::yes(Expr::OuterReferenceColumn(
@@ -136,6 +147,21 @@ fn contains(subquery: &Subquery, value: Expr, outer: &DFSchema) -> Result<Expr> 
         .when(all.clone().eq(lit(0_i64)), lit(false))
         .when(value.is_null().or(known.lt(all)), lit(ScalarValue::Boolean(None)))
         .otherwise(lit(false))
+}
+
+/// How deep the `IN` subqueries in a plan go.
+fn nesting(rows: &LogicalPlan) -> usize {
+    let mut deepest = 0;
+    _ = rows.apply(|step| {
+        step.apply_expressions(|expression| {
+            expression.apply(|part| {
+                let own = usize::from(matches!(part, Expr::InSubquery(_)));
+                deepest = deepest.max(subquery_of(part).map_or(0, |inner| own + nesting(&inner.subquery)));
+                Ok(TreeNodeRecursion::Continue)
+            })
+        })
+    });
+    deepest
 }
 
 fn counted(subquery: &Subquery, what: Expr, filter: Option<Expr>) -> Result<Expr> {
@@ -158,22 +184,36 @@ pub(crate) fn subquery_of(part: &Expr) -> Option<&Subquery> {
 
 /// Refuses a subquery of the node that cannot be made exact.
 pub(crate) fn check(node: &LogicalPlan) -> Result<()> {
+    for input in node.inputs() {
+        if let LogicalPlan::Subquery(lateral) = input {
+            check_steps(lateral, false)?;
+        }
+    }
+    let check_part = |part: &Expr| match subquery_of(part) {
+        Some(subquery) => check_steps(subquery, !matches!(part, Expr::ScalarSubquery(_))),
+        None => Ok(TreeNodeRecursion::Continue),
+    };
     node.apply_expressions(|expression| expression.apply(check_part)).map(drop)
 }
 
 /// DataFusion lifts a condition on the outer row to the top of its subquery, also past steps that it must come before.
-fn check_part(part: &Expr) -> Result<TreeNodeRecursion> {
-    let Some(subquery) = subquery_of(part) else { return Ok(TreeNodeRecursion::Continue) };
+fn check_steps(subquery: &Subquery, is_test: bool) -> Result<TreeNodeRecursion> {
     subquery.subquery.apply(|node| {
         let step = match node {
             _ if node.all_out_ref_exprs().is_empty() => return Ok(TreeNodeRecursion::Jump),
             LogicalPlan::Window(_) => "a window function",
             LogicalPlan::Join(join) if join.join_type != JoinType::Inner => "an outer, semi or anti join",
             LogicalPlan::Limit(limit) if !matches!(limit.get_skip_type()?, SkipType::Literal(0)) => "OFFSET",
-            LogicalPlan::Aggregate(all)
-                if all.group_expr.is_empty() && !matches!(part, Expr::ScalarSubquery(_)) =>
-            {
+            LogicalPlan::Aggregate(all) if all.group_expr.is_empty() && is_test => {
                 "an aggregate without GROUP BY under IN, EXISTS, ANY or ALL"
+            }
+            LogicalPlan::Aggregate(all) if all.input.exists(|inner| Ok(is_correlated_total(inner)))? => {
+                "two aggregates in a row"
+            }
+            LogicalPlan::Aggregate(_) | LogicalPlan::Distinct(_)
+                if !is_test && node.exists(|inner| Ok(compares_unequally(inner)))? =>
+            {
+                "an aggregate or DISTINCT, other than with ="
             }
             _ => return Ok(TreeNodeRecursion::Continue),
         };
@@ -181,5 +221,26 @@ fn check_part(part: &Expr) -> Result<TreeNodeRecursion> {
             "A subquery cannot use a column of the outer query before {step}. Use a join, or compare with a \
              subquery that gives one value."
         )
+    })
+}
+
+fn is_correlated_total(step: &LogicalPlan) -> bool {
+    matches!(step, LogicalPlan::Aggregate(all) if all.group_expr.is_empty())
+        && !step.all_out_ref_exprs().is_empty()
+}
+
+/// Whether it is a filter that relates the two queries in another way than by a column that equals an outer value.
+fn compares_unequally(step: &LogicalPlan) -> bool {
+    let LogicalPlan::Filter(filter) = step else { return false };
+    let is_column = |side: &Expr| match side {
+        Expr::ScalarFunction(cast) => {
+            Kernel::of(side).is_some_and(|kernel| kernel.is_plain_cast)
+                && matches!(cast.args[..], [Expr::Column(_)])
+        }
+        _ => matches!(side, Expr::Column(_)),
+    };
+    split_conjunction(&filter.predicate).into_iter().filter(|test| test.contains_outer() && test.any_column_refs()).any(|test| {
+        !matches!(test, Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right })
+            if [(left, right), (right, left)].iter().any(|(inner, outer)| is_column(inner) && !outer.any_column_refs()))
     })
 }

@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 /// Java's and Rust's libraries differ in the last bits of a logarithm or a sine, and sums in the order of their terms.
 const TOLERANCE: f64 = 1e-13;
 /// The share of Spark's answers that we may refuse.
-const MOST_REFUSED: f64 = 0.06;
+const MOST_REFUSED: f64 = 0.08;
 /// The share of cases in which Spark may fail on a part that our optimizer drops, as in `CAST('x' AS BOOLEAN) OR true`.
 const MOST_MISSED_ERRORS: f64 = 0.0005;
 

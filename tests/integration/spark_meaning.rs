@@ -78,14 +78,23 @@ fn a_short_statement_that_nests_is_answered_or_refused() {
     for pattern in ["coalesce(_, n + 1)", "nullif(_, 5)", "CASE _ WHEN 1 THEN 1 WHEN 2 THEN 2 END"] {
         sandbox.fails(&format!("SELECT {} FROM t", nested(pattern)), ErrorClass::LimitExceeded);
     }
+    let tests = (0..20).fold("SELECT n FROM t".to_owned(), |inner, _| {
+        format!("SELECT n FROM t WHERE n NOT IN ({inner}) OR n = 1")
+    });
+    sandbox.fails(&tests, ErrorClass::LimitExceeded);
+    assert_eq!(sandbox.rows(&format!("SELECT max({}) FROM t", vec!["n"; 900].join(" + "))), ["900"]);
     for step in [
+        "SELECT n + n AS n FROM _",
         "SELECT n FROM _ UNION ALL SELECT n FROM _",
         "SELECT a.n FROM _ a JOIN _ b ON a.n = b.n",
         "SELECT n FROM _ WHERE n IN (SELECT n FROM _)",
     ] {
         let tables = (1..=40)
             .map(|level| format!(", c{level} AS ({})", step.replace('_', &format!("c{}", level - 1))));
-        let query = format!("WITH c0 AS (SELECT n FROM t){} SELECT * FROM c40", tables.collect::<String>());
+        let query = format!(
+            "WITH c0 AS (SELECT n FROM t){} SELECT * FROM c40 WHERE n > 0",
+            tables.collect::<String>()
+        );
         sandbox.fails(&query, ErrorClass::LimitExceeded);
     }
 }

@@ -76,7 +76,8 @@ SELECT * FROM VALUES ({1|1Y|1L|1.5|1F|NULL}), ({2|2S|2.25|2e0|'2'|3000000000}) A
 SELECT {*|col1|col2} FROM VALUES (1, 'a'), ({2L|2.5|NULL}, {'b'|NULL|2})
 SELECT * FROM VALUES DATE '2024-01-01', {TIMESTAMP '2024-01-01 10:00'|'2024-01-02'|NULL}
 SELECT {id|id / 2|id * 1.5|sum(id)} FROM range({0|3|-1|1, 4|0, 10, 4|5, 0, -2|3, 1})
-SELECT {explode|explode_outer|posexplode}(a) FROM {t(a)}
+SELECT {explode|posexplode}(a) FROM {t(a)}
+SELECT explode_outer(a) FROM {t(a)}
 SELECT n, explode({a|array(n, 7)|map('p', n)}) FROM {t(n, a)}
 SELECT * FROM explode({array(1, NULL, 2)|map('a', 1)|sequence(1, 3)})
 SELECT n, y FROM {t(n, a)} LATERAL VIEW {|OUTER }explode(a) e AS y

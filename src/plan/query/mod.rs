@@ -31,7 +31,7 @@ use self::table_references::{Found, TableReferences};
 use super::Planner;
 use super::names::Resolved;
 use crate::error::{Result, bail};
-use crate::provider::DeltaTable;
+use crate::provider::{DeltaTable, plain_files};
 use crate::spark;
 use crate::sql::{self, RELATION_PREFIX, TableSource};
 
@@ -176,6 +176,7 @@ impl Planner<'_> {
                 bail!(Unsupported, "{name} is no Delta table, so it has no earlier versions.")
             }
             Resolved::Host(reference, provider) => {
+                let provider = plain_files(provider, self.scope.settings().time_zone)?;
                 (TableReference::parse_str(&reference.to_quoted_string().to_lowercase()), provider)
             }
             Resolved::View(view) => return self.scan_view(&view).await,

@@ -1,6 +1,7 @@
 //! `CREATE TABLE` and `REPLACE TABLE`, with columns, a query or `LIKE`.
 
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+use lakeshift_core::delta::Lengths;
 use lakeshift_core::delta::definition::properties::CONSTRAINT_PREFIX;
 use lakeshift_core::delta::schema::{self, StructField, StructType};
 use lakeshift_core::operations::RowStream;
@@ -129,7 +130,17 @@ impl Planner<'_> {
         let analyzed = self.analyzed(query.clone())?;
         let fields =
             analyzed.schema().fields().iter().map(|field| match schema::from_arrow(field.data_type()) {
-                Some(data_type) => Ok(StructField::nullable(field.name(), data_type)),
+                Some(data_type) => {
+                    let mut column = StructField::nullable(field.name(), data_type);
+                    // A CHAR column stays one, or it would no longer equal its values without their padding.
+                    let length =
+                        field.metadata().get(schema::CHAR_LENGTH).and_then(|length| length.parse().ok());
+                    length
+                        .filter(|_| field.data_type().is_string())
+                        .into_iter()
+                        .for_each(|length| Lengths::Char(length).declare(&mut column));
+                    Ok(column)
+                }
                 None => bail!(
                     InvalidQuery,
                     "Delta has no type for the column {}, which is {}. Give it one with CAST.",

@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, AsArray, Scalar};
 use arrow::compute::kernels::numeric;
 use arrow::datatypes::DataType::{self, Float64, Int32, Int64, Null, Utf8};
 use arrow::datatypes::{Float64Type, i256};
-use datafusion::logical_expr::{Operator, ScalarUDF, binary_expr};
+use datafusion::logical_expr::ScalarUDF;
 use datafusion_spark::function::bitwise;
 
 use super::Takes::{Any, Int};
@@ -24,9 +24,9 @@ pub(super) const OPERATORS: &[Function] = &[
     function("*", &[Any, Any], |call| arithmetic(call, Operation::Multiply)),
     function("/", &[Any, Any], |call| arithmetic(call, Operation::Divide)),
     function("div", &[Any, Any], |call| arithmetic(call, Operation::Quotient)),
-    function("&", &[Any, Any], |call| bits(call, Operator::BitwiseAnd)),
-    function("|", &[Any, Any], |call| bits(call, Operator::BitwiseOr)),
-    function("^", &[Any, Any], |call| bits(call, Operator::BitwiseXor)),
+    function("&", &[Any, Any], |call| bits(call, |a, b| a & b)),
+    function("|", &[Any, Any], |call| bits(call, |a, b| a | b)),
+    function("^", &[Any, Any], |call| bits(call, |a, b| a ^ b)),
     function("~", &[Any], |call| match call.kind(0) {
         kind if kind.is_integer() => call.library(bitwise::bitwise_not(), kind),
         _ => Err(call.wrong_types()),
@@ -236,12 +236,12 @@ fn change_sign(call: Call<'_>, flips: fn(bool) -> bool) -> Result<Term> {
     })
 }
 
-fn bits(call: Call<'_>, operator: Operator) -> Result<Term> {
+/// DataFusion's optimizer takes `x ^ x` for 0, also where x is `NULL`.
+fn bits(call: Call<'_>, combine: fn(i64, i64) -> i64) -> Result<Term> {
     let Some(kind) = types::wider(&call.kind(0), &call.kind(1)).filter(DataType::is_integer) else {
         return Err(call.wrong_types());
     };
-    let [a, b] = call.cast_all(&kind)?.take();
-    Ok(Term { expr: binary_expr(a.expr, operator, b.expr), kind })
+    call.cast_all(&kind)?.rows(kind, move |row| Ok(combine(row[0].int(), row[1].int()).into()))
 }
 
 fn shift(call: Call<'_>, function: Arc<ScalarUDF>) -> Result<Term> {

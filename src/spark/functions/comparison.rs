@@ -23,7 +23,8 @@ pub(super) const OPERATORS: &[Function] = &[
     function(">=", &[Any, Any], |call| compare(call, Operator::GtEq, Ordering::is_ge)),
     function("in", &[Any, Any, More], in_list),
     function("between", &[Any, Any, Any], |mut call| {
-        let ([value, low, high], binder) = (call.take(), call.binder);
+        let binder = call.binder;
+        let [value, low, high] = call.take().map(|part| padding::as_string(part, binder.columns));
         let above = binder.call(">=", vec![value.again("BETWEEN")?, low])?;
         binder.call("and", vec![above, binder.call("<=", vec![value, high])?])
     }),

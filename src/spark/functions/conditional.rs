@@ -11,8 +11,8 @@ use super::{Binder, Call, Function, function};
 use crate::error::{Result, bail};
 use crate::spark::kernel::Kernel;
 use crate::spark::term::Term;
-use crate::spark::types;
 use crate::spark::value::Value;
+use crate::spark::{guards, padding, types};
 
 pub(super) const OPERATORS: &[Function] = &[
     // Conditions and values in turn, and perhaps the value for ELSE.
@@ -89,7 +89,7 @@ fn case_of(mut call: Call<'_>, comparison: &str) -> Result<Term> {
 }
 
 fn null_if(mut call: Call<'_>) -> Result<Term> {
-    let [value, other] = call.take();
+    let [value, other] = call.take().map(|side| padding::as_string(side, call.binder.columns));
     let is_equal = call.binder.call("=", vec![value.again(call.name)?, other])?;
     case(call.binder, vec![is_equal, Term::null(&value.kind)?, value])
 }
@@ -102,7 +102,7 @@ fn coalesce(call: Call<'_>) -> Result<Term> {
         return Ok(args[0].clone());
     }
     // What may fail must be computed only for the rows that need it.
-    let is_harmless = |argument: &Term| crate::spark::guards::cannot_fail(&argument.expr);
+    let is_harmless = |argument: &Term| guards::cannot_fail(&argument.expr);
     if args[1..].iter().all(is_harmless) {
         return Ok(Kernel::of_arrays(name, kind, first_known).harmless().call(args));
     }

@@ -9,7 +9,7 @@ use super::{Call, Function, function};
 use crate::error::{Result, bail};
 use crate::spark::cast::Caster;
 use crate::spark::term::Term;
-use crate::spark::{literals, types};
+use crate::spark::{literals, padding, types};
 
 pub(super) const OPERATORS: &[Function] = &[
     // The second argument is a NULL of the new type.
@@ -54,7 +54,8 @@ fn text<'a>(call: &'a Call<'_>, index: usize) -> &'a str {
 
 pub(super) fn to(mut call: Call<'_>, kind: DataType) -> Result<Term> {
     let [value] = call.take();
-    Caster { zone: call.zone(), lenient: call.is_lenient() }.cast(value, &kind)
+    Caster { zone: call.zone(), lenient: call.is_lenient() }
+        .cast(padding::as_string(value, call.binder.columns), &kind)
 }
 
 fn convert(call: Call<'_>) -> Result<Term> {

@@ -8,7 +8,8 @@ use datafusion::functions::core::expr_ext::FieldAccessor;
 use datafusion::logical_expr::{self as logical, JoinType, LogicalPlan, LogicalPlanBuilder};
 use sqlparser::ast::{
     BinaryOperator, Expr, GroupByExpr, Ident, JoinConstraint, LateralView, OrderBy, Select, SelectItem,
-    SetExpr, TableFactor, TableWithJoins, VisitMut, WildcardAdditionalOptions,
+    SelectItemQualifiedWildcardKind, SetExpr, TableFactor, TableWithJoins, VisitMut,
+    WildcardAdditionalOptions,
 };
 
 use super::{Context, Relations};
@@ -19,10 +20,13 @@ use crate::spark::types;
 use crate::sql;
 
 /// One of the columns that `*` stands for.
+#[derive(Clone)]
 struct Visible {
     name: String,
     value: Expr,
     is_shared_key: bool,
+    /// The columns of tables that it is made of.
+    sides: Vec<Expr>,
 }
 
 impl Relations {
@@ -107,13 +111,15 @@ impl Relations {
             let (mut keys, mut tests) = (Vec::new(), Vec::new());
             for name in names {
                 let (ours, theirs) = (take_key(&mut left, &name)?, take_key(&mut right, &name)?);
+                let sides = [ours.sides, theirs.sides].concat();
+                let (ours, theirs) = (ours.value, theirs.value);
                 tests.push(call("=", [ours.clone(), theirs.clone()]));
                 let value = match kind {
                     JoinType::Right => theirs,
                     JoinType::Full => call("coalesce", [ours, theirs]),
                     _ => ours,
                 };
-                keys.push(Visible { name, value, is_shared_key: true });
+                keys.push(Visible { name, value, is_shared_key: true, sides });
             }
             if matches!(constraint, JoinConstraint::Using(_) | JoinConstraint::Natural) {
                 let both = |a: Expr, b: Expr| Expr::BinaryOp {
@@ -134,14 +140,14 @@ fn columns(rows: &LogicalPlan) -> Vec<Visible> {
     let visible = |Column { relation, name, .. }| {
         let path = relation.iter().flat_map(TableReference::to_vec).chain([name.clone()]);
         let value = Expr::CompoundIdentifier(path.map(|part| Ident::with_quote('`', part)).collect());
-        Visible { name, value, is_shared_key: false }
+        Visible { name, sides: vec![value.clone()], value, is_shared_key: false }
     };
     rows.schema().columns().into_iter().map(visible).collect()
 }
 
-fn take_key(side: &mut Vec<Visible>, name: &str) -> Result<Expr> {
+fn take_key(side: &mut Vec<Visible>, name: &str) -> Result<Visible> {
     match &mut side.extract_if(.., |column| column.name == name).collect::<Vec<_>>()[..] {
-        [only] => Ok(only.value.clone()),
+        [only] => Ok(only.clone()),
         found => {
             bail!(InvalidQuery, "Each side of the join needs one column {name}, but one has {}.", found.len())
         }
@@ -199,6 +205,22 @@ fn write_out(select: &mut Select, order_by: &mut Option<OrderBy>, visible: &[Vis
                         .filter(|column| except.iter().all(|name| name.value != column.name))
                         .map(item),
                 );
+                continue;
+            }
+            // Here too, the keys come first.
+            SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(table), options) => {
+                let wanted: Vec<_> =
+                    table.0.iter().filter_map(|part| Some(&part.as_ident()?.value)).collect();
+                let is_wanted = |side: &&Expr| matches!(side, Expr::CompoundIdentifier(path) if path.iter().rev().skip(1).map(|part| &part.value).take(wanted.len()).eq(wanted.iter().rev().copied()));
+                let own: Vec<_> =
+                    visible.iter().flat_map(|column| &column.sides).filter(is_wanted).cloned().collect();
+                if own.is_empty() || *options != WildcardAdditionalOptions::default() {
+                    bail!(
+                        InvalidQuery,
+                        "Beside USING or NATURAL, {table}.* must name one of the tables, with no EXCEPT."
+                    );
+                }
+                items.extend(own.into_iter().map(SelectItem::UnnamedExpr));
                 continue;
             }
             SelectItem::UnnamedExpr(Expr::Identifier(name))

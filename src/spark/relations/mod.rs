@@ -3,11 +3,10 @@
 mod joins;
 mod sets;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrow::datatypes::DataType;
-use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{DFSchema, TableReference};
 use datafusion::logical_expr::planner::{
     PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning,
@@ -17,13 +16,11 @@ use sqlparser::ast::{FunctionArg, FunctionArgExpr, Ident, SetExpr, TableFactor};
 
 use super::Session;
 use super::functions::Binder;
+use super::limits::check_repeats;
 use super::syntax::has_shared_keys;
 use super::term::Term;
 use crate::error::{Result, bail};
 use crate::sql;
-
-/// DataFusion plans a `WITH` table again wherever it is used, so tables that each use the last one twice double the plan.
-const MOST_REPEATED_STEPS: usize = 1000;
 
 /// Plans, under the names that a query has in their place.
 #[derive(Debug, Default)]
@@ -120,23 +117,6 @@ fn is_ours(body: &SetExpr) -> bool {
         }
         other => matches!(other, SetExpr::SetOperation { .. } | SetExpr::Values(_)),
     }
-}
-
-pub(super) fn check_repeats(plan: &LogicalPlan) -> Result<()> {
-    let (mut seen, mut repeats) = (HashSet::new(), 0);
-    plan.apply_with_subqueries(|step| {
-        let inputs = step.inputs().into_iter().map(std::ptr::from_ref);
-        repeats += inputs.filter(|input| !seen.insert(*input)).count();
-        Ok(if repeats > MOST_REPEATED_STEPS { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
-    })?;
-    if repeats > MOST_REPEATED_STEPS {
-        bail!(
-            LimitExceeded,
-            "A WITH table is computed each time it is used, and a query can repeat {MOST_REPEATED_STEPS} steps that way. \
-             Store a part as a table."
-        );
-    }
-    Ok(())
 }
 
 impl Relations {

@@ -2,7 +2,8 @@
 
 use sqlparser::ast::{
     AccessExpr, CastKind, CeilFloorKind, DataType, DateTimeField, Expr, FunctionArguments, Ident, Interval,
-    Subscript, TrimWhereField, TypedString, UnaryOperator, Value, ValueWithSpan,
+    LambdaFunction, Subscript, TrimWhereField, TypedString, UnaryOperator, Value, ValueWithSpan,
+    visit_expressions_mut,
 };
 
 use super::calls::{arguments, call, name_of};
@@ -33,6 +34,23 @@ pub(super) fn before_parts(expression: &mut Expr) -> Result<()> {
                     *step = AccessExpr::Subscript(Subscript::Index { index: text(&name.value) });
                 }
             }
+        }
+        // DataFusion would look for a table.
+        Expr::Lambda(LambdaFunction { params, body, syntax: _ }) => {
+            _ = visit_expressions_mut(body, |part| {
+                if let Expr::CompoundIdentifier(path) = part
+                    && params.iter().any(|own| own.name.value == path[0].value)
+                {
+                    let step =
+                        |name: &Ident| AccessExpr::Subscript(Subscript::Index { index: text(&name.value) });
+                    let access_chain = path[1..].iter().map(step).collect();
+                    *part = Expr::CompoundFieldAccess {
+                        root: Expr::Identifier(path[0].clone()).into(),
+                        access_chain,
+                    };
+                }
+                std::ops::ControlFlow::<()>::Continue(())
+            });
         }
         Expr::Function(function) => {
             let name = match name_of(function) {

@@ -88,10 +88,13 @@ pub(super) fn after_query(query: &mut Query) -> Result<()> {
             table.query.body = subquery.body.clone();
         }
     }
+    let hidden = select_list::list_hidden_keys(query);
     let order_by = match &*query.body {
         SetExpr::SetOperation { .. } | SetExpr::Values(_) => None,
         SetExpr::Select(select)
-            if !select.lateral_views.is_empty() || select.from.iter().any(has_shared_keys) =>
+            if !hidden.is_empty()
+                || !select.lateral_views.is_empty()
+                || select.from.iter().any(has_shared_keys) =>
         {
             query.order_by.take()
         }
@@ -102,6 +105,14 @@ pub(super) fn after_query(query: &mut Query) -> Result<()> {
     std::mem::swap(&mut inner.body, &mut query.body);
     let relation = TableFactor::Derived { lateral: false, subquery: inner, alias: None, sample: None };
     query.body = sql::select(Vec::new(), Some(relation))?.body;
+    if let (SetExpr::Select(select), [first, others @ ..]) = (&mut *query.body, &hidden[..])
+        && let [ast::SelectItem::Wildcard(options)] = &mut select.projection[..]
+    {
+        options.opt_except = Some(ast::ExceptSelectItem {
+            first_element: first.clone(),
+            additional_elements: others.to_vec(),
+        });
+    }
     Ok(())
 }
 

@@ -3,7 +3,10 @@
 use std::collections::HashSet;
 use std::ops::ControlFlow;
 
-use sqlparser::ast::{self, AccessExpr, BinaryOperator, Expr, Ident, Select, SelectItem, Visit};
+use sqlparser::ast::{
+    self, AccessExpr, BinaryOperator, Expr, GroupByExpr, Ident, OrderBy, OrderByKind, Query, Select,
+    SelectItem, SetExpr, Visit,
+};
 
 use super::calls::{call, name_of};
 use super::{each_part, take, text};
@@ -166,4 +169,36 @@ pub(super) fn resolve_aliases(select: &mut Select) -> Result<()> {
         }
     });
     Ok(())
+}
+
+/// DataFusion cannot sort by `t.x` if the list has an alias `x`. So such a key joins the list, under one of the names
+/// that this gives back.
+pub(super) fn list_hidden_keys(query: &mut Query) -> Vec<Ident> {
+    let (SetExpr::Select(select), Some(OrderBy { kind: OrderByKind::Expressions(keys), .. })) =
+        (&mut *query.body, &mut query.order_by)
+    else {
+        return Vec::new();
+    };
+    let mut hidden = Vec::new();
+    for key in keys
+        .iter_mut()
+        .filter(|_| select.distinct.is_none() && !matches!(select.group_by, GroupByExpr::All(_)))
+    {
+        let is_alias = |part: &Expr| {
+            let has_name = |item: &SelectItem| matches!(item, SelectItem::ExprWithAlias { alias, .. } if Some(&alias.value) == last_name(part).map(|name| &name.value));
+            select.projection.iter().any(has_name)
+        };
+        let (mut clashes, mut uses_alias) = (false, false);
+        each_part(&mut key.expr, is_aggregate, |part| match part {
+            Expr::CompoundIdentifier(_) => clashes |= is_alias(part),
+            _ => uses_alias |= is_alias(part),
+        });
+        if clashes && !uses_alias {
+            let alias = Ident::with_quote('`', format!("Key {}", hidden.len()));
+            hidden.push((std::mem::replace(&mut key.expr, Expr::Identifier(alias.clone())), alias));
+        }
+    }
+    let items = hidden.iter().cloned().map(|(expr, alias)| SelectItem::ExprWithAlias { expr, alias });
+    select.projection.extend(items);
+    hidden.into_iter().map(|(_, alias)| alias).collect()
 }
