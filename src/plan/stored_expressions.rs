@@ -65,7 +65,9 @@ impl Planner<'_> {
 
     pub(super) fn stored_expression(&self, text: &str, what: &str, columns: &DFSchema) -> Result<Expr> {
         let plan = || -> Result<Expr> {
-            let expression = self.expression(sql::parse_expression(text)?, columns)?;
+            let mut expression = sql::parse_expression(text)?;
+            spark::rewrite_stored(&mut expression, self.host)?;
+            let expression = self.rewritten_expression(expression, columns)?;
             let spans_rows = |part: &Expr| {
                 matches!(part, Expr::AggregateFunction(_) | Expr::WindowFunction(_) | Expr::ScalarSubquery(_))
             };

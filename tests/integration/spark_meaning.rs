@@ -23,6 +23,9 @@ fn the_applications_own_sql_and_functions_keep_their_meaning() {
     let session = sandbox.install_into(context.clone());
 
     assert_eq!(session.rows("SELECT upper('a'), 7 / 2, concat('a', NULL) IS NULL"), ["own|3.5|true"]);
+    session.run("CREATE TABLE t (s STRING, g STRING GENERATED ALWAYS AS (upper(s)))");
+    session.run("INSERT INTO t (s) VALUES ('a')");
+    assert_eq!(session.rows("SELECT g FROM t"), ["A"]);
     let rows = block_on(async { context.sql("SELECT 7 / 2, concat('a', NULL)").await?.collect().await });
     assert_eq!(lines(&rows.unwrap()), ["3|a"]);
 }

@@ -126,6 +126,10 @@ impl Planner<'_> {
     /// An expression over `columns`, which has no subquery.
     pub(crate) fn expression(&self, mut expression: ast::Expr, columns: &DFSchema) -> Result<Expr> {
         spark::rewrite(&mut expression, self.host, &self.spellings)?;
+        self.rewritten_expression(expression, columns)
+    }
+
+    pub(crate) fn rewritten_expression(&self, expression: ast::Expr, columns: &DFSchema) -> Result<Expr> {
         let expression = ast::ExprWithAlias { expr: expression, alias: None };
         Ok(self.state().create_logical_expr_from_sql_expr(expression, columns)?)
     }

@@ -5,9 +5,9 @@
 
 mod aggregates;
 mod arithmetic;
+mod arrays;
 mod bytes;
 mod call;
-mod collections;
 mod comparison;
 mod conditional;
 mod conversion;
@@ -16,7 +16,9 @@ mod formatting;
 mod frames;
 mod generators;
 mod json;
+mod maps;
 mod math;
+mod parts;
 mod patterns;
 mod text;
 mod time;
@@ -27,9 +29,9 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 
 pub(super) use self::aggregates::{Clauses, Window};
+pub(super) use self::arrays::{LAMBDAS, with_lambda};
 pub(super) use self::call::Binder;
 use self::call::{Call, Takes};
-pub(super) use self::collections::{LAMBDAS, with_lambda};
 use super::term::Term;
 use crate::error::Result;
 
@@ -62,19 +64,21 @@ const TABLE: &[(Kind, &[Function])] = &[
     (Kind::Operator, comparison::OPERATORS),
     (Kind::Operator, conditional::OPERATORS),
     (Kind::Operator, conversion::OPERATORS),
-    (Kind::Operator, collections::OPERATORS),
+    (Kind::Operator, parts::OPERATORS),
     (Kind::Operator, generators::OPERATORS),
     (Kind::Operator, patterns::OPERATORS),
     (Kind::Scalar, arithmetic::FUNCTIONS),
+    (Kind::Scalar, arrays::FUNCTIONS),
     (Kind::Scalar, bytes::FUNCTIONS),
-    (Kind::Scalar, collections::FUNCTIONS),
     (Kind::Scalar, comparison::FUNCTIONS),
     (Kind::Scalar, conditional::FUNCTIONS),
     (Kind::Scalar, conversion::FUNCTIONS),
     (Kind::Scalar, formatting::FUNCTIONS),
     (Kind::Scalar, generators::FUNCTIONS),
     (Kind::Scalar, json::FUNCTIONS),
+    (Kind::Scalar, maps::FUNCTIONS),
     (Kind::Scalar, math::FUNCTIONS),
+    (Kind::Scalar, parts::FUNCTIONS),
     (Kind::Scalar, patterns::FUNCTIONS),
     (Kind::Scalar, text::FUNCTIONS),
     (Kind::Scalar, time::FUNCTIONS),

@@ -85,7 +85,7 @@ impl Rewriter<'_> {
         if name == ARGUMENTS {
             return Ok(Expr::Function(function));
         }
-        let is_sparks = !is_applications(self.host, &name);
+        let is_sparks = self.is_stored || !is_applications(self.host, &name);
         let kind = functions::kind_of(&name).filter(|_| is_sparks);
         let takes_rows = match kind {
             Some(kind) => kind != Kind::Scalar,

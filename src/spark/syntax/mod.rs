@@ -19,14 +19,26 @@ use crate::sql::Spellings;
 
 /// `host` has the application's functions, which keep their names.
 pub(crate) fn rewrite(sql: &mut impl VisitMut, host: &SessionState, spellings: &Spellings) -> Result<()> {
-    sql.visit(&mut Rewriter { host, spellings, frames: Vec::new() }).break_value().map_or(Ok(()), Err)
+    Rewriter { host, spellings, is_stored: false, frames: Vec::new() }.apply(sql)
+}
+
+/// For an expression that a table stores. Spark evaluates that too, so no function of the application's replaces Spark's.
+pub(crate) fn rewrite_stored(expression: &mut Expr, host: &SessionState) -> Result<()> {
+    Rewriter { host, spellings: &Spellings::default(), is_stored: true, frames: Vec::new() }.apply(expression)
 }
 
 struct Rewriter<'a> {
     host: &'a SessionState,
     spellings: &'a Spellings,
+    is_stored: bool,
     /// The frames of the calls that the visit is inside. DataFusion reads their bounds only as they were typed.
     frames: Vec<Option<WindowFrame>>,
+}
+
+impl Rewriter<'_> {
+    fn apply(mut self, sql: &mut impl VisitMut) -> Result<()> {
+        sql.visit(&mut self).break_value().map_or(Ok(()), Err)
+    }
 }
 
 fn flow(outcome: Result<()>) -> ControlFlow<Error> {

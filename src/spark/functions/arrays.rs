@@ -1,17 +1,14 @@
-//! Arrays, maps and structs. DataFusion's functions for them differ from Spark's wherever a `NULL` is involved.
+//! Arrays. DataFusion's functions for them differ from Spark's wherever a `NULL` is involved.
 
 use std::cmp::Ordering;
 
-use arrow::datatypes::DataType::{self, Boolean, Int32, Int64, Null, Struct, Utf8};
-use arrow::datatypes::{Field, FieldRef, Fields};
-use datafusion::functions::core::expr_ext::FieldAccessor;
+use arrow::datatypes::DataType::{self, Boolean, Int32, Int64, Null, Utf8};
 use datafusion::logical_expr::Expr;
-use lakeshift_core::delta::schema::same_name;
 
-use super::Takes::{Any, Bool, Int, List, Map, More, Optional, Text};
+use super::Takes::{Any, Bool, Int, List, More, Optional, Text};
 use super::comparison::first_extreme;
 use super::{Binder, Call, Function, function};
-use crate::error::{Result, bail, error};
+use crate::error::{Result, bail};
 use crate::spark::calendar::{self, DAY};
 use crate::spark::term::Term;
 use crate::spark::types::{self, list_of, map_of};
@@ -24,23 +21,17 @@ const LONGEST_LIST: i128 = 10_000_000;
 pub(crate) const LAMBDAS: [(&str, &str); 3] =
     [("transform", "array_transform"), ("filter", "array_filter"), ("exists", "array_any_match")];
 
-pub(super) const OPERATORS: &[Function] = &[function("[]", &[Any, Any], subscript)];
-
 pub(super) const FUNCTIONS: &[Function] = &[
     function("array", &[Optional, Any, More], |call| {
         let call = call.unify()?;
         let item = call.args.first().map_or(Null, |first| first.kind.clone());
         call.rows_with_nulls(list_of(item), |row| Ok(row.to_vec().into()))
     }),
-    function("map", &[Optional, Any, More], map),
-    function("named_struct, struct", &[Any, Any, More], named_struct),
     function("size, cardinality", &[Any], |call| match call.kind(0) {
         DataType::List(_) | DataType::Map(_, _) => call.rows(Int32, |row| Ok(row[0].items().len().into())),
         _ => Err(call.wrong_types()),
     }),
     function("array_size", &[List], |call| call.forward("size")),
-    function("element_at", &[Any, Any], element_at),
-    function("try_element_at", &[Any, Any], element_at),
     function("get", &[List, Int], |call| {
         let kind = item(&call);
         call.rows(kind, |row| Ok(row[0].items().get(row[1].int() as usize).cloned().into()))
@@ -129,45 +120,10 @@ pub(super) const FUNCTIONS: &[Function] = &[
         })
     }),
     function("sequence", &[Any, Any, Optional, Any], sequence),
-    function("map_keys", &[Map], |call| side_of_map(call, 0)),
-    function("map_values", &[Map], |call| side_of_map(call, 1)),
-    function("map_entries", &[Map], |call| {
-        let fields = ["key", "value"].into_iter().zip(types::children(&call.kind(0)));
-        let kind = list_of(Struct(fields.map(|(name, kind)| Field::new(name, kind, true)).collect()));
-        call.rows(kind, |row| Ok(row[0].clone()))
-    }),
-    function("map_contains_key", &[Map, Any], |mut call| {
-        let keys = call.take::<1>().into();
-        call.args.insert(0, call.binder.call("map_keys", keys)?);
-        call.forward("array_contains")
-    }),
-    function("str_to_map", &[Text, Optional, Text, Text], |call| {
-        // Spark's separators are regular expressions, and datafusion-spark's are not.
-        let is_plain = |separator: &Term| {
-            separator
-                .constant_text()
-                .is_some_and(|text| !text.is_empty() && !text.contains(|c| r"\^$.|?*+()[]{}".contains(c)))
-        };
-        if !call.args[1..].iter().all(is_plain) {
-            bail!(
-                Unsupported,
-                "str_to_map takes constant separators here, with none of a regular expression's signs."
-            );
-        }
-        call.or(1, ",").or(2, ":").library(datafusion_spark::function::map::str_to_map(), map_of(Utf8, Utf8))
-    }),
-    function("map_from_arrays", &[List, List], |call| {
-        let kind = map_of(item(&call), types::children(&call.kind(1)).remove(0));
-        call.needs_order(&item(&call))?;
-        call.rows(kind, |row| match (row[0].items(), row[1].items()) {
-            (keys, values) if keys.len() == values.len() => pairs(keys.iter().zip(values)),
-            _ => bail!(QueryFailed, "map_from_arrays needs as many values as keys."),
-        })
-    }),
 ];
 
 /// The type of the first argument's elements or keys.
-fn item(call: &Call<'_>) -> DataType {
+pub(super) fn item(call: &Call<'_>) -> DataType {
     types::children(&call.kind(0)).remove(0)
 }
 
@@ -184,7 +140,7 @@ fn shared<'k>(call: &Call<'_>, kinds: impl IntoIterator<Item = &'k DataType>) ->
 }
 
 /// Gives the elements of a list, or the keys of a map, the type of the second argument, or the reverse.
-fn with_item(call: Call<'_>) -> Result<Call<'_>> {
+pub(super) fn with_item(call: Call<'_>) -> Result<Call<'_>> {
     let mut inner = types::children(&call.kind(0));
     inner[0] = shared(&call, [&inner[0], &call.kind(1)])?;
     call.needs_order(&inner[0])?;
@@ -219,7 +175,7 @@ fn length(count: i128) -> Result<usize> {
 }
 
 /// The first of each value, in their order.
-fn distinct<'v, 'a: 'v>(items: impl Iterator<Item = &'v Value<'a>>) -> Value<'a> {
+pub(super) fn distinct<'v, 'a: 'v>(items: impl Iterator<Item = &'v Value<'a>>) -> Value<'a> {
     let mut placed: Vec<_> = items.enumerate().collect();
     placed.sort_by(|(_, a), (_, b)| a.compare(b));
     placed.dedup_by(|(_, a), (_, b)| a == b);
@@ -253,130 +209,12 @@ fn sort(call: Call<'_>, order: fn(&[Value<'_>], &Value<'_>, &Value<'_>) -> Order
 }
 
 /// For a position that counts from 1, or from the end if it is negative. One before the start comes out huge.
-fn index(list: &Value<'_>, position: &Value<'_>) -> Result<usize> {
+pub(super) fn index(list: &Value<'_>, position: &Value<'_>) -> Result<usize> {
     Ok(match position.int() {
         0 => bail!(QueryFailed, "There is no position 0 in an array. The first is 1, and the last is -1."),
         position @ 1.. => position - 1,
         position => list.items().len() as i64 + position,
     } as usize)
-}
-
-fn no_element(list: &Value<'_>, position: &Value<'_>) -> crate::Error {
-    let (count, position) = (list.items().len(), position.int());
-    error!(
-        QueryFailed,
-        "An array of {count} elements has none at {position}. Use get or try_element_at to get NULL for it."
-    )
-}
-
-fn element_at(call: Call<'_>) -> Result<Term> {
-    match call.kind(0) {
-        DataType::Map(_, _) => look_up(with_item(call)?),
-        DataType::List(_) if call.kind(1).is_integer() || call.kind(1).is_null() => {
-            let (kind, is_lenient) = (item(&call), call.is_lenient());
-            // Even the lenient one fails for position 0.
-            let name = if is_lenient { "element_or_null" } else { call.name };
-            Call { name, ..call }.cast(1, &Int32)?.rows(kind, move |row| {
-                match row[0].items().get(index(&row[0], &row[1])?) {
-                    None if !is_lenient => Err(no_element(&row[0], &row[1])),
-                    found => Ok(found.cloned().into()),
-                }
-            })
-        }
-        _ => Err(call.wrong_types()),
-    }
-}
-
-fn look_up(call: Call<'_>) -> Result<Term> {
-    let kind = types::children(&call.kind(0)).remove(1);
-    call.rows(kind, |row| {
-        let found = row[0].items().iter().map(Value::items).find(|pair| pair[0] == row[1]);
-        Ok(found.map(|pair| pair[1].clone()).into())
-    })
-}
-
-fn field<'f>(fields: &'f Fields, name: &Term) -> Result<(usize, &'f FieldRef)> {
-    let name = name.constant_text().unwrap_or_default();
-    let found = fields
-        .find(name)
-        .or_else(|| fields.iter().enumerate().find(|(_, field)| same_name(field.name(), name)));
-    found.ok_or_else(|| {
-        error!(InvalidQuery, "There is no field {name} in {}.", types::name(&Struct(fields.clone())))
-    })
-}
-
-/// `value[key]` and `value.name`.
-fn subscript(mut call: Call<'_>) -> Result<Term> {
-    match (call.kind(0), types::children(&call.kind(0)).first()) {
-        (Struct(fields), _) => {
-            let [value, name] = call.take();
-            let (_, field) = field(&fields, &name)?;
-            Ok(Term { expr: value.expr.field(field.name().as_str()), kind: field.data_type().clone() })
-        }
-        (DataType::List(_), Some(Struct(fields))) if call.kind(1) == Utf8 => {
-            let (index, field) = field(fields, &call.args[1])?;
-            call.rows(list_of(field.data_type().clone()), move |row| {
-                Ok(row[0].items().iter().map(|item| item.items().get(index).cloned()).collect())
-            })
-        }
-        (DataType::List(_), Some(item)) if call.kind(1).is_integer() || call.kind(1).is_null() => {
-            call.rows(item.clone(), |row| {
-                row[0].items().get(row[1].int() as usize).cloned().ok_or_else(|| no_element(&row[0], &row[1]))
-            })
-        }
-        (DataType::Map(_, _), Some(key)) => {
-            let is_assignable = [key, &call.kind(1)].iter().all(|kind| kind.is_numeric())
-                || types::wider(key, &call.kind(1)).is_some()
-                || *key == Utf8;
-            if is_assignable { look_up(call.cast(1, key)?) } else { Err(call.wrong_types()) }
-        }
-        _ => Err(call.wrong_types()),
-    }
-}
-
-fn pairs<'v, 'a: 'v>(
-    pairs: impl Iterator<Item = (&'v Value<'a>, &'v Value<'a>)> + Clone,
-) -> Result<Value<'a>> {
-    let keys = pairs.clone().map(|(key, _)| key);
-    if keys.clone().any(Value::is_null) || distinct(keys.clone()).items().len() < keys.count() {
-        bail!(QueryFailed, "A map's keys must all differ, and none can be NULL.");
-    }
-    Ok(pairs.map(|(key, value)| vec![key.clone(), value.clone()]).collect())
-}
-
-fn map(mut call: Call<'_>) -> Result<Term> {
-    if call.args.len() % 2 == 1 {
-        bail!(InvalidQuery, "map takes keys and values in turn, but has an odd number of arguments.");
-    }
-    let side = |first| {
-        types::widest(call.name, call.args.iter().skip(first).step_by(2).map(|argument| &argument.kind))
-    };
-    let sides = [side(0)?, side(1)?];
-    call.needs_order(&sides[0])?;
-    let arguments = call
-        .args
-        .drain(..)
-        .zip(sides.iter().cycle())
-        .map(|(argument, kind)| call.binder.cast(argument, kind));
-    call.args = arguments.collect::<Result<_>>()?;
-    let [key, value] = sides;
-    call.rows_with_nulls(map_of(key, value), |row| pairs(row.chunks(2).map(|pair| (&pair[0], &pair[1]))))
-}
-
-fn side_of_map(call: Call<'_>, side: usize) -> Result<Term> {
-    let kind = list_of(types::children(&call.kind(0)).remove(side));
-    call.rows(kind, move |row| Ok(row[0].items().iter().map(|pair| pair.items()[side].clone()).collect()))
-}
-
-fn named_struct(call: Call<'_>) -> Result<Term> {
-    let fields = call
-        .args
-        .chunks(2)
-        .map(|pair| Some(Field::new(pair[0].constant_text()?, pair.get(1)?.kind.clone(), true)));
-    let Some(fields) = fields.collect::<Option<Fields>>() else {
-        bail!(InvalidQuery, "named_struct takes names in quotes and values in turn.");
-    };
-    call.rows_with_nulls(Struct(fields), |row| Ok(row.iter().skip(1).step_by(2).cloned().collect()))
 }
 
 fn sequence(call: Call<'_>) -> Result<Term> {
