@@ -75,12 +75,12 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function("bit_and", &[Any], |call| of_bits(call, bits::bit_and_udaf())),
     function("bit_or", &[Any], |call| of_bits(call, bits::bit_or_udaf())),
     function("bit_xor", &[Any], |call| of_bits(call, bits::bit_xor_udaf())),
-    function("stddev, stddev_samp, std", &[Double], |call| of_doubles(call, stddev::stddev_udaf())),
+    function("stddev, stddev_samp, std", &[Double], |call| spread(call, stddev::stddev_udaf())),
     function("stddev_pop", &[Double], |call| of_population(call, stddev::stddev_pop_udaf())),
-    function("variance, var_samp", &[Double], |call| of_doubles(call, variance::var_samp_udaf())),
+    function("variance, var_samp", &[Double], |call| spread(call, variance::var_samp_udaf())),
     function("var_pop", &[Double], |call| of_population(call, variance::var_pop_udaf())),
-    function("covar_samp", &[Double, Double], |call| of_doubles(call, covariance::covar_samp_udaf())),
-    function("covar_pop", &[Double, Double], |call| of_doubles(call, covariance::covar_pop_udaf())),
+    function("covar_samp", &[Double, Double], |call| spread(call, covariance::covar_samp_udaf())),
+    function("covar_pop", &[Double, Double], |call| spread(call, covariance::covar_pop_udaf())),
     function("corr", &[Double, Double], |call| {
         let pairs = call.binder.call_with("count", call.args.clone(), call.clauses.clone())?;
         let ratio = call.on(call.args.clone()).over_rows(correlation::corr_udaf())?;
@@ -235,10 +235,20 @@ fn of_doubles(call: Call<'_>, function: Arc<AggregateUDF>) -> Result<Term> {
     Call { args: vec![call.over_rows(function)?], ..after }.rows(Float64, |row| Ok(row[0].clone()))
 }
 
+/// Where the squares overflow, Spark gives an infinity or `NaN`, depending on how it has split the rows.
+fn spread(call: Call<'_>, function: Arc<AggregateUDF>) -> Result<Term> {
+    call.on(vec![call.on(call.args.clone()).over_rows(function)?]).rows(Float64, |row| {
+        match row[0].float().is_infinite() {
+            true => Err(overflow(&Float64)),
+            false => Ok(row[0].clone()),
+        }
+    })
+}
+
 /// DataFusion gives 0 for a single value, even one that is not finite.
 fn of_population(call: Call<'_>, function: Arc<AggregateUDF>) -> Result<Term> {
     let mean = call.on(vec![call.args[0].again(call.name)?]).over_rows(average::avg_udaf())?;
-    let spread = call.on(call.args.clone()).over_rows(function)?;
+    let spread = spread(call.on(call.args.clone()), function)?;
     call.on(vec![spread, mean]).rows(Float64, |row| {
         Ok(if row[0].float() == 0.0 && !row[1].float().is_finite() {
             f64::NAN.into()

@@ -85,13 +85,17 @@ fn one_value(format: &str, value: &Value<'_>, kind: &DataType) -> Option<String>
         let width = if flags.contains('0') { width.saturating_sub(sign.len()) } else { 0 };
         format!("{sign}{digits:0>width$}")
     };
-    let cut = |text: String| text.chars().take(precision.map_or(usize::MAX, |most| most as usize)).collect();
+    // Java counts in UTF-16, where an emoji is two.
+    let cut = |text: String| {
+        let units = text.encode_utf16().take(precision.map_or(usize::MAX, |most| most as usize));
+        String::from_utf16(&units.collect::<Vec<_>>()).ok()
+    };
     let text: String = match (rest, value) {
-        ("s" | "d" | "x" | "f", Value::Null) => cut("null".into()),
+        ("s" | "d" | "x" | "f", Value::Null) => cut("null".into())?,
         ("s", _) if !flags.contains(['+', '0', ',']) => cut(match value {
             Value::Digits(digits) => decimal::java_text(*digits, types::scale(kind)),
             _ => spell::speller(kind, Default::default())?(value).ok()?,
-        }),
+        })?,
         ("d", Value::Int(value)) if precision.is_none() => {
             signed(*value < 0, value.unsigned_abs().to_string())
         }
@@ -106,7 +110,8 @@ fn one_value(format: &str, value: &Value<'_>, kind: &DataType) -> Option<String>
         }
         _ => return None,
     };
-    Some(if flags.contains('-') { format!("{text:<width$}") } else { format!("{text:>width$}") })
+    let spaces = " ".repeat(width.saturating_sub(text.encode_utf16().count()));
+    Some(if flags.contains('-') { text + &spaces } else { spaces + &text })
 }
 
 fn format_number(call: Call<'_>) -> Result<Term> {
