@@ -20,22 +20,6 @@ use crate::error::{Error, ErrorClass, Result};
 /// The time that DataFusion takes to plan nested calls grows with the cube of their depth.
 const DEEPEST_CHAIN: usize = 10;
 
-/// What a function does with the arguments in one row.
-pub(crate) trait RowFunction:
-    for<'a> Fn(&[Value<'a>]) -> Result<Value<'a>> + Send + Sync + 'static
-{
-}
-
-impl<F: for<'a> Fn(&[Value<'a>]) -> Result<Value<'a>> + Send + Sync + 'static> RowFunction for F {}
-
-/// Tells the compiler that a closure is one.
-pub(crate) fn row_function<F>(function: F) -> F
-where
-    F: for<'a> Fn(&[Value<'a>]) -> Result<Value<'a>>,
-{
-    function
-}
-
 /// Whether Spark fails there too, so that a lenient function gives `NULL`. What only we cannot do stays an error.
 pub(crate) fn is_sparks_too(failure: &Error) -> bool {
     failure.class() == ErrorClass::QueryFailed
@@ -78,7 +62,12 @@ impl Kernel {
     }
 
     /// A result out of its type's range is an error. With `lenient`, a row's error is `NULL`.
-    pub fn of_rows(name: &str, kind: DataType, lenient: bool, function: Arc<dyn RowFunction>) -> Self {
+    pub fn of_rows(
+        name: &str,
+        kind: DataType,
+        lenient: bool,
+        function: impl for<'a> Fn(&[Value<'a>]) -> Result<Value<'a>> + Send + Sync + 'static,
+    ) -> Self {
         Self::of_arrays(name, kind.clone(), move |arrays, rows| {
             let readers = arrays.iter().map(|array| reader(array)).collect::<Result<Vec<_>>>()?;
             let (mut arguments, mut results) = (vec![Value::Null; arrays.len()], Vec::with_capacity(rows));

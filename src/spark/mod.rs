@@ -38,8 +38,10 @@ use lakeshift_core::zone::Zone;
 
 pub(crate) use self::cast::{assign, instant_of};
 pub(crate) use self::guards::guard;
+pub(crate) use self::padding::declared_length;
 pub(crate) use self::relations::StandIns;
 pub(crate) use self::syntax::{check_generated, check_portable, rewrite, rewrite_stored};
+pub(crate) use self::term::columns;
 pub(crate) use self::types::name as type_name;
 use crate::sql::Spellings;
 

@@ -1,6 +1,6 @@
 //! A `CHAR` column is compared with a constant, or with another such column, as if both had the same length.
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Field};
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::Expr;
@@ -36,6 +36,11 @@ fn char_length(operand: &Term, columns: &DFSchema) -> Option<usize> {
         Expr::OuterReferenceColumn(field, _) => field,
         _ => return None,
     };
+    declared_length(field)
+}
+
+/// The `n` of a `CHAR(n)` column.
+pub(crate) fn declared_length(field: &Field) -> Option<usize> {
     field.metadata().get(CHAR_LENGTH).filter(|_| field.data_type().is_string())?.parse().ok()
 }
 

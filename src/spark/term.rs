@@ -3,7 +3,7 @@
 use arrow::datatypes::DataType;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, ScalarValue};
-use datafusion::logical_expr::{Expr, ExprSchemable, cast, lit};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, cast, lit};
 
 use super::kernel::Kernel;
 use super::types;
@@ -122,4 +122,8 @@ fn type_of(expression: &Expr, columns: &DFSchema) -> Result<DataType> {
         Expr::Case(case) if let Some((_, first)) = case.when_then_expr.first() => type_of(first, columns)?,
         _ => expression.get_type(columns)?,
     })
+}
+
+pub(crate) fn columns(plan: &LogicalPlan) -> impl Iterator<Item = Expr> + use<> {
+    plan.schema().columns().into_iter().map(Expr::Column)
 }

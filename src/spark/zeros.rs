@@ -1,7 +1,5 @@
 //! To Spark, -0.0 and 0.0 are one key. DataFusion tells them apart when it sorts, and inside arrays and structs.
 
-use std::sync::Arc;
-
 use arrow::datatypes::DataType;
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::Transformed;
@@ -9,8 +7,8 @@ use datafusion::error::Result;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{Distinct, Expr, LogicalPlan, LogicalPlanBuilder};
 
-use super::kernel::{Kernel, row_function};
-use super::term::Term;
+use super::kernel::Kernel;
+use super::term::{Term, columns};
 use super::types;
 use super::value::Value;
 
@@ -36,8 +34,8 @@ fn key_if(is_needed: fn(&DataType) -> bool, expression: Expr, columns: &DFSchema
     if !is_needed(&term.kind) {
         return Ok(expression);
     }
-    let function = Arc::new(row_function(|row| Ok(without_sign(&row[0]))));
-    Ok(Kernel::of_rows("key", term.kind.clone(), false, function).harmless().call(vec![term]).expr)
+    let kernel = Kernel::of_rows("key", term.kind.clone(), false, |row| Ok(without_sign(&row[0])));
+    Ok(kernel.harmless().call(vec![term]).expr)
 }
 
 pub(super) fn in_node(mut node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
@@ -61,11 +59,7 @@ pub(super) fn in_node(mut node: LogicalPlan) -> Result<Transformed<LogicalPlan>>
         LogicalPlan::Distinct(Distinct::All(rows))
             if rows.schema().fields().iter().any(|field| has_inner_floats(field.data_type())) =>
         {
-            let keys = rows
-                .schema()
-                .columns()
-                .into_iter()
-                .map(|column| grouped(Expr::Column(column), rows.schema()));
+            let keys = columns(rows).map(|column| grouped(column, rows.schema()));
             *rows = LogicalPlanBuilder::from(rows.clone())
                 .project(keys.collect::<Result<Vec<_>>>()?)?
                 .build()?

@@ -56,29 +56,26 @@ fn not_null_adds_the_feature_that_spark_expects_for_it() {
     assert_eq!(sandbox.cells("DESCRIBE DETAIL t", "tableFeatures"), "[invariants]");
 }
 
+/// Each with the outcome for a statement that replaces the partitions `a` and `new` of [`partitioned`].
+const RIVALS: [(&str, Result<(), ErrorClass>); 5] = [
+    ("INSERT INTO t VALUES (3, 'a')", Err(ConcurrentAppend)),
+    ("INSERT INTO t VALUES (3, 'new')", Err(ConcurrentAppend)),
+    ("DELETE FROM t WHERE id = 1", Err(ConcurrentDelete)),
+    ("INSERT INTO t VALUES (3, 'b')", Ok(())),
+    ("DELETE FROM t WHERE id = 2", Ok(())),
+];
+
 #[test]
 fn replace_where_conflicts_only_with_what_its_condition_covers() {
     let statement = "INSERT INTO t REPLACE WHERE part IN ('a', 'new') VALUES (9, 'a')";
-    for (rival, outcome) in [
-        ("INSERT INTO t VALUES (3, 'a')", Err(ConcurrentAppend)),
-        ("INSERT INTO t VALUES (3, 'new')", Err(ConcurrentAppend)),
-        ("DELETE FROM t WHERE id = 1", Err(ConcurrentDelete)),
-        ("INSERT INTO t VALUES (3, 'b')", Ok(())),
-        ("DELETE FROM t WHERE id = 2", Ok(())),
-    ] {
+    for (rival, outcome) in RIVALS {
         assert_eq!(race(&partitioned(), statement, rival), outcome, "{rival}");
     }
 }
 
 #[test]
 fn a_dynamic_overwrite_conflicts_only_in_the_partitions_that_it_writes() {
-    for (rival, outcome) in [
-        ("INSERT INTO t VALUES (3, 'a')", Err(ConcurrentAppend)),
-        ("INSERT INTO t VALUES (3, 'new')", Err(ConcurrentAppend)),
-        ("DELETE FROM t WHERE id = 1", Err(ConcurrentDelete)),
-        ("INSERT INTO t VALUES (3, 'b')", Ok(())),
-        ("DELETE FROM t WHERE id = 2", Ok(())),
-    ] {
+    for (rival, outcome) in RIVALS {
         let sandbox = partitioned();
         sandbox.run("SET spark.sql.sources.partitionOverwriteMode = dynamic");
         assert_eq!(

@@ -29,7 +29,7 @@ use crate::plan::identity::check_takes_values;
 use crate::plan::query::{in_lower_case, qualifier, scan_as};
 use crate::plan::table_rows::{Checks, Mixed, fills_itself, is_generated};
 use crate::provider::DeltaTable;
-use crate::spark::subquery;
+use crate::spark::{columns, subquery};
 use crate::sql::{self, Assignments, ChangeRows, Clause, Name, When};
 
 const IN_SOURCE: &str = "In source";
@@ -446,10 +446,6 @@ pub(super) fn located_rows(
 ) -> Result<LogicalPlan> {
     let provider = Arc::new(DeltaTable::located(table.snapshot.clone(), scanned.clone())?);
     in_lower_case(scan_as(&format!("target {table}"), provider, qualifier)?)
-}
-
-pub(super) fn columns(plan: &LogicalPlan) -> impl Iterator<Item = Expr> + use<> {
-    plan.schema().columns().into_iter().map(Expr::Column)
 }
 
 /// The value of the first condition that holds, else null.

@@ -17,6 +17,7 @@ use crate::plan::Planner;
 use crate::plan::identity::check_takes_values;
 use crate::plan::names::Resolved;
 use crate::plan::table_rows::{Checks, Mixed};
+use crate::spark::declared_length;
 use crate::sql::{CreateLike, CreateTable, TableTarget};
 
 #[derive(Debug, PartialEq)]
@@ -133,12 +134,9 @@ impl Planner<'_> {
                 Some(data_type) => {
                     let mut column = StructField::nullable(field.name(), data_type);
                     // A CHAR column stays one, or it would no longer equal its values without their padding.
-                    let length =
-                        field.metadata().get(schema::CHAR_LENGTH).and_then(|length| length.parse().ok());
-                    length
-                        .filter(|_| field.data_type().is_string())
-                        .into_iter()
-                        .for_each(|length| Lengths::Char(length).declare(&mut column));
+                    if let Some(length) = declared_length(field) {
+                        Lengths::Char(length).declare(&mut column);
+                    }
                     Ok(column)
                 }
                 None => bail!(

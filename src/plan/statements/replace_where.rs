@@ -10,12 +10,12 @@ use lakeshift_core::operations::change_rows::{Change, ChangeKind, Fate, Scanned}
 use lakeshift_core::table::Table;
 use sqlparser::ast;
 
-use super::change_rows::{ChangeRequest, columns, located_rows};
+use super::change_rows::{ChangeRequest, located_rows};
 use crate::error::{Result, bail};
 use crate::plan::Planner;
 use crate::plan::query::qualifier;
 use crate::plan::table_rows::Mixed;
-use crate::spark::subquery;
+use crate::spark::{columns, subquery};
 
 impl Planner<'_> {
     /// `input`, `values` and `mixed` give the new rows, as for [`Self::table_rows`].

@@ -4,8 +4,6 @@ mod assign;
 pub(crate) mod parse;
 pub(crate) mod spell;
 
-use std::sync::Arc;
-
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType::{
     self, Binary, Boolean, Date32, Decimal128, Float32, Float64, List, Map, Null, Struct, Timestamp, Utf8,
@@ -17,7 +15,7 @@ use lakeshift_core::zone::Zone;
 pub(crate) use self::assign::assign;
 use super::calendar::{self, DAY, SECOND};
 use super::decimal::{self, Rounding};
-use super::kernel::{Kernel, is_sparks_too, row_function};
+use super::kernel::{Kernel, is_sparks_too};
 use super::term::Term;
 use super::types::{self, DAYS, LOCAL_TIME, SPAN};
 use super::value::{Value, overflow};
@@ -58,8 +56,7 @@ impl Caster {
             );
         };
         let name = format!("{}as {}", if self.lenient { "try " } else { "" }, types::name(to));
-        let kernel =
-            Kernel::of_rows(&name, to.clone(), false, Arc::new(row_function(move |row| convert(&row[0]))));
+        let kernel = Kernel::of_rows(&name, to.clone(), false, move |row| convert(&row[0]));
         Ok(Some(if self.lenient { kernel.harmless() } else { kernel }))
     }
 

@@ -54,7 +54,7 @@ fn joined(value: &Value<'_>, parts: &[Speller], separator: &str) -> Result<Strin
 }
 
 /// Java's spelling: plain from 0.001 up to 10 million, and with an exponent beyond.
-pub(crate) fn float<T: Copy + LowerExp + ToString + Into<f64>>(value: T) -> String {
+pub(crate) fn float<T: Copy + LowerExp + ToString>(value: T) -> String {
     let with_point =
         |digits: &str| if digits.contains('.') { digits.to_owned() } else { format!("{digits}.0") };
     match format!("{value:e}").split_once('e') {

@@ -10,7 +10,7 @@ use lakeshift_core::zone::Zone;
 use super::{BY_NAME, Clauses};
 use crate::error::{Error, Result, bail, error};
 use crate::spark::cast::Caster;
-use crate::spark::kernel::{Kernel, row_function};
+use crate::spark::kernel::Kernel;
 use crate::spark::term::Term;
 use crate::spark::value::Value;
 use crate::spark::{Session, types};
@@ -220,7 +220,7 @@ impl Call<'_> {
         kind: DataType,
         function: impl for<'a> Fn(&[Value<'a>]) -> Result<Value<'a>> + Send + Sync + 'static,
     ) -> Result<Term> {
-        let kernel = Kernel::of_rows(self.name, kind, self.is_lenient(), Arc::new(row_function(function)));
+        let kernel = Kernel::of_rows(self.name, kind, self.is_lenient(), function);
         Ok(kernel.call(self.args))
     }
 

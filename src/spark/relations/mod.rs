@@ -17,7 +17,7 @@ use sqlparser::ast::{FunctionArg, FunctionArgExpr, Ident, SetExpr, TableFactor};
 use super::Session;
 use super::functions::Binder;
 use super::limits::check_repeats;
-use super::syntax::has_shared_keys;
+use super::syntax::has_our_joins;
 use super::term::Term;
 use crate::error::{Result, bail};
 use crate::sql;
@@ -112,9 +112,7 @@ impl RelationPlanner for Relations {
 
 fn is_ours(body: &SetExpr) -> bool {
     match body {
-        SetExpr::Select(select) => {
-            !select.lateral_views.is_empty() || select.from.iter().any(has_shared_keys)
-        }
+        SetExpr::Select(select) => has_our_joins(select),
         other => matches!(other, SetExpr::SetOperation { .. } | SetExpr::Values(_)),
     }
 }

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, Fields, Schema};
 use datafusion::common::DFSchema;
 use datafusion::functions_window::expr_fn::row_number;
-use datafusion::logical_expr::{Expr, ExprFunctionExt, LogicalPlan, LogicalPlanBuilder, Values, ident};
+use datafusion::logical_expr::{ExprFunctionExt, LogicalPlan, LogicalPlanBuilder, Values, ident};
 use sqlparser::ast::{self, Parens, SetExpr, SetOperator, SetQuantifier};
 
 use super::{Context, Relations};
 use crate::error::{Result, bail};
 use crate::spark::syntax::derived;
-use crate::spark::term::Term;
+use crate::spark::term::{Term, columns};
 use crate::spark::types;
 
 impl Relations {
@@ -144,10 +144,6 @@ impl Relations {
         let values = values.collect::<Result<Vec<_>>>()?;
         Ok(LogicalPlanBuilder::from(rows).project(values)?.build()?)
     }
-}
-
-fn columns(rows: &LogicalPlan) -> impl Iterator<Item = Expr> + use<> {
-    rows.schema().columns().into_iter().map(Expr::Column)
 }
 
 fn numbered(rows: LogicalPlan) -> Result<LogicalPlan> {

@@ -13,7 +13,7 @@ use sqlparser::ast::{self, Expr, Query, Select, TableFactor, Value, VisitMut, Vi
 
 pub(super) use self::calls::call;
 pub(crate) use self::portable::{check_generated, check_portable};
-pub(super) use self::queries::{derived, has_shared_keys, join_parts};
+pub(super) use self::queries::{derived, has_our_joins, has_shared_keys, join_parts};
 use crate::error::{Error, Result};
 use crate::sql::Spellings;
 

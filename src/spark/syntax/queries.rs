@@ -91,13 +91,7 @@ pub(super) fn after_query(query: &mut Query) -> Result<()> {
     let hidden = select_list::list_hidden_keys(query);
     let order_by = match &*query.body {
         SetExpr::SetOperation { .. } | SetExpr::Values(_) => None,
-        SetExpr::Select(select)
-            if !hidden.is_empty()
-                || !select.lateral_views.is_empty()
-                || select.from.iter().any(has_shared_keys) =>
-        {
-            query.order_by.take()
-        }
+        SetExpr::Select(select) if !hidden.is_empty() || has_our_joins(select) => query.order_by.take(),
         _ => return Ok(()),
     };
     let mut inner = sql::select(Vec::new(), None)?;
@@ -135,6 +129,11 @@ pub(crate) fn join_parts(operator: &mut JoinOperator) -> Option<(JoinType, &mut 
         JoinOperator::LeftAnti(on) => (JoinType::LeftAnti, on),
         _ => return None,
     })
+}
+
+/// Whether its `FROM` has a part that we plan in DataFusion's place.
+pub(crate) fn has_our_joins(select: &Select) -> bool {
+    !select.lateral_views.is_empty() || select.from.iter().any(has_shared_keys)
 }
 
 /// Whether it has a join with `USING` or `NATURAL`.

@@ -42,18 +42,19 @@ fn has_part(sql: &impl Visit, mut is_wanted: impl FnMut(&Expr) -> bool) -> bool 
     .is_break()
 }
 
+fn is_alias(select: &Select, name: &Ident) -> bool {
+    select
+        .projection
+        .iter()
+        .any(|item| matches!(item, SelectItem::ExprWithAlias { alias, .. } if alias.value == name.value))
+}
+
 /// Whether a key of `ORDER BY` uses a name that an alias has taken over. Inside an aggregate, it is still the column's.
 pub(super) fn hides_a_column(select: &Select, key: &Expr) -> bool {
-    let is_alias = |name: &Ident| {
-        select
-            .projection
-            .iter()
-            .any(|item| matches!(item, SelectItem::ExprWithAlias { alias, .. } if alias.value == name.value))
-    };
     let is_aggregate = |part: &Expr| matches!(part, Expr::Function(function) if kind_of(name_of(function)) == Some(Kind::Aggregate));
     let mut hides = false;
     each_part(&mut key.clone(), is_aggregate, |part| {
-        hides |= matches!(part, Expr::Identifier(name) if is_alias(name))
+        hides |= matches!(part, Expr::Identifier(name) if is_alias(select, name))
     });
     hides
 }
@@ -184,14 +185,11 @@ pub(super) fn list_hidden_keys(query: &mut Query) -> Vec<Ident> {
         .iter_mut()
         .filter(|_| select.distinct.is_none() && !matches!(select.group_by, GroupByExpr::All(_)))
     {
-        let is_alias = |part: &Expr| {
-            let has_name = |item: &SelectItem| matches!(item, SelectItem::ExprWithAlias { alias, .. } if Some(&alias.value) == last_name(part).map(|name| &name.value));
-            select.projection.iter().any(has_name)
-        };
+        let names_alias = |part: &Expr| last_name(part).is_some_and(|name| is_alias(select, name));
         let (mut clashes, mut uses_alias) = (false, false);
         each_part(&mut key.expr, is_aggregate, |part| match part {
-            Expr::CompoundIdentifier(_) => clashes |= is_alias(part),
-            _ => uses_alias |= is_alias(part),
+            Expr::CompoundIdentifier(_) => clashes |= names_alias(part),
+            _ => uses_alias |= names_alias(part),
         });
         if clashes && !uses_alias {
             let alias = Ident::with_quote('`', format!("Key {}", hidden.len()));
