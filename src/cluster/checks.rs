@@ -9,14 +9,21 @@ use futures::{StreamExt, TryStreamExt};
 use lakeshift_core::copy::{Fault, Inventory, Job};
 use lakeshift_core::storage::{CONCURRENCY, Digest, Location, SpooledList, Storage};
 
-use crate::error::{Error, Result, error};
+use crate::error::{Error, ErrorClass, Result, error};
 
 /// Confirms each fault of a task and one of its copies, so that a wrong set-up fails long before the copy ends.
 pub(super) async fn check_task(storage: &Storage, jobs: &[Job], faults: &[Fault]) -> Result<()> {
     let confirm = |index: usize| async move {
         let fault = &faults[index];
         let file = fault.file();
-        match (fault, storage.head(file).await?) {
+        let seen = match fault {
+            Fault::Archived(_) => storage.head_readable(file).await,
+            _ => storage.head(file).await,
+        };
+        if seen.as_ref().is_err_and(|error| error.class() == ErrorClass::FileArchived) {
+            return Ok(());
+        }
+        match (fault, seen?) {
             (Fault::Missing(_), None) => Ok(()),
             (Fault::WrongSize { found, .. }, Some(seen)) if seen.size == *found => Ok(()),
             _ => Err(elsewhere(format_args!("An executor does not see {file} as this machine does"))),
@@ -76,7 +83,6 @@ async fn each(jobs: &SpooledList<Job>, mut visit: impl FnMut(Job) -> Result<()>)
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ErrorClass;
 
     struct Site {
         root: Location,

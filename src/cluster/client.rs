@@ -22,7 +22,7 @@ impl WarehouseBuilder {
     /// Has the executors of the [`Scheduler`](super::Scheduler) at `url`, such as `http://host:50050`, copy the data
     /// files of large deep clones and moves. No other statement needs the cluster to be up.
     ///
-    /// Executors reach storage through their own environment, not through [`object_store`](Self::object_store).
+    /// Executors reach storage through their own variables and profiles, not through [`object_store`](Self::object_store).
     pub fn cluster(mut self, url: &str) -> Self {
         let cluster = Address::parse(url).map(|scheduler| Cluster { scheduler, codec: Codec::default() });
         self.0.cluster = Some(cluster.map(|cluster| Arc::new(cluster) as _).map_err(|error| error.core));
@@ -38,6 +38,7 @@ struct Cluster {
 
 impl Cluster {
     async fn run(&self, session: &Session, storage: &Storage, task: Task) -> Result<(Tally, Copied)> {
+        let task = Task { routes: storage.routes().all.clone(), ..task };
         let (executor, report) = session.run(self.codec.plan(&task)?).await?;
         let copied = Report::read(&report)
             .map_err(|error| error.note(format_args!("That was on the executor at {executor}.")))?;

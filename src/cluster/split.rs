@@ -52,7 +52,7 @@ pub(super) fn tasks(
                 Err(error) => return Some(Err(error)),
             }
         }
-        (!task.is_empty()).then_some(Ok(Task { jobs: task }))
+        (!task.is_empty()).then_some(Ok(Task { jobs: task, routes: Vec::new() }))
     })
 }
 
@@ -73,7 +73,7 @@ mod tests {
     }
 
     fn split(jobs: Vec<Job>) -> Vec<Task> {
-        let total = Task { jobs: jobs.clone() }.tally();
+        let total = Task { jobs: jobs.clone(), routes: Vec::new() }.tally();
         tasks(jobs.into_iter().map(Ok), total).map(Result::unwrap).collect()
     }
 

@@ -1,10 +1,11 @@
 //! What travels: a task to an executor, and its report back.
 //!
-//! A task holds locations and sizes. A location cannot hold a credential or an endpoint.
+//! A task holds locations, sizes, and the names under which an executor finds its own secrets. It holds no secret and
+//! no endpoint.
 
 use lakeshift_core::copy::{Copied, CopyPlan, Inventory, Job, Meter, OnFault, Tally};
 use lakeshift_core::error::Refusal;
-use lakeshift_core::storage::Storage;
+use lakeshift_core::storage::{Route, Routes, Storage};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +15,7 @@ use crate::error::{ErrorClass, Result, error};
 #[serde(deny_unknown_fields)]
 pub(super) struct Task {
     pub jobs: Vec<Job>,
+    pub routes: Vec<Route>,
 }
 
 /// An error is a report too, because Ballista would flatten it to text.
@@ -34,7 +36,10 @@ impl Task {
     pub async fn run(encoded: &[u8], storage: &Storage) -> Report {
         let copy = async {
             let (mut plan, nothing) = (CopyPlan::default(), Inventory::default());
-            for job in &decode::<Self>(encoded)?.jobs {
+            let Self { jobs, routes } = decode(encoded)?;
+            // The client has checked the rights.
+            let storage = &storage.with_routes(Routes { all: routes, guard: None });
+            for job in &jobs {
                 plan.add(job, &nothing)?;
             }
             // Whether a fault matters is for the client to say.
@@ -92,7 +97,8 @@ mod tests {
         std::fs::write(folder.path().join("a é%20"), "whole").unwrap();
         std::fs::write(folder.path().join("short"), "ab").unwrap();
         let job = |name| Job { from: root.child(name), to: root.child("to").child(name), size: Some(5) };
-        let task = encode(&Task { jobs: ["a é%20", "gone", "short"].map(job).into() }).unwrap();
+        let task =
+            encode(&Task { jobs: ["a é%20", "gone", "short"].map(job).into(), routes: Vec::new() }).unwrap();
         let expected = [
             Fault::Missing(root.child("gone")),
             Fault::WrongSize { file: root.child("short"), expected: 5, found: 2 },
@@ -111,7 +117,10 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let file = Location::from_path(&folder.path().join("file")).unwrap();
         std::fs::write(folder.path().join("file"), "a").unwrap();
-        let task = Task { jobs: vec![Job { to: file.child("below"), from: file, size: Some(1) }] };
+        let task = Task {
+            jobs: vec![Job { to: file.child("below"), from: file, size: Some(1) }],
+            routes: Vec::new(),
+        };
         assert_eq!(round_trip(&encode(&task).unwrap()).await.unwrap_err().class(), ErrorClass::Storage);
         assert_eq!(round_trip(br#"{"jobs":[],"new":1}"#).await.unwrap_err().class(), ErrorClass::Cluster);
     }

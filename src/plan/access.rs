@@ -3,9 +3,11 @@
 
 use datafusion::datasource::listing::ListingTableUrl;
 use datafusion::sql::parser::Statement as DataFusionStatement;
-use lakeshift_core::catalog::Privilege::{CreateSchema, CreateTable, Modify, Select, UseCatalog, UseSchema};
+use lakeshift_core::catalog::Privilege::{
+    CreateSchema, CreateTable, Modify, ReadFiles, Select, UseCatalog, UseSchema, WriteFiles,
+};
 use lakeshift_core::catalog::Right::{self, Ownership, Privilege};
-use lakeshift_core::catalog::{Securable, TableName, same_principal};
+use lakeshift_core::catalog::{self, Securable, TableName, same_principal};
 use lakeshift_core::delta::Snapshot;
 use lakeshift_core::operations::alter::Alteration;
 use lakeshift_core::operations::change_rows::ChangeKind;
@@ -19,12 +21,16 @@ use super::names::Resolved;
 use crate::error::{Result, bail};
 use crate::plan::system_tables::SystemTable;
 use crate::sql::{
-    AlterAction, CloneSchema, CloneTable, Govern, Name, NamespaceAction, Show, Statement, TableTarget,
-    ViewAction,
+    AlterAction, CloneNamespace, CloneTable, Govern, LocationStatement, Name, NamespaceAction, Show,
+    Statement, TableTarget, ViewAction,
 };
 
 const READ: Right = Privilege(Select);
 const WRITE: Right = Privilege(Modify);
+
+/// What a path takes on an external location. The owner of a table there can do both through that table.
+const TO_READ: &[catalog::Privilege] = &[ReadFiles];
+const TO_CHANGE: &[catalog::Privilege] = &[ReadFiles, WriteFiles];
 
 impl Planner<'_> {
     pub(super) async fn authorize(&self, statement: &Statement) -> Result<()> {
@@ -50,9 +56,11 @@ impl Planner<'_> {
             }
             Statement::Change(change) => self.need(&[WRITE, READ], &change.name).await,
             Statement::Clone(clone) => self.may_clone(clone).await,
-            Statement::CloneSchema(clone) => self.may_clone_schema(clone).await,
+            Statement::CloneNamespace(clone) => self.may_clone_namespace(clone).await,
             Statement::Convert(convert) => match self.parquet_root(&convert.name)? {
-                Some(root) => Ok(self.directory().await?.require_at(self.principal(), None, &root)?),
+                Some(root) => {
+                    Ok(self.directory().await?.require_at(self.principal(), None, TO_CHANGE, &root)?)
+                }
                 None => self.need(&[READ], &convert.name).await,
             },
             Statement::CreateLike(like) => {
@@ -79,6 +87,21 @@ impl Planner<'_> {
                 self.need(&[WRITE, READ], &insert.name).await
             }
             Statement::Insert(insert) => self.need(&[WRITE], &insert.name).await,
+            Statement::Location(statement) => match statement {
+                // A credential reaches whatever the variables and the profiles of any process do.
+                LocationStatement::CreateCredential { .. }
+                | LocationStatement::DropCredential { .. }
+                | LocationStatement::Credentials(_) => self.refuse("make, drop or see storage credentials"),
+                LocationStatement::CreateLocation { .. } | LocationStatement::SetCredential { .. } => {
+                    self.refuse("give a location a credential")
+                }
+                // What lies there would pass to the credential of the environment, which takes no right.
+                LocationStatement::DropLocation { .. } => self.refuse("drop an external location"),
+                LocationStatement::Locations(Some(name)) => {
+                    self.may_use(&Securable::Location(name.clone())).await
+                }
+                LocationStatement::Locations(None) => Ok(()),
+            },
             Statement::Namespace(target, action) => match (action, self.namespace(target).await?) {
                 (NamespaceAction::Create { managed_location, .. }, Securable::Schema(name)) => {
                     self.need_on(Privilege(CreateSchema), &Securable::Catalog(name.catalog)).await?;
@@ -142,15 +165,26 @@ impl Planner<'_> {
         }
         match self.parquet_root(&clone.source.name)? {
             // As plain files, a table's folder also has the rows that were deleted.
-            Some(root) => self.directory().await?.require_at(self.principal(), Some(Ownership), &root)?,
+            Some(root) => {
+                self.directory().await?.require_at(self.principal(), Some(Ownership), TO_READ, &root)?
+            }
             None => self.need(&[READ], &clone.source.name).await?,
         }
-        self.may_create(&clone.target, WRITE).await
+        // It takes versions out of the table's history.
+        self.may_create(&clone.target, if clone.force { Ownership } else { WRITE }).await
     }
 
-    async fn may_clone_schema(&self, clone: &CloneSchema) -> Result<()> {
-        let (directory, source, target) =
-            (self.directory().await?, self.schema_name(&clone.source)?, self.schema_name(&clone.name)?);
+    async fn may_clone_namespace(&self, clone: &CloneNamespace) -> Result<()> {
+        // An owner lends its rights to each reader of a view, so nobody may choose another.
+        if clone.copies_grants {
+            return self.refuse("copy owners and grants");
+        }
+        let ends = (self.namespace(&clone.source).await?, self.namespace(&clone.target).await?);
+        let (directory, (Securable::Schema(source), Securable::Schema(target))) =
+            (self.directory().await?, ends)
+        else {
+            return self.refuse("clone a catalog");
+        };
         self.may_use(&Securable::Schema(source.clone())).await?;
         let Members { tables, views } = Members::of(&directory, &source);
         for member in tables.iter().map(Securable::from).chain(views.iter().map(Securable::from)) {
@@ -182,9 +216,10 @@ impl Planner<'_> {
             Resolved::View(view) => view.name,
             Resolved::Delta(TableRef::Path(root)) => {
                 let directory = self.directory().await?;
-                rights
-                    .iter()
-                    .try_for_each(|right| directory.require_at(self.principal(), Some(*right), &root))?;
+                for right in rights {
+                    let files = if *right == READ { TO_READ } else { TO_CHANGE };
+                    directory.require_at(self.principal(), Some(*right), files, &root)?;
+                }
                 return self.may_follow_log(&root).await;
             }
             Resolved::Temporary(_) => return Ok(()),
@@ -215,6 +250,8 @@ impl Planner<'_> {
     async fn may_use(&self, on: &Securable) -> Result<()> {
         match on {
             Securable::Catalog(_) => self.need_on(Privilege(UseCatalog), on).await,
+            Securable::Location(_) if self.directory().await?.shows(self.principal(), on) => Ok(()),
+            Securable::Location(_) => self.need_on(Privilege(ReadFiles), on).await,
             Securable::Schema(name) | Securable::Table { name: TableName { schema: name, .. }, .. } => {
                 self.need_on(Privilege(UseSchema), &Securable::Schema(name.clone())).await
             }
@@ -262,7 +299,11 @@ impl Planner<'_> {
 
     async fn need_free(&self, location: Option<&str>) -> Result<Option<Location>> {
         let Some(location) = location.map(Location::parse).transpose()? else { return Ok(None) };
-        Ok(self.directory().await?.require_at(self.principal(), None, &location).map(|()| Some(location))?)
+        Ok(self
+            .directory()
+            .await?
+            .require_at(self.principal(), None, TO_CHANGE, &location)
+            .map(|()| Some(location))?)
     }
 
     /// A table that the catalog does not know may be a shallow clone of one that it does.
@@ -275,14 +316,17 @@ impl Planner<'_> {
         let folders = Holds::of_history(&snapshot).await?.folders();
         Ok(folders
             .iter()
-            .try_for_each(|folder| directory.require_at(self.principal(), Some(READ), folder))?)
+            .try_for_each(|folder| directory.require_at(self.principal(), Some(READ), TO_READ, folder))?)
     }
 
     /// Plain files, which DataFusion reads and writes with no regard for a log.
     async fn may_use_files(&self, statement: &DataFusionStatement) -> Result<()> {
         match statement {
             DataFusionStatement::Explain(explain) => Box::pin(self.may_use_files(&explain.statement)).await,
-            DataFusionStatement::CopyTo(copy) => self.need_free(Some(&copy.target)).await.map(drop),
+            DataFusionStatement::CopyTo(copy) => {
+                let target = Location::parse(&copy.target)?;
+                Ok(self.directory().await?.require_at(self.principal(), None, &[WriteFiles], &target)?)
+            }
             DataFusionStatement::CreateExternalTable(create) => {
                 let directory = self.directory().await?;
                 create.locations.iter().try_for_each(|text| {
@@ -290,7 +334,7 @@ impl Planner<'_> {
                     let location = Location::from_url(ListingTableUrl::parse(text)?.as_str())?;
                     let real =
                         location.local_path().map_or(Ok(location), |path| Location::from_path(&path))?;
-                    Ok(directory.require_at(self.principal(), Some(Ownership), &real)?)
+                    Ok(directory.require_at(self.principal(), Some(Ownership), TO_READ, &real)?)
                 })
             }
             DataFusionStatement::Statement(_) | DataFusionStatement::Reset(_) => Ok(()),

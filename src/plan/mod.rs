@@ -64,6 +64,7 @@ struct Shared {
 }
 
 pub(crate) async fn plan(host: &SessionState, scope: &Arc<Scope>, text: &str) -> Result<LogicalPlan> {
+    scope.warehouse.refresh_routes().await?;
     Planner::new(host, scope, text).text_to_plan().await
 }
 
@@ -73,6 +74,7 @@ pub(crate) async fn clone_request(
     scope: &Arc<Scope>,
     clone: CloneTable,
 ) -> Result<CloneRequest> {
+    scope.warehouse.refresh_routes().await?;
     let mut planner = Planner::new(host, scope, "");
     planner.may_clone(&clone).await?;
     planner.clone_request(clone).await
@@ -84,6 +86,7 @@ pub(crate) async fn table_to_move(
     scope: &Arc<Scope>,
     name: &Name,
 ) -> Result<TableEntry> {
+    scope.warehouse.refresh_routes().await?;
     let planner = Planner::new(host, scope, "");
     planner.may_move(name).await?;
     planner.entry(name).await
@@ -138,7 +141,7 @@ impl<'a> Planner<'a> {
             Statement::Change(change) => self.change_rows(*change).boxed(),
             Statement::CreateLike(like) => self.create_like(like).boxed(),
             Statement::Clone(clone) => self.clone_table(*clone).boxed(),
-            Statement::CloneSchema(clone) => self.clone_schema(*clone).boxed(),
+            Statement::CloneNamespace(clone) => self.clone_namespace(*clone).boxed(),
             Statement::Convert(convert) => self.convert(convert).boxed(),
 
             Statement::CreateTable(create) => self.create_table(*create).boxed(),
@@ -148,6 +151,7 @@ impl<'a> Planner<'a> {
             }
             Statement::Govern(object, action) => self.govern(object, action).boxed(),
             Statement::Insert(insert) => self.insert(insert).boxed(),
+            Statement::Location(statement) => self.location_statement(statement).boxed(),
             Statement::Namespace(target, action) => self.namespace_statement(target, action).boxed(),
             Statement::SetWindows(windows) => async { self.set_windows(windows) }.boxed(),
             Statement::Show(show) => self.show(show).boxed(),
@@ -166,9 +170,7 @@ impl<'a> Planner<'a> {
             Statement::Setting(setting) => self.setting(setting).boxed(),
             Statement::View(name, action) => self.view_statement(name, action).boxed(),
             Statement::Query(query) => self.query_or_copy(*query).boxed(),
-            Statement::DataFusion(statement) => {
-                async { Ok(self.host.statement_to_plan(*statement).await?) }.boxed()
-            }
+            Statement::DataFusion(statement) => self.plain_files(*statement).boxed(),
         }
     }
 

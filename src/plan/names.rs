@@ -81,6 +81,9 @@ impl Planner<'_> {
                 let securable = self.namespace(namespace).await?;
                 Ok(directory.check_exists(&securable).map(|()| securable)?)
             }
+            Object::Location(name) => {
+                Ok(directory.location(name).map(|_| Securable::Location(name.clone()))?)
+            }
             Object::Table(name) => {
                 let name = self.table_or_view_name(name).await?;
                 directory.schema(&name.schema)?;
@@ -226,7 +229,10 @@ impl Planner<'_> {
 
     pub(super) async fn open(&mut self, reference: &TableRef) -> Result<Table> {
         if let Some(table) = self.tables.get(reference) {
-            return Ok(table.clone());
+            // It may have been read with the rights of a view's owner.
+            let mut table = table.clone();
+            table.snapshot.log.storage = self.scope.warehouse.storage.clone();
+            return Ok(table);
         }
         let table = Table::open(&self.scope.warehouse, reference).await?;
         self.tables.insert(reference.clone(), table.clone());

@@ -1,7 +1,9 @@
-//! The names and the columns of `information_schema` and of the record of upkeep.
+//! The names and the columns of `information_schema` and of `system.storage`.
 
 use arrow::datatypes::SchemaRef;
 use lakeshift_core::catalog::{SchemaName, Securable, TableName};
+use lakeshift_core::clock::SECOND;
+use lakeshift_core::operations::clone::replica::{ReplicaState, ReplicaStatus};
 use lakeshift_core::storage::Location;
 
 use crate::exec::{Time, row, schema};
@@ -19,9 +21,10 @@ pub(super) enum Kind {
     Tables,
     Views,
     Operations,
+    Replicas,
 }
 
-const KINDS: [(&str, Kind); 8] = [
+const KINDS: [(&str, Kind); 9] = [
     ("catalogs", Kind::Catalogs),
     ("columns", Kind::Columns),
     ("metastores", Kind::Metastores),
@@ -30,6 +33,7 @@ const KINDS: [(&str, Kind); 8] = [
     ("tables", Kind::Tables),
     ("views", Kind::Views),
     ("predictive_optimization_operations_history", Kind::Operations),
+    ("replicas", Kind::Replicas),
 ];
 
 pub(super) struct SystemTable {
@@ -49,7 +53,7 @@ impl SystemTable {
 
     fn kinds_in(schema: &SchemaName) -> impl Iterator<Item = (&'static str, Kind)> {
         KINDS.into_iter().filter(|(_, kind)| match kind {
-            Kind::Operations => *schema == SchemaName::new(SYSTEM, "storage"),
+            Kind::Operations | Kind::Replicas => *schema == SchemaName::new(SYSTEM, "storage"),
             _ => schema.schema == INFORMATION_SCHEMA,
         })
     }
@@ -64,6 +68,7 @@ impl SystemTable {
             Kind::Tables => schema::<TableRow>(),
             Kind::Views => schema::<ViewRow>(),
             Kind::Operations => schema::<OperationRow>(),
+            Kind::Replicas => schema::<ReplicaRow>(),
         }
     }
 
@@ -100,6 +105,42 @@ row! {
         catalog_name: String, schema_name: String, table_name: String, table_id: String,
         operation_type: String, operation_status: String, reason: String, message: Option<String>,
         location: String, num_files: u64, num_bytes: u64, start_time: Time, end_time: Time,
+    }
+    pub struct ReplicaRow {
+        replica_name: String, source_name: String, status: &'static str,
+        replica_version: Option<u64>, source_version: Option<u64>,
+        versions_behind: Option<u64>, seconds_behind: Option<u64>, last_refresh_time: Option<Time>,
+        message: Option<String>,
+    }
+}
+
+impl From<ReplicaStatus> for ReplicaRow {
+    fn from(replica: ReplicaStatus) -> Self {
+        let ReplicaStatus { replica, source, state, replica_version, source_version, behind, refreshed_at } =
+            replica;
+        let (status, message) = match state {
+            ReplicaState::Current => ("CURRENT", None),
+            ReplicaState::Behind => ("BEHIND", None),
+            ReplicaState::Diverged(version) => {
+                ("DIVERGED", Some(format!("It has commits of its own from version {version} on.")))
+            }
+            ReplicaState::SourceReplaced => {
+                ("DIVERGED", Some("Another table has taken the source's place.".to_owned()))
+            }
+            ReplicaState::Unreadable(error) => ("UNREADABLE", Some(error.to_string())),
+            ReplicaState::SourceUnreadable(error) => ("SOURCE UNREADABLE", Some(error.to_string())),
+        };
+        Self {
+            replica_name: replica.to_string(),
+            source_name: source.to_string(),
+            status,
+            replica_version,
+            source_version,
+            versions_behind: behind.map(|(versions, _)| versions),
+            seconds_behind: behind.map(|(_, time)| (time / SECOND).unsigned_abs()),
+            last_refresh_time: refreshed_at.map(Time),
+            message,
+        }
     }
 }
 

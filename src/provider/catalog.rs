@@ -56,6 +56,7 @@ impl Catalogs {
     /// DataFusion's own planner comes this way, so the check of `plan::access` is made here too.
     async fn open(&self, schema: &SchemaName, table: &str) -> Result<Option<DeltaTable>> {
         let (warehouse, name) = (&self.warehouse, schema.table(table));
+        warehouse.refresh_routes().await?;
         // That spares the administrator a read of the whole catalog.
         if self.warehouse.is_administrator()
             && let Some(entry) = warehouse.catalog.table(&name).await?

@@ -42,6 +42,7 @@ impl Relation<'_> {
 impl Visible {
     /// Each request reads anew, so that a `REVOKE` or a move holds from the next one on.
     pub async fn read(warehouse: &Warehouse) -> Result<Self> {
+        warehouse.refresh_routes().await?;
         Ok(Self { directory: warehouse.catalog.directory().await?, user: warehouse.user.clone() })
     }
 

@@ -57,6 +57,7 @@ pub struct CloneCall {
     depth: Depth,
     version: Option<TableVersion>,
     with_history: bool,
+    force: bool,
     location: Option<String>,
     properties: Vec<(String, String)>,
 }
@@ -79,6 +80,10 @@ pub struct CloneReport {
     pub removed_files: u64,
     /// The size of those files.
     pub removed_bytes: u64,
+    /// The old versions that a replica could not get, or not with all their files.
+    pub missing_versions: Vec<u64>,
+    /// The table that has the commits which [`force`](CloneCall::force) set aside.
+    pub set_aside_location: Option<String>,
 }
 
 /// A move that has not run yet. See [`CloneCall`] for an example.
@@ -118,6 +123,7 @@ impl CloneCall {
             depth: Depth::Deep,
             version: None,
             with_history: false,
+            force: false,
             location: None,
             properties: Vec::new(),
         }
@@ -131,6 +137,12 @@ impl CloneCall {
     /// Makes a replica, with every version that the source retains. It cannot be shallow, or take a property.
     pub fn with_history(self) -> Self {
         Self { with_history: true, ..self }
+    }
+
+    /// Brings a replica that has diverged back to its source, and sets its own commits aside. It needs
+    /// [`with_history`](Self::with_history) and [`or_replace`](Self::or_replace).
+    pub fn force(self) -> Self {
+        Self { force: true, ..self }
     }
 
     /// Replaces the target if it exists, and copies only what it lacks.
@@ -176,12 +188,21 @@ impl CloneCall {
 
     /// Runs the clone.
     pub async fn run(self) -> Result<CloneReport> {
-        let Self { control, source, target, mode, depth, version, with_history, location, properties } = self;
+        let Self { control, source, target, mode, depth, version, with_history, force, location, properties } =
+            self;
         let target = TableTarget { mode, name: parse_name(&target)?, location };
         let source = TableSource { name: parse_name(&source)?, version };
         let partitioned_by = Vec::new();
-        let clone =
-            CloneTable { target, depth, source, partitioned_by, with_history, properties, dry_run: false };
+        let clone = CloneTable {
+            target,
+            depth,
+            source,
+            partitioned_by,
+            with_history,
+            force,
+            properties,
+            dry_run: false,
+        };
         let (context, installed, warehouse) = control.session()?;
         let work = async {
             let request = plan::clone_request(&context.state(), &installed.scope, clone).await?;
@@ -189,7 +210,7 @@ impl CloneCall {
         };
         let metrics = installed.with_suggestion(control.run(work.boxed()).await).await?;
         installed.refresh(&context).await;
-        let CloneMetrics { source_version, source, removed, copied, commits: _ } =
+        let CloneMetrics { source_version, source, removed, copied, commits: _, missing, set_aside } =
             metrics.unwrap_or_default();
         Ok(CloneReport {
             source_version,
@@ -199,6 +220,8 @@ impl CloneCall {
             copied_bytes: copied.bytes,
             removed_files: removed.files,
             removed_bytes: removed.bytes,
+            missing_versions: missing.iter().collect(),
+            set_aside_location: set_aside.map(|set_aside| set_aside.root.to_string()),
         })
     }
 }
@@ -235,8 +258,9 @@ impl MoveCall {
             let request = MoveRequest { table, direction, truncates_uniform, force: false };
             Ok(warehouse.move_table(&request).await?)
         };
-        let Moved { changed, location, version, copied, strays } =
+        let Moved { changed, location, version, copied, strays, notice } =
             installed.with_suggestion(control.run(work.boxed()).await).await?;
+        notice.inspect(|notice| tracing::warn!("{notice}"));
         Ok(MoveReport {
             changed,
             location: location.to_string(),

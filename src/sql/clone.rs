@@ -1,11 +1,11 @@
-//! `CLONE` of a table and of a schema, and `CONVERT TO DELTA`.
+//! `CLONE` of a table, a schema and a catalog, and `CONVERT TO DELTA`.
 
 use lakeshift_core::delta::schema::StructField;
 use lakeshift_core::operations::clone::Depth;
 use lakeshift_core::operations::target::CreateMode;
 use sqlparser::ast::TableVersion;
 
-use super::{Name, Parser, Statement, TableSource, TableTarget};
+use super::{Name, Namespace, Parser, Statement, TableSource, TableTarget};
 use crate::error::{Result, bail};
 
 #[derive(Debug)]
@@ -16,19 +16,23 @@ pub(crate) struct CloneTable {
     /// The types of a Parquet folder's partition columns.
     pub partitioned_by: Vec<StructField>,
     pub with_history: bool,
+    pub force: bool,
     pub properties: Vec<(String, String)>,
     pub dry_run: bool,
 }
 
 #[derive(Debug)]
-pub(crate) struct CloneSchema {
+pub(crate) struct CloneNamespace {
     pub mode: CreateMode,
-    pub name: Name,
+    /// Both are schemas, or both catalogs.
+    pub target: Namespace,
+    pub source: Namespace,
     pub depth: Depth,
-    pub source: Name,
     pub time: Option<TableVersion>,
     pub comment: Option<String>,
     pub managed_location: Option<String>,
+    pub with_history: bool,
+    pub copies_grants: bool,
     pub force: bool,
     pub dry_run: bool,
 }
@@ -48,11 +52,14 @@ impl Parser<'_> {
 
     pub(super) fn clone_of(&mut self, mode: CreateMode, name: Name, depth: Depth) -> Result<CloneTable> {
         let source = self.table_source()?;
-        let (mut location, mut properties, mut partitioned_by, mut history, mut dry_run) =
-            (None, None, None, None, None);
+        let (mut location, mut properties, mut partitioned_by, mut history, mut force, mut dry_run) =
+            (None, None, None, None, None, None);
         loop {
+            self.refuse(&["COPY GRANTS"], "the clone of a table")?;
             if self.eat("WITH HISTORY") {
                 Self::once(&mut history, "WITH HISTORY", ())?;
+            } else if self.eat("FORCE") {
+                Self::once(&mut force, "FORCE", ())?;
             } else if self.eat("DRY RUN") {
                 Self::once(&mut dry_run, "DRY RUN", ())?;
             } else if self.eat("PARTITIONED BY") {
@@ -63,26 +70,66 @@ impl Parser<'_> {
         }
         let (partitioned_by, properties) =
             (partitioned_by.unwrap_or_default(), properties.unwrap_or_default());
-        let (with_history, dry_run) = (history.is_some(), dry_run.is_some());
+        let (with_history, force, dry_run) = (history.is_some(), force.is_some(), dry_run.is_some());
         let target = TableTarget { mode, name, location };
-        Ok(CloneTable { target, depth, source, partitioned_by, with_history, properties, dry_run })
+        Ok(CloneTable { target, depth, source, partitioned_by, with_history, force, properties, dry_run })
     }
 
-    /// What follows the name of a new schema, if that is `CLONE`.
-    pub(super) fn schema_clone(&mut self, mode: CreateMode, name: &Name) -> Result<Option<Statement>> {
+    /// What follows the name of a new schema or catalog, if that is `CLONE`.
+    pub(super) fn namespace_clone(
+        &mut self,
+        mode: CreateMode,
+        target: &Namespace,
+    ) -> Result<Option<Statement>> {
         let Some(depth) = self.clone_depth() else { return Ok(None) };
-        let TableSource { name: source, version: time } = self.table_source()?;
+        let is_catalog = matches!(target, Namespace::Catalog(_));
+        let kind = if is_catalog { "catalog" } else { "schema" };
+        let (source, time) = (self.namespace(is_catalog)?, self.version()?);
         if matches!(time, Some(TableVersion::VersionAsOf(_))) {
-            bail!(Unsupported, "Each table of a schema has versions of its own. Use TIMESTAMP AS OF.");
+            bail!(Unsupported, "Each table of a {kind} has versions of its own. Use TIMESTAMP AS OF.");
         }
-        let (comment, managed_location) = self.namespace_clauses("the clone of a schema")?;
-        let (name, force, dry_run) = (name.clone(), self.eat("FORCE"), self.eat("DRY RUN"));
+        let mut flags = [("WITH HISTORY", None), ("COPY GRANTS", None), ("FORCE", None), ("DRY RUN", None)];
+        let (mut comment, mut managed_location) = (None, None);
+        loop {
+            if let Some((words, slot)) = flags.iter_mut().find(|(words, _)| self.eat(words)) {
+                Self::once(slot, words, ())?;
+            } else if !self.namespace_clause(
+                &format!("the clone of a {kind}"),
+                &mut comment,
+                &mut managed_location,
+            )? {
+                break;
+            }
+        }
+        let [with_history, copies_grants, force, dry_run] = flags.map(|(_, slot)| slot.is_some());
         if force && mode != CreateMode::CreateOrReplace {
-            bail!(Syntax, "FORCE is for CREATE OR REPLACE SCHEMA. No other form overwrites a schema.");
+            bail!(
+                Syntax,
+                "FORCE is for CREATE OR REPLACE {}. No other form overwrites a {kind}.",
+                kind.to_uppercase()
+            );
         }
-        let clone =
-            CloneSchema { mode, name, depth, source, time, comment, managed_location, force, dry_run };
-        Ok(Some(Statement::CloneSchema(clone.into())))
+        if with_history && depth == Depth::Shallow {
+            bail!(
+                Unsupported,
+                "WITH HISTORY makes independent replicas, so it cannot be SHALLOW. Choose one or the other."
+            );
+        }
+        let target = target.clone();
+        let clone = CloneNamespace {
+            mode,
+            target,
+            source,
+            depth,
+            time,
+            comment,
+            managed_location,
+            with_history,
+            copies_grants,
+            force,
+            dry_run,
+        };
+        Ok(Some(Statement::CloneNamespace(clone.into())))
     }
 
     pub(super) fn convert(&mut self) -> Result<Option<Statement>> {

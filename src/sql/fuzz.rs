@@ -2,12 +2,12 @@
 //!
 //! `LAKESHIFT_FUZZ=1000000 cargo test --lib fuzz` runs for longer.
 
-use lakeshift_core::catalog::{SchemaName, ViewEntry, quote};
+use lakeshift_core::catalog::{SchemaName, Securable, ViewEntry, quote};
 use lakeshift_core::storage::{Location, LogPath};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
-use super::{Parameters, Script, Statement, literal, parse, parse_name};
+use super::{Parameters, Retargeting, Script, Statement, literal, parse, parse_name};
 use crate::ErrorClass;
 
 const PIECES: [&str; 40] = [
@@ -128,7 +128,9 @@ fn any_text_is_parsed_or_refused_without_a_panic() {
                         owner,
                         created_at: 0,
                     };
-                    parse(&super::retarget(&view, &from, &to, &["t"].into()).unwrap().query).unwrap();
+                    let (table, [from, to]) = (from.table("t"), [from, to].map(Securable::Schema));
+                    let retargeting = Retargeting::new([&table].into_iter(), &from, &to, false);
+                    parse(&retargeting.apply(&view).unwrap().0.query).unwrap();
                 }
             }
         }

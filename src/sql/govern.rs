@@ -12,6 +12,8 @@ pub(crate) enum Object {
     Namespace(Namespace),
     /// A table or a view.
     Table(Name),
+    /// An external location.
+    Location(String),
 }
 
 #[derive(Debug)]
@@ -102,8 +104,14 @@ impl Parser<'_> {
 
     fn on_object(&mut self) -> Result<Object> {
         self.expect("ON")?;
-        if self.at("METASTORE TO") || self.at("METASTORE FROM") || self.at("EXTERNAL LOCATION") {
-            bail!(Unsupported, "lakeshift has grants on catalogs, schemas, tables and views only.");
+        if self.at("METASTORE TO") || self.at("METASTORE FROM") || self.at("STORAGE CREDENTIAL") {
+            bail!(
+                Unsupported,
+                "lakeshift has grants on catalogs, schemas, tables, views and external locations only."
+            );
+        }
+        if self.eat("EXTERNAL LOCATION") {
+            return self.object_name().map(Object::Location);
         }
         self.object()
     }

@@ -12,6 +12,7 @@ mod drop;
 mod fuzz;
 mod govern;
 mod insert;
+mod locations;
 mod moves;
 mod namespaces;
 mod optimize;
@@ -43,16 +44,17 @@ use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 pub(crate) use self::alter::{AlterAction, AlterTable};
 pub(crate) use self::change_rows::{Assignments, ChangeRows, Clause, When};
-pub(crate) use self::clone::{CloneSchema, CloneTable, Convert};
+pub(crate) use self::clone::{CloneNamespace, CloneTable, Convert};
 pub(crate) use self::create::{CreateLike, CreateTable};
 pub(crate) use self::describe::{Describe, Subject};
 pub(crate) use self::govern::{Govern, Object};
 pub(crate) use self::insert::Insert;
+pub(crate) use self::locations::LocationStatement;
 pub(crate) use self::moves::MoveClause;
 pub(crate) use self::namespaces::{Namespace, NamespaceAction};
 pub use self::parameters::Parameters;
 use self::parser::Parser;
-pub(crate) use self::retarget::retarget;
+pub(crate) use self::retarget::Retargeting;
 pub use self::script::Script;
 pub(crate) use self::settings::Setting;
 pub(crate) use self::show::Show;
@@ -65,15 +67,17 @@ use crate::error::{Result, bail};
 pub(crate) const RELATION_PREFIX: &str = "lakeshift relation ";
 
 /// What `(SHOW …)` in a query can go on with.
-const SHOWN: [&str; 11] = [
+const SHOWN: [&str; 13] = [
     "catalogs",
     "clones",
     "columns",
     "create",
     "databases",
+    "external",
     "grants",
     "moves",
     "schemas",
+    "storage",
     "tables",
     "tblproperties",
     "views",
@@ -112,7 +116,7 @@ pub(crate) enum Statement {
     AlterTable(AlterTable),
     Change(Box<ChangeRows>),
     Clone(Box<CloneTable>),
-    CloneSchema(Box<CloneSchema>),
+    CloneNamespace(Box<CloneNamespace>),
     Convert(Convert),
     CreateLike(CreateLike),
     CreateTable(Box<CreateTable>),
@@ -124,6 +128,7 @@ pub(crate) enum Statement {
     },
     Govern(Object, Govern),
     Insert(Insert),
+    Location(LocationStatement),
     Namespace(Namespace, NamespaceAction),
     SetWindows(Vec<(Window, Millis)>),
     Show(Show),
@@ -166,10 +171,11 @@ impl Statement {
             Self::AlterTable(AlterTable { action: AlterAction::Move(clause), .. })
             | Self::Namespace(_, NamespaceAction::MoveTables(clause)) => clause.dry_run,
             Self::Clone(clone) => clone.dry_run,
-            Self::CloneSchema(clone) => clone.dry_run,
+            Self::CloneNamespace(clone) => clone.dry_run,
             Self::Fsck { dry_run, .. } | Self::Vacuum { dry_run, .. } => *dry_run,
             Self::Describe(_)
             | Self::Show(_)
+            | Self::Location(LocationStatement::Credentials(_) | LocationStatement::Locations(_))
             | Self::Namespace(_, NamespaceAction::Describe { .. })
             | Self::Govern(_, Govern::ShowGrants { .. }) => true,
             _ => false,
@@ -228,6 +234,7 @@ impl Parser<'_> {
             return Ok(Statement::Explain { analyze, verbose, statement: self.statement(text)?.into() });
         }
         let ours = [
+            Self::location_statement,
             Self::alter,
             Self::change,
             Self::comment,
@@ -287,12 +294,23 @@ fn extract_relations(
         let starts = (is(Some(&token), &["describe", "desc"])
             && is(
                 tokens.peek(),
-                &["history", "detail", "extended", "formatted", "table", "schema", "database", "catalog"],
+                &[
+                    "history",
+                    "detail",
+                    "extended",
+                    "formatted",
+                    "table",
+                    "schema",
+                    "database",
+                    "catalog",
+                    "storage",
+                    "external",
+                ],
             ))
             || (is(Some(&token), &["show"]) && is(tokens.peek(), &SHOWN))
             || (is(Some(&token), &["verify"]) && is(tokens.peek(), &["table"]))
             || (is(Some(&token), &["alter", "create", "replace"])
-                && is(tokens.peek(), &["table", "schema", "database"]))
+                && is(tokens.peek(), &["table", "schema", "database", "catalog"]))
             || (is(Some(&token), &["create"]) && is(tokens.peek(), &["or"]) && follows_from(&kept))
             || (is(Some(&token), &["fsck"]) && is(tokens.peek(), &["repair"]))
             || (is(Some(&token), &["vacuum"]) && follows_from(&kept));

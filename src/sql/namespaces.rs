@@ -37,10 +37,15 @@ impl Parser<'_> {
             return Ok(Some(Statement::Namespace(target, NamespaceAction::Use)));
         }
         if let Some(mode) = self.create_mode("SCHEMA").or_else(|| self.create_mode("DATABASE")) {
-            return self.create_schema(mode).map(Some);
+            let name = self.name_to_create()?;
+            return self.create_namespace(mode, Namespace::Schema(name)).map(Some);
         }
-        let Some(verb) = ["CREATE", "DROP", "DESC", "DESCRIBE"].into_iter().find(|verb| self.eat(verb))
-        else {
+        if let Some(mode) = self.create_mode("CATALOG") {
+            self.refuse(&["IF NOT EXISTS"], "CREATE OR REPLACE CATALOG")?;
+            let catalog = self.namespace(true)?;
+            return self.create_namespace(mode, catalog).map(Some);
+        }
+        let Some(verb) = ["DROP", "DESC", "DESCRIBE"].into_iter().find(|verb| self.eat(verb)) else {
             return Ok(None);
         };
         let Some(is_catalog) = self.namespace_word() else {
@@ -48,12 +53,6 @@ impl Parser<'_> {
             return Ok(None);
         };
         let (target, action) = match verb {
-            "CREATE" => {
-                let (if_not_exists, target) = (self.eat("IF NOT EXISTS"), self.namespace(is_catalog)?);
-                self.refuse(&["DEEP", "SHALLOW", "CLONE"], "CREATE CATALOG")?;
-                let (comment, managed_location) = self.namespace_clauses("CREATE CATALOG")?;
-                (target, NamespaceAction::Create { if_not_exists, comment, managed_location })
-            }
             "DROP" => {
                 let (if_exists, target) = (self.eat("IF EXISTS"), self.namespace(is_catalog)?);
                 let cascade = !self.eat("RESTRICT") && self.eat("CASCADE");
@@ -87,37 +86,41 @@ impl Parser<'_> {
         if matches!(self.peek(0), Token::SingleQuotedString(_)) { self.string() } else { self.identifier() }
     }
 
-    fn create_schema(&mut self, mode: CreateMode) -> Result<Statement> {
-        let name = self.name_to_create()?;
-        if let Some(clone) = self.schema_clone(mode, &name)? {
+    fn create_namespace(&mut self, mode: CreateMode, target: Namespace) -> Result<Statement> {
+        if let Some(clone) = self.namespace_clone(mode, &target)? {
             return Ok(clone);
         }
+        let kind = if matches!(target, Namespace::Catalog(_)) { "CATALOG" } else { "SCHEMA" };
         if mode == CreateMode::CreateOrReplace {
             bail!(
                 Unsupported,
-                "Only a CLONE can replace a schema. For an empty one, use DROP SCHEMA … CASCADE first."
+                "Only a CLONE can replace a {}. For an empty one, use DROP {kind} … CASCADE first.",
+                kind.to_lowercase()
             );
         }
-        let (comment, managed_location) = self.namespace_clauses("CREATE SCHEMA")?;
+        let (mut comment, mut managed_location) = (None, None);
+        while self.namespace_clause(&format!("CREATE {kind}"), &mut comment, &mut managed_location)? {}
         let if_not_exists = mode == CreateMode::IfNotExists;
-        let action = NamespaceAction::Create { if_not_exists, comment, managed_location };
-        Ok(Statement::Namespace(Namespace::Schema(name), action))
+        Ok(Statement::Namespace(target, NamespaceAction::Create { if_not_exists, comment, managed_location }))
     }
 
-    /// The comment and the managed location.
-    pub(super) fn namespace_clauses(&mut self, context: &str) -> Result<(Option<String>, Option<String>)> {
-        let (mut comment, mut managed_location) = (None, None);
-        loop {
-            self.refuse(&["WITH DBPROPERTIES", "WITH PROPERTIES", "TBLPROPERTIES"], context)?;
-            self.refuse(&["WITH HISTORY", "USING SHARE", "OPTIONS"], context)?;
-            if self.eat("COMMENT") {
-                Self::once(&mut comment, "COMMENT", self.string()?)?;
-            // Spark's LOCATION means for a schema what Unity Catalog's MANAGED LOCATION does.
-            } else if self.eat("MANAGED LOCATION") || self.eat("LOCATION") {
-                Self::once(&mut managed_location, "MANAGED LOCATION", self.string()?)?;
-            } else {
-                return Ok((comment, managed_location));
-            }
+    /// Takes a comment or a managed location, and says whether there was one.
+    pub(super) fn namespace_clause(
+        &mut self,
+        context: &str,
+        comment: &mut Option<String>,
+        managed_location: &mut Option<String>,
+    ) -> Result<bool> {
+        self.refuse(&["WITH DBPROPERTIES", "WITH PROPERTIES", "TBLPROPERTIES"], context)?;
+        self.refuse(&["WITH HISTORY", "USING SHARE", "OPTIONS"], context)?;
+        if self.eat("COMMENT") {
+            Self::once(comment, "COMMENT", self.string()?)?;
+        // Spark's LOCATION means for a schema what Unity Catalog's MANAGED LOCATION does.
+        } else if self.eat("MANAGED LOCATION") || self.eat("LOCATION") {
+            Self::once(managed_location, "MANAGED LOCATION", self.string()?)?;
+        } else {
+            return Ok(false);
         }
+        Ok(true)
     }
 }

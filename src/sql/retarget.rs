@@ -1,10 +1,12 @@
-//! Points a view's query at the clone of a schema. Only the names change, and the rest stays as it was typed.
+//! Points a view's query at the clone of a schema or a catalog. Only the names change, and the rest stays as it was typed.
 
 use std::collections::HashSet;
 use std::ops::ControlFlow;
 
 use datafusion::sql::parser::Statement as DataFusionStatement;
-use lakeshift_core::catalog::{SchemaName, ViewEntry};
+use lakeshift_core::catalog::{SchemaName, Securable, TableName, ViewEntry};
+use lakeshift_core::storage::Location as Path;
+use lakeshift_core::table::TableRef;
 use sqlparser::ast::visit_relations;
 use sqlparser::tokenizer::{Location, Token, TokenWithSpan};
 
@@ -16,78 +18,119 @@ use crate::error::Result;
 const BEFORE_TABLE: [&str; 7] =
     ["history", "detail", "extended", "formatted", "table", "of", "tblproperties"];
 
-/// `view` as a member of `to`, reading there whatever it read in `from`. `members` has the names in `from`.
-///
-/// A clone's history starts anew, so time travel and the change feed go on reading `from`.
-pub(crate) fn retarget(
-    view: &ViewEntry,
-    from: &SchemaName,
-    to: &SchemaName,
-    members: &HashSet<&str>,
-) -> Result<ViewEntry> {
-    let (text, context) = (&view.query, if view.context == *from { to } else { &view.context });
-    // The schema that has to take the place of these parts of a name, unless they are still right.
-    let replacement = |prefix: &[String], travels: bool| {
-        let meant = |context: &SchemaName| match prefix {
-            [] if travels => Some(context.clone()),
-            [schema] if !["delta", "parquet"].contains(&&*schema.to_lowercase()) => {
-                Some(SchemaName::new(&context.catalog, schema))
-            }
-            [catalog, schema] => Some(SchemaName::new(catalog, schema)),
-            _ => None,
-        };
-        let wanted = meant(&view.context).map(|old| if old == *from && !travels { to.clone() } else { old });
-        wanted.filter(|wanted| Some(wanted) != meant(context).as_ref())
-    };
+pub(crate) struct Retargeting {
+    /// Both are schemas, or both catalogs.
+    source: Securable,
+    target: Securable,
+    /// The schema and the name of each table and view in the source.
+    members: HashSet<(String, String)>,
+    /// Any other clone's history starts anew, so time travel and the change feed go on reading the source.
+    with_history: bool,
+}
 
-    let (tokens, relations, mut edits) =
-        (tokens::tokenize(text, true)?.0, relation_starts(text)?, Vec::new());
-    let word_before =
-        |index: usize, back: usize| match index.checked_sub(back).map(|index| &tokens[index].token) {
-            Some(Token::Word(word)) => word.value.as_str(),
-            _ => "",
-        };
-    for (index, TokenWithSpan { token, span }) in tokens.iter().enumerate() {
-        match token {
-            Token::Word(_) if index == 0 || tokens[index - 1].token != Token::Period => {
-                let parts = dotted_name(&tokens[index..]);
-                let is_table =
-                    relations.contains(&span.start) || BEFORE_TABLE.contains(&word_before(index, 1));
-                // A column may be qualified with its table's full name.
-                let table = match is_table {
-                    true => Some(parts.len() - 1),
-                    false => (1..parts.len().saturating_sub(1).min(3))
-                        .rfind(|at| members.contains(&*parts[*at]) && parts[at - 1] == from.schema),
-                };
-                let end = index + 2 * parts.len() - 1;
-                let after =
-                    |ahead: usize| tokens.get(end + ahead).map(ToString::to_string).unwrap_or_default();
-                let travels = is_table && [after(1), after(2)].join(" ").eq_ignore_ascii_case("as of");
-                if let Some(table) = table
-                    && let Some(schema) = replacement(&parts[..table], travels)
-                {
-                    edits.push(match table {
-                        0 => (span.start, span.start, format!("{schema}.")),
-                        _ => (span.start, tokens[index + 2 * (table - 1)].span.end, schema.to_string()),
-                    });
-                }
+impl Retargeting {
+    /// `names` are those of all tables and views.
+    pub fn new<'a>(
+        names: impl Iterator<Item = &'a TableName>,
+        source: &Securable,
+        target: &Securable,
+        with_history: bool,
+    ) -> Self {
+        let names = names.filter(|name| holds(source, &name.schema));
+        let members = names.map(|name| (name.schema.schema.clone(), name.table.clone())).collect();
+        Self { source: source.clone(), target: target.clone(), members, with_history }
+    }
+
+    pub fn is_in_clone(&self, schema: &SchemaName) -> bool {
+        holds(&self.target, schema)
+    }
+
+    /// The clone of a schema, or else that schema itself.
+    fn follow(&self, schema: &SchemaName) -> SchemaName {
+        match &self.target {
+            Securable::Schema(clone) if holds(&self.source, schema) => clone.clone(),
+            Securable::Catalog(clone) if holds(&self.source, schema) => {
+                SchemaName::new(clone, &schema.schema)
             }
-            Token::SingleQuotedString(name) if word_before(index, 2) == "table_changes" => {
-                if let Ok(Name(parts)) = parse_name(name)
-                    && let Some((table, prefix)) = parts.split_last()
-                    && let Some(schema) = replacement(prefix, true)
-                {
-                    edits.push((span.start, span.end, literal(&schema.table(table).to_string())));
-                }
-            }
-            _ => {}
+            _ => schema.clone(),
         }
     }
-    let mut query = text.clone();
-    for (start, end, name) in edits.into_iter().rev() {
-        query.replace_range(offset(text, start)..offset(text, end), &name);
+
+    /// `view` as a member of the clone, reading there whatever it read in the source, and the names that it then reads.
+    pub fn apply(&self, view: &ViewEntry) -> Result<(ViewEntry, Vec<TableRef>)> {
+        let (text, context, mut reads) = (&view.query, self.follow(&view.context), Vec::new());
+        // The schema that has to take the place of the parts before a table's name, unless they are still right.
+        let mut replacement = |prefix: &[String], table: &str, travels: bool| {
+            let meant = |context: &SchemaName| match prefix {
+                [] => Some(context.clone()),
+                [schema] if !["delta", "parquet"].contains(&&*schema.to_lowercase()) => {
+                    Some(SchemaName::new(&context.catalog, schema))
+                }
+                [catalog, schema] => Some(SchemaName::new(catalog, schema)),
+                _ => None,
+            };
+            let stays = travels && !self.with_history;
+            let wanted = meant(&view.context).map(|old| if stays { old } else { self.follow(&old) });
+            reads.extend(match &wanted {
+                Some(schema) => Some(TableRef::Name(schema.table(table))),
+                None => Path::parse(table).ok().filter(|_| prefix.len() == 1).map(TableRef::Path),
+            });
+            wanted.filter(|wanted| Some(wanted) != meant(&context).as_ref())
+        };
+        let (tokens, relations, mut edits) =
+            (tokens::tokenize(text, true)?.0, relation_starts(text)?, Vec::new());
+        let word_before =
+            |index: usize, back: usize| match index.checked_sub(back).map(|index| &tokens[index].token) {
+                Some(Token::Word(word)) => word.value.as_str(),
+                _ => "",
+            };
+        for (index, TokenWithSpan { token, span }) in tokens.iter().enumerate() {
+            match token {
+                Token::Word(_) if index == 0 || tokens[index - 1].token != Token::Period => {
+                    let parts = dotted_name(&tokens[index..]);
+                    let is_table =
+                        relations.contains(&span.start) || BEFORE_TABLE.contains(&word_before(index, 1));
+                    // A column may be qualified with its table's full name.
+                    let table = match is_table {
+                        true => Some(parts.len() - 1),
+                        false => (1..parts.len().saturating_sub(1).min(3))
+                            .rfind(|at| self.members.contains(&(parts[at - 1].clone(), parts[*at].clone()))),
+                    };
+                    let end = index + 2 * parts.len() - 1;
+                    let after =
+                        |ahead: usize| tokens.get(end + ahead).map(ToString::to_string).unwrap_or_default();
+                    let travels = is_table && [after(1), after(2)].join(" ").eq_ignore_ascii_case("as of");
+                    if let Some(table) = table
+                        && let Some(schema) = replacement(&parts[..table], &parts[table], travels)
+                    {
+                        edits.push(match table {
+                            0 => (span.start, span.start, format!("{schema}.")),
+                            _ => (span.start, tokens[index + 2 * (table - 1)].span.end, schema.to_string()),
+                        });
+                    }
+                }
+                Token::SingleQuotedString(name) if word_before(index, 2) == "table_changes" => {
+                    if let Ok(Name(parts)) = parse_name(name)
+                        && let Some((table, prefix)) = parts.split_last()
+                        && let Some(schema) = replacement(prefix, table, true)
+                    {
+                        edits.push((span.start, span.end, literal(&schema.table(table).to_string())));
+                    }
+                }
+                _ => {}
+            }
+        }
+        let mut query = text.clone();
+        for (start, end, name) in edits.into_iter().rev() {
+            query.replace_range(offset(text, start)..offset(text, end), &name);
+        }
+        let name = self.follow(&view.name.schema).table(&view.name.table);
+        Ok((ViewEntry { name, query, context, ..view.clone() }, reads))
     }
-    Ok(ViewEntry { name: to.table(&view.name.table), query, context: context.clone(), ..view.clone() })
+}
+
+fn holds(namespace: &Securable, schema: &SchemaName) -> bool {
+    Securable::Schema(schema.clone()).lineage().any(|level| level == *namespace)
 }
 
 fn relation_starts(text: &str) -> Result<HashSet<Location>> {
@@ -135,7 +178,10 @@ mod tests {
             owner: String::new(),
             created_at: 0,
         };
-        retarget(&view, &from, &SchemaName::new(to.0, to.1), &["t", "a"].into()).unwrap().query
+        let (names, to) =
+            ([from.table("t"), from.table("a")], Securable::Schema(SchemaName::new(to.0, to.1)));
+        let retargeting = Retargeting::new(names.iter(), &Securable::Schema(from), &to, false);
+        retargeting.apply(&view).unwrap().0.query
     }
 
     #[test]

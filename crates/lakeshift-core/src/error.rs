@@ -54,6 +54,12 @@ classes! {
     SchemaAlreadyExists = "SCHEMA_ALREADY_EXISTS", "42P06";
     /// `CREATE CATALOG` over an existing catalog.
     CatalogAlreadyExists = "CATALOG_ALREADY_EXISTS", "42P04";
+    /// No such storage credential or external location.
+    ObjectNotFound = "OBJECT_NOT_FOUND", "42704";
+    /// `CREATE` over an existing storage credential or external location.
+    ObjectAlreadyExists = "OBJECT_ALREADY_EXISTS", "42710";
+    /// `DROP` of a storage credential or an external location that something depends on.
+    ObjectInUse = "OBJECT_IN_USE", "2BP01";
     /// `DROP` of a catalog or a schema that holds something, without `CASCADE`.
     NotEmpty = "SCHEMA_NOT_EMPTY", "2BP01";
     /// The principal lacks a privilege, or is not the owner.
@@ -94,6 +100,8 @@ classes! {
     FileNotFound = "DELTA_FILE_NOT_FOUND", "42K03";
     /// A file that the table needs is short or unreadable.
     DamagedFile = "DELTA_DAMAGED_FILE", "XX001";
+    /// A file is in an archive tier of its store, and has to be restored there before it can be read.
+    FileArchived = "DELTA_FILE_ARCHIVED", "55000";
     /// The table uses a feature that lakeshift cannot read.
     UnsupportedForRead = "DELTA_UNSUPPORTED_FEATURES_FOR_READ", "56038";
     /// The table uses a feature whose duties this statement cannot meet.

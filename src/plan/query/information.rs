@@ -1,4 +1,4 @@
-//! The rows of `information_schema` and of the record of upkeep. Each shows a principal only what it may see.
+//! The rows of `information_schema` and of `system.storage`. Each shows a principal only what it may see.
 
 use std::sync::atomic::Ordering;
 
@@ -19,8 +19,8 @@ use crate::exec::{Time, batch};
 use crate::plan::Planner;
 use crate::plan::column_facts::ColumnFacts;
 use crate::plan::system_tables::{
-    CatalogRow, ColumnRow, Kind, MetastoreRow, NamespaceFacts, OperationRow, PrivilegeRow, SYSTEM, SchemaRow,
-    SystemTable, TableRow, ViewRow,
+    CatalogRow, ColumnRow, Kind, MetastoreRow, NamespaceFacts, OperationRow, PrivilegeRow, ReplicaRow,
+    SYSTEM, SchemaRow, SystemTable, TableRow, ViewRow,
 };
 
 impl Planner<'_> {
@@ -130,6 +130,14 @@ impl Planner<'_> {
                     }));
                 }
                 batch(rows)
+            }
+            Kind::Replicas => {
+                let is_shown = |end: Option<&TableEntry>| match end {
+                    Some(table) => directory.shows(&user, &table.into()),
+                    None => same_principal(&user, &directory.administrator),
+                };
+                let replicas = Box::pin(self.scope.warehouse.replicas(directory, is_shown)).await?;
+                batch(replicas.into_iter().map(ReplicaRow::from))
             }
             Kind::Operations => {
                 let (mut records, sees_all) =

@@ -11,6 +11,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use lakeshift_core::catalog::{ViewEntry, quote, same_principal};
 use lakeshift_core::delta::schema::same_name;
+use lakeshift_core::storage::Routes;
 use lakeshift_core::table::TableRef;
 
 use crate::error::{Error, ErrorClass, Result, bail};
@@ -78,7 +79,12 @@ impl Planner<'_> {
     pub(in crate::plan) async fn view_rows(&mut self, view: &ViewEntry, sight: Sight) -> Result<LogicalPlan> {
         self.check_nesting(self.within.iter().map(|outer| outer.name.to_string()), view.name.to_string())?;
         let within = self.within.iter().chain([view]).cloned().collect();
-        let scope = self.scope.for_view(&view.context, view.time_zone);
+        let mut scope = self.scope.for_view(&view.context, view.time_zone);
+        let (storage, all) = (&scope.warehouse.storage, scope.warehouse.storage.routes().all.clone());
+        if !all.is_empty() {
+            let guard = self.directory().await?.guard(&view.owner);
+            scope.warehouse.storage = storage.with_routes(Routes { all, guard }).into();
+        }
         let rows = self.inner_query(scope, &view.query, within, sight).await?;
         name_columns(rows, &view.name, &view.columns)
     }

@@ -3,7 +3,9 @@
 use datafusion::logical_expr::LogicalPlan;
 use lakeshift_core::operations::RowStream;
 use lakeshift_core::operations::clone::{CloneMetrics, CloneRequest, CloneSource, Depth};
+use lakeshift_core::operations::target::CreateMode;
 use lakeshift_core::parquet_folder::ParquetFolder;
+use lakeshift_core::storage::Location;
 
 use super::dry_run::{DryRun, Step};
 use crate::error::{ErrorClass, Result, bail};
@@ -18,11 +20,14 @@ row! {
         num_removed_files: u64, num_copied_files: u64,
         removed_files_size: u64, copied_files_size: u64,
     }
-    struct Replicated { clone: Cloned, num_copied_commits: u64, version: u64 }
+    struct Replicated {
+        clone: Cloned, num_copied_commits: u64, version: u64,
+        missing_versions: Option<String>, set_aside_location: Option<Location>, message: Option<String>,
+    }
 }
 
-impl From<CloneMetrics> for Cloned {
-    fn from(CloneMetrics { source, removed, copied, .. }: CloneMetrics) -> Self {
+impl From<&CloneMetrics> for Cloned {
+    fn from(CloneMetrics { source, removed, copied, .. }: &CloneMetrics) -> Self {
         Self {
             source_table_size: source.bytes,
             source_num_of_files: source.files,
@@ -45,13 +50,21 @@ impl Planner<'_> {
     }
 
     pub(crate) async fn clone_request(&mut self, clone: CloneTable) -> Result<CloneRequest> {
-        let CloneTable { target, depth, source, partitioned_by, with_history, properties, dry_run: _ } =
+        let CloneTable { target, depth, source, partitioned_by, with_history, force, properties, dry_run: _ } =
             clone;
         let target = self.target(target, ErrorClass::CloneAmbiguousTarget).await?;
         if with_history && (depth == Depth::Shallow || !properties.is_empty()) {
             bail!(
                 Unsupported,
                 "WITH HISTORY makes an exact and independent replica, so it cannot be SHALLOW or take TBLPROPERTIES. Choose one or the other."
+            );
+        }
+        if force
+            && !(with_history && matches!(target.mode, CreateMode::Replace | CreateMode::CreateOrReplace))
+        {
+            bail!(
+                Syntax,
+                "FORCE is for REPLACE … WITH HISTORY. No other clone of a table has commits to set aside."
             );
         }
         let TableSource { name: source, version } = source;
@@ -83,7 +96,7 @@ impl Planner<'_> {
             CloneSource::Delta(table, _) => self.entry_if_any(table).await?,
             CloneSource::Parquet(_) => None,
         };
-        Ok(CloneRequest { source, resolved_source, target, depth, with_history, properties })
+        Ok(CloneRequest { source, resolved_source, target, depth, with_history, force, properties })
     }
 }
 
@@ -98,14 +111,17 @@ impl Request for CloneRequest {
 
     fn work<'a>(&'a self, scope: &'a Scope, _: RowStream) -> Work<'a> {
         let row = |done: CloneMetrics| Replicated {
-            clone: done.into(),
+            clone: (&done).into(),
             num_copied_commits: done.commits,
             version: done.source_version,
+            missing_versions: (!done.missing.is_empty()).then(|| done.missing.to_string()),
+            message: done.notice(),
+            set_aside_location: done.set_aside.map(|set_aside| set_aside.root),
         };
         let clone = scope.warehouse.clone_table(self);
         match self.with_history {
             true => Work::rows(async move { Ok(Vec::from_iter(clone.await?.map(row))) }),
-            false => Work::rows(async { Ok(Vec::from_iter(clone.await?.map(Cloned::from))) }),
+            false => Work::rows(async { Ok(Vec::from_iter(clone.await?.as_ref().map(Cloned::from))) }),
         }
     }
 }

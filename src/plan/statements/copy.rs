@@ -1,4 +1,4 @@
-//! `COPY`, which DataFusion runs once we have bound its query and checked its target.
+//! `COPY` and `CREATE EXTERNAL TABLE`, which DataFusion runs once we have checked their paths and given it a store.
 
 use std::sync::Arc;
 
@@ -20,12 +20,7 @@ impl Planner<'_> {
         let headings = self.bind(&mut query).await?;
         let location = Location::parse(&target)?;
         self.scope.warehouse.check_outside_tables(&location).await?;
-        let url = url::Url::parse(&location.url())
-            .map_err(|e| error!(InvalidLocation, "Cannot use {location}: {e}."))?;
-        let runtime = self.host.runtime_env();
-        if runtime.object_store_registry.get_store(&url).is_err() {
-            runtime.register_object_store(&url, self.scope.warehouse.storage.store(&location)?);
-        }
+        let url = self.lend_store(&location)?;
         // As a URL, no character of the path can be taken for a wildcard.
         let target = format!("{url}{}", if target.ends_with('/') { "/" } else { "" });
         let source = CopyToSource::Query(query);
@@ -42,5 +37,26 @@ impl Planner<'_> {
             }
         }
         Ok(LogicalPlan::Copy(copy))
+    }
+
+    pub(crate) async fn plain_files(&self, statement: Statement) -> Result<LogicalPlan> {
+        if let Statement::CreateExternalTable(create) = &statement {
+            // DataFusion says what is wrong with any other text.
+            for location in create.locations.iter().filter_map(|text| Location::parse(text).ok()) {
+                self.lend_store(&location)?;
+            }
+        }
+        Ok(self.host.statement_to_plan(statement).await?)
+    }
+
+    /// Gives the session a store for the bucket, unless it has one.
+    fn lend_store(&self, location: &Location) -> Result<url::Url> {
+        let url = url::Url::parse(&location.url())
+            .map_err(|e| error!(InvalidLocation, "Cannot use {location}: {e}."))?;
+        let runtime = self.host.runtime_env();
+        if runtime.object_store_registry.get_store(&url).is_err() {
+            runtime.register_object_store(&url, self.scope.warehouse.storage.router(location)?);
+        }
+        Ok(url)
     }
 }

@@ -1,8 +1,9 @@
 //! `DRY RUN` of a clone or a move, which prints what that has decided.
 
+use lakeshift_core::catalog::TableName;
 use lakeshift_core::operations::RowStream;
 use lakeshift_core::operations::clone::CloneRequest;
-use lakeshift_core::operations::clone::schema::SchemaClone;
+use lakeshift_core::operations::clone::catalog::SchemaClones;
 use lakeshift_core::operations::dry_run::Decision;
 use lakeshift_core::operations::moves::MoveRequest;
 
@@ -18,7 +19,8 @@ pub(super) struct DryRun {
 #[derive(Debug, PartialEq)]
 pub(super) enum Step {
     Clone(Box<CloneRequest>),
-    CloneSchema(Box<SchemaClone>),
+    /// With what there is to say about views.
+    CloneSchemas(Box<SchemaClones>, Vec<(TableName, String)>),
     Move(MoveRequest),
 }
 
@@ -50,8 +52,11 @@ impl Request for DryRun {
             for step in &self.of {
                 match step {
                     Step::Clone(request) => decisions.push(warehouse.dry_run_clone(request).await),
-                    Step::CloneSchema(request) => {
-                        decisions.extend(warehouse.dry_run_schema_clone(request).await?)
+                    Step::CloneSchemas(request, views) => {
+                        decisions.extend(warehouse.dry_run_schema_clones(request).await?);
+                        for (view, message) in views {
+                            decisions.push_mut(Decision::dry_run(view)).message = Some(message.clone());
+                        }
                     }
                     Step::Move(request) => decisions.push(warehouse.dry_run_move(request).await?),
                 }

@@ -36,9 +36,9 @@ impl Planner<'_> {
         let Insert { name, overwrite, partition, columns, by_name, replace, query } = insert;
         if let Resolved::Host(_, provider) = self.resolve(&name).await? {
             let storage = &self.scope.warehouse.storage;
-            if let Some(files) = provider.downcast_ref::<ListingTable>().filter(|_| storage.is_confined()) {
+            if let Some(files) = provider.downcast_ref::<ListingTable>() {
                 for url in files.table_paths() {
-                    storage.check_writable(&Location::parse(url.as_str())?)?;
+                    storage.check_writable(&Location::from_url(url.as_str())?.real())?;
                 }
             }
             return Ok(self.host.statement_to_plan(sql::parse_for_datafusion(self.text)?).await?);

@@ -129,7 +129,7 @@ async fn move_member(warehouse: &Warehouse, request: &MoveRequest) -> SchemaMemb
 }
 
 async fn move_one(warehouse: &Warehouse, request: &MoveRequest) -> Result<MovedTable> {
-    let Moved { changed, location, version, copied, strays } =
+    let Moved { changed, location, version, copied, strays, notice } =
         Box::pin(warehouse.move_table(request)).await?;
     let (kind, source) = (TableKind::from(request.direction).as_str(), &request.table.location);
     let mut message = vec![match (changed, strays.mended) {
@@ -146,7 +146,7 @@ async fn move_one(warehouse: &Warehouse, request: &MoveRequest) -> Result<MovedT
             store(&location)
         ));
     }
-    message.extend(about_strays(&strays));
+    message.extend(about_strays(&strays).into_iter().chain(notice));
     if changed && !strays.mended && request.direction == Direction::ToManaged {
         // The table has moved, so this must not make the statement look failed.
         message.extend(Box::pin(warehouse.history_notice(&request.table)).await.unwrap_or_default());

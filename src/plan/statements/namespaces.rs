@@ -36,7 +36,7 @@ impl Planner<'_> {
     ) -> Result<LogicalPlan> {
         let securable = self.namespace(&target).await?;
         let (catalog, schema) = match securable.clone() {
-            Securable::Catalog(name) => (name, None),
+            Securable::Catalog(name) | Securable::Location(name) => (name, None),
             Securable::Schema(name) | Securable::Table { name: TableName { schema: name, .. }, .. } => {
                 (name.catalog, Some(name.schema))
             }

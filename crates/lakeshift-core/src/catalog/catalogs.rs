@@ -22,26 +22,20 @@ pub struct NamespaceEntry<Name> {
     pub created_at: Millis,
 }
 
+impl<Name> NamespaceEntry<Name> {
+    /// The same facts under another name.
+    pub fn named<Other>(&self, name: Other) -> NamespaceEntry<Other> {
+        let Self { name: _, managed_location, comment, owner, created_at } = self;
+        let (managed_location, comment, owner) = (managed_location.clone(), comment.clone(), owner.clone());
+        NamespaceEntry { name, managed_location, comment, owner, created_at: *created_at }
+    }
+}
+
 impl Catalog {
     /// A catalog starts with the schema `default`.
     pub async fn create_catalog(&self, entry: &CatalogEntry) -> Result<()> {
-        name::check_new(&entry.name)?;
-        if RESERVED.contains(&entry.name.as_str()) {
-            bail!(InvalidArgument, "The catalog name {} is reserved. Choose another.", entry.name);
-        }
         let mut session = self.write().await?;
-        if session.catalogs().await?.iter().any(|known| known.name == entry.name) {
-            bail!(
-                CatalogAlreadyExists,
-                "The catalog {} exists already. Add IF NOT EXISTS to allow that.",
-                entry.name
-            );
-        }
-        if let Some(location) = &entry.managed_location {
-            session.check_managed_root(location).await?;
-        }
-        let location = entry.managed_location.as_ref().map(|location| self.encode_as_typed(location));
-        insert_catalog(&mut session.connection, entry, location).await?;
+        session.create_catalog(entry).await?;
         session.commit().await
     }
 
@@ -85,6 +79,30 @@ impl Catalog {
 }
 
 impl Session<'_> {
+    pub(super) async fn create_catalog(&mut self, entry: &CatalogEntry) -> Result<()> {
+        self.check_new_catalog(entry).await?;
+        let location = entry.managed_location.as_ref().map(|location| self.catalog.encode_as_typed(location));
+        insert_catalog(&mut self.connection, entry, location).await
+    }
+
+    pub(super) async fn check_new_catalog(&mut self, entry: &CatalogEntry) -> Result<()> {
+        name::check_new(&entry.name)?;
+        if RESERVED.contains(&entry.name.as_str()) {
+            bail!(InvalidArgument, "The catalog name {} is reserved. Choose another.", entry.name);
+        }
+        if self.catalogs().await?.iter().any(|known| known.name == entry.name) {
+            bail!(
+                CatalogAlreadyExists,
+                "The catalog {} exists already. Add IF NOT EXISTS to allow that.",
+                entry.name
+            );
+        }
+        match &entry.managed_location {
+            Some(location) => self.check_managed_root(location).await,
+            None => Ok(()),
+        }
+    }
+
     pub async fn catalogs(&mut self) -> Result<Vec<CatalogEntry>> {
         let mut catalogs = self.select("SELECT * FROM catalogs", &[], Catalog::catalog_entry).await?;
         catalogs.sort_by(|a, b| a.name.cmp(&b.name));

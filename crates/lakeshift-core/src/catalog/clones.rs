@@ -3,6 +3,7 @@
 use super::database::Row;
 use super::session::Values;
 use super::{Catalog, SchemaName};
+use crate::clock::Millis;
 use crate::delta::Version;
 use crate::error::Result;
 use crate::storage::Location;
@@ -43,14 +44,19 @@ pub struct CloneRecord {
     pub clone: TableVersion,
     pub source: TableVersion,
     pub kind: CloneKind,
+    /// Unknown for a clone that 0.1.0 made.
+    pub recorded_at: Option<Millis>,
 }
 
 impl Catalog {
-    /// The record of a later version of the clone stays, in whichever order the two arrive.
-    pub async fn record_clone(&self, CloneRecord { clone, source, kind }: &CloneRecord) -> Result<()> {
-        let upsert = "INSERT INTO clones VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT (clone) DO UPDATE \
-             SET clone_id = $2, clone_version = $3, source = $4, source_id = $5, source_version = $6, kind = $7 \
-             WHERE clones.clone_id <> $2 OR clones.clone_version <= $3";
+    /// The record of a later version of the clone stays, in whichever order the two arrive. A replica may go back.
+    pub async fn record_clone(
+        &self,
+        CloneRecord { clone, source, kind, recorded_at }: &CloneRecord,
+    ) -> Result<()> {
+        let upsert = "INSERT INTO clones VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT (clone) DO UPDATE \
+             SET clone_id = $2, clone_version = $3, source = $4, source_id = $5, source_version = $6, kind = $7, \
+             recorded_at = $8 WHERE clones.clone_id <> $2 OR clones.clone_version <= $3 OR $7 = 'REPLICA'";
         let values: Values = &[
             &clone.root,
             &clone.id,
@@ -59,8 +65,16 @@ impl Catalog {
             &source.id,
             &source.version,
             &kind.name(),
+            recorded_at,
         ];
-        self.change(upsert, values).await.map(drop)
+        let mut session = self.write().await?;
+        session.execute(upsert, values).await?;
+        if *kind == CloneKind::Replica {
+            // The two have swapped roles.
+            let delete = "DELETE FROM clones WHERE clone = $1 AND source = $2 AND kind = 'REPLICA'";
+            session.execute(delete, &[&source.root, &clone.root]).await?;
+        }
+        session.commit().await
     }
 
     pub async fn clones(&self) -> Result<Vec<CloneRecord>> {
@@ -89,6 +103,11 @@ impl Catalog {
         };
         let kinds = [CloneKind::Deep, CloneKind::Shallow, CloneKind::Replica, CloneKind::Detached];
         let kind = row.choice("kind", &kinds, CloneKind::name)?;
-        Ok(CloneRecord { clone: end("clone")?, source: end("source")?, kind })
+        Ok(CloneRecord {
+            clone: end("clone")?,
+            source: end("source")?,
+            kind,
+            recorded_at: row.optional_number("recorded_at")?,
+        })
     }
 }

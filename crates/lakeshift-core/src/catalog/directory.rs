@@ -3,8 +3,8 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::{
-    Catalog, CatalogEntry, Grant, Move, Phase, Privilege, SchemaEntry, SchemaName, Securable, TableEntry,
-    TableName, ViewEntry, catalog_not_found,
+    Catalog, CatalogEntry, CredentialEntry, Grant, LocationEntry, Move, Phase, Privilege, SchemaEntry,
+    SchemaName, Securable, TableEntry, TableName, ViewEntry, catalog_not_found,
 };
 use crate::clock::Millis;
 use crate::error::Result;
@@ -24,6 +24,8 @@ pub struct Directory {
     pub views: Vec<ViewEntry>,
     pub moves: Vec<Move>,
     pub grants: Vec<Grant>,
+    pub credentials: Vec<CredentialEntry>,
+    pub locations: Vec<LocationEntry>,
     /// Both by [`Securable::key`].
     owners: HashMap<String, String>,
     optimization: HashMap<String, bool>,
@@ -60,12 +62,15 @@ impl Catalog {
         let (catalogs, schemas) = (session.catalogs().await?, session.schemas().await?);
         let views = session.views().await?;
         let moves = session.moves().await?;
+        let (credentials, locations) = (session.credentials().await?, session.locations().await?);
 
         let owned = catalogs.iter().map(|catalog| (Securable::Catalog(catalog.name.clone()), &catalog.owner));
         let owned =
             owned.chain(schemas.iter().map(|schema| (Securable::Schema(schema.name.clone()), &schema.owner)));
         let owned = owned.chain(tables.iter().map(|table| (table.into(), &table.owner)));
         let owned = owned.chain(views.iter().map(|view| (view.into(), &view.owner)));
+        let owned =
+            owned.chain(locations.iter().map(|one| (Securable::Location(one.name.clone()), &one.owner)));
         Ok(Directory {
             administrator: self.administrator.clone(),
             storage_root: self.managed_root(),
@@ -78,6 +83,8 @@ impl Catalog {
             views,
             moves,
             grants,
+            credentials,
+            locations,
             optimization,
         })
     }
@@ -98,6 +105,7 @@ impl Directory {
         match securable {
             Securable::Catalog(name) => self.catalog(name).map(drop),
             Securable::Schema(name) => self.schema(name).map(drop),
+            Securable::Location(name) => self.location(name).map(drop),
             Securable::Table { .. } => Ok(()),
         }
     }
@@ -118,7 +126,7 @@ impl Directory {
         let own = |securable| match securable {
             Securable::Catalog(name) => self.catalog(&name).ok()?.managed_location.as_ref(),
             Securable::Schema(name) => self.schema(&name).ok()?.managed_location.as_ref(),
-            Securable::Table { .. } => None,
+            Securable::Table { .. } | Securable::Location(_) => None,
         };
         securable.lineage().find_map(own).unwrap_or(&self.storage_root)
     }

@@ -1,4 +1,4 @@
-//! Names, locations, moves, holds, views and grants, in SQLite or PostgreSQL.
+//! Names, locations, moves, holds, views, grants and external locations, in SQLite or PostgreSQL.
 //!
 //! Each method is one query or one transaction, so each is atomic among all processes. The tests check
 //! the same contract on both databases.
@@ -10,9 +10,11 @@ mod directory;
 mod dropped;
 mod entry;
 mod holds;
+mod locations;
 mod maintenance;
 mod moves;
 mod name;
+mod permits;
 mod reservations;
 mod rights;
 mod schemas;
@@ -23,13 +25,14 @@ mod tables;
 mod views;
 mod windows;
 
-pub use self::catalogs::CatalogEntry;
+pub use self::catalogs::{CatalogEntry, NamespaceEntry};
 pub use self::clones::{CloneKind, CloneRecord, TableVersion};
 pub use self::database::Address;
 use self::database::{Database, Row};
 pub use self::directory::Directory;
 pub use self::entry::{TableEntry, TableKind};
 pub use self::holds::{ClonedFrom, Holder, Pin, Readers};
+pub use self::locations::{CredentialEntry, LocationEntry};
 pub use self::maintenance::MaintenanceRecord;
 pub use self::moves::{Lease, Move, Phase};
 pub use self::name::{SchemaName, TableName, catalog_not_found};
@@ -37,6 +40,7 @@ pub use self::reservations::Unfinished;
 pub use self::rights::{Right, check_principal, same_principal};
 pub use self::schemas::SchemaEntry;
 pub use self::securables::{EVERYONE, Grant, Privilege, Securable};
+pub(crate) use self::staging::Finished;
 pub use self::staging::Staging;
 pub use self::tables::{Reservation, is_managed_folder};
 pub use self::views::ViewEntry;

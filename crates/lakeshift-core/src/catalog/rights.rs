@@ -59,6 +59,7 @@ impl Directory {
             Securable::Catalog(_) => &[Privilege::UseCatalog],
             Securable::Schema(_) => &[Privilege::UseSchema],
             Securable::Table { .. } => &[Privilege::Select, Privilege::Modify],
+            Securable::Location(_) => &[Privilege::ReadFiles, Privilege::WriteFiles],
         };
         any_of
             .iter()
@@ -95,8 +96,15 @@ impl Directory {
     }
 
     /// The rule for a path. Where it touches a table, it takes `right` on that table; with `None`, it may touch none.
-    /// The rest of managed storage and the catalog's own files are the administrator's. Any other path is free.
-    pub fn require_at(&self, who: &str, right: Option<Right>, path: &Location) -> Result<()> {
+    /// The rest of managed storage and the catalog's own files are the administrator's. Any other path takes
+    /// `files` on the external location that it lies in, if there is one.
+    pub fn require_at(
+        &self,
+        who: &str,
+        right: Option<Right>,
+        files: &[Privilege],
+        path: &Location,
+    ) -> Result<()> {
         if same_principal(who, &self.administrator) {
             return Ok(());
         }
@@ -130,7 +138,7 @@ impl Directory {
         if !within_a_table && reserved.any(|root| root.may_overlap(path)) {
             return refuse("the warehouse's own storage");
         }
-        Ok(())
+        if within_a_table { Ok(()) } else { self.require_files(who, files, path) }
     }
 
     /// The first of the rights that it takes, from the catalog down, that `who` lacks.
@@ -139,7 +147,7 @@ impl Directory {
         needed.extend(securable.lineage().filter_map(|level| match level {
             Securable::Catalog(_) => Some((Right::Privilege(Privilege::UseCatalog), level)),
             Securable::Schema(_) => Some((Right::Privilege(Privilege::UseSchema), level)),
-            Securable::Table { .. } => None,
+            Securable::Table { .. } | Securable::Location(_) => None,
         }));
         needed.into_iter().rev().find(|(right, on)| match right {
             _ if self.owns(who, on) => false,

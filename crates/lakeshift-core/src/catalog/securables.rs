@@ -1,9 +1,9 @@
-//! What catalogs, schemas, tables and views have in common: an owner, grants and predictive optimization.
+//! What catalogs, schemas, tables, views and external locations have in common: an owner, grants and predictive optimization.
 
 use std::fmt;
 
 use super::session::{Parameter, Session};
-use super::{Catalog, SchemaName, TableEntry, TableName, catalog_not_found, quote};
+use super::{Catalog, Directory, SchemaName, TableEntry, TableName, catalog_not_found, quote};
 use crate::error::Result;
 
 /// The principal that stands for everybody.
@@ -19,6 +19,8 @@ pub enum Securable {
         name: TableName,
         is_view: bool,
     },
+    /// An external location.
+    Location(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,9 +29,11 @@ pub enum Privilege {
     CreateSchema,
     CreateTable,
     Modify,
+    ReadFiles,
     Select,
     UseCatalog,
     UseSchema,
+    WriteFiles,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -42,14 +46,16 @@ pub struct Grant {
 }
 
 impl Privilege {
-    pub const EACH: [Self; 7] = [
+    pub const EACH: [Self; 9] = [
         Self::All,
         Self::CreateSchema,
         Self::CreateTable,
         Self::Modify,
+        Self::ReadFiles,
         Self::Select,
         Self::UseCatalog,
         Self::UseSchema,
+        Self::WriteFiles,
     ];
 
     pub fn name(self) -> &'static str {
@@ -58,15 +64,20 @@ impl Privilege {
             Self::CreateSchema => "CREATE SCHEMA",
             Self::CreateTable => "CREATE TABLE",
             Self::Modify => "MODIFY",
+            Self::ReadFiles => "READ FILES",
             Self::Select => "SELECT",
             Self::UseCatalog => "USE CATALOG",
             Self::UseSchema => "USE SCHEMA",
+            Self::WriteFiles => "WRITE FILES",
         }
     }
 
     /// Whether it means anything for `securable`, or for what that may hold.
     pub fn applies_to(self, securable: &Securable) -> bool {
+        let is_for_files = matches!(self, Self::ReadFiles | Self::WriteFiles);
         match securable {
+            Securable::Location(_) => is_for_files || self == Self::All,
+            _ if is_for_files => false,
             Securable::Catalog(_) => true,
             Securable::Schema(_) => !matches!(self, Self::CreateSchema | Self::UseCatalog),
             Securable::Table { is_view, .. } => {
@@ -83,13 +94,14 @@ impl Securable {
             Self::Catalog(name) => format!("catalog:{name}"),
             Self::Schema(name) => format!("schema:{}.{}", name.catalog, name.schema),
             Self::Table { id, .. } => format!("table:{id}"),
+            Self::Location(name) => format!("location:{name}"),
         }
     }
 
     /// Itself, and then what it inherits from.
     pub fn lineage(&self) -> impl Iterator<Item = Self> + use<> {
         std::iter::successors(Some(self.clone()), |securable| match securable {
-            Self::Catalog(_) => None,
+            Self::Catalog(_) | Self::Location(_) => None,
             Self::Schema(name) => Some(Self::Catalog(name.catalog.clone())),
             Self::Table { name, .. } => Some(Self::Schema(name.schema.clone())),
         })
@@ -101,12 +113,13 @@ impl Securable {
             Self::Schema(_) => "SCHEMA",
             Self::Table { is_view: false, .. } => "TABLE",
             Self::Table { is_view: true, .. } => "VIEW",
+            Self::Location(_) => "EXTERNAL LOCATION",
         }
     }
 
     pub fn name(&self) -> String {
         match self {
-            Self::Catalog(name) => quote(name),
+            Self::Catalog(name) | Self::Location(name) => quote(name),
             Self::Schema(name) => name.to_string(),
             Self::Table { name, .. } => name.to_string(),
         }
@@ -148,20 +161,21 @@ impl Catalog {
     }
 
     pub async fn set_owner(&self, of: &Securable, owner: &str) -> Result<()> {
-        let update = match of {
-            Securable::Catalog(_) => "UPDATE catalogs SET owner = $2 WHERE catalog_name = $1",
-            Securable::Schema(_) => {
-                "UPDATE schemas SET owner = $3 WHERE catalog_name = $1 AND schema_name = $2"
-            }
-            Securable::Table { is_view: false, .. } => "UPDATE tables SET owner = $2 WHERE id = $1",
-            Securable::Table { is_view: true, .. } => "UPDATE views SET owner = $2 WHERE id = $1",
-        };
-        let key: &dyn Parameter = match of {
-            Securable::Catalog(key) | Securable::Table { id: key, .. } => key,
-            Securable::Schema(name) => name,
-        };
         let mut session = self.write_about(of).await?;
-        session.execute(update, &[key, &owner]).await?;
+        session.set_owner(of, owner).await?;
+        session.commit().await
+    }
+
+    /// For each pair, gives the second the owner and the grants of the first.
+    pub(crate) async fn copy_rights(
+        &self,
+        source: &Directory,
+        pairs: &[(Securable, Securable)],
+    ) -> Result<()> {
+        let mut session = self.write().await?;
+        for (from, to) in pairs {
+            session.copy_rights(source, from, to).await?;
+        }
         session.commit().await
     }
 
@@ -180,6 +194,7 @@ impl Catalog {
                 return Err(catalog_not_found(name));
             }
             Securable::Schema(name) => _ = session.schema(name).await?,
+            Securable::Location(name) => _ = session.location(name).await?,
             Securable::Catalog(_) | Securable::Table { .. } => {}
         }
         Ok(session)
@@ -187,6 +202,44 @@ impl Catalog {
 }
 
 impl Session<'_> {
+    async fn set_owner(&mut self, of: &Securable, owner: &str) -> Result<()> {
+        let update = match of {
+            Securable::Catalog(_) => "UPDATE catalogs SET owner = $2 WHERE catalog_name = $1",
+            Securable::Schema(_) => {
+                "UPDATE schemas SET owner = $3 WHERE catalog_name = $1 AND schema_name = $2"
+            }
+            Securable::Table { is_view: false, .. } => "UPDATE tables SET owner = $2 WHERE id = $1",
+            Securable::Table { is_view: true, .. } => "UPDATE views SET owner = $2 WHERE id = $1",
+            Securable::Location(_) => "UPDATE external_locations SET owner = $2 WHERE name = $1",
+        };
+        let key: &dyn Parameter = match of {
+            Securable::Catalog(key) | Securable::Location(key) | Securable::Table { id: key, .. } => key,
+            Securable::Schema(name) => name,
+        };
+        self.execute(update, &[key, &owner]).await.map(drop)
+    }
+
+    /// Gives `to` the owner and the grants that `from` has in `source`, in place of its own.
+    pub(super) async fn copy_rights(
+        &mut self,
+        source: &Directory,
+        from: &Securable,
+        to: &Securable,
+    ) -> Result<()> {
+        let (Some(owner), key) = (source.owner(from), from.key()) else { return Ok(()) };
+        self.set_owner(to, owner).await?;
+        self.execute("DELETE FROM grants WHERE securable = $1", &[&to.key()]).await?;
+        for Grant { principal, privilege, .. } in source.grants.iter().filter(|grant| grant.securable == key)
+        {
+            self.execute(
+                "INSERT INTO grants VALUES ($1, $2, $3)",
+                &[&to.key(), principal, &privilege.name()],
+            )
+            .await?;
+        }
+        Ok(())
+    }
+
     async fn set_optimization(&mut self, of: &Securable, enabled: Option<bool>) -> Result<()> {
         self.execute("DELETE FROM predictive_optimization WHERE securable = $1", &[&of.key()]).await?;
         if let Some(enabled) = enabled {

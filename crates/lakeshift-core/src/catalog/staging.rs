@@ -1,11 +1,13 @@
-//! A schema that is made together with its tables and views, and appears with all of them in one transaction.
+//! Schemas that are made together with their tables and views, and perhaps their catalog. All appear in one transaction.
 
 use uuid::Uuid;
 
 use super::clones::RECORD_SCHEMA_CLONE;
 use super::session::Session;
 use super::tables::{Reservation, managed_folder};
-use super::{Catalog, SchemaEntry, SchemaName, TableEntry, TableName, ViewEntry};
+use super::{
+    Catalog, CatalogEntry, Directory, SchemaEntry, SchemaName, Securable, TableEntry, TableName, ViewEntry,
+};
 use crate::error::{Result, bail};
 
 /// The right to publish a schema. Whoever asks for it next takes it over, with the folders of the tables.
@@ -16,15 +18,25 @@ pub struct Staging {
     token: String,
 }
 
+/// A staged schema whose tables are ready.
+pub(crate) struct Finished<'a> {
+    pub staging: Staging,
+    pub source: &'a SchemaName,
+    pub tables: Vec<TableEntry>,
+    pub views: &'a [ViewEntry],
+}
+
 impl Catalog {
-    /// Each table comes with the id of its source, by which a rerun finds the same folder.
+    /// Each table comes with the id of its source, by which a rerun finds the same folder. `new_catalog` is the
+    /// schema's, if that is yet to be made.
     pub(crate) async fn stage_schema(
         &self,
         schema: &SchemaEntry,
+        new_catalog: Option<&CatalogEntry>,
         tables: &[(TableName, String)],
     ) -> Result<Staging> {
         let mut session = self.write().await?;
-        let staging = session.plan_staging(schema, tables).await?;
+        let staging = session.plan_staging(schema, new_catalog, tables).await?;
         for ((name, source_id), folder) in tables.iter().zip(&staging.folders) {
             session.keep_reservation(folder, name, (source_id, KIND), schema.created_at).await?;
         }
@@ -40,33 +52,47 @@ impl Catalog {
     pub(crate) async fn plan_staging(
         &self,
         schema: &SchemaEntry,
+        new_catalog: Option<&CatalogEntry>,
         tables: &[(TableName, String)],
     ) -> Result<Staging> {
-        self.read().await?.plan_staging(schema, tables).await
+        self.read().await?.plan_staging(schema, new_catalog, tables).await
     }
 
     pub(crate) async fn check_staging(&self, staging: &Staging) -> Result<()> {
         self.read().await?.check_staging(staging).await
     }
 
-    pub(crate) async fn publish_schema(
+    /// `rights` are as for [`Self::copy_rights`].
+    pub(crate) async fn publish_schemas(
         &self,
-        staging: &Staging,
-        source: &SchemaName,
-        tables: &[TableEntry],
-        views: &[ViewEntry],
+        new_catalog: Option<&CatalogEntry>,
+        schemas: &[Finished<'_>],
+        rights: (&Directory, &[(Securable, Securable)]),
     ) -> Result<()> {
         let mut session = self.write().await?;
-        session.check_staging(staging).await?;
-        session.create_schema(&staging.schema).await?;
-        session.execute(RECORD_SCHEMA_CLONE, &[&staging.schema.name, source]).await?;
-        for table in tables {
-            session.publish(table).await?;
+        if let Some(catalog) = new_catalog {
+            session.create_catalog(catalog).await?;
         }
-        for view in views {
-            session.put_view(view).await?;
+        for Finished { staging, source, tables, views } in schemas {
+            session.check_staging(staging).await?;
+            if new_catalog.is_some() {
+                // It may be the empty `default` that each catalog starts with.
+                let delete = "DELETE FROM schemas WHERE catalog_name = $1 AND schema_name = $2";
+                session.execute(delete, &[&staging.schema.name]).await?;
+            }
+            session.create_schema(&staging.schema).await?;
+            session.execute(RECORD_SCHEMA_CLONE, &[&staging.schema.name, *source]).await?;
+            for table in tables {
+                session.publish(table).await?;
+            }
+            for view in *views {
+                session.put_view(view).await?;
+            }
+            session.execute("DELETE FROM reservations WHERE id = $1", &[&staging.token]).await?;
         }
-        session.execute("DELETE FROM reservations WHERE id = $1", &[&staging.token]).await?;
+        for (from, to) in rights.1 {
+            session.copy_rights(rights.0, from, to).await?;
+        }
         session.commit().await
     }
 }
@@ -75,10 +101,18 @@ impl Session<'_> {
     async fn plan_staging(
         &mut self,
         schema: &SchemaEntry,
+        new_catalog: Option<&CatalogEntry>,
         tables: &[(TableName, String)],
     ) -> Result<Staging> {
-        self.check_new_schema(schema).await?;
-        let (root, mut folders) = (self.managed_root_of(schema).await?, Vec::new());
+        match new_catalog {
+            Some(catalog) => self.check_new_catalog(catalog).await?,
+            None => self.check_new_schema(schema).await?,
+        }
+        let root = match new_catalog.and_then(|catalog| catalog.managed_location.clone()) {
+            Some(root) => root,
+            None => self.managed_root_of(schema).await?,
+        };
+        let mut folders = Vec::new();
         for (name, source_id) in tables {
             let mut earlier = self.reservations(name, (source_id, KIND)).await?.into_iter();
             let earlier = earlier.find(|earlier| earlier.location.parent() == root);

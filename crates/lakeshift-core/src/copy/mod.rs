@@ -16,9 +16,9 @@ use serde::{Deserialize, Serialize};
 
 pub use self::progress::{Meter, Observer, Progress};
 use self::sources::SourceSizes;
-use crate::error::{Error, Result, error};
+use crate::error::{Error, ErrorClass, Result, error};
 use crate::storage::local::NewNames;
-use crate::storage::{CONCURRENCY, Digest, Location, SpooledList, Storage, missing};
+use crate::storage::{CONCURRENCY, Digest, Location, SpooledList, Storage, archived, missing};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Job {
@@ -29,6 +29,15 @@ pub struct Job {
 }
 
 impl Job {
+    /// The fault that an error stands for, if the source is to blame.
+    fn blame(&self, error: Error) -> Result<Result<u64, Fault>> {
+        match error.class() {
+            ErrorClass::FileNotFound => Ok(Err(Fault::Missing(self.from.clone()))),
+            ErrorClass::FileArchived => Ok(Err(Fault::Archived(self.from.clone()))),
+            _ => Err(error),
+        }
+    }
+
     /// The size of the source, if it is the one that the log says.
     fn check_size(&self, found: u64) -> Result<u64, Fault> {
         match self.size {
@@ -136,19 +145,21 @@ impl std::ops::AddAssign for Tally {
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Fault {
     Missing(Location),
+    Archived(Location),
     WrongSize { file: Location, expected: u64, found: u64 },
 }
 
 impl Fault {
     pub fn file(&self) -> &Location {
         match self {
-            Self::Missing(file) | Self::WrongSize { file, .. } => file,
+            Self::Missing(file) | Self::Archived(file) | Self::WrongSize { file, .. } => file,
         }
     }
 
     pub fn error(&self) -> Error {
         match self {
             Self::Missing(file) => missing(file),
+            Self::Archived(file) => archived(file),
             Self::WrongSize { file, expected, found } => {
                 error!(DamagedFile, "The file {file} has {found} bytes, but the table's log says {expected}.")
             }
@@ -170,6 +181,13 @@ pub struct Copied {
 }
 
 impl Copied {
+    pub fn archived(&self) -> impl Iterator<Item = Location> {
+        self.faults
+            .iter()
+            .filter(|fault| matches!(fault, Fault::Archived(_)))
+            .map(|fault| fault.file().clone())
+    }
+
     fn record(&mut self, outcome: Result<u64, Fault>, on_fault: OnFault) -> Result<()> {
         match outcome {
             Ok(bytes) => self.tally.count(bytes),
@@ -206,15 +224,17 @@ impl CopyPlan {
 
     /// What [`Self::run`] would copy, and the faults that it would meet. It only looks at the sources.
     pub async fn inspect(&self, storage: &Storage) -> Result<Copied> {
-        let sizes = &SourceSizes::list(storage, self.jobs.iter()).await?;
+        let sizes = &SourceSizes::list(self.jobs.iter(), |folder| storage.list_readable(folder)).await?;
         let look = |job: Result<Job>| async move {
             let job = job?;
             let size = match sizes.of(&job.from) {
-                Some(size) => Some(size),
-                None => storage.head(&job.from).await?.map(|file| file.size),
+                Some(size) => Ok(Some(size)),
+                None => storage.head_readable(&job.from).await.map(|file| file.map(|file| file.size)),
             };
-            let size = size.ok_or_else(|| Fault::Missing(job.from.clone()));
-            Ok::<_, Error>(size.and_then(|size| job.check_size(size)))
+            match size.and_then(|size| size.ok_or_else(|| missing(&job.from))) {
+                Ok(size) => Ok(job.check_size(size)),
+                Err(error) => job.blame(error),
+            }
         };
         let (mut outcomes, mut found) =
             (futures::stream::iter(self.jobs.iter()).map(look).buffered(CONCURRENCY), Copied::default());
@@ -230,8 +250,12 @@ impl CopyPlan {
         if self.wanted.files == 0 {
             return Ok(Copied::default());
         }
-        if storage.is_confined() {
-            self.jobs.iter().try_for_each(|job| storage.check_writable(&job?.to))?;
+        // Neither the disk's copier nor a cluster asks `storage`.
+        if storage.is_confined() || storage.routes().guard.is_some() {
+            for job in self.jobs.iter() {
+                let Job { from, to, size: _ } = job?;
+                storage.check_readable(&from).and(storage.check_writable(&to))?;
+            }
         }
         meter.expect(self.wanted.files, self.wanted.bytes);
         meter.advance(self.in_place.files, self.in_place.bytes);

@@ -1,6 +1,7 @@
 //! Copies to, from and between object stores: on the server if it can, else streamed in bounded memory.
 
 use std::io::Write;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
@@ -10,7 +11,7 @@ use tokio::sync::Semaphore;
 use super::progress::FileGauge;
 use super::sources::SourceSizes;
 use super::{Copied, Fault, Job, Meter, OnFault};
-use crate::error::{ErrorClass, Result, error};
+use crate::error::{Result, error};
 use crate::storage::local::Temporary;
 use crate::storage::{ByteStream, CONCURRENCY, FileInfo, Location, SpooledList, Storage, blocking, failure};
 
@@ -24,6 +25,9 @@ const LARGE_STREAMS: usize = 6;
 /// A copy that the server makes costs this machine only a connection.
 const SERVER_COPIES: usize = 128;
 
+/// After this many refusals in a row, the server is asked for only one copy in this many.
+const REFUSALS: u32 = 16;
+
 /// On top of the client's own retries, which cannot restart an upload whose source broke off.
 const ATTEMPTS: u32 = 3;
 
@@ -33,6 +37,8 @@ struct Shared<'a> {
     sizes: SourceSizes,
     streams: Semaphore,
     large_streams: Semaphore,
+    /// How many copies the server has refused since it last made one.
+    refusals: AtomicU32,
 }
 
 pub(super) async fn copy(
@@ -42,8 +48,8 @@ pub(super) async fn copy(
     on_fault: OnFault,
 ) -> Result<Copied> {
     let (streams, large_streams) = (Semaphore::new(CONCURRENCY), Semaphore::new(LARGE_STREAMS));
-    let shared =
-        &Shared { storage, sizes: SourceSizes::list(storage, jobs.iter()).await?, streams, large_streams };
+    let sizes = SourceSizes::list(jobs.iter(), |folder| storage.list(folder, "")).await?;
+    let shared = &Shared { storage, sizes, streams, large_streams, refusals: AtomicU32::new(0) };
     let mut outcomes = futures::stream::iter(jobs.iter())
         .map(|job| async move {
             let job = job?;
@@ -64,22 +70,22 @@ async fn copy_with_retries(shared: &Shared<'_>, job: &Job, gauge: &FileGauge) ->
     let mut attempt = 1;
     loop {
         match copy_once(shared, job, gauge).await {
-            Err(error) if error.class() == ErrorClass::FileNotFound => {
-                return Ok(Err(Fault::Missing(job.from.clone())));
-            }
             Err(error) if error.is_retryable() && attempt < ATTEMPTS => {
                 tokio::time::sleep(Duration::from_millis(100 << attempt)).await;
                 attempt += 1;
             }
-            outcome => return outcome,
+            outcome => return outcome.or_else(|error| job.blame(error)),
         }
     }
 }
 
 async fn copy_once(shared: &Shared<'_>, job: &Job, gauge: &FileGauge) -> Result<Result<u64, Fault>> {
-    let Shared { storage, sizes, streams, large_streams } = shared;
+    let Shared { storage, sizes, streams, large_streams, refusals } = shared;
     let missing = || crate::storage::missing(&job.from);
-    if !job.from.is_local() && !job.to.is_local() {
+    let refused = refusals.load(Ordering::Relaxed);
+    let is_worth_asking =
+        refused < REFUSALS || refusals.fetch_add(1, Ordering::Relaxed).is_multiple_of(REFUSALS);
+    if !job.from.is_local() && !job.to.is_local() && is_worth_asking {
         let source = match sizes.of(&job.from) {
             Some(size) => FileInfo { location: job.from.clone(), size, modified: 0 },
             None => storage.head(&job.from).await?.ok_or_else(missing)?,
@@ -88,14 +94,16 @@ async fn copy_once(shared: &Shared<'_>, job: &Job, gauge: &FileGauge) -> Result<
             return Ok(Err(fault));
         }
         if storage.copy_on_server(&source, &job.to).await? {
+            refusals.store(0, Ordering::Relaxed);
             return Ok(Ok(source.size));
         }
+        refusals.fetch_add(u32::from(refused < REFUSALS), Ordering::Relaxed);
     }
     let _permit = match job.size {
         Some(size) if size > PART_SIZE => large_streams.acquire().await.ok(),
         _ => streams.acquire().await.ok(),
     };
-    let (source, bytes) = storage.open(&job.from).await?.ok_or_else(missing)?;
+    let (source, bytes) = storage.open_checked(&job.from).await?.ok_or_else(missing)?;
     if let Err(fault) = job.check_size(source.size) {
         return Ok(Err(fault));
     }

@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 
 use futures::StreamExt;
+use futures::stream::BoxStream;
 
 use super::Job;
 use crate::error::Result;
-use crate::storage::{Digest, Location, Storage};
+use crate::storage::{Digest, FileInfo, Location};
 
 /// For fewer files than this, asking for each is as quick.
 const FEWEST_LISTED: usize = 32;
@@ -19,7 +20,10 @@ pub(super) struct SourceSizes(HashMap<Digest, Option<u64>>);
 impl SourceSizes {
     /// Looks for the sources of the jobs that a server may copy. Whatever this misses is asked for by name, so a
     /// listing that fails is no error.
-    pub async fn list(storage: &Storage, jobs: impl Iterator<Item = Result<Job>>) -> Result<Self> {
+    pub async fn list(
+        jobs: impl Iterator<Item = Result<Job>>,
+        list: impl Fn(&Location) -> BoxStream<'static, Result<FileInfo>>,
+    ) -> Result<Self> {
         let (mut sizes, mut folder) = (HashMap::new(), None::<Location>);
         for job in jobs {
             let Job { from, to, .. } = job?;
@@ -35,7 +39,7 @@ impl SourceSizes {
         let Some(folder) = folder.filter(|_| sizes.len() >= FEWEST_LISTED) else {
             return Ok(Self::default());
         };
-        let (mut unseen, mut listing) = (sizes.len(), storage.list(&folder, "").take(sizes.len() * PATIENCE));
+        let (mut unseen, mut listing) = (sizes.len(), list(&folder).take(sizes.len() * PATIENCE));
         while unseen > 0
             && let Some(Ok(file)) = listing.next().await
         {

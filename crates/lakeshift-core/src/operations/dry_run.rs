@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use crate::catalog::Reservation;
-use crate::copy::{CopyPlan, Tally};
+use crate::copy::{Copied, CopyPlan, Tally};
 use crate::delta::{Protocol, Snapshot};
 use crate::error::{Error, Result};
 use crate::storage::Location;
@@ -23,7 +23,7 @@ pub struct Decision {
 }
 
 impl Decision {
-    pub(super) fn dry_run(table: &dyn Display) -> Self {
+    pub fn dry_run(table: &dyn Display) -> Self {
         Self { table: table.to_string(), is_dry_run: true, ..Self::default() }
     }
 
@@ -41,12 +41,18 @@ impl Decision {
         outcome.map_err(|error| self.blockers.push(error)).ok()
     }
 
-    /// Finds out what a copy of a table's history would, without copying: how much there is, and which live files are faulty.
-    pub(super) async fn inspect(&mut self, copies: CopyPlan, source: &Snapshot) -> Result<()> {
-        let found = copies.inspect(&source.log.storage).await?;
+    pub(super) fn say(&mut self, sentence: Option<String>) {
+        self.message =
+            self.message.take().into_iter().chain(sentence).reduce(|first, next| format!("{first} {next}"));
+    }
+
+    /// Finds out what a copy of a table's history would, without copying: how much there is, and which live files are
+    /// faulty. It returns the other faults.
+    pub(super) async fn inspect(&mut self, copies: CopyPlan, source: &Snapshot) -> Result<Copied> {
+        let mut found = copies.inspect(&source.log.storage).await?;
         self.copies = found.tally;
-        self.blockers.extend(live_faults(source, &found.faults).await?);
-        Ok(())
+        self.blockers.extend(live_faults(source, &mut found.faults).await?);
+        Ok(found)
     }
 
     /// The name of a new managed folder ends in an id that only the real statement picks.

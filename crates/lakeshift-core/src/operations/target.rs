@@ -335,6 +335,14 @@ impl NewTable {
     }
 }
 
+/// A folder of our own choice, with whatever table an earlier run has made there.
+pub(super) async fn unnamed_destination(warehouse: &Warehouse, folder: &Location) -> Result<Destination> {
+    Ok(match Snapshot::latest(&warehouse.log(folder)).await? {
+        Some(snapshot) => Destination::Existing(Table::at_path(snapshot)?.into()),
+        None => Destination::New(NewTable::nameless(warehouse.log(folder)).into()),
+    })
+}
+
 /// The id of the table whose files keep their own names when they are copied to this one.
 pub(super) async fn origin(log: &Log) -> Result<Option<String>> {
     Ok(read_origin(log).await?.and_then(|origin| origin.source_table_id))

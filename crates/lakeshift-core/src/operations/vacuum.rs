@@ -1,13 +1,18 @@
 //! `VACUUM`: deletes the files below a table's root that nothing reads any more. `retention` has the rule.
+//!
+//! It commits before and after, but not in a replica, which would then have diverged.
 
-use crate::clock::{HOUR, Millis};
+use crate::clock::{DAY, HOUR, Millis};
 use crate::copy::Tally;
 use crate::delta::{Access, Snapshot, Version};
-use crate::error::{Result, bail};
+use crate::error::{Error, Result, bail, error};
 use crate::retention::{self, Candidates, Listed};
-use crate::storage::FileInfo;
+use crate::storage::{Digest, FileInfo};
 use crate::table::{Reads, Table, VACUUM_CUTOFF};
 use crate::warehouse::Warehouse;
+
+/// Longer than any writer takes to commit a file.
+const LONGEST_WRITE: Millis = 7 * DAY;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Retain {
@@ -22,17 +27,31 @@ pub struct Retain {
 impl Warehouse {
     /// The files that `VACUUM` would delete.
     pub async fn vacuum_dry_run(&self, table: &Table, retain: Retain) -> Result<Vec<FileInfo>> {
-        let (candidates, _) = self.plan_vacuum(table, retain, self.now()).await?;
+        let is_replica = table.snapshot.is_replica().await?;
+        let (candidates, _) = self.plan_vacuum(table, retain, is_replica, self.now()).await?;
         Ok(candidates.into_files())
     }
 
     pub async fn vacuum(&self, table: Table, retain: Retain) -> Result<Tally> {
         let now = self.now();
         let root = table.snapshot.root().clone();
-        let (candidates, cutoff) = self.plan_vacuum(&table, retain, now).await?;
+        let is_replica = table.snapshot.is_replica().await?;
+        let (candidates, cutoff) = self.plan_vacuum(&table, retain, is_replica, now).await?;
         self.catalog.give_up_history(&root, cutoff).await?;
         if candidates.is_empty() {
             return Ok(Tally::default());
+        }
+        if is_replica {
+            table.snapshot.log.record_vacuumed(cutoff).await?;
+            let newest = async {
+                table.snapshot.check_still_in_log().await?;
+                let newest = table.again(self).await?;
+                if *newest.snapshot.root() != root {
+                    return Err(moved(&table));
+                }
+                newest.check(Access::Commit).map(|()| Some(newest.snapshot))
+            };
+            return retention::delete(self, candidates, Box::pin(newest)).await;
         }
 
         // The files were listed before this commit. So a writer of ours that has one of them on its way meets the
@@ -45,7 +64,7 @@ impl Warehouse {
         let announce = async {
             let before = table.clone().commit(self, start, &Reads::Nothing).await?;
             if *before.snapshot.root() != root {
-                bail!(TableBusy, "{table} moved while VACUUM ran. Nothing was deleted; run it again.");
+                return Err(moved(&table));
             }
             Ok(Some(before.snapshot))
         };
@@ -64,14 +83,29 @@ impl Warehouse {
     }
 
     /// The files to delete, and the cutoff that they were chosen by.
-    async fn plan_vacuum(&self, table: &Table, retain: Retain, now: Millis) -> Result<(Candidates, Millis)> {
+    async fn plan_vacuum(
+        &self,
+        table: &Table,
+        retain: Retain,
+        is_replica: bool,
+        now: Millis,
+    ) -> Result<(Candidates, Millis)> {
         let cutoff = cutoff(table, retain, now)?;
         let table = &table.snapshot;
         let listed = Listed::take(self, table.root(), Some(table)).await?;
         listed.prove(table).await?;
         let remembers = remembers_removals_since(table, cutoff).await?;
-        let mut candidates =
-            listed.candidates(|file, name| remembers && file.modified <= cutoff && !is_hidden(file, name));
+        // No commit warns a writer who fails over meanwhile, so a young file goes only if the log has had it.
+        let settled = now.saturating_sub(LONGEST_WRITE);
+        let named =
+            if is_replica && cutoff > settled { Some(retention::named_files(table).await?) } else { None };
+        let may_be_on_its_way = |file: &FileInfo| {
+            file.modified > settled
+                && named.as_ref().is_some_and(|named| !named.contains(&Digest::of(&file.location)))
+        };
+        let mut candidates = listed.candidates(|file, name| {
+            remembers && file.modified <= cutoff && !is_hidden(file, name) && !may_be_on_its_way(file)
+        });
         candidates.spare_retained(table, cutoff).await?;
         if let Some(last) = retain.history_through.filter(|_| !candidates.is_empty()) {
             candidates.spare_history(table, last).await?;
@@ -79,6 +113,10 @@ impl Warehouse {
         candidates.spare_others(self, now).await?;
         Ok((candidates, cutoff))
     }
+}
+
+fn moved(table: &Table) -> Error {
+    error!(TableBusy, "{table} moved while VACUUM ran. Nothing was deleted; run it again.")
 }
 
 fn cutoff(table: &Table, retain: Retain, now: Millis) -> Result<Millis> {
@@ -111,5 +149,7 @@ async fn remembers_removals_since(table: &Snapshot, cutoff: Millis) -> Result<bo
 
 /// Hadoop keeps its checksums in hidden files, and UniForm its Iceberg log in `metadata`.
 fn is_hidden(file: &FileInfo, name: &str) -> bool {
-    name.starts_with("metadata/") || (file.location.name().starts_with(['_', '.']) && !file.is_temporary())
+    file.may_be_marker()
+        || name.starts_with("metadata/")
+        || (file.location.name().starts_with(['_', '.']) && !file.is_temporary())
 }

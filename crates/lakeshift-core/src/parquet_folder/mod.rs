@@ -37,8 +37,8 @@ impl ParquetFolder {
 
     /// The data files, in the order of their names.
     pub async fn files(storage: &Storage, root: &Location) -> Result<Vec<FileInfo>> {
-        let (mut listing, mut files) = (storage.list(root, ""), Vec::new());
-        while let Some(file) = listing.try_next().await? {
+        let mut files = Vec::new();
+        for file in storage.list_every_object(root).await? {
             let name = file.location.below(root).unwrap_or_default();
             // Such a folder holds files that are no longer, or not yet, part of the table.
             if let Some(log) = name.split('/').find(|part| ["_delta_log", "_spark_metadata"].contains(part))

@@ -3,12 +3,12 @@
 use std::collections::{HashMap, HashSet};
 
 use super::aliases::{Namesakes, RealPaths, Root};
-use super::holders;
+use super::{EVERY_VERSION, holders};
 use crate::catalog::{ClonedFrom, Holder, Readers};
-use crate::clock::Millis;
+use crate::clock::{self, Millis};
 use crate::copy::Tally;
 use crate::delta::{Action, Snapshot, Version};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, bail};
 use crate::storage::{Digest, FileInfo, Location};
 use crate::warehouse::Warehouse;
 
@@ -36,6 +36,11 @@ impl Candidates {
         Self { root, files, file_names, namesakes, real_paths, seen, lapsed }
     }
 
+    /// For asking which of some files a table retains, whether or not they are there.
+    pub(crate) fn among(root: &Location, files: impl Iterator<Item = Location>) -> Self {
+        Self::new(Root::new(root), files.map(|location| FileInfo { location, size: 0, modified: 0 }))
+    }
+
     pub fn root(&self) -> &Location {
         &self.root.named
     }
@@ -60,6 +65,10 @@ impl Candidates {
         let spared = self.files.iter().filter(|(key, _)| !other.files.contains_key(key));
         spared.for_each(|(_, file)| tally.count(file.size));
         tally
+    }
+
+    pub fn spare_file(&mut self, file: &Location) {
+        file.below(&self.root.named).and_then(|name| self.files.remove(&Digest::of(name)));
     }
 
     /// In the order of their names.
@@ -165,6 +174,15 @@ impl Candidates {
     /// A statement drops its pin only after its commit, so what the pins miss is in the logs that are read later.
     pub async fn spare_readers(&mut self, warehouse: &Warehouse, readers: &Readers) -> Result<()> {
         for pin in &readers.pins {
+            if pin.version == EVERY_VERSION {
+                bail!(
+                    TableBusy,
+                    "{} is being refreshed, so nothing was deleted. Run this again when that has ended, or after {} if \
+                     it was cut off.",
+                    pin.root,
+                    clock::display(pin.expires_at)
+                );
+            }
             let log = warehouse.log(&pin.root);
             let listing = log.list().await?;
             if listing.base(pin.version).is_none() {

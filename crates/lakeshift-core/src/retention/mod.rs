@@ -11,6 +11,7 @@
 
 mod aliases;
 mod candidates;
+mod deleter;
 pub mod holders;
 mod listed;
 
@@ -21,9 +22,10 @@ use futures::{StreamExt, TryStreamExt};
 
 pub use self::aliases::RealPaths;
 pub use self::candidates::Candidates;
+pub(crate) use self::deleter::Deleter;
 pub use self::listed::Listed;
-use crate::catalog::{Lease, Pin, Readers};
-use crate::clock::{self, DAY, HOUR, Millis};
+use crate::catalog::Pin;
+use crate::clock::{self, DAY, Millis};
 use crate::copy::{Fault, Tally};
 use crate::delta::definition::features::TABLE_MOVED;
 use crate::delta::{Action, Snapshot, Version};
@@ -31,12 +33,11 @@ use crate::error::{ErrorClass, Result, bail};
 use crate::storage::{CONCURRENCY, Digest, Location};
 use crate::table::markers::{self, Abandoned};
 use crate::warehouse::Warehouse;
-use crate::warehouse::lease::{self, DELETES_PER_RENEWAL, Owner};
 
 /// A crashed statement's pin only keeps files for longer, so it can outlast any commit by far.
-const PIN_LIFE: Millis = DAY;
-/// A delete cannot be made conditional, so a silent deleter counts until one that it had sent is long overdue.
-const DELETER_LEASE: Millis = HOUR;
+pub(crate) const PIN_LIFE: Millis = DAY;
+/// The version of a pin on a whole table.
+const EVERY_VERSION: Version = i64::MAX.unsigned_abs();
 
 const POLL: Duration = Duration::from_millis(100);
 const MOST_POLLS: u32 = 100;
@@ -172,16 +173,28 @@ pub async fn check_exist(warehouse: &Warehouse, files: Files) -> Result<()> {
     futures::stream::iter(files.list).map(check).buffered(CONCURRENCY).try_collect().await
 }
 
+/// Runs `commit` while every file in the table at `root` is safe from deleters, for up to [`PIN_LIFE`].
+///
+/// That is for a statement that builds on files which are there already, in a replica. Its `VACUUM` makes no commit
+/// for the statement to conflict with.
+pub(crate) async fn pinned_whole<T>(
+    warehouse: &Warehouse,
+    root: &Location,
+    commit: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    let folders = std::slice::from_ref(root);
+    let commit = async |_| {
+        await_deleters(warehouse, folders).await?;
+        commit.await
+    };
+    pinned(warehouse, (root, EVERY_VERSION), folders, commit).await
+}
+
 /// Waits a little for those who are deleting in `folders`.
 pub async fn await_deleters(warehouse: &Warehouse, folders: &[Location]) -> Result<()> {
     let (tables, mut polls) = (markers::tables_of(warehouse, folders).await?, 0);
     loop {
-        let mut deleters = warehouse.catalog.deleters(folders).await?;
-        for root in &tables {
-            let marked = markers::read::<Lease>(warehouse, root).await?;
-            deleters.extend(marked.into_iter().map(|lease| (root.clone(), lease)));
-        }
-        let Some((root, lease)) = deleters.iter().find(|(_, lease)| lease::is_alive(warehouse, lease)) else {
+        let Some((root, lease)) = deleter::at_work(warehouse, folders, &tables).await?.pop() else {
             return Ok(());
         };
         polls += 1;
@@ -206,67 +219,25 @@ pub async fn delete(
     mut candidates: Candidates,
     announce: impl Future<Output = Result<Option<Snapshot>>>,
 ) -> Result<Tally> {
-    let (owner, root) = (Owner::new(warehouse), candidates.root().clone());
-    let mut in_flight = false;
+    let root = candidates.root().clone();
+    let mut deleter = Deleter::new(warehouse, &root);
     let deleting = async {
         for holder in &candidates.lapsed {
             holders::give_up(warehouse, holder).await?;
         }
-        let readers = start_deleting(warehouse, &root, &owner.lease(warehouse, DELETER_LEASE)).await?;
+        let readers = deleter.announce().await?;
         if let Some(table) = announce.await? {
             candidates.spare_new(&table).await?;
         }
         candidates.spare_readers(warehouse, &readers).await?;
         let mut deleted = Tally::default();
-        for batch in candidates.into_files().chunks(DELETES_PER_RENEWAL) {
-            // The marker comes first, so that the catalog's answer shows that it never ran out.
-            let lease = owner.lease(warehouse, DELETER_LEASE);
-            markers::require(warehouse, &root, &lease).await?;
-            if !warehouse.catalog.keep_deleting(&lease, warehouse.now()).await? {
-                bail!(
-                    TableBusy,
-                    "The clean-up of {root} stalled for so long that others went ahead. Run it again."
-                );
-            }
-            // An object store may still carry out a delete whose sender has died.
-            in_flight = !root.is_local();
-            if in_flight {
-                owner.hide_death();
-            }
-            warehouse.storage.delete(batch.iter().map(|file| file.location.clone()).collect()).await?;
-            in_flight = false;
-            batch.iter().for_each(|file| deleted.count(file.size));
-        }
+        let files = candidates.into_files().into_iter().inspect(|file| deleted.count(file.size));
+        let files: Vec<_> = files.map(|file| file.location).collect();
+        deleter.delete(&files).await?;
+        warehouse.storage.remove_emptied_folders(&files, &root).await;
         Ok(deleted)
     };
     let deleted = deleting.await;
-    // A delete that timed out may yet take effect, so that lease has to run out.
-    let stop = async || {
-        warehouse.catalog.stop_deleting(&owner.token).await?;
-        markers::remove(warehouse, &root, &owner.lease(warehouse, 0)).await
-    };
-    if in_flight || stop().await.is_ok() {
-        owner.retire();
-    }
+    deleter.stop().await;
     deleted
-}
-
-/// Announces a deleter, and then reads what it has to spare: a later pin finds the deleter.
-async fn start_deleting(warehouse: &Warehouse, root: &Location, lease: &Lease) -> Result<Readers> {
-    markers::require(warehouse, root, lease).await?;
-    let now = warehouse.now();
-    let Readers { holders, mut pins } = warehouse.catalog.start_deleting(root, lease, now).await?;
-    for dead in markers::read::<Lease>(warehouse, root).await?.iter().filter(|other| other.expires_at <= now)
-    {
-        markers::remove(warehouse, root, dead).await?;
-    }
-    // Pins come before holds, since a clone drops its pin after it has taken its hold.
-    for pin in markers::read::<Pin>(warehouse, root).await? {
-        if pin.expires_at <= now {
-            markers::remove(warehouse, root, &pin).await?;
-        } else if pins.iter().all(|known| (&known.root, known.version) != (&pin.root, pin.version)) {
-            pins.push(pin);
-        }
-    }
-    Ok(Readers { holders: holders::with_marked(warehouse, root, holders).await?, pins })
 }

@@ -5,6 +5,7 @@ use std::io::ErrorKind::{
     InvalidFilename, IsADirectory, NotADirectory, QuotaExceeded, ReadOnlyFilesystem, StorageFull,
 };
 
+use super::aws::NO_CREDENTIALS;
 use super::{Location, settings};
 use crate::error::{Error, Refusal, error};
 
@@ -18,6 +19,11 @@ const DENIALS: &[&str] = &[
     "Permission denied",
 ];
 
+const ARCHIVED: &[&str] = &["InvalidObjectState", "ObjectNotInActiveTierError", "BlobArchived"];
+
+/// Codes of status 400 that blame the way that one request took, and not the request.
+const PASSING: &[&str] = &["RequestTimeout", "IncompleteBody", "BadDigest", "XAmzContentSHA256Mismatch"];
+
 /// A disk stays this way until somebody does something about it.
 const LASTING: &[io::ErrorKind] =
     &[IsADirectory, NotADirectory, InvalidFilename, QuotaExceeded, ReadOnlyFilesystem, StorageFull];
@@ -25,8 +31,29 @@ const LASTING: &[io::ErrorKind] =
 pub fn failure(verb: &str, location: &Location, cause: impl Into<Cause>) -> Error {
     let cause = cause.into();
     let text = redact(&cause.to_string());
+    if ARCHIVED.iter().any(|code| text.contains(code)) {
+        return archived(location).caused_by(text);
+    }
     let shown = text.trim_end_matches(['.', ':', ' ']);
     keep_cause(error!(Storage, "Cannot {verb} {location}: {shown}.{}", advice(&text)), cause)
+}
+
+pub fn archived(file: &Location) -> Error {
+    error!(
+        FileArchived,
+        "The file {file} is archived, and cannot be read until it is restored. Restore it with the store's own tools, \
+         such as `aws s3api restore-object` or `az storage blob set-tier`."
+    )
+}
+
+/// The messages of an error and of its causes.
+pub(super) fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
+    let causes = std::iter::successors(Some(error), |error| error.source());
+    let mut messages = Vec::from_iter(
+        causes.map(|cause| cause.to_string().split_whitespace().collect::<Vec<_>>().join(" ")),
+    );
+    messages.dedup();
+    messages.join(": ")
 }
 
 /// Notes whether `cause` is a refusal, and makes it the source. One that quotes a secret gives way to its redacted text.
@@ -38,7 +65,10 @@ pub fn keep_cause(mut error: Error, cause: Cause) -> Error {
         error = error.refused(Refusal::Denied);
     } else if says(&["NoSuchBucket", "ContainerNotFound"]) {
         error = error.refused(Refusal::NoBucket);
-    } else if cause.downcast_ref::<io::Error>().is_some_and(|cause| LASTING.contains(&cause.kind())) {
+    } else if cause.downcast_ref::<io::Error>().is_some_and(|cause| LASTING.contains(&cause.kind()))
+        || says(&[NO_CREDENTIALS])
+        || (status(&text).is_some_and(is_lasting) && !says(PASSING))
+    {
         error = error.refused(Refusal::Other);
     }
     match redact(&text) {
@@ -47,10 +77,19 @@ pub fn keep_cause(mut error: Error, cause: Cause) -> Error {
     }
 }
 
+fn status(message: &str) -> Option<u16> {
+    message.split_once("status code: ")?.1.get(..3)?.parse().ok()
+}
+
+/// The exceptions are a timeout, a throttle, and what a rival's write can cause.
+fn is_lasting(status: u16) -> bool {
+    matches!(status, 400..=499 | 501 | 505 | 507) && !matches!(status, 404 | 408 | 409 | 412 | 416 | 429)
+}
+
 /// Takes secrets out of a client's message, which may quote a signed URL or the server's echo of a key.
 pub fn redact(message: &str) -> String {
     let is_secret = |name: &str| {
-        ["AWS_", "AZURE_", "GOOGLE_"].iter().any(|prefix| name.starts_with(prefix))
+        ["AWS_", "AZURE_", "GOOGLE_"].iter().any(|cloud| name.contains(cloud))
             && ["KEY", "SECRET", "TOKEN"].iter().any(|word| name.contains(word))
     };
     let secrets = settings::environment().into_iter().filter(|(name, _)| is_secret(name));
@@ -60,10 +99,11 @@ pub fn redact(message: &str) -> String {
 /// A sentence to add to an error, or nothing.
 fn advice(message: &str) -> &'static str {
     if message.contains("169.254.169.254") {
-        " Without credentials in its environment variables, lakeshift asks the machine's metadata service. \
-         It reads no profile files."
+        " Without credentials in its environment variables, lakeshift asks the machine's metadata service."
     } else if message.contains("403 Forbidden") || message.contains("401 Unauthorized") {
-        " Check the credentials in the environment, and what they are allowed to do."
+        " Check the credentials for this location, and what they are allowed to do."
+    } else if matches!(status(message), Some(429 | 503)) {
+        " The store has been too busy for minutes. Run the statement again later."
     } else if message.contains("No space left on device") {
         " Free some space there."
     } else {

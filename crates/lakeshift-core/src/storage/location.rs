@@ -202,10 +202,12 @@ impl Location {
 
     /// The same, allowing for one Azure container having several URLs. It errs on the side of yes.
     pub(crate) fn may_overlap(&self, other: &Self) -> bool {
-        let azure =
-            |location: &Self| ["az:", "abfs"].iter().any(|scheme| location.origin.starts_with(scheme));
         self.overlaps(other)
-            || (azure(self) && azure(other) && self.overlaps(&self.with_key(other.key.clone())))
+            || (self.is_azure() && other.is_azure() && self.overlaps(&self.with_key(other.key.clone())))
+    }
+
+    pub(super) fn is_azure(&self) -> bool {
+        ["az:", "abfs"].iter().any(|scheme| self.origin.starts_with(scheme))
     }
 
     /// The scheme and the bucket, such as `s3://sales`, or `file://`.

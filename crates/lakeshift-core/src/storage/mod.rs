@@ -3,13 +3,19 @@
 //! Everything above this module sees one contract, which the tests check on each back end: a write is
 //! atomic and durable when it returns, and of several [`Storage::create`] calls for one name, one wins.
 
+pub mod aws;
+mod checksum;
+mod connection;
+mod credential;
+mod deleting;
 mod digest;
 mod failure;
+mod listing;
 pub mod local;
 mod location;
 mod log_path;
 mod reading;
-pub mod s3;
+mod router;
 mod server_copy;
 mod settings;
 mod spool;
@@ -17,17 +23,17 @@ pub mod stores;
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::ops::Range;
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
-use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
+use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 
+pub use self::credential::{Credential, Guard, Route, Routes, Use};
 pub use self::digest::Digest;
-pub use self::failure::{failure, keep_cause, redact};
+pub use self::failure::{archived, failure, keep_cause, redact};
 pub use self::location::Location;
 pub use self::log_path::LogPath;
 pub use self::spool::{Spool, SpooledList};
@@ -54,6 +60,11 @@ impl FileInfo {
         Self { location, size: meta.size, modified: meta.last_modified.timestamp_millis() }
     }
 
+    /// Consoles and Hadoop stand in for a folder with an empty object, which a client may list without its slash.
+    pub(crate) fn may_be_marker(&self) -> bool {
+        self.size == 0 && !self.location.is_local()
+    }
+
     /// Whether this is a part-written file of ours, in use or left by a crash.
     pub(crate) fn is_temporary(&self) -> bool {
         self.location.name().starts_with(local::TEMPORARY_PREFIX)
@@ -62,47 +73,75 @@ impl FileInfo {
 
 pub type ByteStream = BoxStream<'static, Result<Bytes>>;
 
-#[derive(Debug, Default)]
+/// Clones of it share their stores and their routes.
+#[derive(Clone, Debug, Default)]
 pub struct Storage {
     pub stores: Arc<Stores>,
     /// The stores of the application's own session.
     lender: Option<Arc<dyn Lender>>,
     /// If there are any, nothing outside these folders may change.
     writable: Vec<Location>,
+    routes: Arc<RwLock<Arc<Routes>>>,
 }
 
 impl Storage {
-    pub(crate) fn writing_only_below(writable: Vec<Location>) -> Self {
-        Self { writable, ..Self::default() }
+    /// `writable` is empty unless nothing outside some folders may change.
+    pub fn new(stores: Stores, writable: Vec<Location>) -> Self {
+        Self { stores: stores.into(), writable, ..Self::default() }
     }
 
     /// The same storage, which asks `lender` for a store before it sets one up from the environment.
     pub fn borrowing_from(&self, lender: Arc<dyn Lender>) -> Self {
-        Self { stores: self.stores.clone(), lender: Some(lender), writable: self.writable.clone() }
+        Self { lender: Some(lender), ..self.clone() }
+    }
+
+    /// The same stores, with routes of its own.
+    pub fn with_routes(&self, routes: Routes) -> Self {
+        Self { routes: Arc::new(Arc::new(routes).into()), ..self.clone() }
+    }
+
+    pub fn set_routes(&self, routes: Routes) {
+        *self.routes.write().unwrap_or_else(PoisonError::into_inner) = routes.into();
+    }
+
+    pub fn routes(&self) -> Arc<Routes> {
+        self.routes.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     pub fn is_confined(&self) -> bool {
         !self.writable.is_empty()
     }
 
+    /// False outside the folders that it is confined to.
+    pub(crate) fn may_change(&self, location: &Location) -> bool {
+        !self.is_confined() || self.writable.iter().any(|folder| folder.contains(location))
+    }
+
     pub fn check_writable(&self, location: &Location) -> Result<()> {
-        if self.is_confined() && !self.writable.iter().any(|folder| folder.contains(location)) {
+        if !self.may_change(location) {
             bail!(
                 PermissionDenied,
                 "{location} is outside the folders that this warehouse may change. Work on a copy inside them, made \
                  with DEEP CLONE … WITH HISTORY LOCATION '…'."
             );
         }
-        Ok(())
+        self.routes().check(location, Use::Write)
     }
 
+    pub(crate) fn check_readable(&self, location: &Location) -> Result<()> {
+        self.routes().check(location, Use::Read)
+    }
+
+    /// Every request goes this way, so no path gets past the guard, wherever it came from.
     fn find(&self, location: &Location) -> Result<Store> {
-        self.stores.get(location, self.lender.as_deref())
+        let routes = self.routes();
+        routes.check(location, Use::Read)?;
+        self.stores.get(location, routes.to(location), self.lender.as_deref())
     }
 
     /// Serves every location in the bucket of `location` from `store`.
     pub fn register(&self, location: &Location, store: Arc<dyn ObjectStore>) {
-        self.stores.insert(location, Store { objects: store, s3: None });
+        self.stores.insert(location, Store::plain(store));
     }
 
     /// The store that holds a location, for libraries that drive one themselves.
@@ -116,8 +155,16 @@ impl Storage {
     }
 
     pub async fn open(&self, location: &Location) -> Result<Option<(FileInfo, ByteStream)>> {
+        self.open_with(location, GetOptions::default()).await
+    }
+
+    async fn open_with(
+        &self,
+        location: &Location,
+        options: GetOptions,
+    ) -> Result<Option<(FileInfo, ByteStream)>> {
         let store = self.store(location)?;
-        let Some(opened) = found(store.get(&location.object_path()?).await, location)? else {
+        let Some(opened) = found(store.get_opts(&location.object_path()?, options).await, location)? else {
             return Ok(None);
         };
         let info = FileInfo::new(location, &opened.meta);
@@ -149,47 +196,18 @@ impl Storage {
         found(parts, location)?.ok_or_else(|| missing(location))
     }
 
-    /// Every file below `folder` whose relative name sorts after `after`, in no order and not atomically.
-    pub fn list(&self, folder: &Location, after: &str) -> BoxStream<'static, Result<FileInfo>> {
-        let (folder, after) = (folder.clone(), after.to_owned());
-        let store = self.store(&folder);
-        let listing = async move {
-            if let Some(path) = folder.local_path() {
-                let root = folder.clone();
-                let files = blocking(move || local::list(&root, &path, &after)).await;
-                let files = files.map_err(|error| failure("list", &folder, error))?;
-                return Ok::<_, Error>(futures::stream::iter(files).map(Ok).boxed());
-            }
-            let prefix = folder.object_path()?;
-            let files = match after.as_str() {
-                "" => store?.list(Some(&prefix)),
-                after => store?.list_with_offset(Some(&prefix), &folder.child(after).object_path()?),
-            };
-            let files = files.filter_map(move |meta| {
-                let file =
-                    meta.map(|meta| FileInfo::new(&folder, &meta)).map_err(|e| failure("list", &folder, e));
-                // Some stores ignore the offset, and some list the empty object that stands for the folder itself.
-                let wanted =
-                    |file: &FileInfo| file.location.below(&folder).is_some_and(|name| name > after.as_str());
-                std::future::ready(file.map(|file| Some(file).filter(wanted)).transpose())
-            });
-            Ok(files.boxed())
-        };
-        futures::stream::once(listing).try_flatten().boxed()
-    }
-
-    pub async fn has_files(&self, folder: &Location) -> Result<bool> {
-        if let Some(path) = folder.local_path() {
-            let found = blocking(move || local::has_files(&path)).await;
-            return found.map_err(|error| failure("list", folder, error));
-        }
-        // Consoles and Hadoop stand in for a folder with an empty object.
-        let counts = |file: &FileInfo| std::future::ready(file.size > 0 && !file.is_temporary());
-        Ok(self.list(folder, "").try_filter(counts).try_next().await?.is_some())
-    }
-
     /// Writes a file, replacing any that has its name.
     pub async fn put(&self, location: &Location, content: &Spool) -> Result<()> {
+        self.put_dated(location, content, None).await
+    }
+
+    /// The same, where a local disk gives the file the time `modified`.
+    pub(crate) async fn put_dated(
+        &self,
+        location: &Location,
+        content: &Spool,
+        modified: Option<Millis>,
+    ) -> Result<()> {
         self.check_writable(location)?;
         let Some(path) = location.local_path() else {
             let put = self.store(location)?.put(&location.object_path()?, content.to_bytes()?.into()).await;
@@ -199,7 +217,7 @@ impl Storage {
         shared.append(content);
         let write = blocking(move || {
             local::despite_rivals(|| {
-                local::stage(&path, shared.reader(), None)?.rename(&path)?;
+                local::stage(&path, shared.reader(), modified)?.rename(&path)?;
                 local::sync_parent(&path)
             })
         });
@@ -285,8 +303,11 @@ impl Storage {
                 // Even "already exists" may be the answer to the client's own retry of a put that landed.
                 Err(error) => failure("write", location, error),
             };
+            // The client's own retry may have been refused after an earlier try had landed, so this still looks.
+            let is_refused = attempt == 0 && !error.is_retryable();
             match self.holds(location, content).await {
                 Ok(Some(ours)) => return Ok(ours),
+                Ok(None) if is_refused => return Err(error),
                 // The put may still be on its way, so only another one can settle the matter.
                 Ok(None) => {}
                 Err(unread) => error = unread,
@@ -338,7 +359,7 @@ impl Storage {
 
     /// A whole file of any size, ready for [`Self::create`].
     pub async fn spool(&self, location: &Location) -> Result<Option<Spool>> {
-        let Some((_, mut stream)) = self.open(location).await? else { return Ok(None) };
+        let Some((_, mut stream)) = self.open_checked(location).await? else { return Ok(None) };
         let mut spool = Spool::default();
         while let Some(chunk) = stream.try_next().await? {
             spool.write_all(&chunk).map_err(spool::spool_error)?;
@@ -370,58 +391,6 @@ impl Storage {
             local::sync_names(&paths)
         });
         sync.await.map_err(|error| failure("sync", first, error))
-    }
-
-    /// Deletes files of one store. One that is already gone is no error.
-    pub async fn delete(&self, files: Vec<Location>) -> Result<()> {
-        self.delete_files(files, None).await
-    }
-
-    /// Like [`Self::delete`], and on a local disk also removes `root` and its folders as they become empty.
-    /// Nobody may be writing there.
-    pub(crate) async fn delete_and_prune(&self, files: Vec<Location>, root: &Location) -> Result<()> {
-        self.delete_files(files, root.local_path()).await
-    }
-
-    /// Deletes a folder that is ours alone.
-    pub async fn delete_folder(&self, folder: &Location) -> Result<()> {
-        self.check_writable(folder)?;
-        if let Some(path) = folder.local_path() {
-            let remove = move || local::if_exists(std::fs::remove_dir_all(&path));
-            let removed = blocking(move || local::despite_rivals(remove)).await;
-            return removed.map(drop).map_err(|error| failure("delete", folder, error));
-        }
-        self.delete(self.list(folder, "").map_ok(|file| file.location).try_collect().await?).await
-    }
-
-    /// On a local disk, removes the empty folders below `root`, and then `root` if that leaves it empty.
-    pub async fn prune(&self, root: &Location) -> Result<()> {
-        self.check_writable(root)?;
-        let Some(path) = root.local_path() else { return Ok(()) };
-        blocking(move || local::prune(&path)).await.map_err(|error| failure("delete", root, error))
-    }
-
-    async fn delete_files(&self, files: Vec<Location>, prune_below: Option<PathBuf>) -> Result<()> {
-        files.iter().try_for_each(|file| self.check_writable(file))?;
-        let Some(first) = files.first().cloned() else { return Ok(()) };
-        if first.is_local() {
-            let deletes = blocking(move || {
-                Ok(files.iter().try_for_each(|file| {
-                    let deleted =
-                        file.local_path().map_or(Ok(()), |path| local::delete(&path, prune_below.as_deref()));
-                    deleted.map_err(|error| failure("delete", file, error))
-                }))
-            });
-            return deletes.await.map_err(|error| failure("delete", &first, error))?;
-        }
-        let paths = files.iter().map(Location::object_path).collect::<Result<Vec<_>>>()?;
-        let mut results = self.store(&first)?.delete_stream(futures::stream::iter(paths).map(Ok).boxed());
-        while let Some(result) = results.next().await {
-            if let Some(error) = result.err().filter(|e| !matches!(e, object_store::Error::NotFound { .. })) {
-                return Err(failure("delete files beside", &first, error));
-            }
-        }
-        Ok(())
     }
 }
 

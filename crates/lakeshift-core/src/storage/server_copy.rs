@@ -1,11 +1,12 @@
 //! Copies that a store makes itself, so that no byte passes through this machine.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use object_store::ObjectStoreExt;
 use tokio::time::{Instant, sleep};
 
-use super::{FileInfo, Location, Storage, failure, missing};
+use super::{FileInfo, Location, Storage};
 use crate::error::Result;
 
 /// A copy that is slower than this, after a start of `PATIENCE`, is taken to have failed.
@@ -20,20 +21,26 @@ impl Storage {
             return Ok(false);
         }
         let (source, target) = (self.find(&from.location)?, self.find(to)?);
-        if let (Some(_), Some(s3)) = (source.s3, target.s3) {
+        if let (Some(source), Some(s3)) = (&source.s3, &target.s3) {
+            if !s3.shares_server_with(source) {
+                return Ok(false);
+            }
             // Also within a bucket: the store's own client would give up on a large copy after 30 seconds.
-            let copied = s3.copy(from, to).await?;
-            if copied || from.size > s3.largest_single_copy {
-                return Ok(copied);
+            if !s3.encrypts() {
+                return s3.copy(from, to).await;
+            }
+            if from.size > s3.largest_single_copy {
+                return Ok(false);
             }
         }
-        if from.location.origin() != to.origin() {
+        // Two credentials may lead to two accounts, each with a container of that name.
+        if from.location.origin() != to.origin() || !Arc::ptr_eq(&source.objects, &target.objects) {
             return Ok(false);
         }
+        // A copy needs rights and time that a read and a write do not. If those fail too, they say why.
         match target.objects.copy(&from.location.object_path()?, &to.object_path()?).await {
             Ok(()) => self.becomes_whole(to, from.size).await,
-            Err(object_store::Error::NotFound { .. }) => Err(missing(&from.location)),
-            Err(error) => Err(failure("copy to", to, error)),
+            Err(_) => Ok(false),
         }
     }
 

@@ -1,13 +1,24 @@
-//! Checks the variables that configure a client. `object_store` panics on some mistakes in them, and reports
-//! others only as a "builder error". No message repeats a value, which may be a secret.
+//! The variables that configure a client, and their checks. `object_store` panics on some mistakes in them, and
+//! reports others only as a "builder error". No message repeats a value, which may be a secret.
+
+use std::str::FromStr;
 
 use object_store::aws::AmazonS3ConfigKey;
 use object_store::azure::AzureConfigKey;
 
-/// The variables of the environment whose names and values are text.
-pub(super) fn environment() -> Vec<(String, String)> {
+/// Names and values.
+pub type Environment = Vec<(String, String)>;
+
+/// The variables of this process whose names and values are text.
+pub(super) fn environment() -> Environment {
     let variables = std::env::vars_os();
     variables.filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())).collect()
+}
+
+/// The variables that start with one prefix, by the rest of their names.
+pub(super) struct Variables {
+    pub prefix: String,
+    all: Environment,
 }
 
 enum Kind {
@@ -16,60 +27,86 @@ enum Kind {
     Credential,
 }
 
-pub(super) fn check_s3(variables: &[(String, String)]) -> Result<(), String> {
-    use AmazonS3ConfigKey::{
-        AccessKeyId, DefaultRegion, Endpoint, Region, S3Endpoint, SecretAccessKey, Token,
-    };
-
-    check(variables, "AWS_", |name| match name.parse().ok()? {
-        Endpoint | S3Endpoint => Some(Kind::Endpoint),
-        Region | DefaultRegion => Some(Kind::PartOfHostName),
-        AccessKeyId | SecretAccessKey | Token => Some(Kind::Credential),
-        _ => None,
-    })
-}
-
-pub(super) fn check_azure(variables: &[(String, String)]) -> Result<(), String> {
-    use AzureConfigKey::{AccessKey, AccountName, Endpoint, SasKey, Token};
-
-    check(variables, "AZURE_", |name| match name.parse().ok()? {
-        Endpoint => Some(Kind::Endpoint),
-        AccountName => Some(Kind::PartOfHostName),
-        AccessKey | SasKey | Token => Some(Kind::Credential),
-        _ => None,
-    })
-}
-
-fn check(variables: &[(String, String)], prefix: &str, kind: fn(&str) -> Option<Kind>) -> Result<(), String> {
-    let allow_http = format!("{prefix}ALLOW_HTTP");
-    let is_true = |value: &str| ["1", "true", "on", "yes", "y"].contains(&value.to_lowercase().as_str());
-    let http_allowed = variables.iter().any(|(name, value)| *name == allow_http && is_true(value));
-    for (name, value) in variables.iter().filter(|(name, _)| name.starts_with(prefix)) {
-        let mistake = match kind(&name.to_lowercase()) {
-            Some(_) if value.contains(char::is_control) => {
-                "holds a line break or another control character. Remove it"
-            }
-            Some(Kind::Endpoint) => match endpoint_scheme(value).as_deref() {
-                Some("http") if !http_allowed => {
-                    &format!("is not encrypted. Use https, or set {allow_http}=true")
-                }
-                Some("http" | "https") => continue,
-                _ => "is not a plain http or https URL. Write it like https://host:9000",
-            },
-            Some(Kind::PartOfHostName)
-                if value.contains(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c)) =>
-            {
-                "holds a character that no host name can. Remove it"
-            }
-            _ => continue,
-        };
-        return Err(format!("{name} {mistake}"));
+impl Variables {
+    pub fn with_prefix(environment: &Environment, prefix: &str) -> Self {
+        let strip =
+            |(name, value): &(String, String)| Some((name.strip_prefix(prefix)?.to_owned(), value.clone()));
+        Self { prefix: prefix.to_owned(), all: environment.iter().filter_map(strip).collect() }
     }
-    Ok(())
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.all
+            .iter()
+            .find(|(known, value)| known == name && !value.is_empty())
+            .map(|(_, value)| value.as_str())
+    }
+
+    /// Those of one cloud that its client knows.
+    pub fn settings<Key: FromStr>(&self, cloud: &'static str) -> impl Iterator<Item = (Key, &str)> {
+        let own = self.all.iter().filter(move |(name, _)| name.starts_with(cloud));
+        own.filter_map(|(name, value)| Some((name.to_lowercase().parse().ok()?, value.as_str())))
+    }
+
+    pub fn check_s3(&self) -> Result<(), String> {
+        use AmazonS3ConfigKey::{
+            AccessKeyId, DefaultRegion, Endpoint, Region, S3Endpoint, SecretAccessKey, Token,
+        };
+
+        self.check("AWS_", |name| match name.parse().ok()? {
+            Endpoint | S3Endpoint => Some(Kind::Endpoint),
+            Region | DefaultRegion => Some(Kind::PartOfHostName),
+            AccessKeyId | SecretAccessKey | Token => Some(Kind::Credential),
+            _ => None,
+        })
+    }
+
+    pub fn check_azure(&self) -> Result<(), String> {
+        use AzureConfigKey::{AccessKey, AccountName, Endpoint, SasKey, Token};
+
+        self.check("AZURE_", |name| match name.parse().ok()? {
+            Endpoint => Some(Kind::Endpoint),
+            AccountName => Some(Kind::PartOfHostName),
+            AccessKey | SasKey | Token => Some(Kind::Credential),
+            _ => None,
+        })
+    }
+
+    fn check(&self, cloud: &str, kind: fn(&str) -> Option<Kind>) -> Result<(), String> {
+        let (prefix, allow_http) = (&self.prefix, format!("{cloud}ALLOW_HTTP"));
+        for (name, value) in self.all.iter().filter(|(name, _)| name.starts_with(cloud)) {
+            let mistake = match kind(&name.to_lowercase()) {
+                Some(_) if value.contains(char::is_control) => {
+                    "holds a line break or another control character. Remove it"
+                }
+                Some(Kind::Endpoint) => match endpoint_scheme(value).as_deref() {
+                    Some("http") if !self.get(&allow_http).is_some_and(is_true) => {
+                        &format!("is not encrypted. Use https, or set {prefix}{allow_http}=true")
+                    }
+                    Some("http" | "https") => continue,
+                    _ => NOT_AN_ENDPOINT,
+                },
+                Some(Kind::PartOfHostName) if !is_part_of_host_name(value) => NOT_IN_A_HOST_NAME,
+                _ => continue,
+            };
+            return Err(format!("{prefix}{name} {mistake}"));
+        }
+        Ok(())
+    }
+}
+
+pub(super) const NOT_AN_ENDPOINT: &str = "is not a plain http or https URL. Write it like https://host:9000";
+pub(super) const NOT_IN_A_HOST_NAME: &str = "holds a character that no host name can. Remove it";
+
+pub(super) fn is_true(value: &str) -> bool {
+    ["1", "true", "on", "yes", "y"].contains(&value.to_lowercase().as_str())
+}
+
+pub(super) fn is_part_of_host_name(text: &str) -> bool {
+    text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
 }
 
 /// The client reads an endpoint with both of these parsers, and quotes it in its errors.
-fn endpoint_scheme(text: &str) -> Option<String> {
+pub(super) fn endpoint_scheme(text: &str) -> Option<String> {
     let (url, uri) = (url::Url::parse(text).ok()?, text.parse::<http::Uri>().ok()?);
     let plain = url.password().is_none() && url.query().is_none() && url.fragment().is_none();
     uri.scheme_str().filter(|_| plain).map(str::to_lowercase)
@@ -80,7 +117,8 @@ mod tests {
     fn check(variables: &[(&str, &str)]) -> Result<(), String> {
         let variables: Vec<_> =
             variables.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
-        super::check_s3(&variables).and(super::check_azure(&variables))
+        let variables = super::Variables::with_prefix(&variables, "");
+        variables.check_s3().and(variables.check_azure())
     }
 
     #[test]

@@ -1,24 +1,44 @@
-//! Which object store serves a location, configured from the environment on first use.
+//! Which object store serves a location. Each is set up on first use, for one bucket and one credential.
 
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use object_store::ObjectStore;
-use object_store::aws::AmazonS3Builder;
-use object_store::azure::MicrosoftAzureBuilder;
-use object_store::gcp::GoogleCloudStorageBuilder;
+use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
+use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey};
+use object_store::list::PaginatedListStore;
 use object_store::local::LocalFileSystem;
 
-use super::s3::S3Copier;
-use super::{Location, failure, settings};
+use super::aws::{self, S3Copier};
+use super::connection::Connector;
+use super::settings::{self, Environment, Variables};
+use super::{Credential, Location, Route, failure};
 use crate::error::{Refusal, Result, bail};
+
+/// OneLake's domain. It answers a listing that has an offset with no files.
+pub(super) const ONELAKE: &str = ".fabric.microsoft.com";
 
 #[derive(Clone)]
 pub struct Store {
     pub objects: Arc<dyn ObjectStore>,
-    /// Set for buckets of the environment's S3 endpoint, between which the server can copy.
+    /// Set for a client of our own, whose requests take our extensions.
+    pub pages: Option<Arc<dyn PaginatedListStore>>,
+    /// Set for a bucket that an S3 server can copy into.
     pub s3: Option<Arc<S3Copier>>,
+    pub checks_downloads: bool,
+    pub takes_offsets: bool,
+}
+
+impl Store {
+    /// One that somebody else has set up.
+    pub fn plain(objects: Arc<dyn ObjectStore>) -> Self {
+        Self { objects, pages: None, s3: None, checks_downloads: false, takes_offsets: true }
+    }
+
+    pub(super) fn own(client: Arc<impl ObjectStore + PaginatedListStore>) -> Self {
+        Self { pages: Some(client.clone()), checks_downloads: true, ..Self::plain(client) }
+    }
 }
 
 /// Has stores that somebody else has set up.
@@ -26,35 +46,71 @@ pub trait Lender: Send + Sync {
     fn lend(&self, location: &Location) -> Option<Arc<dyn ObjectStore>>;
 }
 
-/// Each store by its origin, with whether it was given to us.
 #[derive(Default)]
-pub struct Stores(Mutex<HashMap<String, (Store, bool)>>);
+pub struct Stores {
+    /// Stands in for this process's variables.
+    environment: Option<Environment>,
+    known: Mutex<Known>,
+}
+
+#[derive(Default)]
+struct Known {
+    /// By origin.
+    given: HashMap<String, Store>,
+    connected: HashMap<(String, Credential), Store>,
+    /// What we have lent out ourselves, and so do not borrow back.
+    lent_out: Vec<Weak<dyn ObjectStore>>,
+}
 
 impl Stores {
-    pub fn insert(&self, location: &Location, store: Store) {
-        self.lock().insert(location.origin().to_owned(), (store, true));
+    pub fn with_environment(environment: Environment) -> Self {
+        Self { environment: Some(environment), known: Mutex::default() }
     }
 
-    pub fn get(&self, location: &Location, lender: Option<&dyn Lender>) -> Result<Store> {
-        let known = self.lock().get(location.origin()).cloned();
-        let lender = lender.filter(|_| !location.is_local() && !matches!(known, Some((_, true))));
-        match (lender.and_then(|lender| lender.lend(location)), known) {
-            // What is lent may be our own store, which can copy on the server.
-            (lent, Some((store, _)))
-                if lent.as_ref().is_none_or(|lent| Arc::ptr_eq(lent, &store.objects)) =>
-            {
-                Ok(store)
+    pub fn insert(&self, location: &Location, store: Store) {
+        self.lock().given.insert(location.origin().to_owned(), store);
+    }
+
+    pub(super) fn note_lent_out(&self, store: &Arc<dyn ObjectStore>) {
+        let lent_out = &mut self.lock().lent_out;
+        lent_out.retain(|store| store.strong_count() > 0);
+        lent_out.push(Arc::downgrade(store));
+    }
+
+    /// A route comes first, then a store that was given to us, then the lender's, and last the environment.
+    pub fn get(
+        &self,
+        location: &Location,
+        route: Option<&Route>,
+        lender: Option<&dyn Lender>,
+    ) -> Result<Store> {
+        if route.is_none() {
+            if let Some(given) = self.lock().given.get(location.origin()) {
+                return Ok(given.clone());
             }
-            (Some(objects), _) => Ok(Store { objects, s3: None }),
-            (None, _) => {
-                let store = connect(location)?;
-                Ok(self.lock().entry(location.origin().to_owned()).or_insert((store, false)).0.clone())
+            let is_ours = |lent: &Arc<dyn ObjectStore>| {
+                self.lock().lent_out.iter().any(|ours| std::ptr::addr_eq(ours.as_ptr(), Arc::as_ptr(lent)))
+            };
+            let lent = lender.filter(|_| !location.is_local()).and_then(|lender| lender.lend(location));
+            if let Some(lent) = lent.filter(|lent| !is_ours(lent)) {
+                return Ok(Store::plain(lent));
             }
         }
+        let key =
+            (location.origin().to_owned(), route.map(|route| route.credential.clone()).unwrap_or_default());
+        if let Some(known) = self.lock().connected.get(&key) {
+            return Ok(known.clone());
+        }
+        let environment = self.environment.clone().unwrap_or_else(settings::environment);
+        let store = connect(location, &key.1, &environment).map_err(|error| match route {
+            Some(route) => error.note(format_args!("That is for the external location {}.", route.name)),
+            None => error,
+        })?;
+        Ok(self.lock().connected.entry(key).or_insert(store).clone())
     }
 
-    fn lock(&self) -> MutexGuard<'_, HashMap<String, (Store, bool)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    fn lock(&self) -> MutexGuard<'_, Known> {
+        self.known.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -67,38 +123,88 @@ impl fmt::Debug for dyn Lender {
 /// A store's own `Debug` may print its keys.
 impl fmt::Debug for Stores {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_set().entries(self.lock().keys()).finish()
+        let known = self.lock();
+        f.debug_set().entries(known.given.keys()).entries(known.connected.keys()).finish()
     }
 }
 
-fn connect(location: &Location) -> Result<Store> {
+fn connect(location: &Location, credential: &Credential, environment: &Environment) -> Result<Store> {
     let origin = location.origin();
-    let plain = |objects: Arc<dyn ObjectStore>| Store { objects, s3: None };
-    let failed = |cause| {
-        failure("configure a client for", &location.with_key(String::new()), cause).refused(Refusal::Other)
-    };
+    let variables = Variables::with_prefix(environment, credential.env_prefix.as_deref().unwrap_or_default());
     let store = match origin.split_once("://").unwrap_or_default() {
-        ("file", _) => Ok(plain(Arc::new(LocalFileSystem::new()))),
-        ("s3", _) => {
-            settings::check_s3(&settings::environment()).map_err(failed)?;
-            s3(AmazonS3Builder::from_env().with_url(origin))
-        }
-        ("gs", _) => {
-            GoogleCloudStorageBuilder::from_env().with_url(origin).build().map(|s| plain(Arc::new(s)))
-        }
-        ("az" | "abfss", _) => {
-            settings::check_azure(&settings::environment()).map_err(failed)?;
-            MicrosoftAzureBuilder::from_env().with_url(origin).build().map(|s| plain(Arc::new(s)))
-        }
+        ("file", _) => Ok(Store::plain(Arc::new(LocalFileSystem::new()))),
+        ("s3", _) => aws::connect(origin, credential, environment),
+        ("gs", _) => google(origin, &variables),
+        ("az" | "abfss", _) => azure(origin, &variables),
         (scheme, _) => bail!(
             InvalidLocation,
             "lakeshift cannot reach {scheme}: locations. Use a local path, or an s3:, gs:, az: or abfss: URL."
         ),
     };
-    store.map_err(|error| failed(error.to_string()))
+    store.map_err(|cause| {
+        failure("configure a client for", &location.with_key(String::new()), cause).refused(Refusal::Other)
+    })
 }
 
-pub fn s3(builder: AmazonS3Builder) -> object_store::Result<Store> {
-    let store = builder.clone().build()?;
-    Ok(Store { objects: Arc::new(store.clone()), s3: Some(Arc::new(S3Copier::new(store, builder))) })
+fn azure(origin: &str, variables: &Variables) -> Result<Store, String> {
+    use AzureConfigKey::{
+        AccessKey, ClientId, Endpoint, MsiResourceId, ObjectId, SasKey, SkipSignature, Token, UseAzureCli,
+        UseEmulator, UseFabricEndpoint,
+    };
+
+    variables.check_azure()?;
+    let identities = [
+        AccessKey,
+        SasKey,
+        Token,
+        ClientId,
+        ObjectId,
+        MsiResourceId,
+        UseAzureCli,
+        UseEmulator,
+        SkipSignature,
+    ];
+    check_has_identity(variables, "AZURE_", &identities, "AZURE_STORAGE_ACCOUNT_KEY")?;
+    let mut builder = MicrosoftAzureBuilder::new().with_url(origin).with_http_connector(Connector::new(None));
+    for (key, value) in variables.settings("AZURE_") {
+        builder = builder.with_config(key, value);
+    }
+    // Azure's App Service sets it.
+    if let Some(endpoint) = variables.get("IDENTITY_ENDPOINT") {
+        builder = builder.with_msi_endpoint(endpoint);
+    }
+    let is_onelake =
+        builder.get_config_value(&UseFabricEndpoint).is_some_and(|value| settings::is_true(&value))
+            || builder.get_config_value(&Endpoint).is_some_and(|endpoint| endpoint.contains(ONELAKE));
+    let client = builder.build().map_err(|error| error.to_string())?;
+    Ok(Store { takes_offsets: !is_onelake, ..Store::own(client.into()) })
+}
+
+fn google(origin: &str, variables: &Variables) -> Result<Store, String> {
+    use GoogleConfigKey::{ApplicationCredentials, ServiceAccount, ServiceAccountKey, SkipSignature};
+
+    let identities = [ApplicationCredentials, ServiceAccount, ServiceAccountKey, SkipSignature];
+    check_has_identity(variables, "GOOGLE_", &identities, "GOOGLE_APPLICATION_CREDENTIALS")?;
+    let mut builder =
+        GoogleCloudStorageBuilder::new().with_url(origin).with_http_connector(Connector::new(None));
+    for (key, value) in variables.settings("GOOGLE_") {
+        builder = builder.with_config(key, value);
+    }
+    builder.build().map(|client| Store::own(client.into())).map_err(|error| error.to_string())
+}
+
+/// Without one, the client would fall back on the machine's own identity, which is not the one that was asked for.
+fn check_has_identity<Key: std::str::FromStr + PartialEq>(
+    variables: &Variables,
+    cloud: &'static str,
+    identities: &[Key],
+    example: &str,
+) -> Result<(), String> {
+    let prefix = &variables.prefix;
+    match prefix.is_empty() || variables.settings(cloud).any(|(key, _)| identities.contains(&key)) {
+        true => Ok(()),
+        false => Err(format!(
+            "no variable that starts with {prefix}{cloud} gives a credential. Set {prefix}{example}"
+        )),
+    }
 }

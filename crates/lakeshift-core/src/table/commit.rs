@@ -6,7 +6,7 @@ use crate::catalog::Move;
 use crate::copy::{self, Job, Meter, OnFault};
 use crate::delta::definition::properties;
 use crate::delta::log::checkpoint;
-use crate::delta::{Action, Commit, Snapshot};
+use crate::delta::{Action, Commit, Listing, Snapshot, Version};
 use crate::error::{Result, bail};
 use crate::storage::Location;
 use crate::warehouse::Warehouse;
@@ -98,18 +98,25 @@ impl Table {
 
 /// Deletes the expired part of a log, but nothing during a move or the rollback window after a conversion.
 pub async fn clean_log(warehouse: &Warehouse, snapshot: &Snapshot) -> Result<()> {
-    let Some(retention) = snapshot.properties().log_retention()? else { return Ok(()) };
+    let Some((listing, start)) = expired_log(warehouse, snapshot).await? else { return Ok(()) };
+    snapshot.truncate_log(&listing, start, warehouse.now()).await?;
+    snapshot.log.forget_times_before(&snapshot.definition.metadata.id, start).await
+}
+
+/// The log, and the version that it would start with after [`clean_log`].
+pub(crate) async fn expired_log(
+    warehouse: &Warehouse,
+    snapshot: &Snapshot,
+) -> Result<Option<(Listing, Version)>> {
+    let Some(retention) = snapshot.properties().log_retention()? else { return Ok(None) };
     let (listing, now, root) = (snapshot.log.list().await?, warehouse.now(), snapshot.root());
     let moves = warehouse.catalog.moves().await?;
     let involves = |moved: &Move| [&moved.source, &moved.destination].contains(&root);
     let is_moving = moves.iter().any(|moved| moved.phase.is_active() && involves(moved));
     if is_moving || windows::open_conversion(warehouse, &moves, root).await?.is_some() {
-        return Ok(());
+        return Ok(None);
     }
-    match snapshot.new_start(&listing, now.saturating_sub(retention)).await? {
-        Some(start) => snapshot.truncate_log(&listing, start, now).await,
-        None => Ok(()),
-    }
+    Ok(snapshot.new_start(&listing, now.saturating_sub(retention)).await?.map(|start| (listing, start)))
 }
 
 /// Until a move opens it, its destination looks like a table, and a commit there would fork the history.

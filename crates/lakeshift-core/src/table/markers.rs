@@ -12,8 +12,6 @@ use crate::error::{Error, Refusal, Result, error};
 use crate::storage::{CONCURRENCY, FileInfo, Location, Spool};
 use crate::warehouse::Warehouse;
 
-const FOLDER: &str = "markers";
-
 pub trait Marker: Serialize + DeserializeOwned {
     const PREFIX: &str;
 
@@ -76,12 +74,12 @@ pub async fn require(warehouse: &Warehouse, root: &Location, marker: &impl Marke
 
 fn file_of<M: Marker>(warehouse: &Warehouse, root: &Location, marker: &M) -> Location {
     let id = Uuid::new_v5(&Uuid::NAMESPACE_URL, marker.key().as_bytes());
-    warehouse.log(root).own_file(FOLDER).child(&format!("{}{id}", M::PREFIX))
+    warehouse.log(root).marker_folder().child(&format!("{}{id}", M::PREFIX))
 }
 
 /// Returns the cause, and no error, if the table is read-only for us. A rehearsal leaves real tables as they are.
 pub async fn put(warehouse: &Warehouse, root: &Location, marker: &impl Marker) -> Result<Option<Error>> {
-    if warehouse.storage.check_writable(root).is_err() {
+    if !warehouse.storage.may_change(root) {
         return Ok(None);
     }
     let mut content = Spool::default();
@@ -91,7 +89,7 @@ pub async fn put(warehouse: &Warehouse, root: &Location, marker: &impl Marker) -
 
 /// A marker that we may not remove stays, and only keeps files for longer.
 pub async fn remove(warehouse: &Warehouse, root: &Location, marker: &impl Marker) -> Result<()> {
-    if warehouse.storage.check_writable(root).is_err() {
+    if !warehouse.storage.may_change(root) {
         return Ok(());
     }
     unless_read_only(root, warehouse.storage.delete(vec![file_of(warehouse, root, marker)]).await).map(drop)
@@ -108,7 +106,7 @@ fn unless_read_only(root: &Location, outcome: Result<()>) -> Result<Option<Error
 /// Oldest first.
 pub async fn read<M: Marker>(warehouse: &Warehouse, root: &Location) -> Result<Vec<M>> {
     let mut files: Vec<_> =
-        warehouse.storage.list(&warehouse.log(root).own_file(FOLDER), "").try_collect().await?;
+        warehouse.storage.list(&warehouse.log(root).marker_folder(), "").try_collect().await?;
     files.retain(|file| file.location.name().starts_with(M::PREFIX));
     files.sort_by_key(|file| file.modified);
     let read = |FileInfo { location, .. }| async move {

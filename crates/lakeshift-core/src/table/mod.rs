@@ -12,6 +12,7 @@ pub mod windows;
 
 use std::fmt;
 
+pub(crate) use self::commit::expired_log;
 pub use self::commit::{clean_log, refuse_unopened_destination};
 pub use self::conflict::{FileFilter, Reads, VACUUM_CUTOFF};
 pub use self::holds::{Holds, has_open_table};

@@ -3,7 +3,7 @@
 //! Nothing that is already at the destination is taken as proof of anything else: a commit is compared with its
 //! original, and a data file with its size. So a run can follow any mix of crashes, cancels and stalled rivals.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use futures::{StreamExt, TryStreamExt};
 
@@ -33,6 +33,8 @@ pub struct MoveCopy<'a> {
     /// The time of that version.
     pub last_time: Millis,
     pub copied: Tally,
+    /// The files that only history needs, and that stay behind because they are archived.
+    pub archived: BTreeSet<Location>,
     /// Whether a file has been seen whose path must change with the root.
     pub respells_paths: bool,
     /// Whether commits that a rollback needed had been cleaned up.
@@ -61,6 +63,7 @@ impl<'a> MoveCopy<'a> {
             through: None,
             last_time: 0,
             copied: Tally::default(),
+            archived: BTreeSet::new(),
             respells_paths: false,
             has_gap: false,
         }
@@ -293,12 +296,13 @@ impl<'a> MoveCopy<'a> {
         Ok(jobs)
     }
 
-    async fn accept(&mut self, source: &Snapshot, copied: Copied, stage: Stage) -> Result<()> {
+    async fn accept(&mut self, source: &Snapshot, mut copied: Copied, stage: Stage) -> Result<()> {
         self.copied += copied.tally;
+        self.archived.extend(copied.archived());
         if stage == Stage::AfterFence {
             return Ok(());
         }
-        live_faults(source, &copied.faults).await?.into_iter().next().map_or(Ok(()), Err)
+        live_faults(source, &mut copied.faults).await?.into_iter().next().map_or(Ok(()), Err)
     }
 
     async fn copy_commits(
@@ -364,20 +368,25 @@ impl<'a> MoveCopy<'a> {
     }
 }
 
-/// A file that only history needs may have been vacuumed. These are the faults of files that `source` still reads.
-pub async fn live_faults(source: &Snapshot, faults: &[Fault]) -> Result<Vec<Error>> {
-    let mut faults: HashMap<_, _> = faults.iter().map(|fault| (fault.file(), fault)).collect();
+/// A file that only history needs may have been vacuumed. This takes the faults of the files that `source` still reads
+/// out of `all`.
+pub async fn live_faults(source: &Snapshot, all: &mut Vec<Fault>) -> Result<Vec<Error>> {
+    let mut faults: HashMap<_, _> = all.drain(..).map(|fault| (fault.file().clone(), fault)).collect();
     let (mut live, mut errors) = (source.files(), Vec::new());
     while !faults.is_empty()
         && let Some(actions) = live.next_actions().await?
     {
         for (path, _) in actions.iter().map(Action::files).collect::<Result<Vec<_>>>()?.concat() {
             if let Some(fault) = faults.remove(&source.root().resolve(&path)?) {
-                let advice = "The table needs it. Restore the file and run the statement again.";
+                let advice = match fault {
+                    Fault::Archived(_) => "The table needs it, so run the statement again after that.",
+                    _ => "The table needs it. Restore the file and run the statement again.",
+                };
                 errors.push(fault.error().note(advice));
             }
         }
     }
+    all.extend(faults.into_values());
     Ok(errors)
 }
 

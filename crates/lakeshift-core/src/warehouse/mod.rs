@@ -56,6 +56,11 @@ impl Warehouse {
         same_principal(&self.user, self.catalog.administrator())
     }
 
+    /// Reads the external locations again, with the user's rights to them. Each statement starts with this.
+    pub async fn refresh_routes(&self) -> Result<()> {
+        self.catalog.routes(&self.user).await.map(|routes| self.storage.set_routes(routes))
+    }
+
     /// For a plain file: inside a table it could replace a commit or a data file, and `VACUUM` would delete it.
     pub async fn check_outside_tables(&self, file: &Location) -> Result<()> {
         let inside = |root: &Location| -> Result<()> {
@@ -75,9 +80,7 @@ impl Warehouse {
         let mut folder = file.clone();
         while !folder.key().is_empty() {
             // One may be allowed to write a file and not to look above it.
-            if folder.name() == "_delta_log"
-                || storage.has_files(&self.log(&folder).folder()).await.unwrap_or(false)
-            {
+            if folder.name() == "_delta_log" || self.log(&folder).is_visible().await.unwrap_or(false) {
                 return inside(&folder);
             }
             folder = folder.parent();

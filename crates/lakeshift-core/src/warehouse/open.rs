@@ -9,7 +9,8 @@ use crate::catalog::{Address, CATALOG_FILE, Catalog, EVERYONE, check_principal, 
 use crate::clock::{Clock, SystemClock};
 use crate::copy::{Delegate, Observer};
 use crate::error::{Result, bail};
-use crate::storage::{Location, Storage, failure};
+use crate::storage::stores::Stores;
+use crate::storage::{Credential, Location, Storage, failure};
 
 /// What `lakeshift::WarehouseBuilder` collects and documents. A mistake in one is reported on opening.
 #[derive(Default)]
@@ -39,7 +40,7 @@ impl Warehouse {
         if same_principal(&user, EVERYONE) {
             bail!(InvalidArgument, "{EVERYONE:?} stands for everybody. Give the name of one user.");
         }
-        let storage = Storage::writing_only_below(writable.into_iter().collect::<Result<_>>()?);
+        let storage = Storage::new(Stores::default(), writable.into_iter().collect::<Result<_>>()?);
         for (bucket, store) in stores {
             match Location::parse(&bucket)? {
                 bucket if !bucket.is_local() => storage.register(&bucket, store),
@@ -59,7 +60,8 @@ impl Warehouse {
             ),
             (None, None) => bail!(InvalidArgument, "A warehouse needs a location or a catalog."),
         };
-        if let Some(root) = &root {
+        // One in a known kind of store may have an external location, which only the catalog can tell.
+        if let Some(root) = root.as_ref().filter(|root| Credential::default().check_serves(root).is_err()) {
             storage.store(root)?;
         }
         if must_exist && !address.has_catalog().await? {
@@ -75,6 +77,7 @@ impl Warehouse {
                 .map_err(|error| failure("make the folder", &file.parent(), error))?;
         }
         let catalog = Catalog::open(address, root, &user, clock.now()).await?;
+        storage.set_routes(catalog.routes(&user).await?);
         let lease_folder = catalog.lease_folder().local_path().unwrap_or_else(std::env::temp_dir);
         Ok(Self {
             storage: Arc::new(storage),

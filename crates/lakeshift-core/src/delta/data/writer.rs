@@ -223,6 +223,7 @@ impl DataWriter {
             segment.truncate(LONGEST_FOLDER_NAME);
             folder = folder.child(&segment);
         }
+        self.log.storage.check_writable(&folder)?;
         let (store, prefix) = (self.log.storage.store(&folder)?, Some(folder.object_path()?));
         let size = NonZeroU64::new(self.target_size);
         // delta-rs parses each name as SQL.

@@ -9,6 +9,12 @@ pub(crate) const ICEBERG_COMPAT: &str = "icebergCompatV2";
 pub(crate) const IN_COMMIT_TIMESTAMP: &str = "inCommitTimestamp";
 pub(crate) const ROW_TRACKING: &str = "rowTracking";
 pub const TABLE_MOVED: &str = "lakeshiftTableMoved";
+/// Holds the version after a replica's last while a refresh skips ahead, and keeps writers off it.
+pub const CATCHING_UP: &str = "lakeshiftReplicaCatchingUp";
+/// Takes its place afterwards, so that nobody reads that version as the source's.
+pub const REPLICA_GAP: &str = "lakeshiftReplicaGap";
+/// Closes a table while its log is rebuilt.
+pub const FAILING_BACK: &str = "lakeshiftFailingBack";
 pub(crate) const TYPE_WIDENING: &str = "typeWidening";
 
 /// What a statement does to a table. Each includes the ones before it.
@@ -95,6 +101,9 @@ pub(crate) const FEATURES: &[Feature] = &[
     readers("geospatial", Support::None),
     readers("timestampNanos", Support::None),
     readers(TABLE_MOVED, Support::None),
+    writers(CATCHING_UP, READ_ONLY),
+    readers(REPLICA_GAP, Support::None),
+    readers(FAILING_BACK, Support::None),
 ];
 
 pub fn find(name: &str) -> Option<&'static Feature> {

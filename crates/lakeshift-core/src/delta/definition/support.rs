@@ -1,14 +1,15 @@
 //! Refuses a table whose features a statement cannot honour.
 
-use super::features::{Access, ICEBERG_COMPAT, Support, find};
+use super::features::{Access, CATCHING_UP, FAILING_BACK, ICEBERG_COMPAT, REPLICA_GAP, Support, find};
 use super::properties::UNIFORM;
 use crate::delta::{Definition, Metadata};
-use crate::error::{ErrorClass, Result};
+use crate::error::{ErrorClass, Result, bail};
 
 impl Definition {
     /// Refuses, by name, every feature of a table that `access` cannot honour.
     pub fn check(&self, access: Access, table: &dyn std::fmt::Display) -> Result<()> {
         let Self { protocol, metadata } = self;
+        self.check_not_held_by_refresh(access, table)?;
         let for_readers = protocol.for_readers();
         let refused = |access: Access| {
             let mut names: Vec<_> = protocol.features().into_iter().map(str::to_owned).collect();
@@ -52,6 +53,32 @@ impl Definition {
              feature there.",
             names.join(", ")
         )))
+    }
+
+    fn check_not_held_by_refresh(&self, access: Access, table: &dyn std::fmt::Display) -> Result<()> {
+        let listed =
+            |feature| self.protocol.writer_features.as_ref().is_some_and(|all| all.contains(feature));
+        if listed(REPLICA_GAP) {
+            bail!(
+                TruncatedLog,
+                "{table} never got this version: its source had cleaned it up before a refresh came. Choose another."
+            );
+        }
+        if listed(FAILING_BACK) {
+            bail!(
+                TableBusy,
+                "{table} is closed while it is brought back to its source. If that has stopped, run the REPLACE … WITH \
+                 HISTORY FORCE again."
+            );
+        }
+        if listed(CATCHING_UP) && access > Access::Read {
+            bail!(
+                TableBusy,
+                "{table} is catching up with its source. If that has stopped, refresh it again. If the source is lost, \
+                 delete the newest commit file in its _delta_log, which changes no row."
+            );
+        }
+        Ok(())
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use super::reader::{ActionReader, Wanted};
+use super::snapshot::CommitFile;
 use crate::clock::{DAY, Millis, SECOND};
 use crate::delta::definition::properties::PROTECTED_BEFORE;
 use crate::delta::{Action, Listing, LogFileKind, Snapshot, Version};
@@ -74,18 +75,31 @@ impl Snapshot {
     /// it is not the next version's, and a commit there would be acknowledged and never read.
     pub(crate) async fn check_still_in_log(&self) -> Result<()> {
         let own = self.log.commit_file(self.version);
-        let known = self.commits.last().map(|commit| &commit.file).filter(|file| file.location == own);
+        let last = self.commits.last().filter(|commit| commit.file.location == own);
+        let known = last.map(|commit| &commit.file);
         // Some stores give a time in seconds here, and in milliseconds in a listing.
         let same = |found: &FileInfo| {
             known.is_none_or(|known| {
                 known.size == found.size && (known.modified - found.modified).abs() < SECOND
             })
         };
-        if self.log.storage.head(&own).await?.as_ref().is_some_and(same) {
+        let found = self.log.storage.head(&own).await?;
+        if found.as_ref().is_some_and(same) {
             return Ok(());
         }
+        // A fail-back puts other commits under the same numbers.
+        let is_other = match found.zip(last) {
+            Some((found, last)) if found.size != last.file.size => true,
+            Some((_, CommitFile { bytes: Some(bytes), .. })) => {
+                self.log.storage.read(&own).await?.is_some_and(|now| now != bytes)
+            }
+            _ => false,
+        };
         let newest = Self::require(&self.log).await?;
-        if newest.definition.metadata.id != self.definition.metadata.id || newest.version < self.version {
+        if is_other
+            || newest.definition.metadata.id != self.definition.metadata.id
+            || newest.version < self.version
+        {
             bail!(
                 MetadataChanged,
                 "The table at {} was replaced by another while the statement ran.",

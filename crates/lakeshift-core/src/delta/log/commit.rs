@@ -94,12 +94,16 @@ impl Commit {
 
     /// Tries to be the version after `parent`, and says whether it won.
     pub async fn try_after(&self, parent: &Snapshot, now: Millis) -> Result<bool> {
+        let content = self.encode_after(parent, now).await?;
+        parent.log.storage.commit(&parent.log.commit_file(parent.version + 1), &content).await
+    }
+
+    pub(crate) async fn encode_after(&self, parent: &Snapshot, now: Millis) -> Result<Spool> {
         let stamped = self.definition.as_ref().unwrap_or(&parent.definition).has_in_commit_timestamps();
         let time = if stamped { parent.last_commit_time().await? } else { 0 };
         let row_id_domain = parent.domains.get(ROW_TRACKING_DOMAIN);
         let after = Parent { version: parent.version, definition: &parent.definition, time, row_id_domain };
-        let content = self.encode(Some(&after), now)?;
-        parent.log.storage.commit(&parent.log.commit_file(parent.version + 1), &content).await
+        self.encode(Some(&after), now)
     }
 
     /// Tries to be version 0, and says whether it won.

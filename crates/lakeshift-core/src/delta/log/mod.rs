@@ -37,6 +37,11 @@ pub fn is_data_name(name: &str) -> bool {
     ![LOG_FOLDER, OWN_FOLDER].contains(&name.split('/').next().unwrap_or_default())
 }
 
+/// Where those who only read a table leave their holds and pins.
+pub(crate) fn marker_folder(root: &Location) -> Location {
+    root.child(OWN_FOLDER).child("markers")
+}
+
 #[derive(Clone, Debug)]
 pub struct Log {
     pub storage: Arc<Storage>,
@@ -63,9 +68,18 @@ impl Log {
         self.own_folder().child(name)
     }
 
+    pub(crate) fn marker_folder(&self) -> Location {
+        marker_folder(&self.root)
+    }
+
     /// Whether there is a log here. One that we may not look at counts as none, since one may be allowed to use a
     /// folder and not those above it.
     pub(crate) async fn is_visible(&self) -> Result<bool> {
+        // An external location's credential is not for what lies above it, and the environment may have none.
+        let routes = self.storage.routes();
+        if routes.to(&self.root).is_none() && routes.all.iter().any(|route| self.root.contains(&route.url)) {
+            return Ok(false);
+        }
         match self.storage.has_files(&self.folder()).await {
             Err(error) if error.refusal == Some(Refusal::Denied) => Ok(false),
             found => found,
@@ -75,8 +89,15 @@ impl Log {
     /// The latest time that a commit gives for itself or that the store gives it, or `None` if there is no such commit.
     pub(crate) async fn latest_time_of(&self, version: Version) -> Result<Option<Millis>> {
         let Some((file, info)) = self.read_commit_info(version).await? else { return Ok(None) };
-        let own = info.in_commit_timestamp().or_else(|| info.0.get("timestamp")?.as_i64());
-        Ok(own.max(Some(file.modified)))
+        Ok(stated_time(&info).max(Some(file.modified)))
+    }
+
+    /// The time that a commit gives for itself, which a copy of it keeps, or else the store's.
+    pub(crate) async fn own_time_of(&self, version: Version) -> Result<Option<Millis>> {
+        Ok(self
+            .read_commit_info(version)
+            .await?
+            .map(|(file, info)| stated_time(&info).unwrap_or(file.modified)))
     }
 
     /// Where a deep clone names the source whose file names it uses.
@@ -151,4 +172,8 @@ impl Log {
         }
         Ok(Some((file, CommitInfo::default())))
     }
+}
+
+fn stated_time(info: &CommitInfo) -> Option<Millis> {
+    info.in_commit_timestamp().or_else(|| info.0.get("timestamp")?.as_i64())
 }

@@ -52,7 +52,7 @@ impl PartialEq for Snapshot {
 #[derive(Clone, Debug)]
 pub struct CommitFile {
     pub file: FileInfo,
-    bytes: Option<Bytes>,
+    pub(super) bytes: Option<Bytes>,
 }
 
 impl CommitFile {

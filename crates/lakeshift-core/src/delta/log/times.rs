@@ -9,11 +9,12 @@ use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 
 use crate::clock::Millis;
-use crate::delta::{Log, Version};
+use crate::delta::{Log, Snapshot, Version};
 use crate::error::{Result, error};
 use crate::storage::{FileInfo, Location, Spool};
 
 const FOLDER: &str = "commit-times";
+const VACUUMED: &str = "vacuumed-until";
 
 pub type Times = BTreeMap<Version, Millis>;
 
@@ -28,7 +29,25 @@ struct Record {
     sizes: BTreeMap<Version, u64>,
 }
 
+impl Snapshot {
+    /// Whether this version came by `CLONE … WITH HISTORY`. A commit of its own on top would make the table diverge.
+    pub async fn is_replica(&self) -> Result<bool> {
+        Ok(self.log.replicated_through(&self.definition.metadata.id).await? >= Some(self.version))
+    }
+}
+
 impl Log {
+    /// The files that a replica removed until then have been vacuumed, and a refresh must not bring them back.
+    pub(crate) async fn vacuumed_until(&self) -> Result<Millis> {
+        let record = self.storage.read(&self.own_file(VACUUMED)).await?;
+        Ok(record.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or(Millis::MIN))
+    }
+
+    pub(crate) async fn record_vacuumed(&self, cutoff: Millis) -> Result<()> {
+        let cutoff = cutoff.max(self.vacuumed_until().await?);
+        self.storage.put(&self.own_file(VACUUMED), &cutoff.to_string().into_bytes().into()).await
+    }
+
     pub(crate) async fn recorded_times(&self, table_id: &str) -> Result<Times> {
         Ok(self.valid_records(table_id).await?.into_iter().flat_map(|record| record.times).collect())
     }
@@ -47,6 +66,20 @@ impl Log {
 
     /// Takes each commit's version, time and size. A replica's records are merged, as it may get one each minute.
     pub async fn record_replicated(&self, table_id: &str, commits: &[(Version, Millis, u64)]) -> Result<()> {
+        self.merge_replicated(table_id, commits, 0).await
+    }
+
+    /// Forgets the times of the commits that a clean-up has deleted.
+    pub(crate) async fn forget_times_before(&self, table_id: &str, start: Version) -> Result<()> {
+        self.merge_replicated(table_id, &[], start).await
+    }
+
+    async fn merge_replicated(
+        &self,
+        table_id: &str,
+        commits: &[(Version, Millis, u64)],
+        start: Version,
+    ) -> Result<()> {
         let mut merged = Record { table_id: table_id.to_owned(), ..Record::default() };
         for (version, time, size) in commits {
             merged.times.insert(*version, *time);
@@ -54,7 +87,7 @@ impl Log {
         }
         let mut replaced = Vec::new();
         for (file, record) in self.records(table_id).await? {
-            for (version, size) in &record.sizes {
+            for (version, size) in record.sizes.range(start..) {
                 if merged.sizes.entry(*version).or_insert(*size) == size {
                     merged.times.extend(record.times.get(version).map(|time| (*version, *time)));
                 }

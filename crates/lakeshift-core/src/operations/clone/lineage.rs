@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::placement::Namer;
-use super::replica_paths::{Escapes, ReplicaPaths};
+use super::replica::paths::{Escapes, ReplicaPaths};
 use crate::catalog::{CloneKind, CloneRecord, Directory, Holder, TableName, TableVersion};
 use crate::copy::Tally;
 use crate::delta::{Action, Definition, HistoryEntry, Snapshot, Version};
@@ -83,6 +83,7 @@ impl Known {
             clone: end(clone.root(), &clone.definition, entry.version),
             source: TableVersion { root, id: String::new(), version: text("sourceVersion")?.parse().ok()? },
             kind: if text("isShallow") == Some("true") { CloneKind::Shallow } else { CloneKind::Deep },
+            recorded_at: Some(entry.time),
         })
     }
 }
@@ -146,7 +147,7 @@ impl Warehouse {
 
     /// The clone stands without its record, so a failure is only logged.
     pub(super) async fn record_lineage(&self, clone: TableVersion, source: TableVersion, kind: CloneKind) {
-        let record = CloneRecord { clone, source, kind };
+        let record = CloneRecord { clone, source, kind, recorded_at: Some(self.now()) };
         if let Err(error) = self.catalog.record_clone(&record).await {
             tracing::warn!("SHOW CLONES may not list {}: {error}", record.clone.root);
         }
@@ -178,7 +179,7 @@ impl Warehouse {
 /// For each file that a clone got as a copy, the file that it was copied from. Not all of them need still exist.
 pub async fn originals(warehouse: &Warehouse, clone: &Snapshot) -> Result<HashMap<Location, Location>> {
     let (known, mut originals) = (Known::read(warehouse).await?, HashMap::new());
-    let Some(CloneRecord { clone: made, source, kind }) = known.origin_of(clone).await? else {
+    let Some(CloneRecord { clone: made, source, kind, .. }) = known.origin_of(clone).await? else {
         return Ok(originals);
     };
     if source.id == ParquetFolder::id(&source.root) && kind != CloneKind::Detached {

@@ -2,8 +2,10 @@
 //!
 //! Add actions keep their statistics, partition values, tags and deletion vectors, so no table feature has to be
 //! understood row by row. `plan` decides the commit and the copies: `placement` picks where each file goes, and `diff`
-//! what a `REPLACE` can leave alone. `schema` does that for many tables, and `replica` copies the source's own commits.
+//! what a `REPLACE` can leave alone. `schema` and `catalog` do that for many tables, and `replica` copies the source's
+//! own commits.
 
+pub mod catalog;
 mod detach;
 mod diff;
 mod like;
@@ -11,14 +13,14 @@ pub mod lineage;
 mod placement;
 mod plan;
 mod release;
-mod replica;
-mod replica_paths;
+pub mod replica;
 pub mod schema;
 
 use std::fmt;
 
 pub use self::detach::DetachMetrics;
 use self::plan::{Borrowed, ClonePlan};
+use self::replica::{MissingVersions, SetAside};
 use super::dry_run::Decision;
 use super::respell;
 use super::target::{Destination, NewTable, Target};
@@ -63,10 +65,12 @@ pub struct CloneRequest {
     pub depth: Depth,
     /// Only for a deep clone of a Delta table, with no properties of its own.
     pub with_history: bool,
+    /// Whether a replica that has diverged is brought back to its source.
+    pub force: bool,
     pub properties: Vec<(String, String)>,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct CloneMetrics {
     pub source_version: Version,
     pub source: Tally,
@@ -75,6 +79,16 @@ pub struct CloneMetrics {
     pub copied: Tally,
     /// The source's commits that this run added to a replica.
     pub commits: u64,
+    pub missing: MissingVersions,
+    pub set_aside: Option<SetAside>,
+}
+
+impl CloneMetrics {
+    /// What one should know about a replica after this run.
+    pub fn notice(&self) -> Option<String> {
+        let sentences = self.set_aside.iter().map(SetAside::notice).chain(self.missing.notice());
+        sentences.reduce(|first, next| format!("{first} {next}"))
+    }
 }
 
 impl Warehouse {
@@ -102,6 +116,11 @@ impl Warehouse {
 }
 
 impl CloneRequest {
+    fn reservation_key(&self, source: &Snapshot) -> String {
+        let prefix = if self.with_history { "history " } else { "" };
+        format!("{prefix}{}", source.definition.metadata.id)
+    }
+
     async fn open_table(&self, warehouse: &Warehouse, source: &TableRef) -> Result<Table> {
         match &self.resolved_source {
             Some(entry) => Table::reopen(warehouse, entry).await,
@@ -140,12 +159,20 @@ enum Author {
 impl Cloning<'_> {
     async fn run(&self) -> Result<Option<CloneMetrics>> {
         let definition = self.decide_definition(&mut Decision::default()).await?;
-        let Some(destination) = self.request.target.reserve(self.warehouse, &self.reservation_key()).await?
+        let Some(destination) =
+            self.request.target.reserve(self.warehouse, &self.request.reservation_key(self.source)).await?
         else {
             return Ok(None);
         };
         let metrics = match destination {
             destination if self.request.with_history => Box::pin(self.replicate(destination)).await?,
+            Destination::Existing(table)
+                if self.request.depth == Depth::Deep && table.snapshot.is_replica().await? =>
+            {
+                let root = table.snapshot.root().clone();
+                let replace = Box::pin(self.replace(*table, definition, Author::Anyone));
+                Box::pin(retention::pinned_whole(self.warehouse, &root, replace)).await?
+            }
             Destination::Existing(table) => {
                 Box::pin(self.replace(*table, definition, Author::Anyone)).await?
             }
@@ -237,7 +264,11 @@ impl Cloning<'_> {
     }
 
     async fn dry_run(&self, decision: &mut Decision) {
-        let found = self.request.target.destination(self.warehouse, &self.reservation_key(), false).await;
+        let found = self
+            .request
+            .target
+            .destination(self.warehouse, &self.request.reservation_key(self.source), false)
+            .await;
         match decision.note(found) {
             Some(None) => {}
             found => {
@@ -259,8 +290,7 @@ impl Cloning<'_> {
             let definition = self.decide_definition(decision).await?;
             decision.check(warehouse.storage.check_writable(&destination.log().root))?;
             if self.request.with_history {
-                let plan = self.decide_replica(&destination, decision).await?;
-                return decision.inspect(plan.copies, source).await;
+                return Box::pin(self.dry_run_replica(&destination, decision)).await;
             }
             let plan =
                 self.decide_files(destination.log(), destination.table(), definition, decision).await?;
@@ -320,11 +350,6 @@ impl Cloning<'_> {
     /// A folder of Parquet files may reuse a name for other bytes, so its names never carry over.
     fn lender_of_names(&self) -> Option<&str> {
         matches!(self.request.source, CloneSource::Delta(_, _)).then_some(&self.source.definition.metadata.id)
-    }
-
-    fn reservation_key(&self) -> String {
-        let prefix = if self.request.with_history { "history " } else { "" };
-        format!("{prefix}{}", self.source.definition.metadata.id)
     }
 
     async fn record(&self, root: &Location, definition: &Definition, version: Version) {

@@ -4,14 +4,15 @@ use futures::{StreamExt, TryStreamExt};
 
 use super::{Author, CloneMetrics, CloneRequest, CloneSource, Cloning, Depth};
 use crate::catalog::{
-    Directory, SchemaEntry, SchemaName, Staging, TableEntry, TableKind, TableName, ViewEntry,
+    CatalogEntry, Directory, Finished, Reservation, SchemaEntry, SchemaName, Securable, Staging, TableEntry,
+    TableKind, TableName, ViewEntry,
 };
 use crate::clock::{self, Millis};
 use crate::copy::Meter;
 use crate::delta::{Access, Snapshot};
 use crate::error::{Error, ErrorClass, Result, bail};
 use crate::operations::dry_run::Decision;
-use crate::operations::target::{CreateMode, Destination, NewTable, Target};
+use crate::operations::target::{CreateMode, Destination, Target, unnamed_destination};
 use crate::storage::{CONCURRENCY, Location};
 use crate::table::{AsOf, Table, TableRef};
 use crate::warehouse::Warehouse;
@@ -40,12 +41,16 @@ pub struct SchemaClone {
     pub target: SchemaEntry,
     /// The source's tables, and its views as the target is to have them.
     pub members: Members,
+    /// The same views as the source has them.
+    pub source_views: Vec<ViewEntry>,
     /// What the target holds, if it is there and is to be replaced.
     pub replaced: Option<Members>,
     pub depth: Depth,
     pub time: Option<Millis>,
-    /// Whether it may replace a schema that is no clone of the source.
+    /// Whether it may replace a schema that is no clone of the source, and bring back replicas that have diverged.
     pub force: bool,
+    pub with_history: bool,
+    pub copies_grants: bool,
 }
 
 #[derive(Debug)]
@@ -55,6 +60,8 @@ pub enum Outcome {
     Skipped,
     /// The source has no such table.
     Dropped,
+    /// The source has no such table or view, and this one may be the only copy.
+    Kept,
 }
 
 /// A table of the source, its name in the target, and its version unless it had none at the time.
@@ -65,50 +72,166 @@ struct Chosen {
     request: CloneRequest,
     name: TableName,
     source: Snapshot,
+    /// The replica of an earlier table of that name, which has to make room.
+    supersedes: Option<TableEntry>,
 }
 
-impl Warehouse {
-    pub async fn clone_schema(&self, request: &SchemaClone) -> Result<Vec<(TableName, Outcome)>> {
-        let (mut chosen, mut outcomes) = (Vec::new(), Vec::new());
-        for (entry, name, fixed) in request.fix_versions(self, Access::Commit).await? {
-            match fixed
-                .map_err(|error| error.note(format_args!("That is {}. Nothing was changed.", entry.name)))?
-            {
-                Some(source) => chosen.push(request.choose(entry, name, source)),
-                None => outcomes.push((name, Outcome::Skipped)),
-            }
-        }
-        let staging = match request.replaced {
-            Some(_) => None,
-            None => Some(self.catalog.stage_schema(&request.target, &keys(&chosen)).await?),
-        };
-        let (old_tables, old_views) = request.obsolete(&chosen);
-        // A new schema appears whole or not at all. A replaced one changes table by table, so each is checked first.
-        if request.replaced.is_some() {
-            for Decision { table, blockers, .. } in Box::pin(request.decide(self, &chosen)).await {
-                if let Some(blocker) = blockers.into_iter().next() {
-                    let is_named = blocker.message().contains(&table);
-                    let which = if is_named { String::new() } else { format!("That is {table}. ") };
-                    return Err(blocker.note(format_args!("{which}Nothing was changed.")));
+/// What is to happen to each member of one schema.
+pub(super) struct SchemaPlan<'a> {
+    request: &'a SchemaClone,
+    /// The schema's catalog, if the statement makes that too.
+    new_catalog: Option<&'a CatalogEntry>,
+    chosen: Vec<Chosen>,
+    /// What the target has and the source lacks, and loses.
+    old_tables: Vec<TableEntry>,
+    old_views: Vec<&'a ViewEntry>,
+    /// The tables of the source that cannot be read.
+    unreadable: Vec<(TableName, Error)>,
+    pub outcomes: Vec<(TableName, Outcome)>,
+}
+
+impl<'a> SchemaPlan<'a> {
+    /// Fixes the versions. It writes nothing.
+    pub async fn new(
+        warehouse: &Warehouse,
+        request: &'a SchemaClone,
+        new_catalog: Option<&'a CatalogEntry>,
+        access: Access,
+    ) -> Result<Self> {
+        let (chosen, old_tables, old_views, unreadable, outcomes) = Default::default();
+        let mut plan = Self { request, new_catalog, chosen, old_tables, old_views, unreadable, outcomes };
+        for (entry, name, fixed) in request.fix_versions(warehouse, access).await? {
+            match fixed {
+                Ok(Some(source)) => plan.chosen.push(request.choose(entry, name, source)),
+                Ok(None) => plan.outcomes.push((name, Outcome::Skipped)),
+                Err(error) => {
+                    plan.unreadable.push((name, error.note(format_args!("That is {}.", entry.name))))
                 }
             }
         }
-        let (in_the_way, old_views): (Vec<_>, Vec<_>) =
-            old_views.into_iter().partition(|view| chosen.iter().any(|table| table.name == view.name));
-        for view in in_the_way {
-            self.catalog.drop_view(view).await?;
+        let Some(Members { tables, views }) = &request.replaced else { return Ok(plan) };
+        let read = |index: usize| Box::pin(request.replica_id(warehouse, &tables[index]));
+        let ids: Vec<_> =
+            futures::stream::iter(0..tables.len()).map(read).buffered(CONCURRENCY).collect().await;
+        for (old, replica_id) in tables.iter().zip(ids) {
+            match plan.chosen.iter_mut().find(|new| new.name == old.name) {
+                Some(new)
+                    if replica_id.as_ref().is_some_and(|id| *id != new.source.definition.metadata.id) =>
+                {
+                    new.supersedes = new.request.target.resolved.take();
+                }
+                Some(_) => {}
+                None if plan.unreadable.iter().any(|(name, _)| *name == old.name) => {}
+                // Somebody has made it, or written to it, after a fail-over.
+                None if request.with_history && replica_id.is_none() => {
+                    plan.outcomes.push((old.name.clone(), Outcome::Kept))
+                }
+                None => plan.old_tables.push(old.clone()),
+            }
         }
+        for old in views.iter().filter(|old| request.members.views.iter().all(|new| new.name != old.name)) {
+            // A view has no history to show whose it is, and cannot be brought back.
+            match request.with_history && request.force && plan.chosen.iter().all(|new| new.name != old.name)
+            {
+                true => plan.outcomes.push((old.name.clone(), Outcome::Kept)),
+                false => plan.old_views.push(old),
+            }
+        }
+        Ok(plan)
+    }
 
-        let (meter, staging) = (&self.meter(), staging.as_ref());
+    /// A new schema appears whole or not at all. A replaced one changes table by table, so each is checked first.
+    pub async fn check(&self, warehouse: &Warehouse) -> Result<()> {
+        if let Some((_, error)) = self.unreadable.first() {
+            return Err(error.clone().note("Nothing was changed."));
+        }
+        if self.request.replaced.is_none() {
+            return Ok(());
+        }
+        for Decision { table, blockers, .. } in Box::pin(self.decide(warehouse)).await {
+            if let Some(blocker) = blockers.into_iter().next() {
+                let is_named = blocker.message().contains(&table);
+                let which = if is_named { String::new() } else { format!("That is {table}. ") };
+                return Err(blocker.note(format_args!("{which}Nothing was changed.")));
+            }
+        }
+        Ok(())
+    }
+
+    /// Clones the tables. It returns a new schema, which has yet to be published.
+    pub async fn run(&mut self, warehouse: &Warehouse, meter: &Meter) -> Result<Option<Finished<'a>>> {
+        let (request, catalog) = (self.request, &warehouse.catalog);
+        if request.replaced.is_none() {
+            let staging = catalog.stage_schema(&request.target, self.new_catalog, &self.keys()).await?;
+            self.clone_tables(warehouse, meter, Some(&staging)).await?;
+            let entry = |(table, folder): (&Chosen, &Reservation)| {
+                warehouse.new_table_entry(&table.name, TableKind::Managed, &folder.location)
+            };
+            let tables = self.chosen.iter().zip(&staging.folders).map(entry).collect();
+            return Ok(Some(Finished {
+                staging,
+                source: &request.source,
+                tables,
+                views: &request.members.views,
+            }));
+        }
+        let (in_the_way, old_views): (Vec<_>, Vec<_>) = self
+            .old_views
+            .iter()
+            .copied()
+            .partition(|view| self.chosen.iter().any(|table| table.name == view.name));
+        for view in in_the_way {
+            catalog.drop_view(view).await?;
+        }
+        for table in self.chosen.iter().filter_map(|table| table.supersedes.as_ref()) {
+            catalog.drop_table(table, warehouse.now()).await?;
+            self.outcomes.push((table.name.clone(), Outcome::Dropped));
+        }
+        self.clone_tables(warehouse, meter, None).await?;
+        refuse_if_read(warehouse, &self.old_tables, &Vec::from_iter(&self.old_tables)).await?;
+        for table in &self.old_tables {
+            catalog.drop_table(table, warehouse.now()).await?;
+            self.outcomes.retain(|(name, _)| *name != table.name);
+            self.outcomes.push((table.name.clone(), Outcome::Dropped));
+        }
+        for view in old_views {
+            catalog.drop_view(view).await?;
+        }
+        for view in &request.members.views {
+            catalog.put_view(view).await?;
+        }
+        catalog.record_schema_clone(&request.target.name, &request.source).await.map(|()| None)
+    }
+
+    /// Each securable of the source with its clone, for `COPY GRANTS`. `tables` has the target's.
+    pub fn pairs(&self, tables: &[TableEntry]) -> Vec<(Securable, Securable)> {
+        let SchemaClone { source, target, members, copies_grants, .. } = self.request;
+        let mut pairs = vec![(Securable::Schema(source.clone()), Securable::Schema(target.name.clone()))];
+        for Chosen { request, name, .. } in &self.chosen {
+            let both = request.resolved_source.iter().zip(tables.iter().find(|table| table.name == *name));
+            pairs.extend(both.map(|(from, to)| (from.into(), to.into())));
+        }
+        pairs.extend(
+            self.request.source_views.iter().zip(&members.views).map(|(from, to)| (from.into(), to.into())),
+        );
+        if *copies_grants { pairs } else { Vec::new() }
+    }
+
+    async fn clone_tables(
+        &mut self,
+        warehouse: &Warehouse,
+        meter: &Meter,
+        staging: Option<&Staging>,
+    ) -> Result<()> {
         let clone = |index: usize| {
-            let Chosen { request, name, source } = &chosen[index];
+            let Chosen { request, name, source, .. } = &self.chosen[index];
             async move {
-                let cloning = Cloning { warehouse: self, request, source, meter };
+                let cloning = Cloning { warehouse, request, source, meter };
                 let metrics = match staging {
                     Some(staging) => {
                         match Box::pin(cloning.stage(staging, &staging.folders[index].location)).await {
                             // The cause may be a rival that has taken over.
-                            Err(error) => self.catalog.check_staging(staging).await.and(Err(error)),
+                            Err(error) => warehouse.catalog.check_staging(staging).await.and(Err(error)),
                             staged => staged,
                         }
                     }
@@ -120,84 +243,74 @@ impl Warehouse {
                 Ok::<_, Error>((name.clone(), Outcome::Cloned(metrics)))
             }
         };
-        let cloned: Vec<_> =
-            futures::stream::iter(0..chosen.len()).map(clone).buffered(TABLES_AT_ONCE).try_collect().await?;
-        outcomes.extend(cloned);
-
-        if let Some(staging) = staging {
-            let mut entries = Vec::new();
-            for (table, folder) in chosen.iter().zip(&staging.folders) {
-                entries.push(self.new_table_entry(&table.name, TableKind::Managed, &folder.location));
-            }
-            self.catalog.publish_schema(staging, &request.source, &entries, &request.members.views).await?;
-        } else {
-            refuse_if_read(self, &old_tables, &old_tables.iter().collect::<Vec<_>>()).await?;
-            for table in old_tables {
-                self.catalog.drop_table(&table, self.now()).await?;
-                outcomes.retain(|(name, _)| *name != table.name);
-                outcomes.push((table.name, Outcome::Dropped));
-            }
-            for view in old_views {
-                self.catalog.drop_view(view).await?;
-            }
-            for view in &request.members.views {
-                self.catalog.put_view(view).await?;
-            }
-            self.catalog.record_schema_clone(&request.target.name, &request.source).await?;
-        }
-        outcomes.sort_by(|a, b| a.0.cmp(&b.0));
-        Ok(outcomes)
+        let cloned: Vec<_> = futures::stream::iter(0..self.chosen.len())
+            .map(clone)
+            .buffered(TABLES_AT_ONCE)
+            .try_collect()
+            .await?;
+        self.outcomes.extend(cloned);
+        Ok(())
     }
 
-    /// A table that would be dropped has no destination.
-    pub async fn dry_run_schema_clone(&self, request: &SchemaClone) -> Result<Vec<Decision>> {
-        let (mut chosen, mut decisions) = (Vec::new(), Vec::new());
-        for (entry, name, fixed) in request.fix_versions(self, Access::Read).await? {
-            match fixed {
-                Ok(source) => chosen.extend(source.map(|source| request.choose(entry, name, source))),
-                Err(error) => decisions.push_mut(Decision::dry_run(&name)).blockers.push(error),
+    /// What would happen to each table. The schema itself comes first, if something stands in its way. A table that
+    /// would be dropped has no destination.
+    pub async fn decide(&self, warehouse: &Warehouse) -> Vec<Decision> {
+        let SchemaClone { target, replaced, .. } = self.request;
+        let mut of_schema = Decision::dry_run(&target.name);
+        let staging = match replaced {
+            Some(_) => of_schema.note(self.request.check_may_replace(warehouse).await).and(None),
+            None => {
+                of_schema.note(warehouse.catalog.plan_staging(target, self.new_catalog, &self.keys()).await)
             }
-        }
-        decisions.extend(Box::pin(request.decide(self, &chosen)).await);
-        decisions.sort_by(|a, b| a.table.cmp(&b.table));
-        decisions.dedup_by(|later, earlier| later.table == earlier.table);
-        Ok(decisions)
-    }
-}
-
-impl SchemaClone {
-    /// What would happen to each table. The schema itself comes first, if something stands in its way.
-    async fn decide(&self, warehouse: &Warehouse, chosen: &[Chosen]) -> Vec<Decision> {
-        let mut of_schema = Decision::dry_run(&self.target.name);
-        let staging = match self.replaced {
-            Some(_) => of_schema.note(self.check_may_replace(warehouse).await).and(None),
-            None => of_schema.note(warehouse.catalog.plan_staging(&self.target, &keys(chosen)).await),
         };
         let mut decisions = Vec::from_iter(Some(of_schema).filter(|decision| !decision.blockers.is_empty()));
-        for (index, Chosen { request, name, source }) in chosen.iter().enumerate() {
+        for (name, error) in &self.unreadable {
+            decisions.push_mut(Decision::dry_run(name)).blockers.push(error.clone());
+        }
+        // The tables that are about to be replaced may read those that are about to go.
+        let leaving: Vec<_> = replaced.iter().flat_map(|old| &old.tables).collect();
+        for (index, Chosen { request, name, source, supersedes }) in self.chosen.iter().enumerate() {
             let (cloning, mut decision) =
                 (Cloning { warehouse, request, source, meter: &Meter::default() }, Decision::dry_run(name));
-            if self.replaced.is_some() {
+            if let Some(old) = supersedes {
+                decision.note(check_may_drop(warehouse, old, &leaving).await);
+                decision.say(Some(
+                    "The source is a new table, so the replica of the old one would be dropped.".into(),
+                ));
+            }
+            if replaced.is_some() && supersedes.is_none() {
                 cloning.dry_run(&mut decision).await;
             } else {
                 let mut destination = None;
                 if let Some(folder) = staging.as_ref().map(|staging| &staging.folders[index]) {
                     decision.goes_to_managed(folder);
-                    destination = decision.note(staged_destination(warehouse, &folder.location).await);
+                    destination = decision.note(unnamed_destination(warehouse, &folder.location).await);
                 }
                 Box::pin(cloning.dry_run_at(destination, &mut decision)).await;
             }
             decisions.push(decision);
         }
-        // The tables that are about to be replaced may read those that are about to go.
-        let leaving: Vec<_> = self.replaced.iter().flat_map(|old| &old.tables).collect();
-        for table in self.obsolete(chosen).0 {
-            let mut decision = Decision::dry_run(&table.name);
-            decision.note(check_at_rest(warehouse, &table).await);
-            decision.note(refuse_if_read(warehouse, &[table], &leaving).await);
-            decisions.push(decision);
+        for table in &self.old_tables {
+            let outcome = check_may_drop(warehouse, table, &leaving).await;
+            decisions.push_mut(Decision::dry_run(&table.name)).note(outcome);
         }
         decisions
+    }
+
+    fn keys(&self) -> Vec<(TableName, String)> {
+        self.chosen
+            .iter()
+            .map(|table| (table.name.clone(), table.request.reservation_key(&table.source)))
+            .collect()
+    }
+}
+
+impl SchemaClone {
+    /// The id of a table in the target, if it has nothing but the commits of its source.
+    async fn replica_id(&self, warehouse: &Warehouse, table: &TableEntry) -> Option<String> {
+        let table = self.with_history.then_some(table)?;
+        let table = Table::reopen(warehouse, table).await.ok()?.snapshot;
+        table.is_replica().await.ok()?.then_some(table.definition.metadata.id)
     }
 
     /// With source and target swapped by a slip, a `REPLACE` would overwrite production with its test copy.
@@ -256,23 +369,18 @@ impl SchemaClone {
         target.resolved =
             self.replaced.iter().flat_map(|old| &old.tables).find(|old| old.name == name).cloned();
         let request = CloneRequest {
-            source: CloneSource::Delta(TableRef::Name(entry.name.clone()), None),
+            source: CloneSource::Delta(
+                TableRef::Name(entry.name.clone()),
+                self.time.map(|_| AsOf::Version(source.version)),
+            ),
             resolved_source: Some(entry.clone()),
             target,
             depth: self.depth,
-            with_history: false,
+            with_history: self.with_history,
+            force: self.force && self.with_history,
             properties: Vec::new(),
         };
-        Chosen { request, name, source }
-    }
-
-    /// What the target has and the source lacks.
-    fn obsolete(&self, chosen: &[Chosen]) -> (Vec<TableEntry>, Vec<&ViewEntry>) {
-        let tables = self.replaced.iter().flat_map(|old| &old.tables);
-        let tables = tables.filter(|old| chosen.iter().all(|new| new.name != old.name));
-        let views = self.replaced.iter().flat_map(|old| &old.views);
-        let views = views.filter(|old| self.members.views.iter().all(|new| new.name != old.name));
-        (tables.cloned().collect(), views.collect())
+        Chosen { request, name, source, supersedes: None }
     }
 }
 
@@ -282,7 +390,8 @@ impl Cloning<'_> {
         let target = Target::new(TableRef::Path(folder.clone()), CreateMode::CreateOrReplace);
         let nameless = Cloning { request: &CloneRequest { target, ..self.request.clone() }, ..*self };
         let definition = self.decide_definition(&mut Decision::default()).await?;
-        match staged_destination(self.warehouse, folder).await? {
+        match unnamed_destination(self.warehouse, folder).await? {
+            destination if self.request.with_history => Box::pin(nameless.replicate(destination)).await,
             Destination::New(new) => nameless.create(&new, definition).await,
             Destination::Existing(table) | Destination::Recovered(table) => {
                 // Checked after the read, so the version that is replaced is not one of a published table.
@@ -297,20 +406,9 @@ async fn refuse_if_read(warehouse: &Warehouse, tables: &[TableEntry], ignored: &
     Box::pin(warehouse.refuse_if_cloned(tables, ignored, "drop the table with FORCE")).await
 }
 
-async fn check_at_rest(warehouse: &Warehouse, table: &TableEntry) -> Result<()> {
+async fn check_may_drop(warehouse: &Warehouse, table: &TableEntry, leaving: &[&TableEntry]) -> Result<()> {
     if warehouse.catalog.moves_of(table).await?.last().is_some_and(|last| last.phase.is_active()) {
         bail!(TableBusy, "{} is being moved. Let the move finish, or end it with CANCEL MOVE.", table.name);
     }
-    Ok(())
-}
-
-async fn staged_destination(warehouse: &Warehouse, folder: &Location) -> Result<Destination> {
-    Ok(match Snapshot::latest(&warehouse.log(folder)).await? {
-        Some(snapshot) => Destination::Existing(Table::at_path(snapshot)?.into()),
-        None => Destination::New(NewTable::nameless(warehouse.log(folder)).into()),
-    })
-}
-
-fn keys(chosen: &[Chosen]) -> Vec<(TableName, String)> {
-    chosen.iter().map(|table| (table.name.clone(), table.source.definition.metadata.id.clone())).collect()
+    refuse_if_read(warehouse, std::slice::from_ref(table), leaving).await
 }

@@ -71,6 +71,8 @@ pub struct Moved {
     pub version: Version,
     pub copied: Tally,
     pub strays: Strays,
+    /// Says which files of old versions have stayed behind.
+    pub notice: Option<String>,
 }
 
 /// What a rollback goes back to.
@@ -125,6 +127,7 @@ impl Warehouse {
                     version: snapshot.version + strays.brought,
                     copied: strays.copied,
                     strays,
+                    notice: None,
                 });
             }
             if settled != entry {
@@ -224,7 +227,7 @@ impl<'a> RunningMove<'a> {
             fenced = self.copy_and_fence(&mut copy) => fenced,
             lost = self.keep_lease() => Err(lost),
         };
-        let mut copied = copy.copied;
+        let (mut copied, notice) = (copy.copied, status::archive_notice(&copy.archived));
         let finished = match fenced {
             Ok(fenced) => self.finish(&fenced, &mut copied).await,
             Err(error) => self.recover(error, &mut copied).await,
@@ -242,7 +245,14 @@ impl<'a> RunningMove<'a> {
         if let Err(error) = Box::pin(Holds::mark(warehouse, &record.destination)).await {
             tracing::warn!("the markers of {name} still give its old location: {error}");
         }
-        Ok(Moved { changed: true, location: record.destination, version, copied, strays: Strays::default() })
+        Ok(Moved {
+            changed: true,
+            location: record.destination,
+            version,
+            copied,
+            strays: Strays::default(),
+            notice,
+        })
     }
 
     /// Steps 2 and 3. A crash in step 2 leaves the source untouched, and whole files at the destination.

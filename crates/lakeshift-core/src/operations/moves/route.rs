@@ -34,7 +34,9 @@ impl Warehouse {
             let meter = self.meter();
             let lift = route.original.map(|original| original.fence + 1);
             let copies = MoveCopy::new(self, &meter, &route.destination, lift).plan(&table.snapshot).await?;
-            decision.inspect(copies, &table.snapshot).await
+            let of_history = decision.inspect(copies, &table.snapshot).await?;
+            decision.say(status::archive_notice(&of_history.archived().collect()));
+            Ok(())
         };
         let outcome = Box::pin(outcome).await;
         decision.note(outcome);

@@ -1,5 +1,8 @@
 //! The facts behind `SHOW MOVES`, and what a conversion says about the table's history.
 
+use std::collections::BTreeSet;
+
+use crate::storage::Location;
 use futures::StreamExt;
 
 use super::old_location::{self, OldLocation};
@@ -89,4 +92,18 @@ pub(super) fn history_notice(table: &Definition, kept_until: Millis) -> String {
         clock::display(kept_until),
         retention.map(|span| format!(", {span}")).unwrap_or_default()
     )
+}
+
+/// For the archived files that only old versions read.
+pub(super) fn archive_notice(files: &BTreeSet<Location>) -> Option<String> {
+    const SHOWN: usize = 10;
+    let mut names = Vec::from_iter(files.iter().take(SHOWN).map(Location::to_string));
+    names.extend((files.len() > SHOWN).then(|| format!("{} more", files.len() - SHOWN)));
+    (!files.is_empty()).then(|| {
+        format!(
+            "These files are archived and stay where they are, so the old versions that need them cannot be read: {}. \
+             To get such a version back, restore its files and copy them to the same names in the table's new location.",
+            names.join(", ")
+        )
+    })
 }

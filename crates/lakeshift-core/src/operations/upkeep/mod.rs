@@ -64,6 +64,8 @@ pub enum MaintenanceOperation {
     CheckFence,
     /// Paths get the spelling that Spark needs, in a commit that changes no row.
     Respell,
+    /// The expired part of a replica's log goes.
+    CleanLog,
 }
 
 /// How an action ended.
@@ -92,6 +94,7 @@ impl MaintenanceOperation {
             Self::PurgeAbandonedCopies => "PURGE ABANDONED COPIES",
             Self::CheckFence => "CHECK FENCE",
             Self::Respell => "RESPELL",
+            Self::CleanLog => "CLEAN LOG",
         }
     }
 }
@@ -159,6 +162,7 @@ impl Round<'_> {
                 "Upkeep works on every table, so it runs as the administrator, {administrator}, and not as {user}."
             );
         }
+        self.warehouse.refresh_routes().await?;
         let directory = catalog.directory().await?;
         self.keep_tables(&directory).await?;
         self.keep_old_locations(&directory).await?;

@@ -8,7 +8,7 @@ use futures::{StreamExt, TryStreamExt};
 use super::{COMPARISONS_AT_ONCE, Finding, MaintenanceOperation, Round, Subject, delete_or_count, reason};
 use crate::catalog::{Directory, Holder, Move, SchemaName};
 use crate::delta::{Direction, Snapshot};
-use crate::error::{Error, Result, bail};
+use crate::error::{Error, ErrorClass, Result, bail};
 use crate::operations::moves::old_location::{self, OldLocation};
 use crate::retention::{self, Candidates, Listed, holders};
 use crate::storage::{Digest, Location};
@@ -142,7 +142,12 @@ async fn check_copies(
     }
     let compare = |original: Location| async move {
         let copy = current.root().child(original.below(old).unwrap_or_default());
-        let are_equal = warehouse.storage.are_equal(&original, &copy).await?;
+        let are_equal = match warehouse.storage.are_equal(&original, &copy).await {
+            Err(error) if error.class() == ErrorClass::FileArchived => {
+                return Ok((original, Compared::Archived));
+            }
+            are_equal => are_equal?,
+        };
         if are_equal == Some(false) {
             bail!(
                 DamagedFile,
@@ -150,7 +155,7 @@ async fn check_copies(
                  damaged, and replace it with the other."
             );
         }
-        Ok::<_, Error>(are_equal.is_some())
+        Ok::<_, Error>((original, if are_equal.is_some() { Compared::Equal } else { Compared::Absent }))
     };
     // Each end has Iceberg metadata and hidden files of its own.
     let is_copied = |file: &Location| {
@@ -160,8 +165,34 @@ async fn check_copies(
     originals.retain(|file| candidates.has(file) && is_copied(file));
     let comparisons = futures::stream::iter(originals).map(compare).buffer_unordered(COMPARISONS_AT_ONCE);
     let compared: Vec<_> = comparisons.try_collect().await?;
+    let mut absent = Vec::new();
+    for (original, outcome) in compared {
+        match outcome {
+            Compared::Equal => {}
+            Compared::Archived => candidates.spare_file(&original),
+            Compared::Absent => absent.push(original),
+        }
+    }
+    if absent.is_empty() {
+        return Ok(());
+    }
     // A copy may be gone because the table has given it up, or because its disk has gone away meanwhile.
-    if compared.contains(&false) { prove().await } else { Ok(()) }
+    prove().await?;
+    // Or the move left the file behind, since it was archived then.
+    let copy_of = |original: &Location| current.root().child(original.below(old).unwrap_or_default());
+    let mut given_up = Candidates::among(current.root(), absent.iter().map(copy_of));
+    given_up.spare_retained(current, cutoff).await?;
+    absent
+        .iter()
+        .filter(|original| !given_up.has(&copy_of(original)))
+        .for_each(|file| candidates.spare_file(file));
+    Ok(())
+}
+
+enum Compared {
+    Equal,
+    Absent,
+    Archived,
 }
 
 /// A rollback that was cancelled may have left copies of later commits. Any other commit there may hold rows.

@@ -1,9 +1,10 @@
-//! Compacts, checkpoints and vacuums a managed table, each only when its statistics show that it pays. It also
-//! respells the paths of any clone or converted folder, since Spark's `VACUUM` would delete those files.
+//! Compacts, checkpoints and vacuums a managed table, each only when its statistics show that it pays. A replica gets
+//! what needs no commit. It also respells the paths of any clone or converted folder, since Spark's `VACUUM` would
+//! delete those files.
 
 use std::collections::HashMap;
 
-use super::MaintenanceOperation::{Checkpoint, Compaction, Respell, Vacuum};
+use super::MaintenanceOperation::{Checkpoint, CleanLog, Compaction, Respell, Vacuum};
 use super::{Finding, Round, Subject};
 use crate::catalog::{Directory, Move, TableEntry, TableKind};
 use crate::clock::display_span;
@@ -15,8 +16,9 @@ use crate::operations::clone::lineage;
 use crate::operations::describe;
 use crate::operations::optimize::Optimize;
 use crate::operations::respell::is_misspelt;
+use crate::operations::target;
 use crate::operations::vacuum::Retain;
-use crate::table::{Table, clean_log, windows};
+use crate::table::{Table, clean_log, expired_log, windows};
 use crate::warehouse::Warehouse;
 
 /// A compaction has to save a reader at least this many files.
@@ -31,41 +33,73 @@ impl Round<'_> {
             let subject = Subject { name: &entry.name, id: &entry.id, location: &entry.location };
             let action = respell(warehouse, entry, dry_run);
             self.attempt(Respell, &subject, Box::pin(action)).await?;
-            if entry.kind != TableKind::Managed
-                || !directory.optimization(&entry.into()).is_some_and(|(enabled, _)| enabled)
-            {
-                continue;
-            }
-            for operation in [Compaction, Checkpoint, Vacuum] {
+            let setting = directory.optimization(&entry.into()).map(|(enabled, _)| enabled);
+            // Nobody may have asked for this look, so a table that cannot be read is no failure of the round.
+            let operations: &[_] = match Box::pin(is_kept_replica(warehouse, entry, setting)).await {
+                Ok(true) => &[CleanLog, Vacuum],
+                _ if entry.kind == TableKind::Managed && setting == Some(true) => {
+                    &[Compaction, Checkpoint, Vacuum]
+                }
+                _ => &[],
+            };
+            let wants_replica = operations.contains(&CleanLog);
+            for operation in operations {
                 let action = async {
-                    let Some(table) = at_rest(warehouse, entry).await? else { return Ok(None) };
+                    let Some(table) = at_rest(warehouse, entry, wants_replica).await? else {
+                        return Ok(None);
+                    };
                     match operation {
                         Compaction => compact(warehouse, table, dry_run).await,
                         Checkpoint => write_checkpoint(warehouse, table, dry_run).await,
+                        CleanLog => clean_expired_log(warehouse, table, dry_run).await,
                         _ => vacuum(warehouse, table, dry_run).await,
                     }
                 };
-                self.attempt(operation, &subject, Box::pin(action)).await?;
+                self.attempt(*operation, &subject, Box::pin(action)).await?;
             }
         }
         Ok(())
     }
 }
 
-/// The table as it is now, unless it is moving, has moved, was dropped or is a replica. A round can be long.
-async fn at_rest(warehouse: &Warehouse, entry: &TableEntry) -> Result<Option<Table>> {
+/// The table as it is now, unless it is moving, has moved or was dropped, or `is_replica` is not true of it. A round
+/// can be long.
+async fn at_rest(warehouse: &Warehouse, entry: &TableEntry, is_replica: bool) -> Result<Option<Table>> {
     let moving = warehouse.catalog.moves_of(entry).await?.last().is_some_and(|last| last.phase.is_active());
     let now = warehouse.catalog.table_by_id(&entry.id).await?;
     let Some(entry) = now.filter(|now| !moving && now.location == entry.location) else { return Ok(None) };
     let table = Table::read(warehouse, entry).await?;
-    // A commit of its own would make a replica diverge.
-    let replicated = table.snapshot.log.replicated_through(&table.snapshot.definition.metadata.id).await?;
-    Ok((replicated != Some(table.snapshot.version)).then_some(table))
+    Ok((table.snapshot.is_replica().await? == is_replica).then_some(table))
+}
+
+/// `setting` is that of predictive optimization. Without one, a table has to have been made as a replica: an original
+/// that was failed back to is its owner's to vacuum.
+async fn is_kept_replica(warehouse: &Warehouse, entry: &TableEntry, setting: Option<bool>) -> Result<bool> {
+    let origin = target::origin(&warehouse.log(&entry.location)).await?;
+    if !setting.unwrap_or(origin.is_some()) {
+        return Ok(false);
+    }
+    let replica = at_rest(warehouse, entry, true).await?;
+    Ok(replica.is_some_and(|table| {
+        setting.is_some() || origin.as_ref() == Some(&table.snapshot.definition.metadata.id)
+    }))
+}
+
+/// A refresh writes the checkpoints, and deletes nothing.
+async fn clean_expired_log(warehouse: &Warehouse, table: Table, dry_run: bool) -> Result<Finding> {
+    let Some((listing, start)) = expired_log(warehouse, &table.snapshot).await? else { return Ok(None) };
+    table.check(Access::Commit)?;
+    let mut commits = Tally::default();
+    listing.commits.range(..start).for_each(|(_, file)| commits.count(file.size));
+    if !dry_run {
+        clean_log(warehouse, &table.snapshot).await?;
+    }
+    Ok(Some((format!("The versions before {start} are older than the log's retention."), commits)))
 }
 
 async fn respell(warehouse: &Warehouse, entry: &TableEntry, dry_run: bool) -> Result<Finding> {
     let find = async {
-        let Some(table) = at_rest(warehouse, entry).await? else { return Ok(None) };
+        let Some(table) = at_rest(warehouse, entry, false).await? else { return Ok(None) };
         let misspelt = describe::tally(&table.snapshot, |add| is_misspelt(add, &table.snapshot)).await?;
         let is_due = misspelt.files > 0 && has_our_paths(warehouse, &table.snapshot).await?;
         Ok::<_, Error>(is_due.then_some((table, misspelt)))

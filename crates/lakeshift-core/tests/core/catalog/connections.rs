@@ -53,8 +53,12 @@ async fn a_catalog_of_the_first_release_keeps_its_tables_and_gains_clones(site: 
     let catalog = site.open().await;
     assert_eq!(catalog.tables().await.unwrap(), [table]);
     let end = |path: &str, version| TableVersion { root: at(path), id: path.to_owned(), version };
-    let record =
-        |version| CloneRecord { clone: end("c", version), source: end("t", version), kind: CloneKind::Deep };
+    let record = |version| CloneRecord {
+        clone: end("c", version),
+        source: end("t", version),
+        kind: CloneKind::Deep,
+        recorded_at: Some(7),
+    };
     for version in [1, 3, 2] {
         catalog.record_clone(&record(version)).await.unwrap();
     }
@@ -67,6 +71,9 @@ async fn downgrade(catalog: &Catalog) {
     for undo in [
         "DROP TABLE cloned_versions",
         "DROP TABLE schema_clones",
+        "DROP TABLE storage_credentials",
+        "DROP TABLE external_locations",
+        "ALTER TABLE clones DROP COLUMN recorded_at",
         "ALTER TABLE tables DROP COLUMN alias",
         "ALTER TABLE views DROP COLUMN time_zone",
         "DELETE FROM migrations WHERE version > 2",
@@ -92,9 +99,14 @@ async fn a_released_catalog_gives_back_the_folders_that_it_adopted_and_knows_its
     for table in [&made, &adopted] {
         old.publish(table, None).await.unwrap();
     }
-    old.record_clone(&CloneRecord { clone: end(&made), source: end(&original), kind: CloneKind::Deep })
-        .await
-        .unwrap();
+    old.record_clone(&CloneRecord {
+        clone: end(&made),
+        source: end(&original),
+        kind: CloneKind::Deep,
+        recorded_at: Some(7),
+    })
+    .await
+    .unwrap();
     downgrade(&old).await;
 
     let catalog = site.open().await;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use lakeshift_core::catalog::{SchemaEntry, SchemaName};
 use lakeshift_core::delta::Snapshot;
 use lakeshift_core::error::Result;
+use lakeshift_core::operations::clone::catalog::SchemaClones;
 use lakeshift_core::operations::clone::schema::{Members, Outcome, SchemaClone};
 use lakeshift_core::operations::clone::{CloneRequest, CloneSource, Depth};
 use lakeshift_core::operations::target::{CreateMode, Target};
@@ -28,6 +29,7 @@ pub(super) async fn replicate(process: &Process, source: Name) -> Result<()> {
         target: Target { location: Some(root.clone()), ..Target::new(table, CreateMode::CreateOrReplace) },
         depth: Depth::Deep,
         with_history: true,
+        force: false,
         properties: Vec::new(),
     };
     let began = process.state().now;
@@ -95,13 +97,25 @@ pub(super) async fn clone_schema(process: &Process, names: Vec<Name>, depth: Dep
         created_at: warehouse.now(),
     };
     let (source, members) = (SchemaName::default(), Members { tables, views: Vec::new() });
-    let request = SchemaClone { source, target, members, replaced, depth, time: None, force: false };
-    for (table, outcome) in process.warehouse.clone_schema(&request).await? {
+    let request = SchemaClone {
+        source,
+        target,
+        members,
+        replaced,
+        depth,
+        time: None,
+        force: false,
+        with_history: false,
+        copies_grants: false,
+        source_views: Vec::new(),
+    };
+    let request = SchemaClones { schemas: vec![request], ..SchemaClones::default() };
+    for (table, outcome) in process.warehouse.clone_schemas(&request).await? {
         let Outcome::Cloned(metrics) = outcome else { unreachable!() };
         let entry = process.link.unobserved(Table::entry(warehouse, &table)).await.unwrap();
         let mut state = process.state();
         let (source, clone) = (
-            &state.model.tables[sources[&request.source.table(&table.table).to_string()]],
+            &state.model.tables[sources[&request.schemas[0].source.table(&table.table).to_string()]],
             state.model.table_at(&entry.location),
         );
         let wanted = &source.versions[metrics.source_version as usize].contents;

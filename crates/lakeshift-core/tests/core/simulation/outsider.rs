@@ -47,6 +47,7 @@ pub(super) async fn clone(process: &Process, (name, version): (Name, Option<Vers
         target: Target::new(TableRef::Path(clone_root()), CreateMode::CreateOrReplace),
         depth: Depth::Shallow,
         with_history: false,
+        force: false,
         properties: Vec::new(),
     };
     process.warehouse.clone_table(&request).await.map(drop)

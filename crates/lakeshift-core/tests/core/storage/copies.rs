@@ -7,7 +7,7 @@ use lakeshift_core::error::{ErrorClass, Result};
 use lakeshift_core::storage::Location;
 use object_store::ObjectStoreExt;
 
-use super::{ODD_NAMES, Site, noise, s3_client};
+use super::{ODD_NAMES, Site, noise};
 use crate::test_servers;
 
 on_every_store! {
@@ -163,7 +163,7 @@ async fn s3_copies_a_large_object_in_parts() {
     let file = site.first.child("a b+c");
     site.put(&file, noise((10 << 20) + 1)).await;
     for to in [site.first.child("copy é"), site.second.child("copy é")] {
-        let mut store = s3_client(&settings, &to);
+        let mut store = Site::served("s3", &settings).storage.stores.get(&to, None, None).unwrap();
         let copier = Arc::get_mut(store.s3.as_mut().unwrap()).unwrap();
         // S3 takes no smaller part.
         (copier.largest_single_copy, copier.part_size) = (5 << 20, 5 << 20);
@@ -176,15 +176,15 @@ async fn s3_copies_a_large_object_in_parts() {
 }
 
 #[tokio::test]
-async fn an_s3_source_that_vanishes_before_its_copy_is_missing() {
+async fn an_s3_source_that_vanishes_before_its_copy_is_left_to_the_stream() {
     let Some(site) = Site::minio() else { return };
     let file = site.first.child("a");
     site.put(&file, "content").await;
     let source = site.storage.head(&file).await.unwrap().unwrap();
     site.storage.delete(vec![file]).await.unwrap();
     for to in [site.first.child("b"), site.second.child("b")] {
-        let error = site.storage.copy_on_server(&source, &to).await.unwrap_err();
-        assert_eq!(error.class(), ErrorClass::FileNotFound);
+        assert!(!site.storage.copy_on_server(&source, &to).await.unwrap());
+        assert_eq!(site.read(&to).await, None);
     }
 }
 

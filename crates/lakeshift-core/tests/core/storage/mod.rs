@@ -8,9 +8,8 @@ use std::sync::Arc;
 use futures::TryStreamExt;
 use futures::future::try_join_all;
 use lakeshift_core::error::ErrorClass;
-use lakeshift_core::storage::{Location, Spool, Storage, stores};
-use object_store::aws::AmazonS3Builder;
-use object_store::azure::MicrosoftAzureBuilder;
+use lakeshift_core::storage::stores::Stores;
+use lakeshift_core::storage::{Location, Spool, Storage};
 use object_store::memory::InMemory;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
@@ -83,18 +82,18 @@ impl Site {
     }
 
     fn minio() -> Option<Self> {
-        let settings = test_servers::minio()?;
-        Some(Self::new("s3", |storage, bucket| storage.stores.insert(bucket, s3_client(&settings, bucket))))
+        Some(Self::served("s3", &test_servers::minio()?))
     }
 
     fn azurite() -> Option<Self> {
-        let settings = test_servers::azurite()?;
-        Some(Self::new("az", |storage, bucket| {
-            let builder = settings.iter().fold(MicrosoftAzureBuilder::new(), |builder, (name, value)| {
-                builder.with_config(name.to_lowercase().parse().unwrap(), value)
-            });
-            storage.register(bucket, Arc::new(builder.with_url(bucket.origin()).build().unwrap()));
-        }))
+        Some(Self::served("az", &test_servers::azurite()?))
+    }
+
+    /// With clients of our own, set up from these variables and no others.
+    fn served(scheme: &str, settings: &Settings) -> Self {
+        let environment = settings.iter().map(|(name, value)| (name.to_string(), value.clone())).collect();
+        let storage = Storage::new(Stores::with_environment(environment), Vec::new());
+        Self { storage, ..Self::new(scheme, |_, _| {}) }
     }
 
     async fn put(&self, file: &Location, content: impl AsRef<[u8]>) {
@@ -120,13 +119,6 @@ impl Site {
         names.sort();
         names
     }
-}
-
-fn s3_client(settings: &Settings, bucket: &Location) -> stores::Store {
-    let builder = settings.iter().fold(AmazonS3Builder::new(), |builder, (name, value)| {
-        builder.with_config(name.to_lowercase().parse().unwrap(), value)
-    });
-    stores::s3(builder.with_url(bucket.origin())).unwrap()
 }
 
 fn spool(content: impl AsRef<[u8]>) -> Spool {

@@ -58,6 +58,11 @@ pub(crate) async fn write_to(
     checkpoint.finish(log, snapshot).await
 }
 
+/// A checkpoint with the state of `snapshot`, and none of its files.
+pub(crate) async fn write_without_files(snapshot: &Snapshot) -> Result<()> {
+    Builder::new(&snapshot.definition, None).finish(&snapshot.log, snapshot).await
+}
+
 pub(crate) async fn write_hint(log: &Log, hint: &Spool) -> Result<()> {
     // Hadoop would check the new hint against its checksum of the old one, and fail.
     if log.root.is_local() {

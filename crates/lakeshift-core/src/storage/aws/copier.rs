@@ -1,31 +1,35 @@
 //! The server-side copies that `object_store` lacks: between buckets, above 5 GB, and slower than its timeout.
 
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
 use http::{Method, StatusCode};
-use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey, AwsAuthorizer};
-use object_store::client::{HttpClient, HttpConnector, HttpRequestBody, ReqwestConnector};
+use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey};
+use object_store::client::{HttpClient, HttpConnector, HttpRequestBody};
 use object_store::multipart::{MultipartStore, PartId};
 use object_store::signer::Signer;
 use object_store::{ClientConfigKey, ClientOptions};
 
-use super::failure::{element, failure};
-use super::{FileInfo, Location, missing};
 use crate::error::Result;
+use crate::storage::connection::Connector;
+use crate::storage::failure::{element, failure};
+use crate::storage::{FileInfo, Location};
 
 const LARGEST_SINGLE_COPY: u64 = 5_000_000_000;
 const PART_SIZE: u64 = 256 << 20;
 const MOST_PARTS: u64 = 10_000;
 const PARTS_IN_FLIGHT: usize = 8;
-const ATTEMPTS: u32 = 5;
+const ATTEMPTS: u32 = 3;
 
 /// Copies into one bucket.
 pub struct S3Copier {
-    store: AmazonS3,
+    store: Arc<AmazonS3>,
     settings: AmazonS3Builder,
+    connector: Connector,
+    /// Absent for Amazon's own.
+    endpoint: Option<String>,
     /// Made on first use, since loading the root certificates is slow.
     client: OnceLock<HttpClient>,
     pub largest_single_copy: u64,
@@ -33,42 +37,45 @@ pub struct S3Copier {
 }
 
 impl S3Copier {
-    pub fn new(store: AmazonS3, settings: AmazonS3Builder) -> Self {
-        Self {
-            store,
-            settings,
-            client: OnceLock::new(),
-            largest_single_copy: LARGEST_SINGLE_COPY,
-            part_size: PART_SIZE,
-        }
+    pub(super) fn new(
+        store: Arc<AmazonS3>,
+        settings: AmazonS3Builder,
+        connector: Connector,
+        endpoint: Option<String>,
+    ) -> Self {
+        let (client, largest_single_copy, part_size) = (OnceLock::new(), LARGEST_SINGLE_COPY, PART_SIZE);
+        Self { store, settings, connector, endpoint, client, largest_single_copy, part_size }
+    }
+
+    /// Another server may have a bucket of the same name, and would copy from that.
+    pub fn shares_server_with(&self, other: &Self) -> bool {
+        self.endpoint == other.endpoint
+    }
+
+    /// Our own requests carry no encryption headers, and must not store what the user wants encrypted.
+    pub fn encrypts(&self) -> bool {
+        "aws_server_side_encryption".parse().is_ok_and(|key| self.settings.get_config_value(&key).is_some())
     }
 
     /// Says whether the server copied the object. If it will not, the caller streams the bytes.
     pub async fn copy(&self, from: &FileInfo, to: &Location) -> Result<bool> {
-        // Our own requests carry no encryption headers, and must not store what the user wants encrypted.
-        let encrypted =
-            "aws_server_side_encryption".parse().ok().and_then(|key| self.settings.get_config_value(&key));
-        if encrypted.is_some() {
-            return Ok(false);
-        }
         if from.size <= self.largest_single_copy {
-            return Ok(self.request(&from.location, to, None).await?.is_some());
+            return Ok(self.request(&from.location, to, None).await.is_some());
         }
         let path = to.object_path()?;
         let upload = self.store.create_multipart(&path).await.map_err(|e| failure("copy to", to, e))?;
         let part_size = self.part_size.max(from.size.div_ceil(MOST_PARTS));
         let copied = async {
             let upload = upload.as_str();
-            let tags: Vec<_> = futures::stream::iter(0..from.size.div_ceil(part_size))
+            let parts = futures::stream::iter(0..from.size.div_ceil(part_size))
                 .map(|index| {
                     let bytes = index * part_size..from.size.min((index + 1) * part_size);
                     self.request(&from.location, to, Some(Part { upload, number: index + 1, bytes }))
                 })
                 .buffered(PARTS_IN_FLIGHT)
-                .try_collect()
-                .await?;
-            let parts = tags.into_iter().map(|tag| Some(PartId { content_id: tag? })).collect();
-            let Some(parts) = parts else { return Ok(false) };
+                .map(|tag| tag.map(|content_id| PartId { content_id }).ok_or(()))
+                .try_collect();
+            let Ok(parts) = parts.await else { return Ok(false) };
             let completed = self.store.complete_multipart(&path, &upload.to_owned(), parts).await;
             completed.map(|_| true).map_err(|e| failure("copy to", to, e))
         };
@@ -80,34 +87,17 @@ impl S3Copier {
     }
 
     /// Sends `CopyObject` or `UploadPartCopy`, and returns the entity tag unless the server refuses.
-    async fn request(
-        &self,
-        from: &Location,
-        to: &Location,
-        part: Option<Part<'_>>,
-    ) -> Result<Option<String>> {
-        let mut attempt = 0;
-        loop {
-            let cause = match self.send(from, to, part.as_ref()).await {
+    async fn request(&self, from: &Location, to: &Location, part: Option<Part<'_>>) -> Option<String> {
+        for attempt in 1..=ATTEMPTS {
+            match self.send(from, to, part.as_ref()).await {
                 // S3 may answer 200 and report a failure in the body.
-                Ok((StatusCode::OK, body)) => match entity_tag(&body) {
-                    Some(tag) => return Ok(Some(tag)),
-                    None => body,
-                },
-                Ok((StatusCode::NOT_FOUND, body)) if body.contains("NoSuchKey") => return Err(missing(from)),
-                Ok((StatusCode::NOT_IMPLEMENTED, _)) => return Ok(None),
-                Ok((status, body)) if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS => {
-                    body
-                }
-                Ok(_) => return Ok(None),
-                Err(error) => error.to_string(),
-            };
-            attempt += 1;
-            if attempt == ATTEMPTS {
-                return Err(failure("copy to", to, cause));
+                Ok((StatusCode::OK, body)) if let Some(tag) = entity_tag(&body) => return Some(tag),
+                Ok((status, _)) if status.is_client_error() || status.is_redirection() => break,
+                Err(error) if !failure("copy to", to, &*error.to_string()).is_retryable() => break,
+                _ => tokio::time::sleep(Duration::from_millis(50 << attempt)).await,
             }
-            tokio::time::sleep(Duration::from_millis(50 << attempt)).await;
         }
+        None
     }
 
     async fn send(
@@ -131,12 +121,8 @@ impl S3Copier {
             request =
                 request.header("x-amz-copy-source-range", format!("bytes={}-{}", bytes.start, bytes.end - 1));
         }
-        let mut request = request.uri(url.as_str()).body(HttpRequestBody::empty())?;
-        let credential = self.store.credentials().get_credential().await?;
-        let region = self.settings.get_config_value(&AmazonS3ConfigKey::Region);
-        AwsAuthorizer::new(&credential, "s3", region.as_deref().unwrap_or("us-east-1"))
-            .authorize(&mut request, None);
-        let response = self.client()?.execute(request).await?;
+        let response =
+            self.client()?.execute(request.uri(url.as_str()).body(HttpRequestBody::empty())?).await?;
         let status = response.status();
         Ok((status, String::from_utf8_lossy(&response.into_body().bytes().await?).into_owned()))
     }
@@ -156,7 +142,7 @@ impl S3Copier {
                 options = options.with_config(key, value);
             }
         }
-        let client = ReqwestConnector::default().connect(&options)?;
+        let client = self.connector.connect(&options)?;
         Ok(self.client.get_or_init(|| client))
     }
 }

@@ -6,15 +6,15 @@ use std::io::{BufRead, Write};
 
 use uuid::Uuid;
 
-use super::placement::unique_name;
 use crate::copy::Job;
 use crate::delta::definition::features::TABLE_MOVED;
 use crate::delta::{Action, DeletionVector, Log, Version, is_data_name};
 use crate::error::{Result, error};
+use crate::operations::clone::placement::unique_name;
 use crate::operations::respell;
 use crate::storage::{Location, LogPath, Spool};
 
-pub(super) struct ReplicaPaths<'a> {
+pub(in crate::operations::clone) struct ReplicaPaths<'a> {
     pub source: &'a Log,
     pub replica: &'a Location,
     pub escapes: Escapes,
@@ -23,7 +23,7 @@ pub(super) struct ReplicaPaths<'a> {
 /// How a replica spells the names that it gives files. That can never change: a remove has to repeat the text of its
 /// add, and commits are compared by their bytes.
 #[derive(Clone, Copy)]
-pub(super) enum Escapes {
+pub(in crate::operations::clone) enum Escapes {
     Hadoop,
     /// That of a replica which has no record of its spelling.
     Full,

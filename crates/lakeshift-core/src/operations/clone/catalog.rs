@@ -1,0 +1,78 @@
+//! `CREATE CATALOG … CLONE`, and `CREATE SCHEMA … CLONE` as its simplest case.
+//!
+//! Every version is fixed, and every table that is to be replaced is checked, before the first is copied. The new
+//! schemas appear together at the end, with their catalog if that is new too.
+
+use super::schema::{Outcome, SchemaClone, SchemaPlan};
+use crate::catalog::{CatalogEntry, SchemaName, Securable, TableName};
+use crate::delta::Access;
+use crate::error::{ErrorClass, Result};
+use crate::operations::dry_run::Decision;
+use crate::warehouse::Warehouse;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct SchemaClones {
+    pub schemas: Vec<SchemaClone>,
+    /// The target, if it is a catalog that is not there yet.
+    pub new_catalog: Option<CatalogEntry>,
+    /// The source and the target, if they are catalogs and the statement has `COPY GRANTS`.
+    pub catalog_grants: Option<(String, String)>,
+    /// The targets among `schemas` whose sources have been dropped. Each goes too, unless something is kept in it.
+    pub obsolete: Vec<SchemaName>,
+}
+
+impl Warehouse {
+    pub async fn clone_schemas(&self, request: &SchemaClones) -> Result<Vec<(TableName, Outcome)>> {
+        let (mut plans, directory) =
+            (request.plans(self, Access::Commit).await?, self.catalog.directory().await?);
+        for plan in &plans {
+            plan.check(self).await?;
+        }
+        let (meter, mut finished, mut pairs) = (self.meter(), Vec::new(), Vec::new());
+        for (plan, schema) in plans.iter_mut().zip(&request.schemas) {
+            match Box::pin(plan.run(self, &meter)).await? {
+                Some(new) => pairs.extend(plan.pairs(&finished.push_mut(new).tables)),
+                None if schema.copies_grants => {
+                    self.catalog.copy_rights(&directory, &plan.pairs(&self.catalog.tables().await?)).await?
+                }
+                None => {}
+            }
+        }
+        let catalogs = request.catalog_grants.clone();
+        pairs.extend(catalogs.map(|(from, to)| (Securable::Catalog(from), Securable::Catalog(to))));
+        if !(finished.is_empty() && pairs.is_empty() && request.new_catalog.is_none()) {
+            self.catalog
+                .publish_schemas(request.new_catalog.as_ref(), &finished, (&directory, &pairs))
+                .await?;
+        }
+        for schema in request.obsolete.iter().filter(|schema| **schema != SchemaName::default()) {
+            match self.catalog.drop_schema(schema, false, self.now()).await {
+                Err(error) if error.class() == ErrorClass::NotEmpty => {}
+                dropped => dropped?,
+            }
+        }
+        let mut outcomes = Vec::from_iter(plans.into_iter().flat_map(|plan| plan.outcomes));
+        outcomes.sort_by(|a, b| a.0.cmp(&b.0));
+        Ok(outcomes)
+    }
+
+    pub async fn dry_run_schema_clones(&self, request: &SchemaClones) -> Result<Vec<Decision>> {
+        let mut decisions = Vec::new();
+        for plan in request.plans(self, Access::Read).await? {
+            decisions.extend(Box::pin(plan.decide(self)).await);
+        }
+        decisions.sort_by(|a, b| a.table.cmp(&b.table));
+        Ok(decisions)
+    }
+}
+
+impl SchemaClones {
+    async fn plans(&self, warehouse: &Warehouse, access: Access) -> Result<Vec<SchemaPlan<'_>>> {
+        let mut plans = Vec::new();
+        for schema in &self.schemas {
+            plans
+                .push(Box::pin(SchemaPlan::new(warehouse, schema, self.new_catalog.as_ref(), access)).await?);
+        }
+        Ok(plans)
+    }
+}

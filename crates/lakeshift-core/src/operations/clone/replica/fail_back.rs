@@ -1,0 +1,206 @@
+//! `FORCE`: gives a table that has diverged the log of its source again.
+//!
+//! 1. The table is copied, with its history, to a folder below its own. That keeps its commits readable.
+//! 2. A commit closes it to every engine. It follows the version that was copied, or else fails.
+//! 3. A checkpoint with a number above all others keeps it closed, whatever the log below holds.
+//! 4. The table's own commits go, and the source's come.
+//! 5. The checkpoint goes, which opens the table at the source's version.
+//!
+//! After a crash the table is as it was or closed, and never a mix of the two. What closes it says how to go on.
+
+use std::fmt;
+
+use futures::TryStreamExt;
+use serde::{Deserialize, Serialize};
+
+use super::COMMITS_PER_BATCH;
+use super::plan::ReplicaPlan;
+use super::standing::Standing;
+use crate::catalog::Move;
+use crate::delta::definition::features::FAILING_BACK;
+use crate::delta::log::checkpoint;
+use crate::delta::{Access, Commit, Log, LogFileKind, Snapshot, Version};
+use crate::error::{Result, bail, error};
+use crate::iceberg;
+use crate::operations::clone::{CloneRequest, CloneSource, Cloning};
+use crate::operations::target::{CreateMode, Destination, Target, unnamed_destination};
+use crate::retention::Deleter;
+use crate::storage::{FileInfo, Location};
+use crate::table::TableRef;
+
+const PROPERTY: &str = "lakeshift.failingBack";
+const CLOSING_VERSION: Version = 10u64.pow(18);
+
+/// The commits that a table had of its own.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SetAside {
+    pub first: Version,
+    pub last: Version,
+    /// The table that has them now.
+    pub root: Location,
+}
+
+impl fmt::Display for SetAside {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.first == self.last {
+            true => write!(f, "The table's own version {}", self.first),
+            false => write!(f, "The table's own versions {} to {}", self.first, self.last),
+        }
+    }
+}
+
+impl SetAside {
+    pub fn notice(&self) -> String {
+        format!(
+            "{self} can be read at {}. Delete that folder when you no longer need it.",
+            TableRef::Path(self.root.clone())
+        )
+    }
+
+    /// That of a run which has closed the table.
+    pub(super) fn begun_in(table: &Snapshot) -> Result<Option<Self>> {
+        let record =
+            table.properties().text(PROPERTY).filter(|_| table.definition.protocol.has(FAILING_BACK));
+        record.map(serde_json::from_str).transpose().map_err(|e| {
+            error!(DamagedLog, "The table at {} is closed, but {PROPERTY} cannot be read: {e}.", table.root())
+        })
+    }
+}
+
+impl Cloning<'_> {
+    pub(super) async fn decide_set_aside(
+        &self,
+        destination: &Destination,
+        table: &Snapshot,
+        first: Version,
+    ) -> Result<SetAside> {
+        let (target, log) = (&self.request.target.table, &table.log);
+        if destination.table().is_none() {
+            return Err(self.diverged(log, first).await);
+        }
+        table.definition.check(Access::Commit, target)?;
+        // The other location's log goes on in this one, and a rollback would mix the two histories.
+        let involves = |moved: &&Move| [&moved.source, &moved.destination].contains(&&log.root);
+        let moves = self.warehouse.catalog.moves().await?;
+        let is_in_the_way = |moved: &Move| {
+            moved.phase.is_active() || moved.done_at_version().is_some_and(|fence| fence + 1 >= first)
+        };
+        if let Some(moved) = moves.iter().filter(involves).find(|moved| is_in_the_way(moved)) {
+            bail!(
+                ReplicaDiverged,
+                "{target} has had a {} since it left {} at version {first}, and a move cannot be set aside. Make a new \
+                 replica under another name.",
+                moved.direction.operation(),
+                self.request.source
+            );
+        }
+        // The same for each rerun, and another each time that the table diverges.
+        let commit = log.storage.read(&log.commit_file(first)).await?.unwrap_or_default();
+        let name = format!("{first}-{:08x}", crc32fast::hash(&commit));
+        Ok(SetAside { first, last: table.version, root: log.own_file("set-aside").child(&name) })
+    }
+
+    /// Step 1.
+    pub(super) async fn set_aside(&self, standing: &Standing) -> Result<()> {
+        let (Some(SetAside { root, .. }), Some(source)) = (&standing.set_aside, &standing.newest) else {
+            return Ok(());
+        };
+        if source.definition.protocol.has(FAILING_BACK) {
+            return Ok(());
+        }
+        let request = CloneRequest {
+            source: CloneSource::Delta(TableRef::Path(source.root().clone()), None),
+            resolved_source: None,
+            target: Target::new(TableRef::Path(root.clone()), CreateMode::CreateOrReplace),
+            force: false,
+            ..self.request.clone()
+        };
+        let (cloning, destination) = (
+            Cloning { request: &request, source, ..*self },
+            unnamed_destination(self.warehouse, root).await?,
+        );
+        let copied = cloning.copy_history(destination).await;
+        copied.map_err(|error| {
+            error.note("That was the copy of the table's own commits, so the table is unchanged.")
+        })
+    }
+
+    /// Steps 2 to 5. They run under a deleter's lease, so that a stalled run cannot delete what came after its rival.
+    pub(super) async fn fail_back(&self, table: &Snapshot, plan: &ReplicaPlan) -> Result<()> {
+        let mut deleter = Deleter::new(self.warehouse, table.root());
+        let rebuild = async {
+            deleter.announce().await?;
+            deleter.check_is_alone().await?;
+            Box::pin(self.close(table, plan)).await?;
+            let reopen = Box::pin(self.rebuild_log(plan, &mut deleter)).await;
+            reopen.map_err(|error| error.note("The table may be closed until you run the statement again."))
+        };
+        let rebuilt = rebuild.await;
+        deleter.stop().await;
+        rebuilt
+    }
+
+    async fn close(&self, table: &Snapshot, plan: &ReplicaPlan) -> Result<()> {
+        let mut closed = Snapshot::require(&table.log).await?;
+        let mut is_as_planned = closed == *table;
+        if is_as_planned && !table.definition.protocol.has(FAILING_BACK) {
+            table.check_still_in_log().await?;
+            let record = serde_json::to_string(&plan.standing.set_aside);
+            let record = record.map_err(|e| error!(Internal, "Cannot encode JSON: {e}."))?;
+            closed.definition.protocol = closed.definition.protocol.with(FAILING_BACK);
+            closed.definition.metadata.configuration.set(PROPERTY, record);
+            let commit = Commit {
+                definition: Some(closed.definition.clone()),
+                ..self.warehouse.new_commit("FAIL BACK")
+            };
+            is_as_planned = commit.try_after(table, self.warehouse.now()).await?;
+        }
+        if !is_as_planned {
+            bail!(
+                ConcurrentAppend,
+                "{} was written to while the statement ran, and has lost nothing. Stop its writers, and run this again.",
+                self.request.target.table
+            );
+        }
+        if closed.version != CLOSING_VERSION {
+            checkpoint::write_without_files(&Snapshot { version: CLOSING_VERSION, ..closed }).await?;
+        }
+        Ok(())
+    }
+
+    async fn rebuild_log(&self, plan: &ReplicaPlan, deleter: &mut Deleter<'_>) -> Result<()> {
+        let first = plan.standing.common.as_ref().map_or(0, |common| common.version + 1);
+        let (closing, own): (Vec<_>, Vec<_>) = log_files_from(&plan.log, first)
+            .await?
+            .into_iter()
+            .partition(|(version, _)| *version == CLOSING_VERSION);
+        let files = |found: Vec<(Version, Location)>| Vec::from_iter(found.into_iter().map(|(_, file)| file));
+        deleter.delete(&files(own)).await?;
+        iceberg::withdraw(&plan.log).await?;
+        self.place_base(plan).await?;
+        for batch in plan.commits.chunks(COMMITS_PER_BATCH) {
+            deleter.renew().await?;
+            self.place(plan, batch).await?;
+        }
+        self.record_tip(plan).await?;
+        deleter.delete(&files(closing)).await
+    }
+}
+
+/// The files that tell of `first` or a later version, each with the last version that it does. Hadoop's checksums of them
+/// count too, since it would refuse the new files.
+async fn log_files_from(log: &Log, first: Version) -> Result<Vec<(Version, Location)>> {
+    let folder = log.folder();
+    let last_version = |file: &Location| {
+        let name = file.below(&folder)?;
+        let name = name.strip_prefix('.').and_then(|name| name.strip_suffix(".crc")).unwrap_or(name);
+        match LogFileKind::of(name) {
+            Some((_, LogFileKind::Compaction { end })) => Some(end),
+            Some((version, _)) => Some(version),
+            None => (name == log.last_checkpoint_file().name()).then_some(first),
+        }
+    };
+    let files: Vec<FileInfo> = log.storage.list(&folder, "").try_collect().await?;
+    let versioned = files.into_iter().filter_map(|file| Some((last_version(&file.location)?, file.location)));
+    Ok(versioned.filter(|(version, _)| *version >= first).collect())
+}
