@@ -308,3 +308,31 @@ fn a_server_that_cannot_start_says_why() {
         assert_mentions(Process::start(command(&site.sandbox, &Vec::new(), arguments)).error(), cause);
     }
 }
+
+#[test]
+fn executors_find_a_locations_credential_on_their_own_machines() {
+    let (Some(mut site), Some(other)) = (test_servers::minio().map(Site::new), test_servers::other_minio())
+    else {
+        return;
+    };
+    let names =
+        ["DR_AWS_ENDPOINT_URL", "DR_AWS_ACCESS_KEY_ID", "DR_AWS_SECRET_ACCESS_KEY", "DR_AWS_ALLOW_HTTP"];
+    let without = site.executor(&site.settings);
+    site.settings.extend(
+        other
+            .into_iter()
+            .map(|(name, value)| (*names.iter().find(|own| own.ends_with(name)).unwrap(), value)),
+    );
+    site.sandbox.run("CREATE STORAGE CREDENTIAL dr OPTIONS (env_prefix 'DR_')");
+    site.sandbox.run("CREATE EXTERNAL LOCATION backup URL 's3://backup' WITH (STORAGE CREDENTIAL dr)");
+    let clone = format!("CREATE TABLE c DEEP CLONE t LOCATION '{}'", bucket("backup"));
+    assert_mentions(site.client(&clone).error(), "set DR_AWS_ACCESS_KEY_ID");
+
+    let relay = Relay::to(site.setting("DR_AWS_ENDPOINT_URL"));
+    drop(without);
+    let _executor = site.executor(&site.settings_with("DR_AWS_ENDPOINT_URL", &relay.url));
+    site.client(&clone).rows();
+    assert!(relay.traffic().writes >= FILES);
+    site.assert_rows("c", FILES);
+    assert!(!site.front.traffic().mentions(site.setting("DR_AWS_SECRET_ACCESS_KEY")));
+}

@@ -2,23 +2,15 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
 
 use arrow::util::display::array_value_to_string;
 use datafusion::prelude::SessionContext;
 use lakeshift::{ErrorClass, MaintenanceOutcome, Result, SessionExt, Warehouse};
-use lakeshift_core::clock::{Clock, DAY, Millis, SECOND, SystemClock};
+use lakeshift_core::clock::{Clock, DAY, Millis, SECOND};
 use lakeshift_core::storage::Location;
 use lakeshift_core::warehouse::{self, Options};
 
-#[derive(Debug)]
-struct StoppedClock(AtomicI64);
-
-impl Clock for StoppedClock {
-    fn now(&self) -> Millis {
-        self.0.load(Ordering::Relaxed)
-    }
-}
+use crate::fixture::StoppedClock;
 
 struct World {
     folder: tempfile::TempDir,
@@ -32,8 +24,7 @@ impl World {
     /// It has the external table `t`, with two rows in two files.
     async fn new() -> Self {
         let (folder, context) = (tempfile::tempdir().unwrap(), SessionContext::new());
-        // Files get their times from the system, and have to be older than the test's first moment.
-        let clock = Arc::new(StoppedClock((SystemClock.now() + DAY).into()));
+        let clock = Arc::new(StoppedClock::default());
         let root = Some(Location::from_path(&folder.path().join("warehouse")));
         let core =
             warehouse::Warehouse::open(Options { root, clock: Some(clock.clone()), ..Options::default() })
@@ -67,7 +58,7 @@ impl World {
     }
 
     fn pass(&self, span: Millis) {
-        self.clock.0.fetch_add(span, Ordering::Relaxed);
+        self.clock.pass(span);
     }
 
     /// One round, which has to do what its dry run said.

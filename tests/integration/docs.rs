@@ -32,6 +32,10 @@ fn the_sql_of_every_page_runs() {
         }
         let sandbox = world();
         for statement in blocks.iter().flat_map(|block| Script::split(block).all().collect::<Vec<_>>()) {
+            // Folders stand in for buckets. An external location needs a real URL, and makes no request.
+            let is_for_bucket = statement.contains("EXTERNAL LOCATION");
+            let statement =
+                if is_for_bucket { statement.replace("s3://", "s3a://") } else { statement.into() };
             let statement = statement.replace("/data/", "$DIR/data/").replace("s3://", "$DIR/s3/");
             let rows =
                 sandbox.try_rows(&statement).unwrap_or_else(|error| panic!("{name}: {statement}\n{error}"));

@@ -132,7 +132,31 @@ fn divergence_names_its_first_version_and_changes_nothing() {
 }
 
 #[test]
-fn a_source_whose_log_has_moved_past_the_replica_is_refused() {
+fn a_replica_skips_the_commits_that_its_source_has_cleaned_up() {
+    let sandbox = Sandbox::new();
+    let mut table = samples::plain(&sandbox, "t");
+    sandbox.run(REPLICATE);
+    for id in 4..7 {
+        table.append(&format!("{id}.parquet"), json!([[id, "x"]]));
+    }
+    table.checkpoint(Checkpoint::Classic);
+    table.clean_log_before(4);
+    assert_eq!(sandbox.cells(REPLICATE, "num_copied_files, version, missing_versions"), "3|4|2-3");
+    sandbox.assert_rows("r", &[ROWS, &["4|x", "5|x", "6|x"]].concat());
+    sandbox.assert_rows_at("r", 1, ROWS);
+    // No engine may take an old version's rows for those of one in the gap.
+    for version in [2, 3] {
+        sandbox.fails(&format!("SELECT * FROM r VERSION AS OF {version}"), TruncatedLog);
+        kernel::rows(&sandbox.path("r"), Some(version)).unwrap_err();
+    }
+    table.append("7.parquet", json!([[7, "x"]]));
+    assert_eq!(ship(&sandbox), "1|1|5");
+    sandbox.run("CREATE TABLE second CLONE r WITH HISTORY");
+    sandbox.assert_rows("second", &[ROWS, &["4|x", "5|x", "6|x", "7|x"]].concat());
+}
+
+#[test]
+fn the_next_commit_is_enough_although_the_two_logs_have_none_in_common() {
     let sandbox = Sandbox::new();
     let mut table = samples::plain(&sandbox, "t");
     sandbox.run(REPLICATE);
@@ -140,14 +164,124 @@ fn a_source_whose_log_has_moved_past_the_replica_is_refused() {
     table.append("d.parquet", json!([[5, "e"]]));
     table.checkpoint(Checkpoint::Classic);
     table.clean_log_before(2);
-    let before = disk::contents(&sandbox.path("r"));
-    let error =
-        disk::without(&disk::log_file(&table.root, 2, "json"), || sandbox.fails(REPLICATE, TruncatedLog));
-    assert_mentions(error, "no longer has version 2");
-    assert_eq!(disk::contents(&sandbox.path("r")), before);
-    // The next commit is enough, although the two logs then have none in common.
-    assert_eq!(ship(&sandbox), "2|2|3");
-    sandbox.assert_rows("r", &[ROWS, &["4|d", "5|e"]].concat());
+    assert_eq!(sandbox.cells(REPLICATE, "num_copied_commits, missing_versions"), "2|NULL");
+    sandbox.assert_rows_at("r", 2, &[ROWS, &["4|d"]].concat());
+}
+
+#[test]
+fn a_refresh_restores_lost_files_and_names_the_versions_that_it_cannot() {
+    let sandbox = Sandbox::new();
+    let table = samples::with_vector(&sandbox, "t");
+    sandbox.run("INSERT OVERWRITE t VALUES (9, 'z')");
+    sandbox.run(REPLICATE);
+    let (replica, files) = (sandbox.path("r"), disk::data_files(&sandbox.path("r")));
+    files.iter().for_each(|file| std::fs::remove_file(replica.join(file)).unwrap());
+    let missing =
+        disk::without(&table.root.join("a.parquet"), || sandbox.cells(REPLICATE, "missing_versions"));
+    assert_eq!(missing, "0-1");
+    sandbox.assert_rows("r", &["9|z"]);
+    assert_eq!(sandbox.cells(REPLICATE, "num_copied_files, missing_versions"), "1|NULL");
+    assert_eq!(disk::data_files(&replica), files);
+    sandbox.assert_rows_at("r", 1, ROWS);
+}
+
+#[test]
+fn a_refresh_fails_while_a_live_file_is_lost_at_both_ends() {
+    let sandbox = Sandbox::new();
+    samples::plain(&sandbox, "t");
+    sandbox.run(REPLICATE);
+    ["t/a.parquet", "r/a.parquet"]
+        .into_iter()
+        .for_each(|file| std::fs::remove_file(sandbox.path(file)).unwrap());
+    assert_mentions(sandbox.fails(REPLICATE, FileNotFound), "a.parquet");
+}
+
+#[test]
+fn a_vacuum_of_a_replica_makes_no_commit_and_what_it_erases_does_not_come_back() {
+    let sandbox = Sandbox::new();
+    samples::plain(&sandbox, "t");
+    sandbox.run("INSERT OVERWRITE t VALUES (9, 'z')");
+    sandbox.run(REPLICATE);
+    // A writer who has just failed over may be about to commit it.
+    disk::write(&sandbox.path("r/on-its-way.parquet"), "rows");
+    sandbox.allow_short_retention();
+    std::thread::sleep(std::time::Duration::from_millis(20));
+    sandbox.run("VACUUM r RETAIN 0 HOURS");
+    assert_same_history(&sandbox);
+    let files = disk::data_files(&sandbox.path("r"));
+    assert!(files.len() == 2 && files.contains(&"on-its-way.parquet".into()), "{files:?}");
+    sandbox.run("INSERT INTO t VALUES (10, 'z')");
+    assert_eq!(ship(&sandbox), "1|1|3");
+    sandbox.assert_rows("r", &["9|z", "10|z"]);
+}
+
+#[test]
+fn force_sets_a_tables_own_commits_aside_however_far_each_side_has_gone() {
+    for (own, theirs) in [(1, 0), (3, 1), (1, 3), (12, 12)] {
+        let sandbox = Sandbox::new();
+        samples::with_vector(&sandbox, "t");
+        sandbox.run("ALTER TABLE t SET TBLPROPERTIES ('delta.checkpointInterval' = '2')");
+        sandbox.run(REPLICATE);
+        let write = |table: &str, count| {
+            (0..count).for_each(|id| sandbox.run(&format!("INSERT INTO {table} VALUES (1{id}, '{table}')")));
+            sandbox.rows(&format!("SELECT * FROM {table}"))
+        };
+        let (own_rows, their_rows) = (write("r", own), write("t", theirs));
+        let (before, history) =
+            (disk::contents(&sandbox.path("r")), sandbox.history("r", "version, timestamp"));
+        assert_mentions(
+            sandbox.cells(&format!("{REPLICATE} FORCE DRY RUN"), "message"),
+            "would be set aside",
+        );
+        assert_eq!(disk::contents(&sandbox.path("r")), before);
+
+        let aside = format!("delta.`{}`", sandbox.cells(&format!("{REPLICATE} FORCE"), "set_aside_location"));
+        assert_same_history(&sandbox);
+        sandbox.assert_rows("r", &Vec::from_iter(their_rows.iter().map(String::as_str)));
+        assert_eq!(
+            sandbox.cells(&format!("{REPLICATE} FORCE"), "num_copied_commits, set_aside_location"),
+            "0|NULL"
+        );
+
+        sandbox.run("INSERT OVERWRITE t VALUES (9, 'z')");
+        sandbox.run(REPLICATE);
+        sandbox.allow_short_retention();
+        sandbox.run("VACUUM r RETAIN 0 HOURS");
+        sandbox.assert_rows("r", &["9|z"]);
+        sandbox.assert_rows(&aside, &Vec::from_iter(own_rows.iter().map(String::as_str)));
+        assert_eq!(sandbox.history(&aside, "version, timestamp"), history);
+    }
+}
+
+#[test]
+fn a_write_during_a_fail_back_stops_it_and_stays() {
+    let sandbox = Sandbox::new();
+    samples::plain(&sandbox, "t");
+    sandbox.run(REPLICATE);
+    sandbox.run("INSERT INTO r VALUES (8, 'y')");
+    let failed =
+        sandbox.during_copy(&format!("{REPLICATE} FORCE"), || sandbox.run("INSERT INTO r VALUES (9, 'z')"));
+    assert_mentions(failed.unwrap_err(), "has lost nothing");
+    let rows = [ROWS, &["8|y", "9|z"]].concat();
+    sandbox.assert_rows("r", &rows);
+    sandbox.assert_rows(
+        &format!("delta.`{}`", sandbox.cells(&format!("{REPLICATE} FORCE"), "set_aside_location")),
+        &rows,
+    );
+    sandbox.assert_rows("r", ROWS);
+}
+
+#[test]
+fn a_write_that_was_planned_before_a_fail_back_is_not_lost_after_it() {
+    let sandbox = Sandbox::new();
+    samples::plain(&sandbox, "t");
+    sandbox.run(REPLICATE);
+    sandbox.run("INSERT INTO r VALUES (8, 'y')");
+    sandbox.run("INSERT INTO r VALUES (9, 'z')");
+    let insert = sandbox.plan("INSERT INTO r VALUES (7, 'x')");
+    sandbox.run(&format!("{REPLICATE} FORCE"));
+    let own: &[&str] = if insert().is_ok() { &["7|x"] } else { &[] };
+    sandbox.assert_rows("r", &[ROWS, own].concat());
 }
 
 #[test]

@@ -1,5 +1,11 @@
-//! The binary against MinIO, Azurite and PostgreSQL, which `.ci/servers` starts.
+//! The binary against MinIO, Azurite and PostgreSQL, which `.ci/servers` starts, and against a mock of the real services.
 
+mod accounts;
+mod location_rights;
+#[path = "../../crates/lakeshift-core/tests/core/mock_store/mod.rs"]
+mod mock_store;
+mod replica_year;
+mod services;
 #[cfg(target_os = "linux")]
 mod system;
 #[path = "../../crates/lakeshift-core/tests/core/test_servers.rs"]
@@ -10,41 +16,41 @@ use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 
 use serde_json::Value;
 
+use self::mock_store::MockStore;
 use self::test_servers::Settings;
+use crate::fixture::block_on;
 
-macro_rules! on_both_stores {
+macro_rules! on_every_store {
     ($($case:ident,)*) => {$(
-        mod $case {
-            #[test]
-            fn minio() {
-                if let Some(client) = super::Client::new("s3", super::test_servers::minio()) {
-                    super::$case(client);
-                }
-            }
-
-            #[test]
-            fn azurite() {
-                if let Some(client) = super::Client::new("az", super::test_servers::azurite()) {
-                    super::$case(client);
-                }
-            }
-        }
+        on_every_store!(@ $case: minio, azurite, google_mock);
     )*};
+    (@ $case:ident: $($store:ident),*) => {
+        mod $case {$(
+            #[test]
+            fn $store() {
+                if let Some(client) = super::Client::$store() {
+                    super::$case(client);
+                }
+            }
+        )*}
+    };
 }
 
-on_both_stores! {
+on_every_store! {
     clones_cross_buckets_and_disks,
     replace_copies_only_what_changed,
     a_table_moves_and_returns_by_every_route,
     a_warehouse_can_lie_in_a_bucket,
     writers_lose_nothing_while_a_table_moves,
-    a_refused_key_or_a_missing_bucket_is_explained_without_the_key,
-    a_malformed_setting_is_named_and_causes_no_panic,
 }
+
+on_every_store!(@ a_refused_key_or_a_missing_bucket_is_explained_without_the_key: minio, azurite);
+on_every_store!(@ a_malformed_setting_is_named_and_causes_no_panic: minio, azurite);
 
 /// One user's set-up. Each call is a new process, which sees no variable of the test's own environment.
 struct Client {
-    settings: Settings,
+    settings: Vec<(String, String)>,
+    mock: Option<MockStore>,
     flags: Vec<String>,
     first: String,
     second: String,
@@ -56,7 +62,8 @@ impl Client {
     fn new(scheme: &str, settings: Option<Settings>) -> Option<Self> {
         let (folder, name) = (tempfile::tempdir().unwrap(), test_servers::unique_name());
         Some(Self {
-            settings: settings?,
+            settings: prefixed("", settings?),
+            mock: None,
             flags: Vec::new(),
             first: format!("{scheme}://first/{name}"),
             second: format!("{scheme}://second/{name}/a b+é"),
@@ -65,10 +72,47 @@ impl Client {
         })
     }
 
-    fn run(&self, sql: &str) -> Output {
+    fn minio() -> Option<Self> {
+        Self::new("s3", test_servers::minio())
+    }
+
+    fn azurite() -> Option<Self> {
+        Self::new("az", test_servers::azurite())
+    }
+
+    fn google_mock() -> Option<Self> {
+        Some(Self::mocked("gs"))
+    }
+
+    fn mocked(scheme: &str) -> Self {
+        let mock = block_on(async { MockStore::start() });
+        let client = Self::new(scheme, Some(mock.settings(scheme))).unwrap();
+        Self { mock: Some(mock), ..client }
+    }
+
+    fn mock(&self) -> &MockStore {
+        self.mock.as_ref().unwrap()
+    }
+
+    /// Its folder is its home, so it reads nobody's `~/.aws`.
+    fn command(&self) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_lakeshift"));
-        command.env_clear().envs(self.settings.clone()).current_dir(&self.folder).stdin(Stdio::null());
-        command.args(&self.flags).args(["--format", "json", "-c", sql]).output().unwrap()
+        command.env_clear().env("HOME", &self.local).envs(self.settings.clone());
+        command.current_dir(&self.folder).stdin(Stdio::null()).args(&self.flags).args(["--format", "json"]);
+        command
+    }
+
+    fn run(&self, sql: &str) -> Output {
+        self.command().args(["-c", sql]).output().unwrap()
+    }
+
+    /// Ends every window, and runs upkeep.
+    fn maintain_after_windows(&self) {
+        self.sql("ALTER METASTORE SET PROPERTIES (rollback_window = '0 days', undrop_window = '0 days')");
+        // A store gives a file's time in whole seconds.
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        let Output { status, stdout, stderr } = self.command().arg("maintain").output().unwrap();
+        assert!(status.success(), "{}", String::from_utf8_lossy(&[stdout, stderr].concat()));
     }
 
     /// The rows of the last statement.
@@ -124,6 +168,10 @@ impl Client {
         assert!(outcome.status.success(), "{}", String::from_utf8_lossy(&outcome.stderr));
         assert_eq!(self.ids(table), Vec::from_iter(1..next.into_inner()));
     }
+}
+
+fn prefixed(prefix: &str, settings: Settings) -> Vec<(String, String)> {
+    settings.into_iter().map(|(name, value)| (format!("{prefix}{name}"), value)).collect()
 }
 
 fn clones_cross_buckets_and_disks(client: Client) {
@@ -232,9 +280,7 @@ fn a_malformed_setting_is_named_and_causes_no_panic(mut client: Client) {
 
 #[tokio::test]
 async fn a_team_shares_a_postgres_catalog_and_a_warehouse_in_s3() {
-    let (Some(mut client), Some(catalog)) =
-        (Client::new("s3", test_servers::minio()), test_servers::postgres().await)
-    else {
+    let (Some(mut client), Some(catalog)) = (Client::minio(), test_servers::postgres().await) else {
         return;
     };
     client.flags = vec![format!("--catalog={catalog}"), format!("--warehouse={}", client.second)];

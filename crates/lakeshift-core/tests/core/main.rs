@@ -3,6 +3,7 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod catalog;
+mod mock_store;
 mod simulation;
 mod storage;
 mod test_servers;

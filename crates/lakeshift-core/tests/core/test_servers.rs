@@ -13,13 +13,22 @@ use url::{Position, Url};
 pub type Settings = Vec<(&'static str, String)>;
 
 pub fn minio() -> Option<Settings> {
-    let url = find("LAKESHIFT_TEST_S3", "S3")?;
-    Some(vec![
+    find("LAKESHIFT_TEST_S3", "S3").map(s3_settings)
+}
+
+/// Another account, with other keys and the one bucket `backup`.
+#[allow(dead_code, reason = "only the tests of the main crate need two accounts")]
+pub fn other_minio() -> Option<Settings> {
+    find("LAKESHIFT_TEST_S3_OTHER", "two-account").map(s3_settings)
+}
+
+fn s3_settings(url: Url) -> Settings {
+    vec![
         ("AWS_ENDPOINT_URL", endpoint(&url)),
         ("AWS_ACCESS_KEY_ID", url.username().into()),
         ("AWS_SECRET_ACCESS_KEY", url.password().unwrap().into()),
         ("AWS_ALLOW_HTTP", "true".into()),
-    ])
+    ]
 }
 
 pub fn azurite() -> Option<Settings> {

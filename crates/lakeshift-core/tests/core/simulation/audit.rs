@@ -113,6 +113,7 @@ pub(super) async fn audit(process: &Process, every_version: bool) {
         process.must("audit", process.link.unobserved(audit_table(process, name, every_version))).await;
     }
     process.must("audit", process.link.unobserved(super::copies::audit_others(process))).await;
+    process.must("audit", process.link.unobserved(super::replicas::audit(process))).await;
 }
 
 async fn audit_table(process: &Process, name: Name, every_version: bool) -> Result<()> {

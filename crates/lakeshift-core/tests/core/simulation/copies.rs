@@ -1,62 +1,18 @@
-//! Our statements that make a replica, detach a clone and clone a schema.
+//! Our statements that detach a clone and clone a schema.
 
 use std::collections::BTreeMap;
 
 use lakeshift_core::catalog::{SchemaEntry, SchemaName};
-use lakeshift_core::delta::Snapshot;
 use lakeshift_core::error::Result;
+use lakeshift_core::operations::clone::Depth;
 use lakeshift_core::operations::clone::catalog::SchemaClones;
 use lakeshift_core::operations::clone::schema::{Members, Outcome, SchemaClone};
-use lakeshift_core::operations::clone::{CloneRequest, CloneSource, Depth};
-use lakeshift_core::operations::target::{CreateMode, Target};
-use lakeshift_core::storage::Location;
 use lakeshift_core::table::{Table, TableRef};
 
-use super::audit::{self, RowsByFile};
-use super::model::{Effect, Name, REPLICA};
+use super::audit::RowsByFile;
+use super::model::{Effect, Name};
 use super::operations::{change, open, plan};
-use super::process::{BUCKETS, Process};
-
-/// Nobody else writes to the replica, so it never diverges. It may fall behind its source's log.
-pub(super) async fn replicate(process: &Process, source: Name) -> Result<()> {
-    process.declare(source, Effect::Replica);
-    let (warehouse, root) = (&process.warehouse, Location::parse(BUCKETS[1])?.child(REPLICA));
-    let table = TableRef::Name(SchemaName::default().table(REPLICA));
-    let entry = plan(process, source).await?;
-    let request = CloneRequest {
-        source: CloneSource::Delta(TableRef::Name(entry.name.clone()), None),
-        resolved_source: Some(entry),
-        target: Target { location: Some(root.clone()), ..Target::new(table, CreateMode::CreateOrReplace) },
-        depth: Depth::Deep,
-        with_history: true,
-        force: false,
-        properties: Vec::new(),
-    };
-    let began = process.state().now;
-    let version = process.warehouse.clone_table(&request).await?.unwrap().source_version;
-    let check = async {
-        let replica = Snapshot::require(&warehouse.log(&root)).await?.at(version).await?;
-        audit::check_fresh(process, source, &replica, began);
-        audit::check_contents(process, source, &replica, &mut RowsByFile::default()).await?;
-        replica.history(&replica.log.list().await?, usize::MAX).await
-    };
-    let history = process.link.unobserved(check).await;
-    let mut state = process.state();
-    let verdict =
-        history.map_err(|error| format!("the replica cannot be read: {error}")).and_then(|history| {
-            let versions = &state.model.table(source).versions;
-            // A move's own commits have another time at each of its ends.
-            let is_own = |version: u64| versions[version as usize].kind == super::model::Kind::Move;
-            let differs = history.iter().find(|entry| {
-                !is_own(entry.version) && versions[entry.version as usize].time != Some(entry.time)
-            });
-            differs.map_or(Ok(()), |entry| {
-                Err(format!("version {} of the replica has the time {}", entry.version, entry.time))
-            })
-        });
-    state.check(verdict);
-    Ok(())
-}
+use super::process::Process;
 
 pub(super) async fn detach(process: &Process, name: Name) -> Result<()> {
     process.declare(name, change(|_| {}));

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use lakeshift_core::clock::SECOND;
+use lakeshift_core::clock::{HOUR, SECOND};
 use lakeshift_core::delta::Direction::{self, ToExternal, ToManaged};
 use lakeshift_core::error::Result;
 use lakeshift_core::operations::clone::Depth;
@@ -11,7 +11,8 @@ use super::audit::audit;
 use super::link::{Cue, Fault};
 use super::operations as ours;
 use super::process::Process;
-use super::scenario::{MAIN, found_table};
+use super::replicas;
+use super::scenario::{MAIN, found_table, outrun_replica};
 use super::stories::{convert_and_write, tell};
 use super::verdict::Outcome;
 use super::world::sleep;
@@ -35,7 +36,6 @@ fn crash_at_every_call(
             audit(&process, false).await;
             recover(&process).await;
             audit(&process, true).await;
-            assert_no_file_copied_twice(&process);
         });
         crashed
     };
@@ -65,6 +65,7 @@ fn crash_a_move(prepare: impl AsyncFn(&Process) + Sync, direction: Direction) {
                 }
                 process.must("rerun", ours::move_table(process, MAIN, direction)).await;
                 assert_eq!(ours::kind(process, MAIN).await, Some(direction.into()));
+                assert_no_file_copied_twice(process);
             },
         );
         assert!(calls > 50, "{calls}");
@@ -92,6 +93,7 @@ fn a_replace_killed_at_any_call_loses_nothing_and_resumes() {
     let recover = async |process: &Process| {
         process.must("append", ours::append(process, "x")).await;
         process.must("rerun", clone(process)).await;
+        assert_no_file_copied_twice(process);
     };
     assert!(crash_at_every_call(prepare, clone, recover) > 15);
 }
@@ -99,6 +101,38 @@ fn a_replace_killed_at_any_call_loses_nothing_and_resumes() {
 #[test]
 fn a_first_deep_clone_killed_at_any_call_resumes_in_its_folder() {
     let clone = async |process: &Process| ours::clone(process, (MAIN, None), "x", Depth::Deep).await;
-    let recover = async |process: &Process| process.must("rerun", clone(process)).await;
+    let recover = async |process: &Process| {
+        process.must("rerun", clone(process)).await;
+        assert_no_file_copied_twice(process);
+    };
     assert!(crash_at_every_call(async |_| {}, clone, recover) > 15);
+}
+
+#[test]
+fn a_catch_up_or_a_fail_back_killed_at_any_call_loses_nothing_and_resumes() {
+    for (has_diverged, is_outrun) in [(false, true), (true, false), (true, true)] {
+        let prepare = async |process: &Process| {
+            process.must("replicate", replicas::refresh(process, false)).await;
+            for _ in 0..if has_diverged { 2 } else { 0 } {
+                process.must("fail over", replicas::fail_over(process)).await;
+            }
+            process.must("append", ours::append(process, MAIN)).await;
+            if is_outrun {
+                outrun_replica(process).await;
+            }
+        };
+        let recover = async |process: &Process| {
+            process.run("fail over", replicas::fail_over(process)).await;
+            // A delete that was on its way may land until the lease has run out.
+            sleep(2 * HOUR).await;
+            replicas::settle(process).await;
+        };
+        assert!(
+            crash_at_every_call(
+                prepare,
+                async |process| replicas::refresh(process, has_diverged).await,
+                recover
+            ) > 20
+        );
+    }
 }

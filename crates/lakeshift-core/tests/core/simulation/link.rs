@@ -227,7 +227,7 @@ impl Link {
         let Some(fault) = fault else { return Some(fate) };
         if matches!(
             state.model.statements[sender.statement].effect,
-            Effect::Move | Effect::Upkeep | Effect::CopyOf { .. }
+            Effect::Move | Effect::Upkeep | Effect::CopyOf { .. } | Effect::Replica
         ) {
             self.world.alarm.notify_waiters();
         }

@@ -12,6 +12,7 @@ use lakeshift_core::storage::Location;
 use serde_json::Value;
 
 use super::ledger::Ledger;
+use super::replicas::{self, Replica};
 use super::trace::Trace;
 use super::verdict::Outcome;
 
@@ -19,9 +20,6 @@ use super::verdict::Outcome;
 pub(super) type Name = &'static str;
 pub(super) type StatementId = usize;
 pub(super) type TableId = usize;
-
-/// The name and the folder of the one replica, whose commits are all copies.
-pub(super) const REPLICA: &str = "replica";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct Contents {
@@ -51,6 +49,8 @@ pub(super) enum Effect {
     Copies(BTreeMap<String, TableId>),
     /// It copies the table's commits to the replica.
     Replica,
+    /// It writes this row to the replica.
+    FailOver(i64),
 }
 
 #[derive(Default)]
@@ -150,6 +150,7 @@ pub(super) struct Model {
     pub names: BTreeMap<Name, TableId>,
     pub statements: Vec<Statement>,
     pub spans: Spans,
+    pub replica: Replica,
     /// Whether the tables have the partition column `p`, which follows from the id.
     pub is_partitioned: bool,
     /// The files that we have deleted, and that nobody has written since.
@@ -256,10 +257,14 @@ impl Model {
         let info: CommitInfo = serde_json::from_value(first["commitInfo"].take()).unwrap();
         let (id, operation) = (info.text("txnId").unwrap(), info.text("operation").unwrap());
         let (fence, original) = (is_fence(commit), self.originals.get(id).copied());
-        if root.name() == REPLICA {
-            return match original {
-                Some((_, first)) if first == version && !fence => Ok(()),
-                _ => Err(format!("the replica got a version {version} that is a fence, or not its source's")),
+        if replicas::root().contains(root) {
+            trace.push(now, format!("       version {version} of {root} is {operation}"));
+            if operation == "REPLICA GAP" {
+                trace.count("replica: skipped a gap");
+            }
+            return match fence {
+                true => Err(format!("the replica got a fence as version {version}")),
+                false => self.land_in_replica(sender, root, version, original.map(|(_, first)| first)),
             };
         }
         let table = match original {
@@ -346,7 +351,12 @@ impl Model {
 
     fn apply(&self, statement: &Statement, info: &CommitInfo, contents: &mut Contents) -> Result<(), String> {
         match &statement.effect {
-            Effect::Nothing | Effect::Move | Effect::Naming | Effect::Upkeep | Effect::Replica => {
+            Effect::Nothing
+            | Effect::Move
+            | Effect::Naming
+            | Effect::Upkeep
+            | Effect::Replica
+            | Effect::FailOver(_) => {
                 return Err("a statement made a commit that it had not declared".into());
             }
             Effect::Change(change) => change(contents),

@@ -22,7 +22,7 @@ use super::store::Sabotage;
 use super::trace::Trace;
 use super::verdict::Outcome;
 use super::world::{World, sleep};
-use super::{cleanups, copies, engine, operations as ours, outsider};
+use super::{cleanups, copies, engine, operations as ours, outsider, replicas};
 
 /// The external table that moves, and that another engine writes.
 pub(super) const MAIN: Name = "t";
@@ -32,7 +32,7 @@ const PROCESSES: usize = 5;
 const DAYS: usize = 2;
 const STATEMENTS_A_DAY: usize = 3;
 
-type Operation = (&'static str, [usize; 2], for<'a> fn(&'a Process) -> LocalBoxFuture<'a, Result<()>>);
+type Operation = (&'static str, [usize; 3], for<'a> fn(&'a Process) -> LocalBoxFuture<'a, Result<()>>);
 
 /// What a run is mostly about.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,30 +40,38 @@ enum Theme {
     Moves,
     /// It starts with a chain of shallow clones.
     CleanUps,
+    /// It starts with a replica, which may have diverged or have been left behind by its source's log.
+    Replicas,
 }
 
 /// Each statement's name, its weight in each [`Theme`], and how to start one.
 const OPERATIONS: &[Operation] = &[
-    ("append", [5, 2], |p| ours::append(p, any_table(p)).boxed_local()),
-    ("overwrite", [2, 4], |p| ours::overwrite(p, any_table(p)).boxed_local()),
-    ("delete", [1, 2], |p| changes::change_row(p, any_table(p), Dml::Delete).boxed_local()),
-    ("update", [1, 1], |p| changes::change_row(p, any_table(p), Dml::Update).boxed_local()),
-    ("merge", [1, 1], |p| changes::change_row(p, any_table(p), Dml::Merge).boxed_local()),
-    ("truncate", [0, 1], |p| changes::truncate(p, any_table(p)).boxed_local()),
-    ("restore", [1, 4], |p| {
+    ("append", [5, 2, 3], |p| ours::append(p, any_table(p)).boxed_local()),
+    ("overwrite", [2, 4, 3], |p| ours::overwrite(p, any_table(p)).boxed_local()),
+    ("delete", [1, 2, 2], |p| changes::change_row(p, any_table(p), Dml::Delete).boxed_local()),
+    ("update", [1, 1, 0], |p| changes::change_row(p, any_table(p), Dml::Update).boxed_local()),
+    ("merge", [1, 1, 0], |p| changes::change_row(p, any_table(p), Dml::Merge).boxed_local()),
+    ("truncate", [0, 1, 0], |p| changes::truncate(p, any_table(p)).boxed_local()),
+    ("restore", [1, 4, 1], |p| {
         let name = any_table(p);
         changes::restore(p, name, any_version(p, name)).boxed_local()
     }),
-    ("set property", [2, 0], |p| ours::set_property(p, any_table(p)).boxed_local()),
-    ("read", [4, 1], |p| ours::read(p, any_table(p), None).boxed_local()),
-    ("time travel", [1, 0], |p| ours::read(p, MAIN, Some(any_version(p, MAIN))).boxed_local()),
-    ("history", [1, 0], |p| ours::history(p, MAIN).boxed_local()),
-    ("deep clone", [1, 2], |p| ours::clone(p, any_source(p), any_clone(p), Depth::Deep).boxed_local()),
-    ("shallow clone", [1, 6], |p| ours::clone(p, any_source(p), any_clone(p), Depth::Shallow).boxed_local()),
-    ("clone back", [1, 2], |p| ours::clone(p, any_source(p), MAIN, any_depth(p)).boxed_local()),
-    ("replicate", [2, 1], |p| copies::replicate(p, MAIN).boxed_local()),
-    ("detach", [0, 2], |p| copies::detach(p, any_victim(p)).boxed_local()),
-    ("clone schema", [1, 1], |p| {
+    ("set property", [2, 0, 1], |p| ours::set_property(p, any_table(p)).boxed_local()),
+    ("read", [4, 1, 0], |p| ours::read(p, any_table(p), None).boxed_local()),
+    ("time travel", [1, 0, 0], |p| ours::read(p, MAIN, Some(any_version(p, MAIN))).boxed_local()),
+    ("history", [1, 0, 0], |p| ours::history(p, MAIN).boxed_local()),
+    ("deep clone", [1, 2, 0], |p| ours::clone(p, any_source(p), any_clone(p), Depth::Deep).boxed_local()),
+    ("shallow clone", [1, 6, 0], |p| {
+        ours::clone(p, any_source(p), any_clone(p), Depth::Shallow).boxed_local()
+    }),
+    ("clone back", [1, 2, 0], |p| ours::clone(p, any_source(p), MAIN, any_depth(p)).boxed_local()),
+    ("replicate", [2, 1, 5], |p| replicas::refresh(p, false).boxed_local()),
+    ("fail over", [0, 0, 2], |p| replicas::fail_over(p).boxed_local()),
+    ("fail back", [0, 0, 3], |p| replicas::refresh(p, true).boxed_local()),
+    ("vacuum replica", [1, 1, 4], |p| replicas::vacuum(p, any_span(p)).boxed_local()),
+    ("lose replica file", [0, 0, 1], |p| replicas::lose_file(p).boxed_local()),
+    ("detach", [0, 2, 0], |p| copies::detach(p, any_victim(p)).boxed_local()),
+    ("clone schema", [1, 1, 0], |p| {
         copies::clone_schema(
             p,
             vec![MAIN, "x"].into_iter().filter(|name| names(p, false).contains(name)).collect(),
@@ -71,19 +79,19 @@ const OPERATIONS: &[Operation] = &[
         )
         .boxed_local()
     }),
-    ("set managed", [1, 0], |p| ours::move_table(p, MAIN, Direction::ToManaged).boxed_local()),
-    ("unset managed", [1, 0], |p| ours::move_table(p, MAIN, Direction::ToExternal).boxed_local()),
-    ("cancel move", [2, 1], |p| ours::cancel(p, MAIN).boxed_local()),
-    ("vacuum", [2, 4], |p| any_vacuum(p).boxed_local()),
-    ("rename", [2, 2], |p| ours::rename(p, any_table(p)).boxed_local()),
-    ("drop", [0, 2], |p| cleanups::drop_table(p, any_victim(p), false).boxed_local()),
-    ("drop force", [0, 1], |p| cleanups::drop_table(p, any_victim(p), true).boxed_local()),
-    ("undrop", [0, 2], |p| cleanups::undrop(p, any_dropped(p)).boxed_local()),
-    ("maintain", [1, 2], |p| cleanups::maintain(p).boxed_local()),
-    ("engine append", [5, 1], |p| engine::append(p, MAIN).boxed_local()),
-    ("engine compact", [1, 1], |p| engine::compact(p, MAIN).boxed_local()),
-    ("engine vacuum", [2, 0], |p| engine::vacuum(p, MAIN).boxed_local()),
-    ("engine clean log", [1, 1], |p| engine::clean_log(p, MAIN).boxed_local()),
+    ("set managed", [1, 0, 1], |p| ours::move_table(p, MAIN, Direction::ToManaged).boxed_local()),
+    ("unset managed", [1, 0, 0], |p| ours::move_table(p, MAIN, Direction::ToExternal).boxed_local()),
+    ("cancel move", [2, 1, 0], |p| ours::cancel(p, MAIN).boxed_local()),
+    ("vacuum", [2, 4, 1], |p| any_vacuum(p).boxed_local()),
+    ("rename", [2, 2, 0], |p| ours::rename(p, any_table(p)).boxed_local()),
+    ("drop", [0, 2, 0], |p| cleanups::drop_table(p, any_victim(p), false).boxed_local()),
+    ("drop force", [0, 1, 0], |p| cleanups::drop_table(p, any_victim(p), true).boxed_local()),
+    ("undrop", [0, 2, 0], |p| cleanups::undrop(p, any_dropped(p)).boxed_local()),
+    ("maintain", [1, 2, 2], |p| cleanups::maintain(p).boxed_local()),
+    ("engine append", [5, 1, 1], |p| engine::append(p, MAIN).boxed_local()),
+    ("engine compact", [1, 1, 1], |p| engine::compact(p, MAIN).boxed_local()),
+    ("engine vacuum", [2, 0, 0], |p| engine::vacuum(p, MAIN).boxed_local()),
+    ("engine clean log", [1, 1, 2], |p| engine::clean_log(p, MAIN).boxed_local()),
 ];
 
 /// Statements that bring back a file which their table had removed. Delta lets another engine's `VACUUM` delete it
@@ -149,11 +157,17 @@ fn any_source(process: &Process) -> (Name, Option<Version>) {
 
 pub(super) fn simulate(seed: u64, sabotage: Option<Sabotage>) -> Trace {
     World::run(seed, async |world| {
-        let theme = if seed.is_multiple_of(2) { Theme::Moves } else { Theme::CleanUps };
+        let theme = match seed % 5 {
+            0 | 2 => Theme::Moves,
+            1 | 3 => Theme::CleanUps,
+            _ => Theme::Replicas,
+        };
         let mut processes = vec![found_any_table(world).await];
         world.sabotage(sabotage).await;
-        if theme == Theme::CleanUps {
-            found_clones(&processes[0]).await;
+        match theme {
+            Theme::Moves => {}
+            Theme::CleanUps => found_clones(&processes[0]).await,
+            Theme::Replicas => found_replica(&processes[0]).await,
         }
         while processes.len() < PROCESSES {
             let host = world.state().between(0..2);
@@ -191,6 +205,11 @@ pub(super) fn simulate(seed: u64, sabotage: Option<Sabotage>) -> Trace {
                     });
                     day.extend([keep_cleaning(b).boxed_local(), work(c, &menu).boxed_local()]);
                 }
+                Theme::Replicas => day.extend([
+                    work(a, &menu).boxed_local(),
+                    keep_replicating(b).boxed_local(),
+                    work(c, &menu).boxed_local(),
+                ]),
             }
             day.extend(outsider.iter().map(|process| work_outside(process).boxed_local()));
             day.count().await;
@@ -201,6 +220,9 @@ pub(super) fn simulate(seed: u64, sabotage: Option<Sabotage>) -> Trace {
         sleep(2 * HOUR).await;
         bring_back(&processes[0]).await;
         rerun(&processes[0]).await;
+        if theme == Theme::Replicas {
+            replicas::settle(&processes[0]).await;
+        }
         audit(&processes[0], true).await;
         if theme == Theme::CleanUps {
             outlive_sources(&processes[0]).await;
@@ -239,6 +261,27 @@ async fn found_clones(process: &Process) {
     process.must("set up", ours::clone(process, (MAIN, version), "x", Depth::Shallow)).await;
     process.must("set up", ours::append(process, "x")).await;
     process.must("set up", ours::clone(process, ("x", None), "y", Depth::Shallow)).await;
+}
+
+pub(super) async fn outrun_replica(process: &Process) {
+    for _ in 0..3 {
+        process.must("set up", ours::append(process, MAIN)).await;
+    }
+    for _ in 0..2 {
+        process.must("set up", engine::clean_log(process, MAIN)).await;
+        sleep(NIGHT).await;
+    }
+}
+
+async fn found_replica(process: &Process) {
+    process.must("set up", replicas::refresh(process, false)).await;
+    let [has_diverged, is_outrun] = [0.3, 0.4].map(|chance| process.state().chance(chance));
+    if has_diverged {
+        process.must("set up", replicas::fail_over(process)).await;
+    }
+    if is_outrun {
+        outrun_replica(process).await;
+    }
 }
 
 async fn found_table_like(world: &Arc<World>, bucket: &str, properties: Vec<(&str, &str)>) -> Process {
@@ -341,6 +384,18 @@ async fn keep_cleaning(process: &Process) {
             true => process.run("vacuum", any_vacuum(process)).await,
             false => process.run("maintain", cleanups::maintain(process)).await,
         };
+    }
+}
+
+/// It takes a divergence for a reason to fail back.
+async fn keep_replicating(process: &Process) {
+    for _ in 0..STATEMENTS_A_DAY - 1 {
+        pause(process).await;
+        if process.run("replicate", replicas::refresh(process, false)).await.label()
+            == "DELTA_REPLICA_DIVERGED"
+        {
+            process.run("fail back", replicas::refresh(process, true)).await;
+        }
     }
 }
 

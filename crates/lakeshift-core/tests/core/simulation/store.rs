@@ -17,6 +17,7 @@ use object_store::{
 
 use super::link::{Call, Link};
 use super::model::{StatementId, is_fence};
+use super::replicas;
 use super::world::State;
 
 #[derive(Clone)]
@@ -209,6 +210,11 @@ impl ObjectStore for Bucket {
             async move {
                 let delete = bucket.call(Call::Decisive, format!("delete {file}"), move |state, sender| {
                     if state.files.remove(&file).is_some() {
+                        if let Some(version) =
+                            commit_version(&file).filter(|_| file.parent().parent() == replicas::root())
+                        {
+                            state.model.lose_in_replica(sender, version);
+                        }
                         let lost = state.model.lose(sender, &file, state.now);
                         state.check(lost);
                     }

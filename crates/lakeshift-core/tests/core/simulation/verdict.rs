@@ -82,7 +82,8 @@ impl Model {
             | Effect::Naming
             | Effect::Upkeep
             | Effect::Copies(_)
-            | Effect::Replica => true,
+            | Effect::Replica
+            | Effect::FailOver(_) => true,
             Effect::Change(change) => before.into_iter().any(|before| {
                 let mut after = before.clone();
                 change(&mut after);
@@ -123,6 +124,7 @@ impl Model {
         let given_up =
             |table: &History| statement.version.is_some_and(|version| version < table.retained_from);
         match error.class() {
+            _ if self.replica.explains(error) => true,
             ErrorClass::Storage | ErrorClass::Catalog | ErrorClass::CommitOutcomeUnknown => {
                 statement.met_error
             }
@@ -132,7 +134,7 @@ impl Model {
                 table.is_none() || rivals().any(|new| new.kind == Kind::Definition)
             }
             ErrorClass::TableAlreadyExists => table.is_none() || is_replica,
-            ErrorClass::TruncatedLog if is_replica => logs().any(|table| table.cleaned_at > 0),
+            ErrorClass::TruncatedLog if is_replica => cleaned_meanwhile,
             ErrorClass::TableNotFound => table.is_none() || nameless(),
             ErrorClass::CannotReplaceMissingTable => nameless(),
             ErrorClass::MissingDeltaTable => cleaned_meanwhile && nameless(),

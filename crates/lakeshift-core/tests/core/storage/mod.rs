@@ -14,12 +14,13 @@ use object_store::memory::InMemory;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
+use crate::mock_store::MockStore;
 use crate::test_servers::{self, Settings};
 
 macro_rules! on_every_store {
     ($($case:ident,)*) => {$(
         mod $case {
-            on_every_store!(@ $case: disk, memory, minio, azurite);
+            on_every_store!(@ $case: disk, memory, minio, azurite, google_mock);
         }
     )*};
     (@ $case:ident: $($store:ident),*) => {$(
@@ -34,6 +35,7 @@ macro_rules! on_every_store {
 
 mod copies;
 mod faults;
+mod services;
 
 on_every_store! {
     a_file_reads_back_whole_and_in_ranges,
@@ -57,6 +59,7 @@ struct Site {
     first: Location,
     second: Location,
     local: Location,
+    mock: Option<MockStore>,
     _folder: tempfile::TempDir,
 }
 
@@ -70,7 +73,7 @@ impl Site {
         });
         connect(&storage, &first);
         connect(&storage, &second);
-        Self { storage, first, second, local: root.child("local"), _folder: folder }
+        Self { storage, first, second, local: root.child("local"), mock: None, _folder: folder }
     }
 
     fn disk() -> Option<Self> {
@@ -87,6 +90,18 @@ impl Site {
 
     fn azurite() -> Option<Self> {
         Some(Self::served("az", &test_servers::azurite()?))
+    }
+
+    /// No emulator takes a conditional put through the API that the client uses.
+    fn google_mock() -> Option<Self> {
+        Some(Self::mocked("gs", &[]))
+    }
+
+    fn mocked(scheme: &str, more: &[(&'static str, &str)]) -> Self {
+        let mock = MockStore::start();
+        let mut settings = mock.settings(scheme);
+        settings.extend(more.iter().map(|(name, value)| (*name, value.to_string())));
+        Self { mock: Some(mock), ..Self::served(scheme, &settings) }
     }
 
     /// With clients of our own, set up from these variables and no others.
