@@ -332,7 +332,8 @@ fn executors_find_a_locations_credential_on_their_own_machines() {
     drop(without);
     let _executor = site.executor(&site.settings_with("DR_AWS_ENDPOINT_URL", &relay.url));
     site.client(&clone).rows();
-    assert!(relay.traffic().writes >= FILES);
+    let writes = relay.traffic().writes;
+    assert!(writes >= FILES, "{writes}");
     site.assert_rows("c", FILES);
     assert!(!site.front.traffic().mentions(site.setting("DR_AWS_SECRET_ACCESS_KEY")));
 }

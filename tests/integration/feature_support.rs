@@ -106,8 +106,8 @@ fn the_page_lists_each_feature_that_lakeshift_knows() {
         let name = rest.split(',').next()?;
         Some((constant(name).unwrap_or(name.trim_matches('"')), binds == "readers"))
     });
-    // A fence is no feature of a table, and has a paragraph of its own.
-    let known: BTreeSet<_> = known.filter(|(name, _)| *name != "lakeshiftTableMoved").collect();
+    // Our own features only stop other engines, and have a table of their own.
+    let known: BTreeSet<_> = known.filter(|(name, _)| !name.starts_with("lakeshift")).collect();
     assert_eq!(
         listed.iter().map(|entry| (entry.feature, entry.binds_readers)).collect::<BTreeSet<_>>(),
         known

@@ -296,7 +296,7 @@ fn a_run_that_misses_a_live_file_leaves_no_table_and_the_rerun_keeps_its_copies(
 }
 
 #[test]
-fn upkeep_leaves_a_replica_alone_until_it_has_a_commit_of_its_own() {
+fn upkeep_cleans_a_replicas_log_and_makes_no_commit_until_it_has_one_of_its_own() {
     let sandbox = Sandbox::new();
     let mut table = HandMade::at(sandbox.path("t"));
     for id in 0..12 {
@@ -304,10 +304,14 @@ fn upkeep_leaves_a_replica_alone_until_it_has_a_commit_of_its_own() {
     }
     sandbox.register("t");
     sandbox.run("CREATE TABLE r CLONE t WITH HISTORY");
-    sandbox.run("ALTER TABLE r ENABLE PREDICTIVE OPTIMIZATION");
+    assert_mentions(sandbox.rows("DESCRIBE EXTENDED r").concat(), "ENABLE (as a replica)");
     let maintain = || sandbox.shell(&["--format", "csv", "maintain"]).success();
+    sandbox.run("ALTER TABLE r DISABLE PREDICTIVE OPTIMIZATION");
     maintain();
     assert_same_history(&sandbox);
+    sandbox.run("ALTER TABLE r ENABLE PREDICTIVE OPTIMIZATION");
+    maintain();
+    assert_eq!(sandbox.history("r", "version"), ["11"]);
     sandbox.run("INSERT INTO r VALUES (12, 'x')");
     assert_mentions(maintain(), "main.default.r,COMPACTION,SUCCESSFUL");
 }

@@ -4,6 +4,7 @@
 use datafusion::logical_expr::LogicalPlan;
 use lakeshift_core::catalog::{
     CatalogEntry, Directory, NamespaceEntry, SchemaEntry, SchemaName, Securable, TableName, ViewEntry,
+    same_principal,
 };
 use lakeshift_core::operations::RowStream;
 use lakeshift_core::operations::clone::catalog::SchemaClones;
@@ -113,8 +114,13 @@ impl Planner<'_> {
                 // One that it replaces keeps its grants.
                 let old = replaced.iter().flat_map(|old| &old.views).find(|old| old.name == copy.name);
                 let id = old.map_or_else(|| uuid::Uuid::new_v4().to_string(), |old| old.id.clone());
-                // A view runs with its owner's rights, so whoever clones it owns the copy.
-                let owner = if copies_grants { &view.owner } else { &target.owner };
+                // A view runs with its owner's rights, so whoever clones it owns the copy. But those who may read an old
+                // one must not gain the administrator's.
+                let owner = match old {
+                    _ if copies_grants => &view.owner,
+                    Some(old) if same_principal(self.principal(), &directory.administrator) => &old.owner,
+                    _ => &target.owner,
+                };
                 views.push(ViewEntry { id, owner: owner.clone(), created_at, ..copy });
             }
             let members = Members { tables, views };

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use datafusion::logical_expr::LogicalPlan;
-use lakeshift_core::catalog::{TableKind, ViewEntry};
+use lakeshift_core::catalog::{TableEntry, TableKind, ViewEntry};
 use lakeshift_core::clock;
 use lakeshift_core::delta::definition::properties::{
     FEATURE_PREFIX, MIN_READER_VERSION, MIN_WRITER_VERSION, stored_key,
@@ -120,16 +120,26 @@ impl Planner<'_> {
         self.answer("ShowCreateTable", name, [CreateStatement { createtab_stmt }])
     }
 
+    async fn optimization_of(&self, entry: &TableEntry) -> Result<String> {
+        let directory = self.directory().await?;
+        let setting = directory.optimization(&entry.into()).map(|(enabled, _)| enabled);
+        Ok(match entry.kind {
+            _ if Box::pin(self.scope.warehouse.keeps_replica(entry, setting)).await? => {
+                "ENABLE (as a replica)".to_owned()
+            }
+            TableKind::Managed => directory.describe_optimization(&entry.into()),
+            TableKind::External => "DISABLE".to_owned(),
+        })
+    }
+
     async fn table_facts(&self, table: &Table) -> Result<Facts> {
         let (entry, definition) = (table.entry.as_ref(), &table.snapshot.definition);
         let kind = entry.map_or(TableKind::External, |entry| entry.kind);
         let properties: Vec<_> =
             definition.properties().iter().map(|(key, value)| format!("{key}={value}")).collect();
         let optimization = match entry {
-            Some(entry) if kind == TableKind::Managed => {
-                self.directory().await?.describe_optimization(&entry.into())
-            }
-            _ => "DISABLE".to_owned(),
+            Some(entry) => self.optimization_of(entry).await?,
+            None => "DISABLE".to_owned(),
         };
         Ok(vec![
             ("Catalog", entry.map(|entry| entry.name.schema.catalog.clone())),

@@ -80,6 +80,8 @@ fn every_kind_of_credential_reaches_another_account_and_stores_no_secret() {
         &format!("profile 'dr', {role}"),
     ] {
         let Some(mut client) = Client::with_two_accounts() else { return };
+        // `AWS_ENDPOINT_URL` would also serve the role in the profile `chained`.
+        client.settings[0].0 += "_S3";
         client.settings.push(("VIA_AWS_PROFILE".into(), "dr".into()));
         client.write_profile(&format!(
             "[profile chained]\nsource_profile = dr\nrole_arn = arn:aws:iam::123456789012:role/dr\nendpoint_url = {}\n",
@@ -203,7 +205,7 @@ fn a_roles_keys_are_fetched_anew_during_a_copy() {
         assert_mentions(String::from_utf8_lossy(&to_sts[0].body), "ExternalId=lake-7");
         let last = to_s3.last().unwrap();
         assert_eq!((key_id(last), last.header("x-amz-security-token")), ("role-1", "token-1"));
-        assert_eq!(client.mock().keys("first").iter().filter(|key| key.ends_with(".parquet")).count(), 20);
+        assert_eq!(client.mock().keys("first").iter().filter(|key| key.contains("/p=")).count(), 20);
     }
 }
 
@@ -242,7 +244,7 @@ fn the_server_reads_a_table_with_a_credential_that_was_made_after_it_started() {
     let mut command = client.command();
     command
         .env("LAKESHIFT_TOKEN", "open-sesame")
-        .args(["serve", "--port", "0"])
+        .args(["serve", "--listen", "127.0.0.1:0"])
         .stdout(std::process::Stdio::piped());
     let (mut server, mut ready, mut reply) = (command.spawn().unwrap(), String::new(), String::new());
     let asked = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {

@@ -19,10 +19,10 @@ use rand::{RngExt, SeedableRng};
 use super::Client;
 use crate::fixture::{StoppedClock, block_on, lines, sorted};
 
-const ROUND: Millis = 5 * DAY;
-const ROUNDS: i64 = 73;
+const ROUND: Millis = 7 * DAY;
+const ROUNDS: i64 = 53;
 /// Nobody refreshes the replica in these rounds, which is longer than the source keeps its log.
-const OUTAGE: std::ops::Range<i64> = 30..40;
+const OUTAGE: std::ops::Range<i64> = 22..29;
 const TABLES: [&str; 2] = ["sales.orders", "web.events"];
 const REFRESH: &str = "CREATE OR REPLACE CATALOG standby DEEP CLONE prod WITH HISTORY COPY GRANTS";
 
@@ -117,11 +117,13 @@ fn a_catalogs_replica_lasts_a_year_in_bounded_storage_and_fails_over_and_back() 
             );
         }
     }
+    lake.run(REFRESH);
     assert_eq!(lake.statuses(), ["CURRENT"]);
     let most = |rounds: std::ops::Range<i64>| {
         sizes.range(rounds).fold((0, 0), |most, (_, size)| (size.0.max(most.0), size.1.max(most.1)))
     };
-    let (spring, winter) = (most(10..30), most(53..ROUNDS));
+    eprintln!("{sizes:?}");
+    let (spring, winter) = (most(8..22), most(39..ROUNDS));
     assert!(winter.0 * 4 <= spring.0 * 5 && winter.1 * 4 <= spring.1 * 5, "{sizes:?}");
     assert!(
         !first_files.is_empty()

@@ -35,7 +35,7 @@ impl Round<'_> {
             self.attempt(Respell, &subject, Box::pin(action)).await?;
             let setting = directory.optimization(&entry.into()).map(|(enabled, _)| enabled);
             // Nobody may have asked for this look, so a table that cannot be read is no failure of the round.
-            let operations: &[_] = match Box::pin(is_kept_replica(warehouse, entry, setting)).await {
+            let operations: &[_] = match Box::pin(warehouse.keeps_replica(entry, setting)).await {
                 Ok(true) => &[CleanLog, Vacuum],
                 _ if entry.kind == TableKind::Managed && setting == Some(true) => {
                     &[Compaction, Checkpoint, Vacuum]
@@ -72,17 +72,19 @@ async fn at_rest(warehouse: &Warehouse, entry: &TableEntry, is_replica: bool) ->
     Ok((table.snapshot.is_replica().await? == is_replica).then_some(table))
 }
 
-/// `setting` is that of predictive optimization. Without one, a table has to have been made as a replica: an original
-/// that was failed back to is its owner's to vacuum.
-async fn is_kept_replica(warehouse: &Warehouse, entry: &TableEntry, setting: Option<bool>) -> Result<bool> {
-    let origin = target::origin(&warehouse.log(&entry.location)).await?;
-    if !setting.unwrap_or(origin.is_some()) {
-        return Ok(false);
+impl Warehouse {
+    /// Whether upkeep vacuums a table as a replica. `setting` is that of predictive optimization. Without one, the table has
+    /// to have been made as a replica: an original that was failed back to is its owner's to vacuum.
+    pub async fn keeps_replica(&self, entry: &TableEntry, setting: Option<bool>) -> Result<bool> {
+        let origin = target::origin(&self.log(&entry.location)).await?;
+        if !setting.unwrap_or(origin.is_some()) {
+            return Ok(false);
+        }
+        let replica = at_rest(self, entry, true).await?;
+        Ok(replica.is_some_and(|table| {
+            setting.is_some() || origin.as_ref() == Some(&table.snapshot.definition.metadata.id)
+        }))
     }
-    let replica = at_rest(warehouse, entry, true).await?;
-    Ok(replica.is_some_and(|table| {
-        setting.is_some() || origin.as_ref() == Some(&table.snapshot.definition.metadata.id)
-    }))
 }
 
 /// A refresh writes the checkpoints, and deletes nothing.

@@ -105,7 +105,14 @@ impl Identity {
             Source::Profile(name) => {
                 let profile = ProfileFileCredentialsProvider::builder().configure(&config).profile_name(name);
                 let keys = profile.build().provide_credentials().await;
-                keys.map_err(|error| format!("in the profile {name}: {}", with_causes(&error)))?
+                // `aws-config` reads this variable itself, whatever the profile says.
+                let advice = match std::env::var_os("AWS_ENDPOINT_URL") {
+                    Some(_) => {
+                        ". AWS_ENDPOINT_URL also serves a profile's role and sign-on. If it is only for S3, rename it to AWS_ENDPOINT_URL_S3"
+                    }
+                    None => "",
+                };
+                keys.map_err(|error| format!("in the profile {name}: {}{advice}", with_causes(&error)))?
             }
             Source::Machine { metadata_endpoint } => {
                 let mut chain = DefaultCredentialsChain::builder().configure(config.clone());

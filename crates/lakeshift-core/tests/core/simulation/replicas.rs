@@ -36,7 +36,7 @@ pub(super) struct Replica {
     was_held: bool,
     /// The rows that were written to it, each with whether the writer was told so or was refused.
     written: BTreeMap<i64, bool>,
-    set_aside: BTreeSet<Location>,
+    set_aside: Vec<Location>,
     /// The files that its store has ever lost, and when it last lost one.
     lost: BTreeSet<Location>,
     lost_at: Millis,
@@ -61,7 +61,9 @@ impl Model {
         original: Option<Version>,
     ) -> Result<(), String> {
         if *table != root() {
-            self.replica.set_aside.insert(table.clone());
+            if !self.replica.set_aside.contains(table) {
+                self.replica.set_aside.push(table.clone());
+            }
             return Ok(());
         }
         let new_rows = match (&self.statements[sender].effect, original) {
@@ -105,7 +107,10 @@ impl Replica {
         error.message().contains(NAME)
             && match error.class() {
                 TableBusy => true,
-                FileNotFound if self.has_lost(error) => true,
+                // A fail-back deletes commits.
+                FileNotFound => {
+                    self.has_lost(error) || (self.has_diverged && error.message().contains("_delta_log"))
+                }
                 ReplicaDiverged | ConcurrentAppend | MetadataChanged => self.has_diverged,
                 ProtocolChanged => self.was_held,
                 _ => false,

@@ -54,7 +54,7 @@ impl Trace {
             write!(text, "{:>7}.{:03} ", time / 1000, time % 1000).unwrap();
             for piece in line.text.replace("0000000000000000", "").split_inclusive(|c| !in_id(c)) {
                 let (word, rest) = piece.split_at(piece.trim_end_matches(|c| !in_id(c)).len());
-                if word.len() < SHORTEST_ID {
+                if word.len() < SHORTEST_ID && !text.ends_with("set-aside/") {
                     text.push_str(piece);
                 } else {
                     let next = ids.len();

@@ -20,7 +20,7 @@ use crate::catalog::Move;
 use crate::delta::definition::features::FAILING_BACK;
 use crate::delta::log::checkpoint;
 use crate::delta::{Access, Commit, Log, LogFileKind, Snapshot, Version};
-use crate::error::{Result, bail, error};
+use crate::error::{ErrorClass, Result, bail, error};
 use crate::iceberg;
 use crate::operations::clone::{CloneRequest, CloneSource, Cloning};
 use crate::operations::target::{CreateMode, Destination, Target, unnamed_destination};
@@ -121,7 +121,15 @@ impl Cloning<'_> {
         );
         let copied = cloning.copy_history(destination).await;
         copied.map_err(|error| {
-            error.note("That was the copy of the table's own commits, so the table is unchanged.")
+            let is_lost = error.class() == ErrorClass::FileNotFound;
+            let way_out = if is_lost {
+                " If that file is lost for good, run FSCK REPAIR TABLE on the table first."
+            } else {
+                ""
+            };
+            error.note(format_args!(
+                "That was the copy of the table's own commits, so the table is unchanged.{way_out}"
+            ))
         })
     }
 

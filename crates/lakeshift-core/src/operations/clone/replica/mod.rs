@@ -134,6 +134,7 @@ impl Cloning<'_> {
         if warehouse.now() - began > PIN_LIFE / 2 {
             return Ok(None);
         }
+        Box::pin(self.finish_earlier_catch_up(&plan)).await?;
         if plan.standing.set_aside.is_some() {
             return Box::pin(self.fail_back(&table.snapshot, &plan)).await.map(|()| Some(plan));
         }
