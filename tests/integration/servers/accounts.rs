@@ -35,12 +35,12 @@ impl Client {
     }
 
     /// The profile `dr` has what the variables with the prefix `DR_` do.
-    fn write_profile(&self, more_config: &str) {
+    fn write_profile(&self) {
         let [url, id, secret] = ["ENDPOINT_URL", "ACCESS_KEY_ID", "SECRET_ACCESS_KEY"]
             .map(|name| self.setting(&format!("DR_AWS_{name}")));
         self.write_home(
             ".aws/config",
-            &format!("[profile dr]\r\nendpoint_url = {url}\r\nregion = us-east-1\r\n{more_config}"),
+            &format!("[profile dr]\r\nendpoint_url = {url}\r\nregion = us-east-1\r\n"),
         );
         self.write_home(
             ".aws/credentials",
@@ -72,21 +72,11 @@ impl Client {
 #[test]
 fn every_kind_of_credential_reaches_another_account_and_stores_no_secret() {
     let role = "role_arn 'arn:aws:iam::123456789012:role/dr'";
-    for options in [
-        "env_prefix 'DR_'",
-        "profile 'dr'",
-        "env_prefix 'VIA_'",
-        "profile 'chained'",
-        &format!("profile 'dr', {role}"),
-    ] {
+    for options in ["env_prefix 'DR_'", "profile 'dr'", "env_prefix 'VIA_'", &format!("profile 'dr', {role}")]
+    {
         let Some(mut client) = Client::with_two_accounts() else { return };
-        // `AWS_ENDPOINT_URL` would also serve the role in the profile `chained`.
-        client.settings[0].0 += "_S3";
         client.settings.push(("VIA_AWS_PROFILE".into(), "dr".into()));
-        client.write_profile(&format!(
-            "[profile chained]\nsource_profile = dr\nrole_arn = arn:aws:iam::123456789012:role/dr\nendpoint_url = {}\n",
-            client.setting("DR_AWS_ENDPOINT_URL")
-        ));
+        client.write_profile();
         client.route("dr", "s3://backup", options);
         client.cross();
         let secret = client.setting("DR_AWS_SECRET_ACCESS_KEY");
@@ -115,7 +105,7 @@ fn a_prefix_serves_azure_and_google_too() {
 #[test]
 fn aws_profile_picks_the_environments_own_credential() {
     let Some(mut client) = Client::with_two_accounts() else { return };
-    client.write_profile("");
+    client.write_profile();
     client.settings = [("AWS_PROFILE", "dr"), ("AWS_EC2_METADATA_DISABLED", "true")]
         .map(|(a, b)| (a.into(), b.into()))
         .into();
@@ -207,6 +197,23 @@ fn a_roles_keys_are_fetched_anew_during_a_copy() {
         assert_eq!((key_id(last), last.header("x-amz-security-token")), ("role-1", "token-1"));
         assert_eq!(client.mock().keys("first").iter().filter(|key| key.contains("/p=")).count(), 20);
     }
+}
+
+#[test]
+fn a_profile_can_assume_a_role_with_the_keys_of_another() {
+    let client = Client::mocked("s3");
+    client.write_home(
+        ".aws/config",
+        "[profile base]\naws_access_key_id = base\naws_secret_access_key = s\n\
+         [profile dr]\nsource_profile = base\nrole_arn = arn:aws:iam::123456789012:role/dr\n",
+    );
+    client.mock().intercept(|request| match (request.path.as_str(), key_id(request)) {
+        ("", "base") => Some(assumed_role(1, 3600).into_response()),
+        (_, key) => (key != "role-1").then(|| refusal(403, "AccessDenied")),
+    });
+    client.route("dr", "s3://first", "profile 'dr'");
+    client.create("t", &client.first);
+    assert_eq!(client.ids("t"), [1, 2, 3]);
 }
 
 #[test]

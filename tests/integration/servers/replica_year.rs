@@ -122,7 +122,6 @@ fn a_catalogs_replica_lasts_a_year_in_bounded_storage_and_fails_over_and_back() 
     let most = |rounds: std::ops::Range<i64>| {
         sizes.range(rounds).fold((0, 0), |most, (_, size)| (size.0.max(most.0), size.1.max(most.1)))
     };
-    eprintln!("{sizes:?}");
     let (spring, winter) = (most(8..22), most(39..ROUNDS));
     assert!(winter.0 * 4 <= spring.0 * 5 && winter.1 * 4 <= spring.1 * 5, "{sizes:?}");
     assert!(
@@ -142,7 +141,8 @@ fn a_catalogs_replica_lasts_a_year_in_bounded_storage_and_fails_over_and_back() 
 
     lake.clock.pass(ROUND);
     let result = lake.run("CREATE OR REPLACE CATALOG prod DEEP CLONE standby WITH HISTORY FORCE");
-    let set_aside = result.iter().flat_map(|row| row.split('|')).filter(|cell| cell.starts_with("s3://"));
+    let set_aside =
+        result.iter().filter_map(|row| row.split_once("can be read at delta.`")?.1.split('`').next());
     let [set_aside] = Vec::from_iter(set_aside).try_into().unwrap();
     lake.assert_ids("prod.web.both", &ids);
     lake.run(&format!("INSERT INTO prod.sales.orders SELECT * FROM delta.`{set_aside}` EXCEPT SELECT * FROM prod.sales.orders"));

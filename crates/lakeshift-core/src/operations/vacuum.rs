@@ -49,6 +49,15 @@ impl Warehouse {
                 if *newest.snapshot.root() != root {
                     return Err(moved(&table));
                 }
+                let since = table.snapshot.log.list_from(table.snapshot.version).await?.commits;
+                if (table.snapshot.version..newest.snapshot.version)
+                    .any(|last| !since.contains_key(&(last + 1)))
+                {
+                    bail!(
+                        TableBusy,
+                        "{table} skipped ahead while VACUUM ran. Nothing was deleted; run it again."
+                    );
+                }
                 newest.check(Access::Commit).map(|()| Some(newest.snapshot))
             };
             return retention::delete(self, candidates, Box::pin(newest)).await;

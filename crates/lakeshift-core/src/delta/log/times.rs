@@ -32,7 +32,12 @@ struct Record {
 impl Snapshot {
     /// Whether this version came by `CLONE … WITH HISTORY`. A commit of its own on top would make the table diverge.
     pub async fn is_replica(&self) -> Result<bool> {
-        Ok(self.log.replicated_through(&self.definition.metadata.id).await? >= Some(self.version))
+        let Some(through) = self.log.replicated_through(&self.definition.metadata.id).await? else {
+            return Ok(false);
+        };
+        // A refresh that skips ahead writes the checkpoint of a version before it copies the commit.
+        Ok(through >= self.version
+            || self.log.storage.head(&self.log.commit_file(self.version)).await?.is_none())
     }
 }
 

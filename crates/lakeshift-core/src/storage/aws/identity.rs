@@ -8,7 +8,6 @@ use aws_config::default_provider::credentials::DefaultCredentialsChain;
 use aws_config::profile::ProfileFileCredentialsProvider;
 use aws_config::provider_config::ProviderConfig;
 use aws_config::retry::RetryConfig;
-use aws_config::sts::AssumeRoleProvider;
 use aws_config::{BehaviorVersion, Region, SdkConfig, imds};
 use aws_credential_types::Credentials;
 use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
@@ -152,13 +151,16 @@ impl Identity {
             .retry_config(RetryConfig::standard())
             .credentials_provider(SharedCredentialsProvider::new(keys));
         config.set_endpoint_url(self.sts_endpoint.clone());
-        let mut provider =
-            AssumeRoleProvider::builder(role).session_name("lakeshift").configure(&config.build());
-        if let Some(id) = &self.credential.external_id {
-            provider = provider.external_id(id);
-        }
-        let keys = provider.build().await.provide_credentials().await;
-        keys.map_err(|error| format!("for the role {role}: {}", with_causes(&error)))
+        // `aws-config` has a provider for this, which refuses MinIO's answer for its lack of an ARN.
+        let request = aws_sdk_sts::Client::new(&config.build())
+            .assume_role()
+            .role_arn(role)
+            .role_session_name("lakeshift");
+        let reply = request.set_external_id(self.credential.external_id.clone()).send().await;
+        let reply = reply.map_err(|error| format!("for the role {role}: {}", with_causes(&error)))?;
+        let keys = reply.credentials.ok_or_else(|| format!("in the answer for the role {role}"))?;
+        let (token, expiry) = (Some(keys.session_token), SystemTime::try_from(keys.expiration).ok());
+        Ok(Credentials::new(keys.access_key_id, keys.secret_access_key, token, expiry, "role"))
     }
 
     pub(super) async fn keys(self: &Arc<Self>) -> object_store::Result<Arc<AwsCredential>> {
