@@ -327,3 +327,34 @@ fn a_commit_that_takes_a_version_during_a_run_keeps_its_rows_and_its_own_time() 
     sandbox.assert_rows("r", &[ROWS, &["9|z"]].concat());
     assert_eq!(sandbox.history("r", "timestamp < '2024-06-01 00:00:00'"), ["true", "true", "false"]);
 }
+
+#[test]
+fn the_purge_of_a_dropped_table_leaves_what_a_fail_back_has_set_aside() {
+    let sandbox = Sandbox::new();
+    for sql in [
+        "CREATE TABLE t AS SELECT 1 AS id",
+        "CREATE TABLE r CLONE t WITH HISTORY",
+        "INSERT INTO t VALUES (2)",
+    ] {
+        sandbox.run(sql);
+    }
+    let aside = sandbox.cells("REPLACE TABLE t CLONE r WITH HISTORY FORCE", "set_aside_location");
+    let root = sandbox.location("t");
+    sandbox.run("DROP TABLE t");
+    assert_mentions(sandbox.maintain_after_windows().concat(), "PURGE DROPPED TABLE SUCCESSFUL");
+    assert_eq!(disk::data_files(&root), [""; 0]);
+    sandbox.assert_rows(&format!("delta.`{aside}`"), &["1", "2"]);
+}
+
+#[test]
+fn a_lost_original_is_made_anew_from_its_replica() {
+    let sandbox = Sandbox::new();
+    let table = samples::plain(&sandbox, "t");
+    sandbox.run(REPLICATE);
+    std::fs::remove_dir_all(table.root).unwrap();
+    let fail_back = "CREATE OR REPLACE TABLE t CLONE r WITH HISTORY FORCE";
+    assert_mentions(sandbox.error(fail_back), "drop it first");
+    sandbox.run("DROP TABLE t");
+    sandbox.run(fail_back);
+    sandbox.assert_rows_at("t", 0, &ROWS[..2]);
+}

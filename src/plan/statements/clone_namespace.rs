@@ -8,7 +8,7 @@ use lakeshift_core::catalog::{
 };
 use lakeshift_core::operations::RowStream;
 use lakeshift_core::operations::clone::catalog::SchemaClones;
-use lakeshift_core::operations::clone::schema::{Members, Outcome, SchemaClone};
+use lakeshift_core::operations::clone::schema::{Members, Outcome, SchemaClone, cloned_view_id};
 use lakeshift_core::operations::target::CreateMode;
 use lakeshift_core::storage::Location;
 use lakeshift_core::table::{AsOf, TableRef};
@@ -113,7 +113,7 @@ impl Planner<'_> {
                     .extend(outside(&directory, &retargeting, reads).map(|what| (copy.name.clone(), what)));
                 // One that it replaces keeps its grants.
                 let old = replaced.iter().flat_map(|old| &old.views).find(|old| old.name == copy.name);
-                let id = old.map_or_else(|| uuid::Uuid::new_v4().to_string(), |old| old.id.clone());
+                let id = old.map_or_else(cloned_view_id, |old| old.id.clone());
                 // A view runs with its owner's rights, so whoever clones it owns the copy. But those who may read an old
                 // one must not gain the administrator's.
                 let owner = match old {

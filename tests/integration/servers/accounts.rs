@@ -157,6 +157,13 @@ fn a_credential_that_leads_nowhere_says_so_and_never_falls_back() {
     }
 }
 
+#[test]
+fn a_key_id_that_was_pasted_with_curly_quotes_causes_no_panic() {
+    let mut client = Client::mocked("s3");
+    client.set("ACCESS_KEY_ID", |id| format!("“{id}”"));
+    assert_mentions(client.error(&format!("SELECT * FROM delta.`{}`", client.first)), "curly quote");
+}
+
 /// STS's answer, with keys that last for so many seconds.
 fn assumed_role(number: usize, seconds: i64) -> String {
     let expiry = (chrono::Utc::now() + chrono::TimeDelta::seconds(seconds)).format("%FT%TZ");

@@ -58,6 +58,17 @@ impl Catalog {
     pub async fn create_location(&self, entry: &LocationEntry) -> Result<()> {
         let LocationEntry { name, url, credential, comment, owner, created_at } = entry;
         name::check_new(name)?;
+        // Such a location would match no path that was meant, and leave those to the environment's credential.
+        if url.origin().contains(char::is_whitespace)
+            || url.key().contains('*')
+            || url.key().ends_with(char::is_whitespace)
+        {
+            bail!(
+                InvalidLocation,
+                "{:?} has a wildcard or a stray space. Give the URL of a bucket or a folder.",
+                url.to_string()
+            );
+        }
         let mut session = self.write().await?;
         let known = session.locations().await?;
         if known.iter().any(|known| known.name == *name) {

@@ -64,7 +64,19 @@ impl Target {
 
     /// The table that is there already, if the mode allows for one.
     pub(super) async fn existing(&self, warehouse: &Warehouse) -> Result<Option<Table>> {
-        let Some(table) = self.find(warehouse).await? else {
+        let found = self.find(warehouse).await.map_err(|error| match (error.class(), &self.table) {
+            (
+                ErrorClass::MissingDeltaTable
+                | ErrorClass::DamagedLog
+                | ErrorClass::FileNotFound
+                | ErrorClass::TruncatedLog,
+                TableRef::Name(name),
+            ) => error.note(format_args!(
+                "If {name} is lost for good, drop it first, and CREATE OR REPLACE makes it anew."
+            )),
+            _ => error,
+        });
+        let Some(table) = found? else {
             if self.mode == CreateMode::Replace {
                 bail!(
                     CannotReplaceMissingTable,

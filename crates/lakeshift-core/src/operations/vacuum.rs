@@ -2,7 +2,7 @@
 //!
 //! It commits before and after, but not in a replica, which would then have diverged.
 
-use crate::clock::{DAY, HOUR, Millis};
+use crate::clock::{HOUR, Millis};
 use crate::copy::Tally;
 use crate::delta::{Access, Snapshot, Version};
 use crate::error::{Error, Result, bail, error};
@@ -10,9 +10,6 @@ use crate::retention::{self, Candidates, Listed};
 use crate::storage::{Digest, FileInfo};
 use crate::table::{Reads, Table, VACUUM_CUTOFF};
 use crate::warehouse::Warehouse;
-
-/// Longer than any writer takes to commit a file.
-const LONGEST_WRITE: Millis = 7 * DAY;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Retain {
@@ -105,7 +102,7 @@ impl Warehouse {
         listed.prove(table).await?;
         let remembers = remembers_removals_since(table, cutoff).await?;
         // No commit warns a writer who fails over meanwhile, so a young file goes only if the log has had it.
-        let settled = now.saturating_sub(LONGEST_WRITE);
+        let settled = now.saturating_sub(table.properties().file_retention()?);
         let named =
             if is_replica && cutoff > settled { Some(retention::named_files(table).await?) } else { None };
         let may_be_on_its_way = |file: &FileInfo| {

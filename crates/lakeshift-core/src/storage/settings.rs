@@ -78,6 +78,9 @@ impl Variables {
                 Some(_) if value.contains(char::is_control) => {
                     "holds a line break or another control character. Remove it"
                 }
+                Some(Kind::Credential) if cloud == "AZURE_" && !value.is_ascii() => {
+                    "is not plain ASCII. Look for a curly quote or an invisible character"
+                }
                 Some(Kind::Endpoint) => match endpoint_scheme(value).as_deref() {
                     Some("http") if !self.get(&allow_http).is_some_and(is_true) => {
                         &format!("is not encrypted. Use https, or set {prefix}{allow_http}=true")

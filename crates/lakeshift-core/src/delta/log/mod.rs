@@ -68,6 +68,11 @@ impl Log {
         self.own_folder().child(name)
     }
 
+    /// It holds a whole table for each fail-back, which only its owner deletes.
+    pub(crate) fn set_aside_folder(&self) -> Location {
+        self.own_file("set-aside")
+    }
+
     pub(crate) fn marker_folder(&self) -> Location {
         marker_folder(&self.root)
     }

@@ -28,6 +28,10 @@ impl Warehouse {
         for plan in &plans {
             plan.check(self).await?;
         }
+        let mut is_fail_back = false;
+        for old in request.schemas.iter().filter(|schema| schema.replaced.is_some()) {
+            is_fail_back |= self.catalog.schema_source(&old.source).await?.as_ref() == Some(&old.target.name);
+        }
         let (meter, mut finished, mut pairs) = (self.meter(), Vec::new(), Vec::new());
         for (plan, schema) in plans.iter_mut().zip(&request.schemas) {
             match Box::pin(plan.run(self, &meter)).await? {
@@ -44,6 +48,16 @@ impl Warehouse {
             self.catalog
                 .publish_schemas(request.new_catalog.as_ref(), &finished, (&directory, &pairs))
                 .await?;
+        }
+        // A fail-back has brought a schema that was made in the replica. The next refresh goes the other way again.
+        for new in request
+            .schemas
+            .iter()
+            .filter(|schema| schema.replaced.is_none() && schema.with_history && schema.force)
+        {
+            if is_fail_back && self.catalog.schema_source(&new.source).await?.is_none() {
+                self.catalog.record_schema_clone(&new.source, &new.target.name).await?;
+            }
         }
         for schema in request.obsolete.iter().filter(|schema| **schema != SchemaName::default()) {
             match self.catalog.drop_schema(schema, false, self.now()).await {

@@ -1,6 +1,7 @@
 //! `CREATE SCHEMA … CLONE`: every table of a schema, each at a version that is fixed before any is copied.
 
 use futures::{StreamExt, TryStreamExt};
+use uuid::Uuid;
 
 use super::{Author, CloneMetrics, CloneRequest, CloneSource, Cloning, Depth};
 use crate::catalog::{
@@ -130,8 +131,10 @@ impl<'a> SchemaPlan<'a> {
             }
         }
         for old in views.iter().filter(|old| request.members.views.iter().all(|new| new.name != old.name)) {
-            // A view has no history to show whose it is, and cannot be brought back.
-            match request.with_history && request.force && plan.chosen.iter().all(|new| new.name != old.name)
+            // A view cannot be brought back.
+            match request.with_history
+                && (request.force || !is_cloned_view(old))
+                && plan.chosen.iter().all(|new| new.name != old.name)
             {
                 true => plan.outcomes.push((old.name.clone(), Outcome::Kept)),
                 false => plan.old_views.push(old),
@@ -292,7 +295,14 @@ impl<'a> SchemaPlan<'a> {
         }
         for table in &self.old_tables {
             let outcome = check_may_drop(warehouse, table, &leaving).await;
-            decisions.push_mut(Decision::dry_run(&table.name)).note(outcome);
+            let decision = decisions.push_mut(Decision::dry_run(&table.name));
+            decision.note(outcome);
+            decision.say(Some("The source lacks it, so it would be dropped.".into()));
+        }
+        for (name, _) in self.outcomes.iter().filter(|(_, outcome)| matches!(outcome, Outcome::Kept)) {
+            decisions
+                .push_mut(Decision::dry_run(name))
+                .say(Some("The source lacks it, and it would be kept.".into()));
         }
         decisions
     }
@@ -400,6 +410,15 @@ impl Cloning<'_> {
             }
         }
     }
+}
+
+/// A view has no history to show whose it is. So a cloned one gets an id of version 5, where any other has version 4.
+pub fn cloned_view_id() -> String {
+    Uuid::new_v5(&Uuid::new_v4(), b"clone").to_string()
+}
+
+fn is_cloned_view(view: &ViewEntry) -> bool {
+    Uuid::try_parse(&view.id).is_ok_and(|id| id.get_version_num() == 5)
 }
 
 async fn refuse_if_read(warehouse: &Warehouse, tables: &[TableEntry], ignored: &[&TableEntry]) -> Result<()> {

@@ -164,7 +164,10 @@ impl Warehouse {
         if deleted == all && !dry_run {
             let log = self.log(root);
             self.storage.delete_folder(&log.folder()).await?;
-            self.storage.delete_folder(&log.own_folder()).await?;
+            // What a fail-back has set aside may be the only copy of some rows.
+            if !self.storage.has_files(&log.set_aside_folder()).await? {
+                self.storage.delete_folder(&log.own_folder()).await?;
+            }
             self.storage.prune(root).await?;
         }
         Ok((deleted, deleted == all))

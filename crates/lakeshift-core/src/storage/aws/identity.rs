@@ -10,6 +10,7 @@ use aws_config::provider_config::ProviderConfig;
 use aws_config::retry::RetryConfig;
 use aws_config::{BehaviorVersion, Region, SdkConfig, imds};
 use aws_credential_types::Credentials;
+use aws_credential_types::provider::error::CredentialsError;
 use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
 use aws_smithy_async::time::SystemTimeSource;
 use object_store::CredentialProvider;
@@ -105,7 +106,9 @@ impl Identity {
                 let profile = ProfileFileCredentialsProvider::builder().configure(&config).profile_name(name);
                 let keys = profile.build().provide_credentials().await;
                 // `aws-config` reads this variable itself, whatever the profile says.
-                let advice = match std::env::var_os("AWS_ENDPOINT_URL") {
+                let advice = match std::env::var_os("AWS_ENDPOINT_URL")
+                    .filter(|_| matches!(keys, Err(CredentialsError::ProviderError(_))))
+                {
                     Some(_) => {
                         ". AWS_ENDPOINT_URL also serves a profile's role and sign-on. If it is only for S3, rename it to AWS_ENDPOINT_URL_S3"
                     }
@@ -136,8 +139,8 @@ impl Identity {
         };
         // `object_store` would panic.
         let texts = [keys.access_key_id(), keys.session_token().unwrap_or_default()];
-        match texts.iter().any(|text| text.contains(char::is_control)) {
-            true => Err("without a control character in them".to_owned()),
+        match texts.iter().any(|text| text.contains(|c: char| !c.is_ascii_graphic())) {
+            true => Err("whose key id and token are plain ASCII. Look for a curly quote, a space or an invisible character".to_owned()),
             false => Ok(keys),
         }
     }

@@ -34,6 +34,9 @@ pub(super) struct Replica {
     has_diverged: bool,
     /// Whether a refresh has ever stopped its writers, to skip a gap or to fail back.
     was_held: bool,
+    /// A put of the commit that closes it can time out, and land again after the fail-back has deleted that. Below the new
+    /// log's first version this changes no row, but the history then shows later times.
+    may_have_stray: bool,
     /// The rows that were written to it, each with whether the writer was told so or was refused.
     written: BTreeMap<i64, bool>,
     set_aside: Vec<Location>,
@@ -73,6 +76,7 @@ impl Model {
             }
             (Effect::Replica, None) => {
                 self.replica.was_held = true;
+                self.replica.may_have_stray |= self.replica.has_diverged && self.statements[sender].met_error;
                 None
             }
             (Effect::FailOver(row), None) => {
@@ -169,7 +173,7 @@ async fn check_refreshed(process: &Process, version: Version, began: Millis) -> 
         let original = &versions[entry.version as usize];
         original.kind != Kind::Move && original.time != Some(entry.time)
     });
-    let verdict = match differs {
+    let verdict = match differs.filter(|_| !state.model.replica.may_have_stray) {
         Some(entry) => Err(format!("version {} of the replica has the time {}", entry.version, entry.time)),
         None if newest.version < version => {
             Err(format!("the replica is at {}, not {version}", newest.version))

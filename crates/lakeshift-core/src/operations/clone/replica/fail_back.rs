@@ -97,7 +97,7 @@ impl Cloning<'_> {
         // The same for each rerun, and another each time that the table diverges.
         let commit = log.storage.read(&log.commit_file(first)).await?.unwrap_or_default();
         let name = format!("{first}-{:08x}", crc32fast::hash(&commit));
-        Ok(SetAside { first, last: table.version, root: log.own_file("set-aside").child(&name) })
+        Ok(SetAside { first, last: table.version, root: log.set_aside_folder().child(&name) })
     }
 
     /// Step 1.

@@ -36,7 +36,7 @@ impl Cloning<'_> {
         if newest.definition.metadata.id != self.source.definition.metadata.id {
             bail!(
                 ReplicaDiverged,
-                "{target} is not a replica of {}: they differ from version 0. Give the replica a new name.",
+                "{target} is not a replica of {}: they differ from version 0. Rename or drop it first, or choose another target.",
                 self.request.source
             );
         }
@@ -108,9 +108,12 @@ impl Cloning<'_> {
 
     pub(super) async fn diverged(&self, replica: &Log, version: Version) -> Error {
         let info = replica.commit_info(version).await.ok().flatten().unwrap_or_default();
+        let theirs = self.source.log.commit_info(version).await;
+        let is_unproven = version < self.source.version && matches!(theirs, Ok(None));
+        let doubt = if is_unproven { ", or one that the source has cleaned up since" } else { "" };
         error!(
             ReplicaDiverged,
-            "{} has diverged from {} at version {version}, where it has a commit of its own ({}). To set its own commits \
+            "{} has diverged from {} at version {version}, where it has a commit of its own ({}){doubt}. To set its own commits \
              aside and follow the source again, add FORCE. Or make a new replica under another name.",
             self.request.target.table,
             self.request.source,
