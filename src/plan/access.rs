@@ -130,6 +130,14 @@ impl Planner<'_> {
             | Statement::Restore(name, _)
             | Statement::SyncMetadata(name)
             | Statement::Vacuum { name, .. } => self.need(&[WRITE], name).await,
+            // The rights on each table that it finds are checked then.
+            Statement::SyncSchema(sync) => {
+                let schema = Securable::Schema(self.schema_name(&sync.schema)?);
+                self.need_on(Privilege(CreateTable), &schema).await?;
+                let (directory, folder) = (self.directory().await?, Location::parse(&sync.location)?);
+                directory.require_search(self.principal(), &folder)?;
+                Ok(directory.require_files(self.principal(), TO_CHANGE, &folder)?)
+            }
             Statement::Refresh(name) => self.need(&[READ], name).await,
             Statement::Setting(_) => Ok(()),
             Statement::View(name, action) => match action {

@@ -161,6 +161,7 @@ impl<'a> Planner<'a> {
             Statement::UndropTable(name) => self.undrop_table(name).boxed(),
             Statement::Fsck { name, dry_run } => self.fsck(name, dry_run).boxed(),
             Statement::SyncMetadata(name) => self.sync_metadata(name).boxed(),
+            Statement::SyncSchema(sync) => self.sync_schema(sync).boxed(),
             Statement::Optimize { name, predicate, zorder_by, full } => {
                 self.optimize(name, predicate, zorder_by, full).boxed()
             }

@@ -54,17 +54,16 @@ impl Parser<'_> {
         } else if ["ALTER CATALOG", "ALTER SCHEMA", "ALTER DATABASE"].iter().any(|words| self.at(words)) {
             self.eat("ALTER");
             let object = self.object()?;
-            if let Object::Namespace(schema @ Namespace::Schema(_)) = &object
-                && self.at("SET MANAGED")
+            if let Object::Namespace(target) = &object
                 && let Some(clause) = self.move_clause()?
             {
-                return Ok(Some(Statement::Namespace(schema.clone(), NamespaceAction::MoveTables(clause))));
+                return Ok(Some(Statement::Namespace(target.clone(), NamespaceAction::MoveTables(clause))));
             }
             let Some(action) = self.owner_or_optimization()? else {
                 bail!(
                     Unsupported,
-                    "Of a catalog or a schema, lakeshift can alter only the OWNER and PREDICTIVE OPTIMIZATION. A schema \
-                     also has SET MANAGED."
+                    "Of a catalog or a schema, lakeshift can alter only the OWNER and PREDICTIVE OPTIMIZATION. Both \
+                     also have SET MANAGED and UNSET MANAGED."
                 );
             };
             (object, action)

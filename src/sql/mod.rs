@@ -25,6 +25,7 @@ mod retarget;
 mod script;
 mod settings;
 mod show;
+mod sync_schema;
 mod tokens;
 mod types;
 mod vacuum;
@@ -58,6 +59,7 @@ pub(crate) use self::retarget::Retargeting;
 pub use self::script::Script;
 pub(crate) use self::settings::Setting;
 pub(crate) use self::show::Show;
+pub(crate) use self::sync_schema::SyncSchema;
 pub(crate) use self::tokens::{Spellings, has_doubled_quote};
 pub(crate) use self::types::delta_type;
 pub(crate) use self::views::ViewAction;
@@ -84,7 +86,7 @@ const SHOWN: [&str; 13] = [
 ];
 
 const FIRST_WORDS: &str = "ALTER COMMENT CONVERT COPY CREATE DELETE DESCRIBE DROP EXPLAIN FSCK GRANT INSERT MERGE OPTIMIZE \
-    REFRESH REPLACE RESET RESTORE REVOKE SELECT SET SHOW TRUNCATE UNDROP UPDATE USE VACUUM VALUES VERIFY WITH";
+    REFRESH REPLACE RESET RESTORE REVOKE SELECT SET SHOW SYNC TRUNCATE UNDROP UPDATE USE VACUUM VALUES VERIFY WITH";
 
 /// A name of one or more parts, as it was spelled.
 #[derive(Clone, Debug)]
@@ -143,6 +145,7 @@ pub(crate) enum Statement {
         dry_run: bool,
     },
     SyncMetadata(Name),
+    SyncSchema(SyncSchema),
     Optimize {
         name: Name,
         predicate: Option<Box<(Expr, String)>>,
@@ -170,6 +173,7 @@ impl Statement {
         match self {
             Self::AlterTable(AlterTable { action: AlterAction::Move(clause), .. })
             | Self::Namespace(_, NamespaceAction::MoveTables(clause)) => clause.dry_run,
+            Self::SyncSchema(sync) => sync.dry_run,
             Self::Clone(clone) => clone.dry_run,
             Self::CloneNamespace(clone) => clone.dry_run,
             Self::Fsck { dry_run, .. } | Self::Vacuum { dry_run, .. } => *dry_run,
@@ -250,6 +254,7 @@ impl Parser<'_> {
             Self::refresh,
             Self::repair,
             Self::restore,
+            Self::sync_schema,
             Self::vacuum,
             Self::view,
         ];
@@ -312,6 +317,7 @@ fn extract_relations(
             || (is(Some(&token), &["alter", "create", "replace"])
                 && is(tokens.peek(), &["table", "schema", "database", "catalog"]))
             || (is(Some(&token), &["create"]) && is(tokens.peek(), &["or"]) && follows_from(&kept))
+            || (is(Some(&token), &["sync"]) && is(tokens.peek(), &["schema", "database"]))
             || (is(Some(&token), &["fsck"]) && is(tokens.peek(), &["repair"]))
             || (is(Some(&token), &["vacuum"]) && follows_from(&kept));
         if !(after_parenthesis && starts) {

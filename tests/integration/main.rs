@@ -47,6 +47,7 @@ mod restore;
 mod reused_names;
 mod safe_defaults;
 mod schema_clones;
+mod schema_moves;
 mod scripts;
 #[cfg(feature = "server")]
 mod server;
@@ -56,6 +57,7 @@ mod spark_columns;
 mod spark_meaning;
 mod statistics;
 mod stored_values;
+mod sync_schema;
 mod table_features;
 #[cfg(target_os = "linux")]
 mod terminal;

@@ -4,6 +4,7 @@ mod accounts;
 mod location_rights;
 #[path = "../../crates/lakeshift-core/tests/core/mock_store/mod.rs"]
 mod mock_store;
+mod onboarding;
 mod replica_year;
 mod services;
 #[cfg(target_os = "linux")]
@@ -17,6 +18,7 @@ use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use serde_json::Value;
 
 use self::mock_store::MockStore;
+use self::onboarding::a_lake_is_registered_converted_and_rolled_back;
 use self::test_servers::Settings;
 use crate::fixture::block_on;
 
@@ -40,6 +42,7 @@ on_every_store! {
     clones_cross_buckets_and_disks,
     replace_copies_only_what_changed,
     a_table_moves_and_returns_by_every_route,
+    a_lake_is_registered_converted_and_rolled_back,
     a_warehouse_can_lie_in_a_bucket,
     writers_lose_nothing_while_a_table_moves,
 }

@@ -236,6 +236,7 @@ fn help_finds_a_statement_by_its_heading_or_its_grammar() {
         ("help Grant;", "GRANT privilege"),
         ("\\h create view", "DROP VIEW"),
         ("\\h truncate", "TRUNCATE TABLE"),
+        ("\\h sync", "SYNC SCHEMA name FROM"),
         ("\\h show tables", "SHOW TABLES [IN schema]"),
         ("\\h juggle", "no help for juggle"),
     ] {

@@ -1,12 +1,15 @@
 //! `DRY RUN` of a clone or a move, which prints what that has decided.
 
+use futures::{StreamExt, TryStreamExt, stream};
 use lakeshift_core::catalog::TableName;
-use lakeshift_core::operations::RowStream;
 use lakeshift_core::operations::clone::CloneRequest;
 use lakeshift_core::operations::clone::catalog::SchemaClones;
 use lakeshift_core::operations::dry_run::Decision;
 use lakeshift_core::operations::moves::MoveRequest;
+use lakeshift_core::operations::{RowStream, TABLES_AT_ONCE};
+use lakeshift_core::warehouse::Warehouse;
 
+use crate::error::Result;
 use crate::exec::{Request, Scope, Work, row};
 
 #[derive(Debug, PartialEq)]
@@ -32,6 +35,22 @@ row! {
     }
 }
 
+impl Step {
+    async fn decide(&self, warehouse: &Warehouse) -> Result<Vec<Decision>> {
+        Ok(match self {
+            Self::Clone(request) => vec![warehouse.dry_run_clone(request).await],
+            Self::CloneSchemas(request, views) => {
+                let mut decisions = warehouse.dry_run_schema_clones(request).await?;
+                for (view, message) in views {
+                    decisions.push_mut(Decision::dry_run(view)).message = Some(message.clone());
+                }
+                decisions
+            }
+            Self::Move(request) => vec![warehouse.dry_run_move(request).await?],
+        })
+    }
+}
+
 impl Request for DryRun {
     fn describe(&self) -> (&'static str, String) {
         ("DryRun", self.details.clone())
@@ -48,20 +67,9 @@ impl Request for DryRun {
             message: decision.message,
         };
         let rows = async move {
-            let (warehouse, mut decisions) = (&scope.warehouse, Vec::new());
-            for step in &self.of {
-                match step {
-                    Step::Clone(request) => decisions.push(warehouse.dry_run_clone(request).await),
-                    Step::CloneSchemas(request, views) => {
-                        decisions.extend(warehouse.dry_run_schema_clones(request).await?);
-                        for (view, message) in views {
-                            decisions.push_mut(Decision::dry_run(view)).message = Some(message.clone());
-                        }
-                    }
-                    Step::Move(request) => decisions.push(warehouse.dry_run_move(request).await?),
-                }
-            }
-            Ok(decisions.into_iter().map(row).collect())
+            let decide = |index: usize| Box::pin(self.of[index].decide(&scope.warehouse));
+            let decisions = stream::iter(0..self.of.len()).map(decide).buffered(TABLES_AT_ONCE);
+            Ok(decisions.try_concat().await?.into_iter().map(row).collect())
         };
         Work::listing_failures("Tables with a blocker", |row: &Decided| !row.blockers.is_empty(), rows)
     }

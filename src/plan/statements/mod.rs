@@ -27,6 +27,7 @@ mod show;
 mod show_clones;
 mod show_create;
 mod struct_values;
+mod sync_schema;
 mod temporary_views;
 mod vacuum;
 mod verify;

@@ -1,12 +1,11 @@
-//! `SET MANAGED` and `UNSET MANAGED` of a table, `SET MANAGED` of a schema, and `CANCEL MOVE`.
+//! `SET MANAGED` and `UNSET MANAGED` of a table, a schema or a catalog, and `CANCEL MOVE`.
 
 use datafusion::logical_expr::LogicalPlan;
 use futures::{FutureExt, StreamExt, stream};
-use lakeshift_core::catalog::{SchemaName, TableEntry, TableKind};
+use lakeshift_core::catalog::{Securable, TableEntry, TableKind};
 use lakeshift_core::delta::Direction;
-use lakeshift_core::operations::RowStream;
-use lakeshift_core::operations::clone::schema::Members;
 use lakeshift_core::operations::moves::{MoveRequest, Moved, Strays};
+use lakeshift_core::operations::{RowStream, TABLES_AT_ONCE};
 use lakeshift_core::storage::Location;
 use lakeshift_core::table::TableRef;
 use lakeshift_core::warehouse::Warehouse;
@@ -20,8 +19,8 @@ use crate::sql::{MoveClause, Name};
 #[derive(Debug, PartialEq)]
 pub(super) enum MoveTables {
     One(MoveRequest),
-    /// The external tables of a schema.
-    All(SchemaName, Vec<MoveRequest>),
+    /// The tables of a schema or a catalog that can go in a direction.
+    All(Securable, Direction, Vec<MoveRequest>),
     /// `UNSET MANAGED FORCE` of a path.
     Reopen(Location),
     Cancel(TableEntry),
@@ -29,7 +28,7 @@ pub(super) enum MoveTables {
 
 row! {
     struct MovedTable { table_name: String, changed: bool, message: String, now: Arrival }
-    struct SchemaMember { table_name: String, status: &'static str, message: String, now: Option<Arrival> }
+    struct Member { table_name: String, status: &'static str, message: String, now: Option<Arrival> }
     struct Arrival { location: Location, version: u64, num_copied_files: u64, copied_files_size: u64 }
     struct Cancelled { table_name: String, message: String }
 }
@@ -51,20 +50,23 @@ impl Planner<'_> {
         }
     }
 
-    pub(crate) async fn move_tables(&self, schema: SchemaName, clause: MoveClause) -> Result<LogicalPlan> {
+    pub(crate) async fn move_tables(&self, within: Securable, clause: MoveClause) -> Result<LogicalPlan> {
         let MoveClause { direction, truncates_uniform, force, dry_run } = clause;
         let directory = self.directory().await?;
-        directory.schema(&schema)?;
-        // A managed table is not read, so a fault in it is no failure here.
-        let mut tables = Members::of(&directory, &schema).tables;
-        tables.retain(|table| table.kind != direction.into());
-        let requests =
-            tables.into_iter().map(|table| MoveRequest { table, direction, truncates_uniform, force });
+        directory.check_exists(&within)?;
+        // Any other table is not read, so a fault in it is no failure here.
+        let can_go = |table: &&TableEntry| match direction {
+            // It may be past its fence, and so of the other kind than the catalog says.
+            _ if directory.is_moving(&table.id) => true,
+            Direction::ToManaged => table.kind == TableKind::External,
+            Direction::ToExternal => directory.is_converted(table),
+        };
+        let is_within = |table: &&TableEntry| Securable::from(*table).lineage().any(|level| level == within);
+        let tables = directory.tables.iter().filter(is_within).filter(can_go).cloned();
+        let requests = tables.map(|table| MoveRequest { table, direction, truncates_uniform, force });
         match dry_run {
-            true => {
-                self.request(DryRun { details: schema.to_string(), of: requests.map(Step::Move).collect() })
-            }
-            false => self.request(MoveTables::All(schema, requests.collect())),
+            true => self.request(DryRun { details: within.name(), of: requests.map(Step::Move).collect() }),
+            false => self.request(MoveTables::All(within.clone(), direction, requests.collect())),
         }
     }
 }
@@ -76,7 +78,12 @@ impl Request for MoveTables {
                 ("SetManaged", table.name.to_string())
             }
             Self::One(request) => ("UnsetManaged", request.table.name.to_string()),
-            Self::All(schema, _) => ("SetManaged", format!("each external table of {schema}")),
+            Self::All(within, Direction::ToManaged, _) => {
+                ("SetManaged", format!("each external table of {}", within.name()))
+            }
+            Self::All(within, Direction::ToExternal, _) => {
+                ("UnsetManaged", format!("each converted table of {}", within.name()))
+            }
             Self::Reopen(root) => ("UnsetManaged", format!("{}, force", TableRef::Path(root.clone()))),
             Self::Cancel(table) => ("CancelMove", table.name.to_string()),
         }
@@ -86,11 +93,13 @@ impl Request for MoveTables {
         let warehouse = &scope.warehouse;
         match self {
             Self::One(request) => Work::row(move_one(warehouse, request)),
-            Self::All(_, requests) => {
-                let rows =
-                    stream::iter(requests).then(|request| move_member(warehouse, request)).collect().map(Ok);
-                let fails = |row: &SchemaMember| row.now.is_none();
-                Work::listing_failures("Tables that were not converted", fails, rows)
+            Self::All(_, direction, requests) => {
+                let failures = match direction {
+                    Direction::ToManaged => "Tables that were not converted",
+                    Direction::ToExternal => "Tables that were not rolled back",
+                };
+                let fails = |row: &Member| row.now.is_none();
+                Work::listing_failures(failures, fails, move_members(warehouse, requests).map(Ok))
             }
             Self::Reopen(root) => Work::row(reopen(warehouse, root)),
             Self::Cancel(table) => Work::row(async {
@@ -120,12 +129,29 @@ async fn reopen(warehouse: &Warehouse, root: &Location) -> Result<MovedTable> {
     Ok(MovedTable { table_name, changed: lifted.is_some(), message, now })
 }
 
-async fn move_member(warehouse: &Warehouse, request: &MoveRequest) -> SchemaMember {
+/// The rows are in the order of `requests`, but a large table does not keep later ones from starting.
+async fn move_members(warehouse: &Warehouse, requests: &[MoveRequest]) -> Vec<Member> {
+    let meter = warehouse.meter();
+    let start = |index: usize| {
+        let warehouse = Warehouse { observer: Some(meter.part()), ..warehouse.clone() };
+        async move { (index, move_member(&warehouse, &requests[index]).await) }
+    };
+    let mut rows: Vec<_> =
+        stream::iter(0..requests.len()).map(start).buffer_unordered(TABLES_AT_ONCE).collect().await;
+    rows.sort_by_key(|(index, _)| *index);
+    rows.into_iter().map(|(_, row)| row).collect()
+}
+
+async fn move_member(warehouse: &Warehouse, request: &MoveRequest) -> Member {
+    let done = match request.direction {
+        Direction::ToManaged => "CONVERTED",
+        Direction::ToExternal => "ROLLED BACK",
+    };
     let (status, message, now) = match move_one(warehouse, request).await {
-        Ok(moved) => ("CONVERTED", moved.message, Some(moved.now)),
+        Ok(moved) => (done, moved.message, Some(moved.now)),
         Err(error) => ("FAILED", error.to_string(), None),
     };
-    SchemaMember { table_name: request.table.name.to_string(), status, message, now }
+    Member { table_name: request.table.name.to_string(), status, message, now }
 }
 
 async fn move_one(warehouse: &Warehouse, request: &MoveRequest) -> Result<MovedTable> {

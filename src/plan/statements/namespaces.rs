@@ -74,7 +74,7 @@ impl Planner<'_> {
                 };
                 return self.answer("DescribeSchema", securable.name(), facts.map(row));
             }
-            NamespaceAction::MoveTables(clause) => return self.move_tables(name, clause).await,
+            NamespaceAction::MoveTables(clause) => return self.move_tables(securable, clause).await,
             NamespaceAction::Use => {
                 self.directory().await?.check_exists(&securable)?;
                 NamespaceRequest::Use(name)

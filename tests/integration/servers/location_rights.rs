@@ -20,7 +20,7 @@ fn lake() -> Client {
 }
 
 impl Client {
-    fn as_ann<T>(&mut self, work: impl FnOnce(&Self) -> T) -> T {
+    pub(super) fn as_ann<T>(&mut self, work: impl FnOnce(&Self) -> T) -> T {
         self.flags = vec!["--user=ann".into()];
         let outcome = work(self);
         self.flags.clear();
@@ -29,7 +29,7 @@ impl Client {
 
     /// It also checks that no request had the credential.
     #[track_caller]
-    fn refuses_ann(&mut self, sql: &str, lacking: &str) {
+    pub(super) fn refuses_ann(&mut self, sql: &str, lacking: &str) {
         self.mock().take_requests();
         let message = self.as_ann(|client| client.error(sql));
         assert!(message.contains("PERMISSION") && message.contains(lacking), "{sql}: {message}");

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::{
     Catalog, CatalogEntry, CredentialEntry, Grant, LocationEntry, Move, Phase, Privilege, SchemaEntry,
-    SchemaName, Securable, TableEntry, TableName, ViewEntry, catalog_not_found,
+    SchemaName, Securable, TableEntry, TableKind, TableName, ViewEntry, catalog_not_found,
 };
 use crate::clock::Millis;
 use crate::error::Result;
@@ -165,7 +165,13 @@ impl Directory {
         moves.flat_map(|moved| [&moved.source, &moved.destination]).chain([root]).cloned().collect()
     }
 
-    pub(crate) fn is_moving(&self, table_id: &str) -> bool {
+    /// Whether a conversion has brought the table to where it is.
+    pub fn is_converted(&self, table: &TableEntry) -> bool {
+        table.kind == TableKind::Managed
+            && self.moves.iter().any(|moved| moved.table_id == table.id && moved.done_at_version().is_some())
+    }
+
+    pub fn is_moving(&self, table_id: &str) -> bool {
         self.moves.iter().any(|moved| moved.table_id == table_id && moved.phase.is_active())
     }
 }

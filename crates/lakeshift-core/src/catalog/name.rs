@@ -33,6 +33,13 @@ impl SchemaName {
     }
 }
 
+impl TableName {
+    /// Refuses a name that no new table may have.
+    pub(crate) fn check_new(&self) -> Result<()> {
+        check_new(&self.table)
+    }
+}
+
 impl Default for SchemaName {
     fn default() -> Self {
         Self::new("main", "default")

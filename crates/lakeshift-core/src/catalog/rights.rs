@@ -132,13 +132,38 @@ impl Directory {
                 within_a_table |= root.contains(path);
             }
         }
-        let catalogs = self.catalogs.iter().filter_map(|catalog| catalog.managed_location.as_ref());
-        let schemas = self.schemas.iter().filter_map(|schema| schema.managed_location.as_ref());
-        let mut reserved = catalogs.chain(schemas).chain([&self.storage_root]).chain(&self.own_files);
-        if !within_a_table && reserved.any(|root| root.may_overlap(path)) {
+        if !within_a_table && self.own_storage().any(|root| root.may_overlap(path)) {
             return refuse("the warehouse's own storage");
         }
         if within_a_table { Ok(()) } else { self.require_files(who, files, path) }
+    }
+
+    /// The rule for looking into a folder. It may hold tables and managed storage, but may not lie in them.
+    pub fn require_search(&self, who: &str, folder: &Location) -> Result<()> {
+        if same_principal(who, &self.administrator) {
+            return Ok(());
+        }
+        let left = self.moves.iter().map(|moved| &moved.source);
+        let mut roots = self.tables.iter().map(|table| &table.location).chain(left);
+        if roots.any(|root| folder.below(root).is_some())
+            || self.own_storage().any(|root| root.contains(folder))
+        {
+            return self.require_at(who, None, &[], folder);
+        }
+        Ok(())
+    }
+
+    /// Whether a table that `who` may not use is at `root`, or has moved away from there.
+    pub(crate) fn hides_table_at(&self, who: &str, root: &Location) -> bool {
+        !same_principal(who, &self.administrator)
+            && self.table_at(root).is_some_and(|table| !self.shows(who, &table.into()))
+    }
+
+    /// Managed storage, and the catalog's files.
+    fn own_storage(&self) -> impl Iterator<Item = &Location> {
+        let catalogs = self.catalogs.iter().filter_map(|catalog| catalog.managed_location.as_ref());
+        let schemas = self.schemas.iter().filter_map(|schema| schema.managed_location.as_ref());
+        catalogs.chain(schemas).chain([&self.storage_root]).chain(&self.own_files)
     }
 
     /// The first of the rights that it takes, from the catalog down, that `who` lacks.

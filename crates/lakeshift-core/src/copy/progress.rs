@@ -48,6 +48,21 @@ impl Meter {
         *self.progress.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// An observer for one of several copies that have meters of their own. This meter then shows their sum.
+    pub fn part(&self) -> Observer {
+        let (whole, counted) = (self.clone(), Mutex::new(Progress::default()));
+        Observer(Arc::new(move |now| {
+            whole.update(|sum| {
+                let before =
+                    std::mem::replace(&mut *counted.lock().unwrap_or_else(PoisonError::into_inner), now);
+                sum.files_done = sum.files_done - before.files_done + now.files_done;
+                sum.files_total = sum.files_total - before.files_total + now.files_total;
+                sum.bytes_done = sum.bytes_done - before.bytes_done + now.bytes_done;
+                sum.bytes_total = sum.bytes_total - before.bytes_total + now.bytes_total;
+            });
+        }))
+    }
+
     pub(super) fn expect(&self, files: u64, bytes: u64) {
         self.update(|progress| {
             progress.files_total += files;

@@ -18,6 +18,7 @@ mod register;
 pub mod respell;
 pub mod restore;
 mod sync_metadata;
+pub mod sync_schema;
 pub mod table_spec;
 pub mod target;
 pub mod upkeep;
@@ -28,6 +29,10 @@ use arrow::array::RecordBatch;
 use futures::stream::BoxStream;
 
 use crate::error::Result;
+
+/// How many tables of a schema are cloned or moved at a time. Each has a copier of its own, and a few at once keep small
+/// tables from waiting for the catalog in turn.
+pub const TABLES_AT_ONCE: usize = 4;
 
 /// Rows on their way into a table, with its columns in its order and types.
 pub type RowStream = BoxStream<'static, Result<RecordBatch>>;

@@ -29,27 +29,46 @@ pub(super) async fn register(
         move_finish::finish(warehouse, &snapshot, &fence, &warehouse.meter()).await?;
         snapshot = Snapshot::require(&warehouse.log(&fence.destination)).await?;
     }
-    let root = snapshot.root();
-    snapshot.definition.check(Access::Read, root)?;
+    snapshot.definition.check(Access::Read, snapshot.root())?;
     check_matches(spec, &snapshot)?;
-    let mut entry = warehouse.new_table_entry(name, warehouse.catalog.classify(root).await?, root);
-    if ownership::other_maker(warehouse, root).await?.is_some() {
-        entry.kind = TableKind::External;
-    }
-    // The moves in a replica's history are its source's.
-    let mut replicated = None;
-    if entry.kind == TableKind::Managed {
-        replicated = snapshot.log.replicated_through(&snapshot.definition.metadata.id).await?;
-        if replicated.is_none() {
-            refuse_unopened_copy(&snapshot).await?;
+    Registration::prepare(warehouse, name, &snapshot).await?.publish(warehouse).await
+}
+
+/// All that the catalog is to record about a table.
+pub(super) struct Registration {
+    entry: TableEntry,
+    /// It may be another engine's shallow clone of one of our tables.
+    pub holds: Holds,
+    conversion: Option<Move>,
+}
+
+impl Registration {
+    /// It writes nothing. `snapshot` is no fence.
+    pub async fn prepare(warehouse: &Warehouse, name: &TableName, snapshot: &Snapshot) -> Result<Self> {
+        let root = snapshot.root();
+        let mut entry = warehouse.new_table_entry(name, warehouse.catalog.classify(root).await?, root);
+        if ownership::other_maker(warehouse, root).await?.is_some() {
+            entry.kind = TableKind::External;
         }
+        // The moves in a replica's history are its source's.
+        let mut replicated = None;
+        if entry.kind == TableKind::Managed {
+            replicated = snapshot.log.replicated_through(&snapshot.definition.metadata.id).await?;
+            if replicated.is_none() {
+                refuse_unopened_copy(snapshot).await?;
+            }
+        }
+        let holds = Holds::of_history(snapshot).await?;
+        let conversion =
+            if entry.kind == TableKind::Managed { last_conversion(snapshot, &entry).await? } else { None };
+        let conversion = conversion.filter(|conversion| conversion.phase.fence() >= replicated);
+        Ok(Self { entry, holds, conversion })
     }
-    // It may be another engine's shallow clone of one of our tables.
-    Holds::of_history(&snapshot).await?.take(warehouse, root, None).await?;
-    let conversion =
-        if entry.kind == TableKind::Managed { last_conversion(&snapshot, &entry).await? } else { None };
-    let conversion = conversion.filter(|conversion| conversion.phase.fence() >= replicated);
-    warehouse.catalog.publish(&entry, conversion.as_ref()).await
+
+    pub async fn publish(self, warehouse: &Warehouse) -> Result<()> {
+        self.holds.take(warehouse, &self.entry.location, None).await?;
+        warehouse.catalog.publish(&self.entry, self.conversion.as_ref()).await
+    }
 }
 
 /// The copy that a move never opened looks like a table, but lacks whatever was committed to the real one since.

@@ -10,6 +10,7 @@ mod credential;
 mod deleting;
 mod digest;
 mod failure;
+mod folders;
 mod listing;
 pub mod local;
 mod location;
@@ -34,6 +35,7 @@ use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode}
 pub use self::credential::{Credential, Guard, Route, Routes, Use};
 pub use self::digest::Digest;
 pub use self::failure::{archived, failure, keep_cause, redact};
+pub(crate) use self::folders::Children;
 pub use self::location::Location;
 pub use self::log_path::LogPath;
 pub use self::spool::{Spool, SpooledList};

@@ -11,14 +11,12 @@ use crate::clock::{self, Millis};
 use crate::copy::Meter;
 use crate::delta::{Access, Snapshot};
 use crate::error::{Error, ErrorClass, Result, bail};
+use crate::operations::TABLES_AT_ONCE;
 use crate::operations::dry_run::Decision;
 use crate::operations::target::{CreateMode, Destination, Target, unnamed_destination};
 use crate::storage::{CONCURRENCY, Location};
 use crate::table::{AsOf, Table, TableRef};
 use crate::warehouse::Warehouse;
-
-/// Each has a copier of its own. A few at once keep small tables from waiting for the catalog in turn.
-const TABLES_AT_ONCE: usize = 4;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Members {

@@ -17,6 +17,8 @@ pub struct Sieve {
     drops_archived: bool,
     /// The first key of an object with content that no path can name.
     unreachable: Arc<Mutex<Option<String>>>,
+    /// The same for folders, which only a listing with a delimiter has.
+    unreachable_folders: Arc<Mutex<Vec<String>>>,
 }
 
 impl Sieve {
@@ -29,33 +31,56 @@ impl Sieve {
         self.unreachable.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
+    pub fn unreachable_folders(&self) -> Vec<String> {
+        self.unreachable_folders.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
     pub(super) fn sift(&self, page: &str) -> String {
         // Google answers in S3's form, and Azure in one of its own.
-        let [start, end, key, size, class] = match page.contains("<EnumerationResults") {
-            true => ["<Blob>", "</Blob>", "Name", "Content-Length", "AccessTier"],
-            false => ["<Contents>", "</Contents>", "Key", "Size", "StorageClass"],
+        let [object, key, size, class, folder, prefix] = match page.contains("<EnumerationResults") {
+            true => ["Blob", "Name", "Content-Length", "AccessTier", "BlobPrefix", "Name"],
+            false => ["Contents", "Key", "Size", "StorageClass", "CommonPrefixes", "Prefix"],
         };
-        let mut parts = page.split(start);
-        let mut kept = String::with_capacity(page.len());
-        kept.extend(parts.next());
-        for part in parts {
-            let Some((entry, rest)) = part.split_once(end) else { return page.to_owned() };
-            let key = element(entry, key).and_then(|key| quick_xml::escape::unescape(key).ok());
-            let is_path = |key: &str| Path::parse(key).is_ok_and(|path| path.as_ref() == key);
-            match key.filter(|key| !is_path(key)) {
-                Some(key) if element(entry, size) != Some("0") => {
-                    self.unreachable
-                        .lock()
-                        .unwrap_or_else(PoisonError::into_inner)
-                        .get_or_insert(key.into_owned());
-                }
-                Some(_) => {}
-                None if self.drops_archived
-                    && element(entry, class).is_some_and(|class| MAY_BE_ARCHIVED.contains(&class)) => {}
-                None => kept.extend([start, entry, end]),
+        let page = retain(page, object, |entry| match text_of(entry, key).filter(|key| !is_path(key)) {
+            Some(key) if element(entry, size) != Some("0") => {
+                self.unreachable.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(key);
+                false
             }
-            kept.push_str(rest);
-        }
-        kept
+            Some(_) => false,
+            None => {
+                !(self.drops_archived
+                    && element(entry, class).is_some_and(|class| MAY_BE_ARCHIVED.contains(&class)))
+            }
+        });
+        retain(&page, folder, |entry| {
+            let is_folder = |key: &str| key != "/" && is_path(key.strip_suffix('/').unwrap_or(key));
+            let Some(key) = text_of(entry, prefix).filter(|key| !is_folder(key)) else { return true };
+            self.unreachable_folders.lock().unwrap_or_else(PoisonError::into_inner).push(key);
+            false
+        })
     }
+}
+
+/// The page with only those of its elements called `name` that `keeps` accepts.
+fn retain(page: &str, name: &str, keeps: impl Fn(&str) -> bool) -> String {
+    let (start, end) = (format!("<{name}>"), format!("</{name}>"));
+    let mut parts = page.split(&start);
+    let mut kept = String::with_capacity(page.len());
+    kept.extend(parts.next());
+    for part in parts {
+        let Some((entry, rest)) = part.split_once(&end) else { return page.to_owned() };
+        if keeps(entry) {
+            kept.extend([&start, entry, &end]);
+        }
+        kept.push_str(rest);
+    }
+    kept
+}
+
+fn text_of(entry: &str, name: &str) -> Option<String> {
+    quick_xml::escape::unescape(element(entry, name)?).ok().map(String::from)
+}
+
+fn is_path(key: &str) -> bool {
+    Path::parse(key).is_ok_and(|path| path.as_ref() == key)
 }

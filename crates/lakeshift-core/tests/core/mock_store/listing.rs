@@ -20,19 +20,24 @@ pub(super) fn page(objects: &Objects, request: &Request) -> Response {
         .by_path
         .iter()
         .filter_map(|(path, object)| Some((path.strip_prefix(&request.path)?.strip_prefix('/')?, object)));
-    let mut found = Vec::from_iter(
-        in_bucket.filter(|(key, _)| key.starts_with(prefix) && *key > after && *key >= given("startFrom")),
-    );
-    let (mut folders, mut next) = (BTreeSet::new(), "");
-    if given("delimiter") == "/" {
-        found.retain(|(key, object)| {
-            let inner = key[prefix.len()..].split_once('/').map(|(name, _)| format!("{prefix}{name}/"));
-            let folder = inner.or(object.is_folder.then(|| format!("{key}/")));
-            folder.map(|folder| folders.insert(escape(&folder))).is_none()
-        });
-    } else if found.len() > PAGE {
-        found.truncate(PAGE);
-        next = found[PAGE - 1].0;
+    let wanted =
+        in_bucket.filter(|(key, _)| key.starts_with(prefix) && *key > after && *key >= given("startFrom"));
+    let (mut found, mut folders, mut last, mut next) = (Vec::new(), BTreeSet::new(), "", "");
+    for (key, object) in wanted {
+        let inner = key[prefix.len()..].split_once('/').map(|(name, _)| format!("{prefix}{name}/"));
+        let folder =
+            inner.or(object.is_folder.then(|| format!("{key}/"))).filter(|_| given("delimiter") == "/");
+        let folder = folder.as_deref().map(escape);
+        if found.len() + folders.len() == PAGE && !folder.as_ref().is_some_and(|name| folders.contains(name))
+        {
+            next = last;
+            break;
+        }
+        match folder {
+            Some(folder) => _ = folders.insert(folder),
+            None => found.push((key, object)),
+        }
+        last = key;
     }
     let next = escape(next);
     if request.is_for_azure() {
