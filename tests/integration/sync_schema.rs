@@ -241,6 +241,10 @@ fn a_user_gets_no_table_and_no_name_that_a_grant_keeps_from_them() {
     assert!(messages.contains("ann lacks") && !messages.contains("reviews"), "{messages}");
     assert_eq!(ann.rows("SELECT table_name, table_owner FROM information_schema.tables"), ["free|ann"]);
     assert_eq!(sync(&sandbox, &ann).0[1], "free|ALREADY REGISTERED|lake/free");
+    sandbox.run("GRANT USE SCHEMA, SELECT ON SCHEMA hr TO ann");
+    let (rows, messages) = sync(&sandbox, &ann);
+    assert_eq!([&rows[0], &rows[3]], ["borrower|REGISTERED|lake/borrower", "NULL|SKIPPED|lake/r"]);
+    assert_mentions(messages, "old location of main.hr.reviews");
     for folder in ["lake/vault", "lake/p/inside", "lake/r/inside", "warehouse/managed"] {
         ann.fails(&format!("SYNC SCHEMA default FROM '$DIR/{folder}' DRY RUN"), PermissionDenied);
     }

@@ -136,12 +136,19 @@ impl Examiner<'_> {
         if self.unfinished.iter().any(|unfinished| unfinished.location == *root) {
             return Ok(Err("A statement is making a table here. If it has stopped, run it again.".into()));
         }
+        // These are the rights of CREATE TABLE … LOCATION. The planner cannot check them, since it knows no location.
+        let may_register = || directory.require_at(user, None, &[ReadFiles, WriteFiles], root);
+        // The old location of a table that the user may use is no failure, so its fence is read first.
+        let moved_away = directory.table_at(root);
+        if moved_away.is_none() {
+            may_register()?;
+        }
         let Some(snapshot) = Snapshot::latest(&warehouse.log(root)).await? else {
             return Ok(Err("Its _delta_log has no commit.".into()));
         };
         // The move may be another catalog's and under way, so it is not ours to finish.
         if let Some(fence) = snapshot.fence()? {
-            return Ok(Err(match directory.table_at(root) {
+            return Ok(Err(match moved_away {
                 Some(table) => format!("It is the old location of {}.", table.name),
                 None => format!(
                     "{} has moved from here to {}. If this catalog does not have it, register the new location.",
@@ -149,8 +156,7 @@ impl Examiner<'_> {
                 ),
             }));
         }
-        // These are the rights of CREATE TABLE … LOCATION. The planner cannot check them, since it knows no location.
-        directory.require_at(user, None, &[ReadFiles, WriteFiles], root)?;
+        may_register()?;
         name.check_new()?;
         snapshot.definition.check(Access::Read, root)?;
         let registration = Registration::prepare(warehouse, name, &snapshot).await?;

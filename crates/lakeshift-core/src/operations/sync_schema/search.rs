@@ -106,8 +106,8 @@ impl Search<'_> {
             // A partition that cannot be read proves nothing, and gets a row of its own.
             Some(first) if self.holds_only_files(first).await.unwrap_or(false) => {
                 let why = format!(
-                    "It has partitions of plain files, such as {}, and no Delta log. The partitions were not searched. \
-                     If the files are Parquet, CONVERT TO DELTA makes a table of them.",
+                    "It has partitions of plain files, such as {}, and no Delta log. The partitions were not searched: \
+                     to search one, sync from it. If the files are Parquet, CONVERT TO DELTA makes a table of them.",
                     first.name()
                 );
                 visit.note(folder, Finding::Unsearched(why));
