@@ -57,6 +57,7 @@ impl Planner<'_> {
             Statement::Change(change) => self.need(&[WRITE, READ], &change.name).await,
             Statement::Clone(clone) => self.may_clone(clone).await,
             Statement::CloneNamespace(clone) => self.may_clone_namespace(clone).await,
+            Statement::Connection(_) => self.refuse("make, drop, see or use connections"),
             Statement::Convert(convert) => match self.parquet_root(&convert.name)? {
                 Some(root) => {
                     Ok(self.directory().await?.require_at(self.principal(), None, TO_CHANGE, &root)?)
@@ -170,6 +171,9 @@ impl Planner<'_> {
             }
             None => self.need(&[READ], &clone.source.name).await?,
         }
+        if let Resolved::Foreign(_, entry) = self.resolve(&clone.source.name).await? {
+            self.directory().await?.require_at(self.principal(), Some(Ownership), TO_READ, &entry.root()?)?;
+        }
         // It takes versions out of the table's history.
         self.may_create(&clone.target, if clone.force { Ownership } else { WRITE }).await
     }
@@ -221,6 +225,14 @@ impl Planner<'_> {
                     directory.require_at(self.principal(), Some(*right), files, &root)?;
                 }
                 return self.may_follow_log(&root).await;
+            }
+            // It has no row, so only a right on its schema can cover it.
+            Resolved::Foreign(name, _) => {
+                let (directory, schema) = (self.directory().await?, Securable::Schema(name.schema));
+                return Ok([Privilege(UseSchema)]
+                    .iter()
+                    .chain(rights)
+                    .try_for_each(|right| directory.require(self.principal(), *right, &schema))?);
             }
             Resolved::Temporary(_) => return Ok(()),
             // The app answers for its own tables, and a system table shows each principal its own part.

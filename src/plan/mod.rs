@@ -1,8 +1,9 @@
-//! Statements to logical plans. Planning resolves names and reads logs, and changes nothing.
+//! Statements to logical plans. Planning resolves names and reads logs. It changes nothing but our mirror of foreign catalogs.
 
 mod access;
 mod column_facts;
 mod dependents;
+mod foreign;
 mod identity;
 mod names;
 mod query;
@@ -13,14 +14,15 @@ mod table_rows;
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use datafusion::execution::FunctionRegistry;
 use datafusion::execution::session_state::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use lakeshift_core::catalog::{Directory, TableEntry, ViewEntry};
+use lakeshift_core::catalog::{Directory, ForeignCatalog, TableEntry, TableName, ViewEntry};
+use lakeshift_core::foreign::Entry;
 use lakeshift_core::operations::clone::CloneRequest;
 use lakeshift_core::table::{Table, TableRef};
 use tokio::sync::OnceCell;
@@ -55,7 +57,10 @@ struct Planner<'a> {
 /// What the planner of a statement shares with those of the views that it reads.
 #[derive(Default)]
 struct Shared {
-    directory: OnceCell<Arc<Directory>>,
+    directory: Mutex<Option<Arc<Directory>>>,
+    foreign_catalogs: OnceCell<Vec<ForeignCatalog>>,
+    /// The names that have been looked up in a metastore, each with its entry if that is not a Delta table's.
+    mirrored: Mutex<HashMap<TableName, Option<Entry>>>,
     view_uses: AtomicUsize,
     /// Numbers the results that are held in memory as tables.
     materialized: AtomicUsize,
@@ -129,6 +134,7 @@ impl<'a> Planner<'a> {
 
     fn statement(&mut self, statement: Statement) -> BoxFuture<'_, Result<LogicalPlan>> {
         async move {
+            self.mirror_for(&statement).boxed().await?;
             self.authorize(&statement).boxed().await?;
             self.authorized(statement).await
         }
@@ -142,8 +148,8 @@ impl<'a> Planner<'a> {
             Statement::CreateLike(like) => self.create_like(like).boxed(),
             Statement::Clone(clone) => self.clone_table(*clone).boxed(),
             Statement::CloneNamespace(clone) => self.clone_namespace(*clone).boxed(),
+            Statement::Connection(statement) => self.connection_statement(statement).boxed(),
             Statement::Convert(convert) => self.convert(convert).boxed(),
-
             Statement::CreateTable(create) => self.create_table(*create).boxed(),
             Statement::Describe(describe) => self.describe(describe).boxed(),
             Statement::Explain { analyze, verbose, statement } => {
@@ -216,8 +222,16 @@ impl<'a> Planner<'a> {
 
     /// It is read once for a statement, and only if that needs it.
     async fn directory(&self) -> Result<Arc<Directory>> {
-        let read = || async { self.scope.warehouse.catalog.directory().await.map(Arc::new) };
-        Ok(self.shared.directory.get_or_try_init(read).await?.clone())
+        let known = || self.shared.directory.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(directory) = &*known() {
+            return Ok(directory.clone());
+        }
+        let directory = self.scope.warehouse.catalog.directory().await?;
+        Ok(known().insert(directory.into()).clone())
+    }
+
+    fn forget_directory(&self) {
+        self.shared.directory.lock().unwrap_or_else(PoisonError::into_inner).take();
     }
 
     /// The host's state with Spark's rules added. It is only for planning SQL, and costs too much to make for nothing.

@@ -5,11 +5,12 @@ use std::sync::{Arc, PoisonError};
 use datafusion::catalog::TableProvider;
 use datafusion::common::TableReference;
 use lakeshift_core::catalog::{SchemaName, Securable, TableEntry, TableName, ViewEntry};
+use lakeshift_core::foreign::{Entry, Format};
 use lakeshift_core::storage::Location;
 use lakeshift_core::table::{Table, TableRef};
 
 use super::Planner;
-use crate::error::{Result, bail, error};
+use crate::error::{Error, Result, bail, error};
 use crate::exec::TemporaryView;
 use crate::plan::system_tables::SystemTable;
 use crate::provider::WarehouseCatalog;
@@ -25,6 +26,8 @@ pub(super) enum Resolved {
     Host(TableReference, Arc<dyn TableProvider>),
     /// Files that are named like ``parquet.`path` ``.
     OtherFormat(String),
+    /// A table of a foreign catalog that is not a Delta table.
+    Foreign(TableName, Box<Entry>),
 }
 
 /// Which temporary views the names in a text can mean.
@@ -75,6 +78,9 @@ impl Planner<'_> {
 
     /// It has to exist.
     pub(super) async fn securable(&self, object: &Object) -> Result<Securable> {
+        if let Object::Table(name) = object {
+            self.resolve(name).await?;
+        }
         let directory = self.directory().await?;
         match object {
             Object::Namespace(namespace) => {
@@ -131,6 +137,9 @@ impl Planner<'_> {
                 Resolved::OtherFormat(format.clone())
             }
             (None, _) if let Some(table) = SystemTable::named(&ours) => Resolved::System(table),
+            (None, _) if let Some(entry) = self.mirror_table(&ours).await? => {
+                Resolved::Foreign(ours, entry.into())
+            }
             (None, _) => match self.scope.warehouse.catalog.view(&ours).await? {
                 Some(view) => Resolved::View(view.into()),
                 None => Resolved::Delta(TableRef::Name(ours)),
@@ -187,6 +196,7 @@ impl Planner<'_> {
                 Unsupported,
                 "{name} belongs to this session and is no Delta table. For the warehouse's table, give its full name."
             ),
+            Resolved::Foreign(name, entry) => Err(not_delta(&name, &entry)),
             Resolved::OtherFormat(format) => bail!(
                 Unsupported,
                 "{name} is in the format {format}, and this statement takes a Delta table."
@@ -269,5 +279,20 @@ impl Planner<'_> {
         let table = spelled(tables.table_names(), table);
         let provider = tables.table(&table).await?;
         Ok(provider.map(|provider| (TableReference::full(catalog, schema, table), provider)))
+    }
+}
+
+pub(super) fn not_delta(name: &TableName, entry: &Entry) -> Error {
+    match entry.format() {
+        Format::Other(format) => error!(
+            Unsupported,
+            "{name} has the format {format}. Of a foreign catalog, lakeshift uses Delta tables and clones Parquet tables."
+        ),
+        Format::Delta | Format::Parquet => {
+            error!(
+                Unsupported,
+                "{name} is a Parquet table. lakeshift can only CLONE it, which makes a Delta table with its rows."
+            )
+        }
     }
 }

@@ -57,6 +57,7 @@ impl Catalogs {
     async fn open(&self, schema: &SchemaName, table: &str) -> Result<Option<DeltaTable>> {
         let (warehouse, name) = (&self.warehouse, schema.table(table));
         warehouse.refresh_routes().await?;
+        Box::pin(warehouse.mirror_table(&name)).await?;
         // That spares the administrator a read of the whole catalog.
         if self.warehouse.is_administrator()
             && let Some(entry) = warehouse.catalog.table(&name).await?

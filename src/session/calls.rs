@@ -255,7 +255,7 @@ impl MoveCall {
         let (context, installed, warehouse) = control.session()?;
         let work = async {
             let table = plan::table_to_move(&context.state(), &installed.scope, &parse_name(&table)?).await?;
-            let request = MoveRequest { table, direction, truncates_uniform, force: false };
+            let request = MoveRequest { table, direction, truncates_uniform, force: false, copies: false };
             Ok(warehouse.move_table(&request).await?)
         };
         let Moved { changed, location, version, copied, strays, notice } =

@@ -157,3 +157,15 @@ impl Parser<'_> {
         })
     }
 }
+
+/// Partition columns as a metastore has them: each a name and a type in Hive's words, which are Spark's.
+pub(crate) fn parse_partitions(columns: &[(String, String)]) -> Result<Vec<StructField>> {
+    let column = |(name, kind): &(String, String)| {
+        let (tokens, spellings) = super::tokens::tokenize(kind, true)?;
+        let spellings = std::sync::Arc::new(spellings);
+        let mut parser = Parser::new(kind, tokens, spellings.clone())?;
+        let data_type = super::delta_type(&parser.sql().parse_data_type()?, &spellings)?;
+        parser.finish().map(|()| StructField::nullable(name, data_type))
+    };
+    columns.iter().map(column).collect()
+}

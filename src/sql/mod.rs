@@ -4,6 +4,7 @@ mod alter;
 mod alter_columns;
 mod change_rows;
 mod clone;
+mod connections;
 mod create;
 mod describe;
 mod dialect;
@@ -44,7 +45,8 @@ use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 pub(crate) use self::alter::{AlterAction, AlterTable};
 pub(crate) use self::change_rows::{Assignments, ChangeRows, Clause, When};
-pub(crate) use self::clone::{CloneNamespace, CloneTable, Convert};
+pub(crate) use self::clone::{CloneNamespace, CloneTable, Convert, parse_partitions};
+pub(crate) use self::connections::ConnectionStatement;
 pub(crate) use self::create::{CreateLike, CreateTable};
 pub(crate) use self::describe::{Describe, Subject};
 pub(crate) use self::govern::{Govern, Object};
@@ -67,10 +69,11 @@ use crate::error::{Result, bail};
 pub(crate) const RELATION_PREFIX: &str = "lakeshift relation ";
 
 /// What `(SHOW …)` in a query can go on with.
-const SHOWN: [&str; 13] = [
+const SHOWN: [&str; 14] = [
     "catalogs",
     "clones",
     "columns",
+    "connections",
     "create",
     "databases",
     "external",
@@ -117,6 +120,7 @@ pub(crate) enum Statement {
     Change(Box<ChangeRows>),
     Clone(Box<CloneTable>),
     CloneNamespace(Box<CloneNamespace>),
+    Connection(ConnectionStatement),
     Convert(Convert),
     CreateLike(CreateLike),
     CreateTable(Box<CreateTable>),
@@ -175,6 +179,7 @@ impl Statement {
             Self::Fsck { dry_run, .. } | Self::Vacuum { dry_run, .. } => *dry_run,
             Self::Describe(_)
             | Self::Show(_)
+            | Self::Connection(ConnectionStatement::Show(_))
             | Self::Location(LocationStatement::Credentials(_) | LocationStatement::Locations(_))
             | Self::Namespace(_, NamespaceAction::Describe { .. })
             | Self::Govern(_, Govern::ShowGrants { .. }) => true,
@@ -235,6 +240,7 @@ impl Parser<'_> {
         }
         let ours = [
             Self::location_statement,
+            Self::connection_statement,
             Self::alter,
             Self::change,
             Self::comment,
@@ -305,6 +311,7 @@ fn extract_relations(
                     "catalog",
                     "storage",
                     "external",
+                    "connection",
                 ],
             ))
             || (is(Some(&token), &["show"]) && is(tokens.peek(), &SHOWN))

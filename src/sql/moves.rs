@@ -10,6 +10,7 @@ pub(crate) struct MoveClause {
     pub direction: Direction,
     pub truncates_uniform: bool,
     pub force: bool,
+    pub copies: bool,
     pub dry_run: bool,
 }
 
@@ -21,8 +22,14 @@ impl Parser<'_> {
             return Ok(None);
         };
         self.refuse(&["LOCATION"], direction.operation())?;
+        // `MOVE` says what a plain `SET MANAGED` does.
+        let copies = direction == Direction::ToManaged && !self.eat("MOVE") && self.eat("COPY");
+        if copies {
+            self.refuse(&["TRUNCATE UNIFORM HISTORY"], "SET MANAGED COPY")?;
+        }
         Ok(Some(MoveClause {
             direction,
+            copies,
             truncates_uniform: self.eat("TRUNCATE UNIFORM HISTORY"),
             force: direction == Direction::ToExternal && self.eat("FORCE"),
             dry_run: self.eat("DRY RUN"),

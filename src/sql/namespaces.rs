@@ -48,6 +48,9 @@ impl Parser<'_> {
         let Some(verb) = ["DROP", "DESC", "DESCRIBE"].into_iter().find(|verb| self.eat(verb)) else {
             return Ok(None);
         };
+        if verb == "DROP" && self.at("FOREIGN CATALOG") {
+            self.eat("FOREIGN");
+        }
         let Some(is_catalog) = self.namespace_word() else {
             self.sql().prev_token();
             return Ok(None);

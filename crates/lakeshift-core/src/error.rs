@@ -54,11 +54,11 @@ classes! {
     SchemaAlreadyExists = "SCHEMA_ALREADY_EXISTS", "42P06";
     /// `CREATE CATALOG` over an existing catalog.
     CatalogAlreadyExists = "CATALOG_ALREADY_EXISTS", "42P04";
-    /// No such storage credential or external location.
+    /// No such storage credential, external location or connection.
     ObjectNotFound = "OBJECT_NOT_FOUND", "42704";
-    /// `CREATE` over an existing storage credential or external location.
+    /// `CREATE` over an existing storage credential, external location or connection.
     ObjectAlreadyExists = "OBJECT_ALREADY_EXISTS", "42710";
-    /// `DROP` of a storage credential or an external location that something depends on.
+    /// `DROP` of a storage credential, an external location or a connection that something depends on.
     ObjectInUse = "OBJECT_IN_USE", "2BP01";
     /// `DROP` of a catalog or a schema that holds something, without `CASCADE`.
     NotEmpty = "SCHEMA_NOT_EMPTY", "2BP01";
@@ -150,6 +150,8 @@ classes! {
     Storage = "STORAGE_ERROR", "58030";
     /// The catalog's database failed.
     Catalog = "CATALOG_ERROR", "58000";
+    /// The Hive Metastore or Glue behind a foreign catalog cannot be reached, or has refused.
+    ForeignCatalog = "FOREIGN_CATALOG_ERROR", "HV000";
     /// The cluster cannot be reached or cannot work, or its executors see other storage than the client.
     Cluster = "CLUSTER_ERROR", "58000";
     /// The application cancelled the call.
@@ -217,10 +219,11 @@ impl Error {
 
     /// Whether the same call can succeed later, with nothing else changed.
     pub fn is_retryable(&self) -> bool {
-        use ErrorClass::{Cancelled, Catalog, Cluster, Storage};
+        use ErrorClass::{Cancelled, Catalog, Cluster, ForeignCatalog, Storage};
         self.class.is_contention()
             || matches!(self.subclass, Some("CONCURRENT_MOVE" | "CONCURRENT_WRITES"))
-            || (matches!(self.class, Cancelled | Catalog | Cluster | Storage) && self.refusal.is_none())
+            || (matches!(self.class, Cancelled | Catalog | Cluster | ForeignCatalog | Storage)
+                && self.refusal.is_none())
     }
 
     /// For a cause that cannot quote a secret. A storage client's can, and goes through `storage::keep_cause`.

@@ -5,13 +5,14 @@
 //! can change in any release.
 //!
 //! Each module imports only from those after it: [`operations`], `retention`, [`table`], [`warehouse`], [`catalog`],
-//! `iceberg`, [`parquet_folder`], [`delta`], [`copy`], [`storage`], [`error`] and [`clock`].
+//! [`foreign`], `iceberg`, [`parquet_folder`], [`delta`], [`copy`], [`storage`], [`error`] and [`clock`].
 
 pub mod catalog;
 pub mod clock;
 pub mod copy;
 pub mod delta;
 pub mod error;
+pub mod foreign;
 mod iceberg;
 pub mod operations;
 pub mod parquet_folder;

@@ -25,6 +25,13 @@ use crate::plan::system_tables::{
 
 impl Planner<'_> {
     pub(crate) async fn scan_system(&mut self, table: SystemTable) -> Result<LogicalPlan> {
+        if matches!(table.kind, Kind::Schemata | Kind::Tables | Kind::Columns) {
+            let is_covered = |name: &str| [SYSTEM, name].contains(&table.name.schema.catalog.as_str());
+            for foreign in self.foreign_catalogs().await?.iter().filter(|foreign| is_covered(&foreign.name)) {
+                self.mirror(&Securable::Catalog(foreign.name.clone()), !matches!(table.kind, Kind::Schemata))
+                    .await?;
+            }
+        }
         let directory = self.directory().await?;
         if table.name.schema.catalog != SYSTEM {
             directory.catalog(&table.name.schema.catalog)?;

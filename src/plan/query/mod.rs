@@ -186,6 +186,7 @@ impl Planner<'_> {
             Resolved::View(view) => return self.scan_view(&view).await,
             Resolved::Temporary(view) => return self.scan_temporary(&view).await,
             Resolved::System(table) => return self.scan_system(table).await,
+            Resolved::Foreign(name, entry) => return Err(super::names::not_delta(&name, &entry)),
             Resolved::OtherFormat(format) => bail!(
                 Unsupported,
                 "lakeshift reads only Delta tables by path. For {format} files, use CREATE EXTERNAL TABLE."

@@ -1,6 +1,7 @@
 //! `CLONE` of a table.
 
 use datafusion::logical_expr::LogicalPlan;
+use lakeshift_core::foreign::Format;
 use lakeshift_core::operations::RowStream;
 use lakeshift_core::operations::clone::{CloneMetrics, CloneRequest, CloneSource, Depth};
 use lakeshift_core::operations::target::CreateMode;
@@ -11,8 +12,8 @@ use super::dry_run::{DryRun, Step};
 use crate::error::{ErrorClass, Result, bail};
 use crate::exec::{Request, Scope, Work, row};
 use crate::plan::Planner;
-use crate::plan::names::Resolved;
-use crate::sql::{CloneTable, TableSource};
+use crate::plan::names::{Resolved, not_delta};
+use crate::sql::{CloneTable, TableSource, parse_partitions};
 
 row! {
     pub(super) struct Cloned {
@@ -69,7 +70,7 @@ impl Planner<'_> {
         }
         let TableSource { name: source, version } = source;
         let source = match (self.parquet_root(&source)?, self.resolve(&source).await?) {
-            (Some(_), _) if with_history || version.is_some() => {
+            (Some(_), _) | (_, Resolved::Foreign(_, _)) if with_history || version.is_some() => {
                 bail!(
                     CloneUnsupportedSource,
                     "{source} has no versions, so it can be cloned only as it is now."
@@ -77,6 +78,18 @@ impl Planner<'_> {
             }
             (Some(root), _) => {
                 CloneSource::Parquet(ParquetFolder { root, partitioned_by, with_statistics: true })
+            }
+            (None, Resolved::Foreign(name, entry)) if entry.format() == Format::Parquet => {
+                let root = Box::pin(self.scope.warehouse.parquet_root(&name, &entry)).await?;
+                let partitioned_by = if partitioned_by.is_empty() {
+                    parse_partitions(&entry.partition_columns)?
+                } else {
+                    partitioned_by
+                };
+                CloneSource::Parquet(ParquetFolder { root, partitioned_by, with_statistics: true })
+            }
+            (None, Resolved::Foreign(name, entry)) => {
+                bail!(CloneUnsupportedSource, "{}", not_delta(&name, &entry).message())
             }
             (None, Resolved::Delta(_)) if !partitioned_by.is_empty() => bail!(
                 Unsupported,

@@ -5,6 +5,7 @@ mod alter_columns;
 mod change_rows;
 mod clone;
 mod clone_namespace;
+mod connections;
 mod convert;
 mod copy;
 mod create;

@@ -36,14 +36,15 @@ row! {
 
 impl Planner<'_> {
     pub(crate) async fn move_table(&self, name: &Name, clause: MoveClause) -> Result<LogicalPlan> {
-        let MoveClause { direction, truncates_uniform, force, dry_run } = clause;
+        let MoveClause { direction, truncates_uniform, force, copies, dry_run } = clause;
         if let (true, TableRef::Path(root)) = (force, self.delta_ref(name).await?) {
             if dry_run || truncates_uniform {
                 bail!(Unsupported, "UNSET MANAGED FORCE of a path takes no other clause. It copies nothing.");
             }
             return self.request(MoveTables::Reopen(root));
         }
-        let request = MoveRequest { table: self.entry(name).await?, direction, truncates_uniform, force };
+        let request =
+            MoveRequest { table: self.entry(name).await?, direction, truncates_uniform, force, copies };
         match dry_run {
             true => self
                 .request(DryRun { details: request.table.name.to_string(), of: vec![Step::Move(request)] }),
@@ -52,14 +53,22 @@ impl Planner<'_> {
     }
 
     pub(crate) async fn move_tables(&self, schema: SchemaName, clause: MoveClause) -> Result<LogicalPlan> {
-        let MoveClause { direction, truncates_uniform, force, dry_run } = clause;
+        let MoveClause { direction, truncates_uniform, force, copies, dry_run } = clause;
         let directory = self.directory().await?;
         directory.schema(&schema)?;
         // A managed table is not read, so a fault in it is no failure here.
         let mut tables = Members::of(&directory, &schema).tables;
-        tables.retain(|table| table.kind != direction.into());
-        let requests =
-            tables.into_iter().map(|table| MoveRequest { table, direction, truncates_uniform, force });
+        let unfinished = self.scope.warehouse.catalog.moves_to_repoint().await?;
+        tables.retain(|table| {
+            table.kind != direction.into() || unfinished.iter().any(|moved| moved.table_id == table.id)
+        });
+        let requests = tables.into_iter().map(|table| MoveRequest {
+            table,
+            direction,
+            truncates_uniform,
+            force,
+            copies,
+        });
         match dry_run {
             true => {
                 self.request(DryRun { details: schema.to_string(), of: requests.map(Step::Move).collect() })
@@ -137,6 +146,9 @@ async fn move_one(warehouse: &Warehouse, request: &MoveRequest) -> Result<MovedT
         (true, true) => format!("The table is {kind}."),
         (false, _) => format!("The table is already {kind}; nothing changed."),
     }];
+    if changed && request.copies {
+        message.push(format!("Its name means a copy of version {version}. {source} stays open, and what is written there is not in the copy."));
+    }
     if changed && source.origin() != location.origin() {
         let store =
             |at: &Location| if at.is_local() { "the local disk".to_owned() } else { at.origin().to_owned() };

@@ -62,8 +62,11 @@ impl Planner<'_> {
                 NamespaceRequest::Drop { catalog, schema, if_exists, cascade }
             }
             NamespaceAction::Describe { extended } => {
-                let facts =
-                    describe(&*self.directory().await?, &catalog, schema.as_deref(), extended)?.into_iter();
+                let foreign = self.foreign_catalogs().await?.iter().find(|foreign| foreign.name == catalog);
+                let connection = foreign.map(|foreign| ("Connection", foreign.connection.clone()));
+                let facts = describe(&*self.directory().await?, &catalog, schema.as_deref(), extended)?
+                    .into_iter()
+                    .chain(connection);
                 if let Namespace::Catalog(_) = target {
                     let rows = facts.map(|(info_name, info_value)| CatalogFact { info_name, info_value });
                     return self.answer("DescribeCatalog", catalog, rows);

@@ -10,7 +10,9 @@ use crate::sql::Name;
 
 impl Planner<'_> {
     pub(crate) async fn refresh(&mut self, name: Name) -> Result<LogicalPlan> {
-        if let Resolved::Delta(_) | Resolved::OtherFormat(_) = self.resolve(&name).await? {
+        if let Resolved::Delta(_) | Resolved::OtherFormat(_) | Resolved::Foreign(_, _) =
+            self.resolve(&name).await?
+        {
             self.table(&name).await?;
         }
         let rows = batch::<()>([])?;

@@ -49,6 +49,16 @@ impl Catalog {
                 quote(name)
             );
         }
+        if let Some(user) =
+            session.connections().await?.iter().find(|known| known.connection.credential() == Some(name))
+        {
+            bail!(
+                ObjectInUse,
+                "The connection {} uses the storage credential {}. Drop that first.",
+                quote(&user.name),
+                quote(name)
+            );
+        }
         if session.execute("DELETE FROM storage_credentials WHERE name = $1", &[&name]).await? == 0 {
             return Err(credential_not_found(name));
         }
@@ -160,7 +170,7 @@ impl Session<'_> {
             .ok_or_else(|| location_not_found(name))
     }
 
-    async fn credential(&mut self, name: &str) -> Result<Credential> {
+    pub async fn credential(&mut self, name: &str) -> Result<Credential> {
         let found = self.credentials().await?.into_iter().find(|known| known.name == name);
         found.map(|entry| entry.credential).ok_or_else(|| credential_not_found(name))
     }
@@ -205,12 +215,16 @@ impl Directory {
     }
 }
 
-fn options(row: &Row) -> Result<Credential> {
-    serde_json::from_str(&row.text("options")?)
-        .map_err(|e| error!(Catalog, "A storage credential cannot be read: {e}. Upgrade lakeshift."))
+pub(super) fn options<T: serde::de::DeserializeOwned>(row: &Row) -> Result<T> {
+    serde_json::from_str(&row.text("options")?).map_err(|e| {
+        error!(
+            Catalog,
+            "The options of a storage credential or a connection cannot be read: {e}. Upgrade lakeshift."
+        )
+    })
 }
 
-fn exists(kind: &str, name: &str) -> Error {
+pub(super) fn exists(kind: &str, name: &str) -> Error {
     error!(ObjectAlreadyExists, "The {kind} {} exists already. Add IF NOT EXISTS to allow that.", quote(name))
 }
 

@@ -5,6 +5,7 @@
 
 mod catalogs;
 mod clones;
+mod connections;
 pub mod database;
 mod directory;
 mod dropped;
@@ -12,6 +13,7 @@ mod entry;
 mod holds;
 mod locations;
 mod maintenance;
+mod mirror;
 mod moves;
 mod name;
 mod permits;
@@ -27,6 +29,7 @@ mod windows;
 
 pub use self::catalogs::{CatalogEntry, NamespaceEntry};
 pub use self::clones::{CloneKind, CloneRecord, TableVersion};
+pub use self::connections::{ConnectionEntry, ForeignCatalog};
 pub use self::database::Address;
 use self::database::{Database, Row};
 pub use self::directory::Directory;

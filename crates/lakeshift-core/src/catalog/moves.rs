@@ -121,6 +121,10 @@ impl Catalog {
         self.read().await?.moves_of(&table.id).await
     }
 
+    pub(crate) async fn moves_by_id(&self, table_id: &str) -> Result<Vec<Move>> {
+        self.read().await?.moves_of(table_id).await
+    }
+
     pub(crate) async fn is_moving_to(&self, root: &Location) -> Result<bool> {
         let select = "SELECT * FROM moves WHERE ended_at IS NULL";
         let active = self.read().await?.select(select, &[], Catalog::move_entry).await?;

@@ -29,6 +29,7 @@ impl Catalog {
             bail!(InvalidArgument, "Every session starts in the schema {name}, so it cannot be dropped.");
         }
         let mut session = self.write().await?;
+        session.refuse_foreign(&name.catalog, "drop a schema").await?;
         session.drop_schema(name, cascade, now).await?;
         session.commit().await
     }
@@ -53,16 +54,14 @@ impl Session<'_> {
 
     pub(crate) async fn check_new_schema(&mut self, entry: &SchemaEntry) -> Result<()> {
         let name = &entry.name;
-        name::check_new(&name.schema)?;
-        if ["delta", "parquet", "information_schema"].contains(&name.schema.as_str()) {
-            bail!(InvalidArgument, "The schema name {} is reserved. Choose another.", name.schema);
-        }
+        check_name(&name.schema)?;
         if self.catalogs().await?.iter().all(|catalog| catalog.name != name.catalog) {
             return Err(catalog_not_found(&name.catalog));
         }
         if self.schemas().await?.iter().any(|schema| schema.name == *name) {
             bail!(SchemaAlreadyExists, "The schema {name} exists already. Add IF NOT EXISTS to allow that.");
         }
+        self.refuse_foreign(&name.catalog, "make a schema").await?;
         match &entry.managed_location {
             Some(location) => self.check_managed_root(location).await,
             None => Ok(()),
@@ -132,4 +131,11 @@ impl Session<'_> {
         let catalogs = self.catalogs().await?.into_iter().filter_map(|catalog| catalog.managed_location);
         Ok(schemas.chain(catalogs).chain([self.catalog.managed_root()]).collect())
     }
+}
+
+pub(super) fn check_name(name: &str) -> Result<()> {
+    if ["delta", "parquet", "information_schema"].contains(&name) {
+        bail!(InvalidArgument, "The schema name {name} is reserved. Choose another.");
+    }
+    name::check_new(name)
 }

@@ -98,6 +98,11 @@ impl Catalog {
     pub async fn rename(&self, table: &TableEntry, to: &TableName) -> Result<()> {
         name::check_new(&to.table)?;
         let mut session = self.write().await?;
+        session.refuse_foreign(&to.schema.catalog, "rename a table").await?;
+        // A managed copy has no entry there, so it may leave.
+        if session.execute("DELETE FROM managed_copies WHERE table_id = $1", &[&table.id]).await? == 0 {
+            session.refuse_foreign(&table.name.schema.catalog, "rename a table").await?;
+        }
         session.check_name_is_free(to).await.map_err(|error| match error.class() {
             ErrorClass::TableAlreadyExists => {
                 error!(TableAlreadyExists, "{to} exists already. Choose another name.")
@@ -208,7 +213,7 @@ impl Session<'_> {
     }
 
     pub async fn publish(&mut self, entry: &TableEntry) -> Result<()> {
-        let TableEntry { id, name, kind, location, owner, created_at } = entry;
+        let TableEntry { name, kind, location, .. } = entry;
         name::check_new(&name.table)?;
         self.check_name_is_free(name).await?;
         let emptied = "SELECT id FROM cleanups WHERE root = $1";
@@ -219,6 +224,11 @@ impl Session<'_> {
             );
         }
         self.check_no_table_near(location, Location::overlaps).await?;
+        self.insert_table(entry).await
+    }
+
+    pub(super) async fn insert_table(&mut self, entry: &TableEntry) -> Result<()> {
+        let TableEntry { id, name, kind, location, owner, created_at } = entry;
         self.forget_dropped_at(location).await?;
         let insert = "INSERT INTO tables VALUES ($1, $2, $3, $4, $5, $6, $7, $8, NULL, $9)";
         self.execute(insert, &[id, name, &kind.as_str(), location, owner, created_at, &location.alias()])

@@ -46,6 +46,7 @@ impl Session<'_> {
     pub async fn put_view(&mut self, view: &ViewEntry) -> Result<()> {
         let ViewEntry { id, name, query, context, time_zone, columns, comment, owner, created_at } = view;
         name::check_new(&name.table)?;
+        self.refuse_foreign(&name.schema.catalog, "make a view").await?;
         let columns =
             serde_json::to_string(columns).map_err(|e| error!(Internal, "Cannot encode JSON: {e}."))?;
         self.execute("DELETE FROM views WHERE id = $1", &[id]).await?;

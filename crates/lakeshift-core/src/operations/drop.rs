@@ -1,6 +1,6 @@
 //! `DROP` of tables, schemas and catalogs, and `UNDROP`. They take names away or give them back, and delete no file.
 
-use crate::catalog::{Holder, Phase, SchemaName, TableEntry};
+use crate::catalog::{Holder, Phase, SchemaName, TableEntry, TableKind};
 use crate::clock::{self, Millis};
 use crate::error::{ErrorClass, Result, bail};
 use crate::retention::{RealPaths, holders};
@@ -13,6 +13,7 @@ impl Warehouse {
         if !force {
             self.refuse_if_cloned(std::slice::from_ref(table), &[table], "add FORCE").await?;
         }
+        Box::pin(self.drop_entry(table)).await?;
         self.catalog.drop_table(table, self.now()).await
     }
 
@@ -27,6 +28,25 @@ impl Warehouse {
                 "{name} was dropped at {at}, which is too long ago. A table can be brought back for {window}."
             );
         }
+        if self.catalog.foreign_entry_of(&table.id).await?.is_none() {
+            return Box::pin(self.undrop_without_entry(table)).await;
+        }
+        self.catalog.undrop_table(table).await?;
+        let created = Box::pin(self.create_entry(table)).await;
+        if created.is_err() {
+            self.catalog.drop_table(table, at).await?;
+        }
+        created.map(drop)
+    }
+
+    /// A managed copy takes its name back from the source, which has had it since the drop.
+    async fn undrop_without_entry(&self, table: &TableEntry) -> Result<()> {
+        if self.metastore_of(&table.name.schema.catalog).await?.is_some()
+            && let Some(source) =
+                self.catalog.table(&table.name).await?.filter(|now| now.kind == TableKind::External)
+        {
+            self.catalog.forget_table(&source).await?;
+        }
         self.catalog.undrop_table(table).await
     }
 
@@ -38,6 +58,11 @@ impl Warehouse {
                 table.name.schema.catalog == catalog
                     && schema.is_none_or(|schema| table.name.schema.schema == schema)
             });
+            // The tables of a foreign catalog live on.
+            if self.catalog.foreign_catalogs().await?.iter().any(|foreign| foreign.name == catalog) {
+                let copies = self.catalog.managed_copies().await?;
+                tables.retain(|table| copies.contains(&table.id));
+            }
             self.refuse_if_cloned(&tables, &tables.iter().collect::<Vec<_>>(), "drop the table with FORCE")
                 .await?;
         }

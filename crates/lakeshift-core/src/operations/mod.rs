@@ -10,6 +10,7 @@ pub mod create;
 pub mod describe;
 mod drop;
 pub mod dry_run;
+pub mod foreign;
 pub mod fsck;
 pub mod insert;
 pub mod moves;

@@ -49,7 +49,7 @@ pub(super) async fn register(
     let conversion =
         if entry.kind == TableKind::Managed { last_conversion(&snapshot, &entry).await? } else { None };
     let conversion = conversion.filter(|conversion| conversion.phase.fence() >= replicated);
-    warehouse.catalog.publish(&entry, conversion.as_ref()).await
+    warehouse.publish(&entry, conversion.as_ref()).await
 }
 
 /// The copy that a move never opened looks like a table, but lacks whatever was committed to the real one since.

@@ -8,7 +8,7 @@ use crate::delta::{Definition, OldFiles};
 use crate::error::{Result, bail};
 
 /// What a statement says about a table. With no columns, it asks for the table that is at the location.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct TableSpec {
     pub columns: Option<StructType>,
     pub partition_columns: Vec<String>,

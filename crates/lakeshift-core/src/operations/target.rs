@@ -132,6 +132,7 @@ impl Target {
             TableRef::Path(root) => (root.clone(), None),
             TableRef::Name(name) => {
                 let (catalog, location) = (&warehouse.catalog, self.location.as_ref());
+                Box::pin(warehouse.check_new_entry(name, location)).await?;
                 let reservation = match writes {
                     true => catalog.reserve(name, source_id, location, warehouse.now()).await?,
                     false => catalog.plan_reservation(name, source_id, location).await?,
@@ -194,7 +195,7 @@ impl Target {
     async fn publish(&self, warehouse: &Warehouse, name: &TableName, root: &Location) -> Result<TableEntry> {
         let kind = if self.location.is_some() { TableKind::External } else { TableKind::Managed };
         let entry = warehouse.new_table_entry(name, kind, root);
-        warehouse.catalog.publish(&entry, None).await.map(|()| entry)
+        warehouse.publish(&entry, None).await.map(|()| entry)
     }
 
     /// `IF NOT EXISTS` also holds against a rival that got there while the statement ran.

@@ -67,6 +67,10 @@ impl Stores {
         Self { environment: Some(environment), known: Mutex::default() }
     }
 
+    pub(crate) fn environment(&self) -> Environment {
+        self.environment.clone().unwrap_or_else(settings::environment)
+    }
+
     pub fn insert(&self, location: &Location, store: Store) {
         self.lock().given.insert(location.origin().to_owned(), store);
     }
@@ -101,8 +105,7 @@ impl Stores {
         if let Some(known) = self.lock().connected.get(&key) {
             return Ok(known.clone());
         }
-        let environment = self.environment.clone().unwrap_or_else(settings::environment);
-        let store = connect(location, &key.1, &environment).map_err(|error| match route {
+        let store = connect(location, &key.1, &self.environment()).map_err(|error| match route {
             Some(route) => error.note(format_args!("That is for the external location {}.", route.name)),
             None => error,
         })?;

@@ -7,6 +7,7 @@ pub mod markers;
 mod move_copy;
 pub mod move_finish;
 pub mod ownership;
+pub(crate) mod repoint;
 pub mod uniform;
 pub mod windows;
 

@@ -4,6 +4,7 @@
 //! put-if-absent, and the catalog is switched only while this very move is active.
 
 use super::move_copy::{MoveCopy, Stage};
+use super::repoint;
 use crate::catalog::Phase;
 use crate::copy::{Meter, Tally};
 use crate::delta::{Action, Direction, Fence, Log, Parent, Snapshot, respell};
@@ -32,6 +33,13 @@ pub async fn finish(warehouse: &Warehouse, fenced: &Snapshot, fence: &Fence, met
     let opened_here = !is_open(warehouse, fence).await?;
     if opened_here {
         open_destination(&mut copy, fenced, fence).await.map_err(as_plain_failure)?;
+    }
+    // A metastore that is down must not stop a writer. The move's own statement tries again, and reports that.
+    if let Some(moved) =
+        warehouse.catalog.find_move(&fence.move_id).await?.filter(|moved| moved.phase.is_active())
+        && let Err(error) = Box::pin(repoint::repoint(warehouse, &moved)).await
+    {
+        tracing::warn!("the entry of {} still names its old location: {error}", fence.table);
     }
     // Step 5. After a crash before this, clients follow the fence to the open destination.
     // The store's time of the fence counts too, so that a slow clock here does not shorten the window.

@@ -1,11 +1,13 @@
 //! A warehouse: the catalog, the storage and the clock that every operation runs on.
 
 pub(crate) mod lease;
+mod metastores;
 mod open;
 
 use std::path::PathBuf;
 use std::sync::{Arc, PoisonError, RwLock};
 
+pub use self::metastores::Metastores;
 pub use self::open::Options;
 use crate::catalog::{Catalog, same_principal};
 use crate::clock::{Clock, Millis};
@@ -20,6 +22,7 @@ use crate::zone::Zone;
 pub struct Warehouse {
     pub storage: Arc<Storage>,
     pub catalog: Arc<Catalog>,
+    pub metastores: Metastores,
     pub clock: Arc<dyn Clock>,
     /// The principal that statements run as.
     pub user: String,

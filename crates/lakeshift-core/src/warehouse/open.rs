@@ -82,6 +82,7 @@ impl Warehouse {
         Ok(Self {
             storage: Arc::new(storage),
             catalog: Arc::new(catalog),
+            metastores: Default::default(),
             clock,
             user,
             observer,

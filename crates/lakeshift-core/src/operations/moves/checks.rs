@@ -63,7 +63,7 @@ pub(super) async fn check_leaves_no_store(
     }
     let message = format!(
         "{} is in {}, and would move to this machine's disk, {}. Rename it into a schema or a catalog that has a \
-         MANAGED LOCATION, in a bucket or on a disk that you name.",
+         MANAGED LOCATION, in a bucket or on a disk that you name, or make its foreign catalog anew with one.",
         table.name,
         table.location.origin(),
         destination.parent()
@@ -87,7 +87,7 @@ pub(super) async fn check_rollback(
     let last_done = moves.iter().rev().find_map(|moved| Some((moved, moved.done_at_version()?)));
     let Some((conversion, fence)) = last_done.filter(|(moved, _)| moved.direction == Direction::ToManaged)
     else {
-        let cause = "was created as a managed table, so it has no location to go back to";
+        let cause = "was created or copied as a managed table, so it has no location to go back to";
         return refuse("NOT_CONVERTED", cause.into());
     };
     let span = windows::after_move(warehouse, conversion).await?;

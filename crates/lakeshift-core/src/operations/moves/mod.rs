@@ -4,10 +4,11 @@
 //! 2. `table::move_copy` copies the log and the files, again and again as commits arrive. Nobody is blocked.
 //! 3. `RunningMove::fence` writes the fence at the source. This is the commit point.
 //! 4. `table::move_finish` copies the rest and opens the destination,
-//! 5. and switches the catalog.
+//! 5. and switches the catalog. `table::repoint` comes just before that, for a table in a foreign catalog.
 
 mod cancel;
 mod checks;
+mod managed_copy;
 mod mend;
 pub mod old_location;
 mod reopen;
@@ -30,7 +31,7 @@ use crate::delta::{Access, Definition, Direction, Fence, Snapshot, Version};
 use crate::error::{Error, Result};
 use crate::retention;
 use crate::storage::Location;
-use crate::table::{Holds, MoveCopy, Stage, Table, move_finish, ownership};
+use crate::table::{Holds, MoveCopy, Stage, Table, move_finish, ownership, repoint};
 use crate::warehouse::Warehouse;
 use crate::warehouse::lease::{self, Owner};
 
@@ -49,6 +50,8 @@ pub struct MoveRequest {
     pub truncates_uniform: bool,
     /// Whether a rollback may lift a fence that leads to where this warehouse was before it was moved.
     pub force: bool,
+    /// `SET MANAGED COPY`, which leaves the source open.
+    pub copies: bool,
 }
 
 impl MoveRequest {
@@ -71,7 +74,7 @@ pub struct Moved {
     pub version: Version,
     pub copied: Tally,
     pub strays: Strays,
-    /// Says which files of old versions have stayed behind.
+    /// Says which files of old versions have stayed behind, or that an entry in a metastore has not followed.
     pub notice: Option<String>,
 }
 
@@ -85,6 +88,7 @@ struct Original {
 struct RunningMove<'a> {
     warehouse: &'a Warehouse,
     name: &'a TableName,
+    table: &'a TableEntry,
     record: Move,
     owner: Owner,
     meter: Meter,
@@ -96,11 +100,43 @@ impl Warehouse {
     /// Moves a table, and leaves no Iceberg metadata of ours behind.
     #[tracing::instrument(name = "move", skip_all, fields(table = %request.table.name, operation = request.direction.operation()))]
     pub async fn move_table(&self, request: &MoveRequest) -> Result<Moved> {
+        if request.copies {
+            return Box::pin(self.copy_to_managed(request)).await;
+        }
         let table = Table::reopen(self, &request.table).await?;
-        match table.snapshot.definition.protocol.has(ICEBERG_COMPAT) {
+        let mut moved = match table.snapshot.definition.protocol.has(ICEBERG_COMPAT) {
             true => self.move_with_uniform_paused(request, table).await,
             false => self.move_files(request).await,
+        }?;
+        Box::pin(self.confirm_entry(&request.table, &mut moved)).await.map(|()| moved)
+    }
+
+    /// Makes sure that a table's entry in a metastore has followed its last move.
+    async fn confirm_entry(&self, table: &TableEntry, moved: &mut Moved) -> Result<()> {
+        let was_due = self.catalog.moves_to_repoint().await?.iter().any(|due| due.table_id == table.id);
+        let moves = self.catalog.moves_of(table).await?;
+        let last = moves.iter().rfind(|last| last.done_at_version().is_some());
+        let Some(last) = last.filter(|_| was_due || moved.changed) else { return Ok(()) };
+        let follows = repoint::repoint(self, last).await.map_err(|error| {
+            error.note(format_args!(
+                "{} has moved, but other engines cannot read it by name until its entry follows. Run the statement again, or upkeep.",
+                table.name
+            ))
+        })?;
+        moved.changed = true;
+        if !follows {
+            let notice = format!(
+                "Somebody has changed or dropped its entry meanwhile, so no name leads to {} now.",
+                last.destination
+            );
+            moved.notice = moved
+                .notice
+                .take()
+                .into_iter()
+                .chain([notice])
+                .reduce(|first, next| format!("{first} {next}"));
         }
+        Ok(())
     }
 
     /// The move itself, of a table whose UniForm is off.
@@ -216,7 +252,15 @@ impl<'a> RunningMove<'a> {
             owner.retire();
             return Ok(None);
         };
-        Ok(Some(Self { warehouse, name, record, owner, meter: warehouse.meter(), original }))
+        Ok(Some(Self {
+            warehouse,
+            name,
+            table: &request.table,
+            record,
+            owner,
+            meter: warehouse.meter(),
+            original,
+        }))
     }
 
     async fn run(self) -> Result<Moved> {
@@ -264,6 +308,11 @@ impl<'a> RunningMove<'a> {
         for round in 0..MOST_FENCE_TRIES {
             if round < PATIENT_ROUNDS {
                 source = copy.catch_up(source, Stage::BeforeFence).await?;
+                // The first copy may have taken hours.
+                if round == 0 {
+                    let Move { direction, destination, .. } = &self.record;
+                    Box::pin(repoint::check(self.warehouse, self.table, *direction, destination)).await?;
+                }
                 let copied = source.version;
                 source = self.advance(copy, source).await?;
                 if source.version > copied && round + 1 < PATIENT_ROUNDS {

@@ -8,7 +8,7 @@ use crate::delta::{Access, Direction, Fence, Snapshot};
 use crate::error::Result;
 use crate::operations::dry_run::Decision;
 use crate::storage::Location;
-use crate::table::{MoveCopy, Table};
+use crate::table::{MoveCopy, Table, repoint};
 use crate::warehouse::Warehouse;
 
 pub(super) struct Route {
@@ -22,6 +22,9 @@ pub(super) struct Route {
 impl Warehouse {
     /// Decides, and then looks at the files whose faults a real run meets as it copies.
     pub async fn dry_run_move(&self, request: &MoveRequest) -> Result<Decision> {
+        if request.copies {
+            return Box::pin(self.dry_run_managed_copy(request)).await;
+        }
         let entry = Table::current(self, &request.table).await?;
         let mut decision = Decision::dry_run(&request.table.name);
         let outcome = async {
@@ -70,6 +73,20 @@ impl Warehouse {
     }
 
     pub(super) async fn decide_route(
+        &self,
+        request: &MoveRequest,
+        entry: &TableEntry,
+        moves: &[Move],
+        snapshot: &Snapshot,
+        decision: &mut Decision,
+    ) -> Result<Route> {
+        let route = self.choose_route(request, entry, moves, snapshot, decision).await?;
+        decision
+            .check(Box::pin(repoint::check(self, entry, request.direction, &route.destination)).await)
+            .map(|()| route)
+    }
+
+    async fn choose_route(
         &self,
         request: &MoveRequest,
         entry: &TableEntry,

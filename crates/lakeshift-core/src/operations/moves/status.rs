@@ -18,7 +18,7 @@ use crate::warehouse::{Warehouse, lease};
 pub struct MoveStatus {
     pub table: TableName,
     pub record: Move,
-    /// That of the record, unless a writer has got past the fence since.
+    /// That of the record, unless a writer has got past the fence since, or an entry in a metastore has yet to follow.
     pub phase: &'static str,
     /// Whether a process is working on it.
     pub running: bool,
@@ -38,6 +38,13 @@ impl Warehouse {
             }
         }
         let mut statuses: Vec<_> = futures::stream::iter(looks).buffered(CONCURRENCY).collect().await;
+        let due = self.catalog.moves_to_repoint().await?;
+        for status in statuses
+            .iter_mut()
+            .filter(|status| status.phase == status.record.phase.name() && due.contains(&status.record))
+        {
+            status.phase = "REPOINTING";
+        }
         statuses.sort_by_key(|status| std::cmp::Reverse(status.record.started_at));
         Ok(statuses)
     }

@@ -1,9 +1,10 @@
 //! Upkeep: what a catalog does for its managed tables, so that their owners need not.
 //!
-//! `tables` compacts, checkpoints and vacuums, `old_locations` empties the locations that tables have left, and `purge`
+//! `entries` finishes the moves of foreign tables, `tables` compacts, checkpoints and vacuums, `old_locations` empties the locations that tables have left, and `purge`
 //! deletes the folders of tables that are gone. Each step is a statement that is safe beside any other, so two runs at
 //! once need no lock.
 
+mod entries;
 mod old_locations;
 mod purge;
 mod tables;
@@ -66,6 +67,8 @@ pub enum MaintenanceOperation {
     Respell,
     /// The expired part of a replica's log goes.
     CleanLog,
+    /// A table's entry in a Hive Metastore or in Glue follows a move that was interrupted.
+    RepointEntry,
 }
 
 /// How an action ended.
@@ -95,6 +98,7 @@ impl MaintenanceOperation {
             Self::CheckFence => "CHECK FENCE",
             Self::Respell => "RESPELL",
             Self::CleanLog => "CLEAN LOG",
+            Self::RepointEntry => "REPOINT ENTRY",
         }
     }
 }
@@ -163,6 +167,7 @@ impl Round<'_> {
             );
         }
         self.warehouse.refresh_routes().await?;
+        Box::pin(self.keep_entries()).await?;
         let directory = catalog.directory().await?;
         self.keep_tables(&directory).await?;
         self.keep_old_locations(&directory).await?;

@@ -71,6 +71,16 @@ impl Warehouse {
         if !span.is_over(self.now()) {
             return Ok(None);
         }
+        // A crash may have come after the table got its entry in a metastore.
+        Box::pin(self.mirror_table(&unfinished.name)).await.map(drop).or_else(|error| {
+            match error.class() {
+                ErrorClass::SchemaNotFound => Ok(()),
+                _ => Err(error),
+            }
+        })?;
+        if self.catalog.table(&unfinished.name).await?.is_some_and(|table| table.location == *root) {
+            return Ok(None);
+        }
         if !unfinished.is_managed {
             return Box::pin(self.purge_at_location(unfinished, span, dry_run)).await;
         }

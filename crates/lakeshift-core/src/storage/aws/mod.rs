@@ -2,6 +2,8 @@
 
 mod copier;
 mod identity;
+#[cfg(feature = "glue")]
+mod json_service;
 mod signer;
 
 use std::collections::HashMap;
@@ -17,6 +19,8 @@ use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key};
 pub use self::copier::S3Copier;
 pub(super) use self::identity::NO_CREDENTIALS;
 use self::identity::{Identity, Provider, Source};
+#[cfg(feature = "glue")]
+pub(crate) use self::json_service::JsonService;
 pub(super) use self::signer::Signer;
 use super::Credential;
 use super::connection::Connector;
@@ -24,57 +28,93 @@ use super::failure::with_causes;
 use super::settings::{self, Environment, Variables};
 use super::stores::Store;
 
+/// What the variables and the profile of one credential say.
+struct Account {
+    variables: Variables,
+    /// It has the variables that `object_store` knows.
+    builder: AmazonS3Builder,
+    files: Profile,
+    profile: Option<String>,
+    credential: Credential,
+}
+
+impl Account {
+    fn read(credential: &Credential, environment: &Environment) -> Result<Self, String> {
+        let variables =
+            Variables::with_prefix(environment, credential.env_prefix.as_deref().unwrap_or_default());
+        variables.check_s3()?;
+        let builder = variables
+            .settings("AWS_")
+            .fold(AmazonS3Builder::new(), |builder, (key, value)| builder.with_config(key, value));
+        let profile = credential.profile.as_deref().or(variables.get("AWS_PROFILE")).map(str::to_owned);
+        let files = match (&credential.env_prefix, &profile) {
+            (Some(_), None) => Profile::default(),
+            _ => Profile::read(environment, profile.as_deref())?,
+        };
+        Ok(Self { variables, builder, files, profile, credential: credential.clone() })
+    }
+
+    fn setting(&self, key: Key) -> Option<String> {
+        self.builder.get_config_value(&key).filter(|value| !value.is_empty())
+    }
+
+    fn is_on(&self, key: Key) -> bool {
+        self.setting(key).is_some_and(|value| settings::is_true(&value))
+    }
+
+    /// AWS lets a variable win over a profile. But the variables are about another account than a profile that the
+    /// credential itself names.
+    fn choose(&self, variable: Option<String>, in_profile: Option<String>) -> Option<String> {
+        match self.credential.profile {
+            Some(_) => in_profile.or(variable),
+            None => variable.or(in_profile),
+        }
+    }
+
+    /// `own` is the variable for that service alone.
+    fn endpoint(&self, service: &str, own: Option<String>) -> Result<Option<String>, String> {
+        Ok(self.choose(own.or(self.setting(Key::Endpoint)), self.files.endpoint(service)?))
+    }
+
+    fn identity(&self, region: &str) -> Result<Arc<Identity>, String> {
+        let Self { credential, profile, variables: Variables { prefix, .. }, .. } = self;
+        let keys = [Key::AccessKeyId, Key::SecretAccessKey, Key::Token].map(|key| self.setting(key));
+        let source = match (keys, profile) {
+            (_, Some(profile)) if credential.profile.is_some() => Source::Profile(profile.clone()),
+            ([Some(id), Some(secret), token], _) => Source::keys(id, secret, token),
+            ([Some(_), None, _] | [None, Some(_), _], _) => {
+                return Err(format!(
+                    "set both {prefix}AWS_ACCESS_KEY_ID and {prefix}AWS_SECRET_ACCESS_KEY, or neither"
+                ));
+            }
+            (_, Some(profile)) if credential.env_prefix.is_some() => Source::Profile(profile.clone()),
+            // The machine's own identity is not the one that was asked for.
+            _ if credential.env_prefix.is_some() && !self.is_on(Key::SkipSignature) => {
+                return Err(format!(
+                    "set {prefix}AWS_ACCESS_KEY_ID and {prefix}AWS_SECRET_ACCESS_KEY, or {prefix}AWS_PROFILE"
+                ));
+            }
+            _ => Source::Machine { metadata_endpoint: self.setting(Key::MetadataEndpoint) },
+        };
+        let sts_endpoint = self.endpoint("STS", self.setting(Key::StsEndpoint))?;
+        Ok(Arc::new(Identity::new(source, credential, region, sts_endpoint)))
+    }
+}
+
 pub(super) fn connect(
     origin: &str,
     credential: &Credential,
     environment: &Environment,
 ) -> Result<Store, String> {
-    let variables = Variables::with_prefix(environment, credential.env_prefix.as_deref().unwrap_or_default());
-    variables.check_s3()?;
-    let mut builder = AmazonS3Builder::new().with_url(origin);
-    for (key, value) in variables.settings("AWS_") {
-        builder = builder.with_config(key, value);
-    }
-    let setting = |key| builder.get_config_value(&key).filter(|value| !value.is_empty());
-    let is_on = |key| setting(key).is_some_and(|value| settings::is_true(&value));
-    let (is_anonymous, pays) = (is_on(Key::SkipSignature), is_on(Key::RequestPayer));
-
-    let profile = credential.profile.as_deref().or(variables.get("AWS_PROFILE"));
-    let files = match (&credential.env_prefix, profile) {
-        (Some(_), None) => Profile::default(),
-        _ => Profile::read(environment, profile)?,
-    };
-    // AWS lets a variable win over a profile. But the variables are about another account than a profile that the
-    // credential itself names.
-    let choose = |variable: Option<String>, in_profile: Option<String>| match credential.profile {
-        Some(_) => in_profile.or(variable),
-        None => variable.or(in_profile),
-    };
-    let own_endpoint = setting(Key::S3Endpoint).or(setting(Key::Endpoint));
-    let endpoint = choose(own_endpoint.clone(), files.endpoint("S3")?);
-    let region = choose(setting(Key::Region), files.region()?).unwrap_or_else(|| "us-east-1".to_owned());
-    let keys = [Key::AccessKeyId, Key::SecretAccessKey, Key::Token].map(setting);
-    let source = match (keys, profile) {
-        (_, Some(profile)) if credential.profile.is_some() => Source::Profile(profile.to_owned()),
-        ([Some(id), Some(secret), token], _) => Source::keys(id, secret, token),
-        ([Some(_), None, _] | [None, Some(_), _], _) => {
-            let prefix = &variables.prefix;
-            return Err(format!(
-                "set both {prefix}AWS_ACCESS_KEY_ID and {prefix}AWS_SECRET_ACCESS_KEY, or neither"
-            ));
-        }
-        (_, Some(profile)) if credential.env_prefix.is_some() => Source::Profile(profile.to_owned()),
-        // The machine's own identity is not the one that was asked for.
-        _ if credential.env_prefix.is_some() && !is_anonymous => {
-            let prefix = &variables.prefix;
-            return Err(format!(
-                "set {prefix}AWS_ACCESS_KEY_ID and {prefix}AWS_SECRET_ACCESS_KEY, or {prefix}AWS_PROFILE"
-            ));
-        }
-        _ => Source::Machine { metadata_endpoint: setting(Key::MetadataEndpoint) },
-    };
-    let sts_endpoint = choose(setting(Key::StsEndpoint).or(setting(Key::Endpoint)), files.endpoint("STS")?);
-    let identity = Arc::new(Identity::new(source, credential, &region, sts_endpoint));
+    let account = Account::read(credential, environment)?;
+    let Account { variables, files, .. } = &account;
+    let (is_anonymous, pays) = (account.is_on(Key::SkipSignature), account.is_on(Key::RequestPayer));
+    let own_endpoint = account.setting(Key::S3Endpoint).or(account.setting(Key::Endpoint));
+    let endpoint = account.endpoint("S3", own_endpoint.clone())?;
+    let region = account
+        .choose(account.setting(Key::Region), files.region()?)
+        .unwrap_or_else(|| "us-east-1".to_owned());
+    let (identity, mut builder) = (account.identity(&region)?, account.builder.clone().with_url(origin));
 
     if let Some(endpoint) = endpoint.as_ref().filter(|_| endpoint != own_endpoint) {
         // AWS's own tools take an `http:` endpoint in a profile as it stands.

@@ -10,7 +10,7 @@
 //! - `model` sees each commit land, and applies what its statement declared. `ledger` sees each delete land.
 //! - `verdict` judges how each statement ended, and `audit` compares what the core reads with the model.
 //!
-//! The tests are in `seeds` (random runs), `crashes` (a crash at every call), `races` (a stall at every call) and
+//! The tests are in `seeds` (random runs), `crashes` (a crash at every call), `races` (a stall at every call), `metastore` and
 //! `stories` (one race each).
 //!
 //! To add a statement, write a function like `operations::overwrite` and give it a row in `scenario::OPERATIONS`.
@@ -23,6 +23,7 @@ mod crashes;
 mod engine;
 mod ledger;
 mod link;
+mod metastore;
 mod model;
 mod operations;
 mod outsider;

@@ -235,8 +235,13 @@ pub(super) async fn clone(
 pub(super) async fn move_table(process: &Process, name: Name, direction: Direction) -> Result<()> {
     process.declare(name, Effect::Move);
     process.allow(&["CONCURRENT_MOVE", "CONCURRENT_CANCEL", "CANCELLED"]);
-    let request =
-        MoveRequest { table: plan(process, name).await?, direction, truncates_uniform: false, force: false };
+    let request = MoveRequest {
+        table: plan(process, name).await?,
+        direction,
+        truncates_uniform: false,
+        force: false,
+        copies: false,
+    };
     let moved = process.warehouse.move_files(&request).await?;
     let mut state = process.state();
     let opened = state.model.tables[state.model.names[name]].locations();

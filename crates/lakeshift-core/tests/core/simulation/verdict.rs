@@ -125,9 +125,10 @@ impl Model {
             |table: &History| statement.version.is_some_and(|version| version < table.retained_from);
         match error.class() {
             _ if self.replica.explains(error) => true,
-            ErrorClass::Storage | ErrorClass::Catalog | ErrorClass::CommitOutcomeUnknown => {
-                statement.met_error
-            }
+            ErrorClass::Storage
+            | ErrorClass::Catalog
+            | ErrorClass::ForeignCatalog
+            | ErrorClass::CommitOutcomeUnknown => statement.met_error,
             ErrorClass::ConcurrentAppend => table.is_none() || rivals().any(|new| new.kind != Kind::Move),
             ErrorClass::ConcurrentDelete => table.is_none() || rivals().any(|new| new.removes),
             ErrorClass::MetadataChanged | ErrorClass::ProtocolChanged => {

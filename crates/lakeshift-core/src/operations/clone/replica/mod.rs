@@ -22,32 +22,64 @@ pub use self::missing::MissingVersions;
 use self::paths::{Escapes, ReplicaPaths};
 use self::plan::ReplicaPlan;
 pub use self::status::{ReplicaState, ReplicaStatus};
-use super::{CloneMetrics, Cloning};
-use crate::copy::{Copied, OnFault, Tally};
+use super::{CloneMetrics, CloneRequest, Cloning};
+use crate::copy::{Copied, Meter, OnFault, Tally};
 use crate::delta::log::checkpoint;
 use crate::delta::{Access, Log, Snapshot, Version};
 use crate::error::{Error, Result};
 use crate::operations::describe;
 use crate::operations::dry_run::Decision;
-use crate::operations::target::Destination;
+use crate::operations::target::{Destination, unnamed_destination};
 use crate::retention::{self, PIN_LIFE};
-use crate::storage::{CONCURRENCY, as_plain_failure, missing};
-use crate::table::{live_faults, uniform};
+use crate::storage::{CONCURRENCY, Location, as_plain_failure, missing};
+use crate::table::{live_faults, ownership, uniform};
+use crate::warehouse::Warehouse;
 
 /// These share one record of their times, and are in memory together.
 const COMMITS_PER_BATCH: usize = 64;
 
+impl Warehouse {
+    /// Makes or refreshes a replica at `root` that gets no name and no record, since it is to take its source's place.
+    pub(in crate::operations) async fn copy_with_history(
+        &self,
+        request: &CloneRequest,
+        root: &Location,
+    ) -> Result<CloneMetrics> {
+        let source = &request.open_source(self, Access::Commit).await?;
+        let cloning = Cloning { warehouse: self, request, source, meter: &self.meter() };
+        ownership::claim(self, root).await?;
+        Box::pin(cloning.ship(&unnamed_destination(self, root).await?)).await
+    }
+
+    pub(in crate::operations) async fn dry_run_with_history(
+        &self,
+        request: &CloneRequest,
+        root: &Location,
+        decision: &mut Decision,
+    ) -> Result<()> {
+        let source = &request.open_source(self, Access::Read).await?;
+        let cloning = Cloning { warehouse: self, request, source, meter: &Meter::default() };
+        Box::pin(cloning.dry_run_at(Some(unnamed_destination(self, root).await?), decision)).await;
+        Ok(())
+    }
+}
+
 impl Cloning<'_> {
     pub(super) async fn replicate(&self, destination: Destination) -> Result<CloneMetrics> {
+        let metrics = Box::pin(self.ship(&destination)).await?;
+        self.record(&destination.log().root, &self.source.definition, self.source.version).await;
+        Ok(metrics)
+    }
+
+    async fn ship(&self, destination: &Destination) -> Result<CloneMetrics> {
         let (warehouse, source, log) = (self.warehouse, self.source, destination.log());
-        let (mut plan, copied) = self.bring_up_to_date(&destination).await?;
-        match &destination {
+        let (mut plan, copied) = self.bring_up_to_date(destination).await?;
+        match destination {
             Destination::New(new) => new.publish(warehouse).await?,
             Destination::Existing(table) | Destination::Recovered(table) => {
                 self.request.target.name_if_new(warehouse, table.entry.as_ref(), &log.root).await?
             }
         }
-        self.record(&log.root, &source.definition, source.version).await;
         if source.definition.publishes_iceberg()
             || plan.standing.newest.as_ref().is_some_and(|newest| newest.definition.publishes_iceberg())
         {
