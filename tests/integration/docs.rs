@@ -1,4 +1,5 @@
-//! Runs each page's `sql` blocks, in their order. A block of grammar is marked `sql syntax`.
+//! Runs each page's `sql` blocks, in their order. A block of grammar is marked `sql syntax`, and one that needs a
+//! metastore `sql metastore`. Neither is run.
 
 use std::path::Path;
 
