@@ -35,14 +35,15 @@ row! {
 
 impl Planner<'_> {
     pub(crate) async fn move_table(&self, name: &Name, clause: MoveClause) -> Result<LogicalPlan> {
-        let MoveClause { direction, truncates_uniform, force, dry_run } = clause;
+        let MoveClause { direction, truncates_uniform, force, copies, dry_run } = clause;
         if let (true, TableRef::Path(root)) = (force, self.delta_ref(name).await?) {
             if dry_run || truncates_uniform {
                 bail!(Unsupported, "UNSET MANAGED FORCE of a path takes no other clause. It copies nothing.");
             }
             return self.request(MoveTables::Reopen(root));
         }
-        let request = MoveRequest { table: self.entry(name).await?, direction, truncates_uniform, force };
+        let request =
+            MoveRequest { table: self.entry(name).await?, direction, truncates_uniform, force, copies };
         match dry_run {
             true => self
                 .request(DryRun { details: request.table.name.to_string(), of: vec![Step::Move(request)] }),
@@ -51,19 +52,21 @@ impl Planner<'_> {
     }
 
     pub(crate) async fn move_tables(&self, within: Securable, clause: MoveClause) -> Result<LogicalPlan> {
-        let MoveClause { direction, truncates_uniform, force, dry_run } = clause;
+        let MoveClause { direction, truncates_uniform, force, copies, dry_run } = clause;
         let directory = self.directory().await?;
         directory.check_exists(&within)?;
+        let to_repoint = self.scope.warehouse.catalog.moves_to_repoint().await?;
         // Any other table is not read, so a fault in it is no failure here.
         let can_go = |table: &&TableEntry| match direction {
             // It may be past its fence, and so of the other kind than the catalog says.
             _ if directory.is_moving(&table.id) => true,
+            _ if to_repoint.iter().any(|moved| moved.table_id == table.id) => true,
             Direction::ToManaged => table.kind == TableKind::External,
             Direction::ToExternal => directory.is_converted(table),
         };
         let is_within = |table: &&TableEntry| Securable::from(*table).lineage().any(|level| level == within);
         let tables = directory.tables.iter().filter(is_within).filter(can_go).cloned();
-        let requests = tables.map(|table| MoveRequest { table, direction, truncates_uniform, force });
+        let requests = tables.map(|table| MoveRequest { table, direction, truncates_uniform, force, copies });
         match dry_run {
             true => self.request(DryRun { details: within.name(), of: requests.map(Step::Move).collect() }),
             false => self.request(MoveTables::All(within.clone(), direction, requests.collect())),
@@ -163,6 +166,9 @@ async fn move_one(warehouse: &Warehouse, request: &MoveRequest) -> Result<MovedT
         (true, true) => format!("The table is {kind}."),
         (false, _) => format!("The table is already {kind}; nothing changed."),
     }];
+    if changed && request.copies {
+        message.push(format!("Its name means a copy of version {version}. {source} stays open, and what is written there is not in the copy."));
+    }
     if changed && source.origin() != location.origin() {
         let store =
             |at: &Location| if at.is_local() { "the local disk".to_owned() } else { at.origin().to_owned() };

@@ -67,7 +67,7 @@ impl Registration {
 
     pub async fn publish(self, warehouse: &Warehouse) -> Result<()> {
         self.holds.take(warehouse, &self.entry.location, None).await?;
-        warehouse.catalog.publish(&self.entry, self.conversion.as_ref()).await
+        warehouse.publish(&self.entry, self.conversion.as_ref()).await
     }
 }
 
