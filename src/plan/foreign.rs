@@ -53,6 +53,9 @@ impl Planner<'_> {
             Statement::Namespace(target, _) | Statement::Govern(Object::Namespace(target), _) => {
                 self.mirror(&self.namespace(target).await?, false).await
             }
+            Statement::SyncSchema(sync) => {
+                self.mirror(&Securable::Schema(self.schema_name(&sync.schema)?), true).await
+            }
             Statement::CloneNamespace(clone) => {
                 let target = self.namespace(&clone.target).await?;
                 if self.mirrors(catalog_of(&target)).await? {

@@ -28,8 +28,16 @@ impl Planner<'_> {
         if matches!(table.kind, Kind::Schemata | Kind::Tables | Kind::Columns) {
             let is_covered = |name: &str| [SYSTEM, name].contains(&table.name.schema.catalog.as_str());
             for foreign in self.foreign_catalogs().await?.iter().filter(|foreign| is_covered(&foreign.name)) {
-                self.mirror(&Securable::Catalog(foreign.name.clone()), !matches!(table.kind, Kind::Schemata))
-                    .await?;
+                match self
+                    .mirror(&Securable::Catalog(foreign.name.clone()), !matches!(table.kind, Kind::Schemata))
+                    .await
+                {
+                    // One metastore that is down must not hide every catalog.
+                    Err(error) if table.name.schema.catalog == SYSTEM => {
+                        tracing::warn!("{} is shown as it was last seen: {error}", foreign.name)
+                    }
+                    mirrored => mirrored?,
+                }
             }
         }
         let directory = self.directory().await?;

@@ -48,7 +48,7 @@ impl Catalog {
         if session.execute("DELETE FROM catalogs WHERE catalog_name = $1", &[&name]).await? == 0 {
             return Err(catalog_not_found(name));
         }
-        session.forget_foreign_catalog(name, now).await?;
+        session.forget_foreign_catalog(name, cascade, now).await?;
         for schema in session.schemas().await?.iter().filter(|schema| schema.name.catalog == name) {
             if !cascade && schema.name.schema != SchemaName::default().schema {
                 bail!(

@@ -162,19 +162,25 @@ impl Session<'_> {
     }
 
     /// Forgets all that mirrors the metastore of a catalog, if it is a foreign one. That leaves its managed copies.
-    pub async fn forget_foreign_catalog(&mut self, catalog: &str, now: Millis) -> Result<()> {
+    pub async fn forget_foreign_catalog(&mut self, catalog: &str, cascade: bool, now: Millis) -> Result<()> {
         if !self.is_foreign(catalog).await? {
             return Ok(());
         }
         let select = "SELECT * FROM tables WHERE catalog_name = $1 AND dropped_at IS NULL \
              AND id NOT IN (SELECT table_id FROM managed_copies)";
-        let mut unfinished = self.moves_to_repoint().await?;
-        unfinished.extend(self.moves().await?.into_iter().filter(|moved| moved.phase.is_active()));
+        let (to_repoint, moves) = (self.moves_to_repoint().await?, self.moves().await?);
         for table in self.select(select, &[&catalog], Catalog::table_entry).await? {
-            if unfinished.iter().any(|moved| moved.table_id == table.id) {
+            if moves.iter().any(|moved| moved.table_id == table.id && moved.phase.is_active()) {
                 bail!(
                     TableBusy,
-                    "The move of {} has not ended. Run it again, or end it with CANCEL MOVE.",
+                    "{} is being moved. Let the move finish, or end it with CANCEL MOVE.",
+                    table.name
+                );
+            }
+            if !cascade && to_repoint.iter().any(|moved| moved.table_id == table.id) {
+                bail!(
+                    TableBusy,
+                    "The entry of {} has not followed its move. Run upkeep. If the metastore is gone for good, add CASCADE.",
                     table.name
                 );
             }
@@ -182,7 +188,12 @@ impl Session<'_> {
         }
         for schema in self.schemas().await?.iter().filter(|schema| schema.name.catalog == catalog) {
             match self.drop_schema(&schema.name, false, now).await {
-                Err(error) if error.class() == ErrorClass::NotEmpty => {}
+                Err(error) if error.class() == ErrorClass::NotEmpty && cascade => {}
+                Err(error) if error.class() == ErrorClass::NotEmpty => bail!(
+                    NotEmpty,
+                    "{} holds a managed copy, which the metastore does not know. Rename it into another catalog, or add CASCADE to drop it.",
+                    schema.name
+                ),
                 dropped => dropped?,
             }
         }

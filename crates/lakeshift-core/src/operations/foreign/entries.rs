@@ -19,6 +19,9 @@ impl Warehouse {
         if !Box::pin(self.create_entry(table)).await? {
             return self.catalog.publish(table, conversion).await;
         }
+        if let Some(conversion) = conversion {
+            self.catalog.set_repointed(&conversion.id, true).await?;
+        }
         let published = self.catalog.publish(table, conversion).await;
         // A rival's mirror may have made the row from the entry.
         let is_there = published.is_err()

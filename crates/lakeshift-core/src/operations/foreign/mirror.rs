@@ -4,13 +4,17 @@
 
 use std::collections::HashMap;
 
+use futures::{StreamExt, TryStreamExt};
+
 use crate::catalog::{CatalogEntry, SchemaName, TableEntry, TableKind, TableName};
 use crate::delta::Snapshot;
 use crate::error::{ErrorClass, Result};
 use crate::foreign::{Entry, Format, Metastore};
+use crate::operations::TABLES_AT_ONCE;
 use crate::operations::register::register;
 use crate::operations::table_spec::TableSpec;
 use crate::storage::Location;
+use crate::table::Holds;
 use crate::warehouse::Warehouse;
 
 impl Warehouse {
@@ -44,6 +48,32 @@ impl Warehouse {
             self.mirror_tables(&schema).await?;
         }
         Ok(())
+    }
+
+    /// Takes the holds of the shallow clones that other engines have named in a foreign catalog. That reads every log there,
+    /// so it waits until an old location is about to be emptied.
+    pub(in crate::operations) async fn hold_foreign_clones(&self, catalog: &str) -> Result<()> {
+        let Some(metastore) = self.metastore_of(catalog).await? else { return Ok(()) };
+        let mut roots = Vec::new();
+        for schema in metastore.schemas().await? {
+            let entries =
+                metastore.tables(&schema).await?.into_iter().filter(|entry| entry.format() == Format::Delta);
+            // One whose location we cannot use has no files that we could have made.
+            roots.extend(
+                entries.filter_map(|entry| entry.root().ok()).filter(|root| self.storage.store(root).is_ok()),
+            );
+        }
+        let hold = |root: Location| async move {
+            let take = async {
+                let Some(table) = Snapshot::latest(&self.log(&root)).await? else { return Ok(()) };
+                if table.fence()?.is_some() {
+                    return Ok(());
+                }
+                Holds::of_history(&table).await?.take(self, &root, None).await
+            };
+            take.await.map_err(|error| error.note(format_args!("{root} has an entry in {catalog}, and may be a shallow clone that reads these files. Mend it, or drop that entry.")))
+        };
+        futures::stream::iter(roots).map(hold).buffer_unordered(TABLES_AT_ONCE).try_collect().await
     }
 
     /// A table that cannot be given its name is left out with a warning, and says why when it is used.

@@ -3,6 +3,8 @@
 //! The catalog first rules out a return, and only then do files go, under the rule of `retention`. Files that a clone
 //! still reads stay, and a later round looks at them again. So does the log, whose fence goes on turning stale jobs away.
 
+use std::collections::HashSet;
+
 use futures::{StreamExt, TryStreamExt};
 
 use super::{COMPARISONS_AT_ONCE, Finding, MaintenanceOperation, Round, Subject, delete_or_count, reason};
@@ -19,6 +21,7 @@ impl Round<'_> {
     pub(super) async fn keep_old_locations(&mut self, directory: &Directory) -> Result<()> {
         let (warehouse, dry_run) = (self.warehouse, self.dry_run);
         let tables = || directory.tables.iter().chain(directory.dropped.iter().map(|(table, _)| table));
+        let mut searched = HashSet::new();
         for moved in old_location::watched(warehouse, &directory.moves).await? {
             if directory.is_moving(&moved.table_id) || tables().any(|table| table.location == moved.source) {
                 continue;
@@ -38,7 +41,15 @@ impl Round<'_> {
             };
             self.attempt(MaintenanceOperation::CheckFence, &subject, Box::pin(check)).await?;
             if let Some(state) = found {
-                let action = empty(warehouse, moved, state, directory, dry_run);
+                let hold_foreign_clones = async {
+                    let catalog = &name.schema.catalog;
+                    if !dry_run && !searched.contains(catalog) {
+                        Box::pin(warehouse.hold_foreign_clones(catalog)).await?;
+                        searched.insert(catalog.clone());
+                    }
+                    Ok(())
+                };
+                let action = empty(warehouse, moved, state, directory, dry_run, hold_foreign_clones);
                 self.attempt(MaintenanceOperation::EmptyOldLocation, &subject, Box::pin(action)).await?;
             }
         }
@@ -52,6 +63,7 @@ async fn empty(
     state: OldLocation,
     directory: &Directory,
     dry_run: bool,
+    hold_foreign_clones: impl Future<Output = Result<()>>,
 ) -> Result<Finding> {
     let span = windows::after_move(warehouse, moved).await?;
     let Some(span) = span.filter(|span| span.is_over(warehouse.now())) else { return Ok(None) };
@@ -77,6 +89,9 @@ async fn empty(
         Direction::ToExternal => (listed.candidates(|_, _| true), "rolled back"),
     };
     let all = candidates.tally();
+    if !candidates.is_empty() {
+        hold_foreign_clones.await?;
+    }
     candidates.spare_others(warehouse, warehouse.now()).await?;
     if !candidates.is_empty()
         && let Some(current) = Box::pin(current(warehouse, moved, directory)).await?
