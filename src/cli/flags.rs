@@ -55,7 +55,7 @@ pub enum Task {
     Maintain(maintain::Flags),
     /// Run sqllogictest files, each in a throwaway warehouse. They can read real tables, but not change them
     Test(rehearsal::Flags),
-    /// Let other tools find tables by name, through Unity Catalog's REST API. Needs LAKESHIFT_TOKEN
+    /// Let other tools find tables by name, through Unity Catalog's REST API. Needs CREATE TOKEN or LAKESHIFT_TOKEN
     #[cfg(feature = "server")]
     Serve(serve::Flags),
     /// Run the scheduler of a cluster that copies files

@@ -16,20 +16,19 @@ pub struct Flags {
 
 pub fn run(session: &SessionFlags, Flags { listen }: Flags) -> Result<(), Failure> {
     // There is no flag for it, because other users can read a command line.
-    let Some(token) = std::env::var("LAKESHIFT_TOKEN").ok().filter(|token| !token.trim().is_empty()) else {
-        return Err(Failure::Message(
-            "The server needs a bearer token. Set LAKESHIFT_TOKEN to a long random text, and give clients the same."
-                .into(),
-        ));
-    };
+    let token = std::env::var_os("LAKESHIFT_TOKEN").map(|token| token.to_string_lossy().into_owned());
     if !listen.ip().is_loopback() {
         warnings::print(&format!(
-            "there is no TLS, so the token and the answers travel to {listen} in the clear. Put a TLS proxy in front."
+            "there is no TLS, so tokens and storage keys travel to {listen} in the clear. Put a TLS proxy in front."
         ));
     }
     let runner = Runner::on_existing(session)?;
     let served = runner.runtime.interruptible(async {
-        let server = Server::bind(runner.warehouse.clone(), listen, &token).await?;
+        let warehouse = runner.warehouse.clone();
+        let server = match token.filter(|token| !token.trim().is_empty()) {
+            Some(token) => Server::bind(warehouse, listen, &token).await?,
+            None => Server::bind_without_token(warehouse, listen).await?,
+        };
         announce(&format!("Listening on http://{}", server.address()));
         Ok(server.serve().await?)
     });

@@ -124,6 +124,7 @@ impl Planner<'_> {
                 schema => self.may_use(&Securable::Schema(schema)).await,
             },
             Statement::DropTable { name, .. } => self.need(&[Ownership], name).await,
+            Statement::Token(_) => self.refuse("make, drop or see tokens"),
             Statement::UndropTable(name) => self.may_undrop(&self.table_name(name).await?).await,
             Statement::Fsck { name, .. }
             | Statement::Optimize { name, .. }

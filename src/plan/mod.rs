@@ -158,6 +158,7 @@ impl<'a> Planner<'a> {
             Statement::DropTable { name, if_exists, force } => {
                 self.drop_table(name, if_exists, force).boxed()
             }
+            Statement::Token(statement) => self.token_statement(statement).boxed(),
             Statement::UndropTable(name) => self.undrop_table(name).boxed(),
             Statement::Fsck { name, dry_run } => self.fsck(name, dry_run).boxed(),
             Statement::SyncMetadata(name) => self.sync_metadata(name).boxed(),

@@ -6,6 +6,7 @@ use axum::Json;
 use axum::extract::rejection::{PathRejection, QueryRejection};
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
+use http::header::WWW_AUTHENTICATE;
 use serde_json::json;
 
 use crate::error::{Error, ErrorClass};
@@ -59,8 +60,9 @@ impl IntoResponse for Failure {
             tracing::warn!("a request failed: {}", self.message);
         }
         let details = json!([{ "@type": "type.googleapis.com/google.rpc.ErrorInfo", "reason": name }]);
-        (status, Json(json!({ "error_code": name, "message": self.message, "details": details })))
-            .into_response()
+        let challenge = (status == StatusCode::UNAUTHORIZED).then_some([(WWW_AUTHENTICATE, "Bearer")]);
+        let body = json!({ "error_code": name, "message": self.message, "details": details });
+        (status, challenge, Json(body)).into_response()
     }
 }
 
@@ -68,16 +70,24 @@ impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let code = match error.class() {
             ErrorClass::PermissionDenied => Code::PermissionDenied,
-            // The state of a table, which no retry would change.
+            ErrorClass::TableNotFound => Code::TableNotFound,
+            // The state of a table or its store, which no retry would change.
             ErrorClass::MissingDeltaTable
             | ErrorClass::DamagedLog
             | ErrorClass::TruncatedLog
             | ErrorClass::TableMoved
             | ErrorClass::LimitExceeded
+            | ErrorClass::Unsupported
             | ErrorClass::UnsupportedForRead => Code::FailedPrecondition,
             _ => Code::Internal,
         };
         code.failure(error)
+    }
+}
+
+impl From<lakeshift_core::error::Error> for Failure {
+    fn from(error: lakeshift_core::error::Error) -> Self {
+        Error::from(error).into()
     }
 }
 

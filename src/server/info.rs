@@ -1,36 +1,37 @@
-//! Catalogs, schemas, tables and columns as the API spells them.
+//! Catalogs, schemas, tables, columns and credentials as the API spells them.
 //!
 //! Its specification requires no field. Polars fails without `updated_at`, and delta-rs without `properties`.
 
 use lakeshift_core::catalog::{
     CatalogEntry, SchemaEntry, SchemaName, Securable, TableEntry, TableName, ViewEntry,
 };
-use lakeshift_core::clock::Millis;
+use lakeshift_core::clock::{HOUR, Millis};
 use lakeshift_core::delta::Definition;
 use lakeshift_core::delta::schema::{COMMENT, DataType, PrimitiveType, StructField, field_text, type_name};
-use lakeshift_core::storage::Location;
+use lakeshift_core::storage::aws::TemporaryKeys;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::paging::Page;
+use super::spelling::Spelling;
 use crate::error::Result;
 
 pub(super) fn list<T>(key: &str, page: &Page<T>, infos: Vec<Value>) -> Value {
     without_nulls(json!({ key: infos, "next_page_token": page.next_token }))
 }
 
-pub(super) fn catalog(entry: &CatalogEntry) -> Value {
+pub(super) fn catalog(entry: &CatalogEntry, spelling: Spelling) -> Value {
     let CatalogEntry { name, managed_location, comment, owner, created_at } = entry;
     let info = json!({
         "name": name,
         "id": derived_id(&Securable::Catalog(name.clone()), *created_at),
-        "storage_root": managed_location.as_ref().map(Location::url),
+        "storage_root": managed_location.as_ref().map(|root| spelling.spell(root)),
         "comment": comment,
     });
     without_nulls(with_common_fields(info, owner, *created_at))
 }
 
-pub(super) fn schema(entry: &SchemaEntry) -> Value {
+pub(super) fn schema(entry: &SchemaEntry, spelling: Spelling) -> Value {
     let SchemaEntry { name, managed_location, comment, owner, created_at } = entry;
     let SchemaName { catalog, schema } = name;
     let info = json!({
@@ -38,7 +39,7 @@ pub(super) fn schema(entry: &SchemaEntry) -> Value {
         "catalog_name": catalog,
         "full_name": format!("{catalog}.{schema}"),
         "schema_id": derived_id(&Securable::Schema(name.clone()), *created_at),
-        "storage_root": managed_location.as_ref().map(Location::url),
+        "storage_root": managed_location.as_ref().map(|root| spelling.spell(root)),
         "comment": comment,
     });
     without_nulls(with_common_fields(info, owner, *created_at))
@@ -53,26 +54,41 @@ pub(super) fn view(entry: &ViewEntry) -> Value {
 }
 
 /// What the catalog alone knows of a table.
-pub(super) fn unread_table(entry: &TableEntry) -> Value {
+pub(super) fn unread_table(entry: &TableEntry, spelling: Spelling) -> Value {
     let TableEntry { id, name, kind, location, owner, created_at } = entry;
     let mut info = relation(name, id, kind.as_str(), owner, *created_at);
     info["data_source_format"] = json!("DELTA");
-    info["storage_location"] = json!(location.url());
+    info["storage_location"] = json!(spelling.spell(location));
     info
 }
 
-pub(super) fn table(entry: &TableEntry, definition: &Definition, last_commit: Millis) -> Result<Value> {
+pub(super) fn table(
+    entry: &TableEntry,
+    definition: &Definition,
+    last_commit: Millis,
+    spelling: Spelling,
+) -> Result<Value> {
     let schema = definition.schema()?;
     let columns = schema.columns.iter().enumerate().map(|(position, each)| {
         column(&each.field, position, schema.partitions.iter().position(|index| *index == position))
     });
-    let mut info = unread_table(entry);
+    let mut info = unread_table(entry, spelling);
     info["columns"] = Value::Array(columns.collect());
     info["comment"] = json!(definition.metadata.description);
     info["properties"] = json!(definition.properties());
     // A table can be older than its name.
     info["updated_at"] = json!(last_commit.max(entry.created_at));
     Ok(without_nulls(info))
+}
+
+/// Without keys, this is enough for a client to go on with its own.
+pub(super) fn credentials(url: &str, keys: Option<TemporaryKeys>, now: Millis) -> Value {
+    let Some(TemporaryKeys { key_id, secret, session_token, expires_at }) = keys else {
+        return json!({ "url": url, "expiration_time": now + HOUR });
+    };
+    let keys =
+        json!({ "access_key_id": key_id, "secret_access_key": secret, "session_token": session_token });
+    json!({ "url": url, "expiration_time": expires_at, "aws_temp_credentials": keys })
 }
 
 fn relation(name: &TableName, id: &str, table_type: &str, owner: &str, created_at: Millis) -> Value {

@@ -1,4 +1,4 @@
-//! The read side of Unity Catalog's REST API, so that other tools find a table by name wherever it has moved.
+//! Unity Catalog's REST API, so that other tools find a table by name wherever it has moved, and get keys for it.
 //!
 //! ```
 //! use lakeshift::Warehouse;
@@ -16,13 +16,17 @@
 //! # }
 //! ```
 //!
-//! A request passes `token`, and `routes` takes it apart. `visible` finds what the principal may see, `paging` cuts
-//! that into pages, and `info` spells it as the API does. Whatever goes wrong becomes a reply in `failure`.
+//! `connections` takes a request, `caller` finds its principal, and `routes` takes it apart. `visible` finds what that
+//! principal may see, `paging` cuts that into pages, and `info` and `spelling` put it as the API does. Whatever goes
+//! wrong becomes a reply in `failure`.
 
+mod caller;
+mod connections;
 mod failure;
 mod info;
 mod paging;
 mod routes;
+mod spelling;
 mod token;
 mod visible;
 
@@ -30,37 +34,57 @@ use std::net::SocketAddr;
 
 use tokio::net::TcpListener;
 
+use self::caller::Gate;
 use self::token::Token;
 use crate::Warehouse;
-use crate::error::{Result, error};
+use crate::error::{Result, bail, error};
 
 /// Tells clients the names, columns and locations of a warehouse's tables, over plain HTTP.
 ///
-/// Whoever has the token sees what [`Warehouse::user`] may see. The server changes nothing and hands out no storage
-/// keys, so a client reads the files with its own.
+/// A request acts as the principal of its bearer token, which `CREATE TOKEN` makes. For a table on S3 it can get
+/// temporary keys, which reach only that table and do only what the principal was granted.
 #[derive(Debug)]
 pub struct Server {
-    warehouse: Warehouse,
+    gate: Gate,
     listener: TcpListener,
     address: SocketAddr,
-    token: Token,
 }
 
 impl Server {
-    /// Listens on `address`, where port 0 stands for any free one. Each request must carry `token` as its bearer
-    /// token.
+    /// Listens on `address`, where port 0 stands for any free one. Besides the catalog's tokens it takes `token`, which
+    /// acts as [`Warehouse::user`].
     ///
     /// # Errors
     ///
     /// [`InvalidArgument`](crate::ErrorClass::InvalidArgument), if the address cannot be listened on or the token is
     /// not 1 to 4096 visible ASCII characters.
     pub async fn bind(warehouse: Warehouse, address: SocketAddr, token: &str) -> Result<Self> {
-        let token = Token::new(token)?;
+        Self::listen(Gate { warehouse: warehouse.0, token: Some(Token::new(token)?) }, address).await
+    }
+
+    /// Like [`Self::bind`], for a server that takes only the catalog's tokens.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`](crate::ErrorClass::InvalidArgument), if the address cannot be listened on or the catalog has
+    /// no token.
+    pub async fn bind_without_token(warehouse: Warehouse, address: SocketAddr) -> Result<Self> {
+        if warehouse.0.catalog.tokens().await?.is_empty() {
+            bail!(
+                InvalidArgument,
+                "Nobody could call this server, since there is no bearer token. Run CREATE TOKEN name FOR principal, \
+                 or give `lakeshift serve` a long random text in LAKESHIFT_TOKEN."
+            );
+        }
+        Self::listen(Gate { warehouse: warehouse.0, token: None }, address).await
+    }
+
+    async fn listen(gate: Gate, address: SocketAddr) -> Result<Self> {
         let failed = |cause: std::io::Error| {
             error!(InvalidArgument, "Cannot listen on {address}: {cause}. Choose another address or port.")
         };
         let listener = TcpListener::bind(address).await.map_err(failed)?;
-        Ok(Self { address: listener.local_addr().map_err(failed)?, warehouse, listener, token })
+        Ok(Self { address: listener.local_addr().map_err(failed)?, gate, listener })
     }
 
     /// Where it listens.
@@ -68,9 +92,8 @@ impl Server {
         self.address
     }
 
-    /// Returns only if it fails. Dropping the future closes the port, and leaves open connections to their clients.
+    /// Serves until the future is dropped. That closes the port, and lets the requests under way end.
     pub async fn serve(self) -> Result<()> {
-        let served = axum::serve(self.listener, routes::router(self.warehouse.0, self.token)).await;
-        served.map_err(|cause| error!(Internal, "The server failed: {cause}."))
+        match connections::serve(self.listener, routes::router(self.gate)).await {}
     }
 }

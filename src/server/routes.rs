@@ -1,26 +1,25 @@
 //! The routes, and what each of them answers.
 
-use axum::extract::rejection::{BytesRejection, PathRejection, QueryRejection};
-use axum::extract::{Path, Query, State};
+use std::sync::Arc;
+
+use axum::extract::rejection::{PathRejection, QueryRejection};
+use axum::extract::{Path, Query};
 use axum::routing::{get, post};
-use axum::{Json, Router, middleware};
+use axum::{Extension, Json, Router, middleware};
 use bytes::Bytes;
 use futures::StreamExt;
 use http::{Method, Uri};
-use lakeshift_core::catalog::{SchemaName, TableEntry};
-use lakeshift_core::clock::HOUR;
-use lakeshift_core::storage::CONCURRENCY;
-use lakeshift_core::table::Table;
-use lakeshift_core::warehouse::Warehouse;
+use lakeshift_core::catalog::{Privilege, SchemaName, TableEntry};
+use lakeshift_core::storage::{CONCURRENCY, Use};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::caller::{self, Caller, Gate};
 use super::failure::{Code, Failure};
 use super::info;
 use super::paging::Paging;
-use super::token::{self, Token};
 use super::visible::{Relation, Visible};
-use crate::error::{Error, Result};
+use crate::error::{ErrorClass, Result};
 
 const BASE: &str = "/api/2.1/unity-catalog";
 
@@ -54,8 +53,8 @@ enum Operation {
     ReadWrite,
 }
 
-pub(super) fn router(warehouse: Warehouse, token: Token) -> Router {
-    Router::<Warehouse>::new()
+pub(super) fn router(gate: Gate) -> Router {
+    Router::new()
         .route(&format!("{BASE}/catalogs"), get(list_catalogs))
         .route(&format!("{BASE}/catalogs/{{name}}"), get(get_catalog))
         .route(&format!("{BASE}/schemas"), get(list_schemas))
@@ -66,89 +65,96 @@ pub(super) fn router(warehouse: Warehouse, token: Token) -> Router {
         .method_not_allowed_fallback(wrong_method)
         .fallback(unknown_route)
         // Last, so that it guards the fallbacks too.
-        .layer(middleware::from_fn_with_state(token, token::require))
-        .with_state(warehouse)
+        .layer(middleware::from_fn_with_state(Arc::new(gate), caller::identify))
 }
 
-async fn list_catalogs(State(warehouse): State<Warehouse>, paging: Parameters<Paging>) -> Reply {
+async fn list_catalogs(Extension(caller): Extension<Caller>, paging: Parameters<Paging>) -> Reply {
     let Query(paging) = paging?;
-    let visible = Visible::read(&warehouse).await?;
+    let visible = Visible::read(&caller).await?;
     let page = paging.cut(visible.catalogs(), |entry| entry.name.as_str())?;
-    Ok(Json(info::list("catalogs", &page, page.items.iter().copied().map(info::catalog).collect())))
+    let infos = page.items.iter().map(|entry| info::catalog(entry, caller.spelling));
+    Ok(Json(info::list("catalogs", &page, infos.collect())))
 }
 
-async fn get_catalog(State(warehouse): State<Warehouse>, name: Name) -> Reply {
+async fn get_catalog(Extension(caller): Extension<Caller>, name: Name) -> Reply {
     let Path(name) = name?;
-    let visible = Visible::read(&warehouse).await?;
-    Ok(Json(info::catalog(visible.catalog(&name)?)))
+    let visible = Visible::read(&caller).await?;
+    Ok(Json(info::catalog(visible.catalog(&name)?, caller.spelling)))
 }
 
 async fn list_schemas(
-    State(warehouse): State<Warehouse>,
+    Extension(caller): Extension<Caller>,
     parent: Parameters<InCatalog>,
     paging: Parameters<Paging>,
 ) -> Reply {
     let (Query(InCatalog { catalog_name }), Query(paging)) = (parent?, paging?);
-    let visible = Visible::read(&warehouse).await?;
+    let visible = Visible::read(&caller).await?;
     let page = paging.cut(visible.schemas(&catalog_name)?, |entry| entry.name.schema.as_str())?;
-    Ok(Json(info::list("schemas", &page, page.items.iter().copied().map(info::schema).collect())))
+    let infos = page.items.iter().map(|entry| info::schema(entry, caller.spelling));
+    Ok(Json(info::list("schemas", &page, infos.collect())))
 }
 
-async fn get_schema(State(warehouse): State<Warehouse>, name: Name) -> Reply {
+async fn get_schema(Extension(caller): Extension<Caller>, name: Name) -> Reply {
     let Path(name) = name?;
     let [catalog, schema] = parts(&name, "catalog.schema")?;
-    let visible = Visible::read(&warehouse).await?;
-    Ok(Json(info::schema(visible.schema(&SchemaName::new(catalog, schema))?)))
+    let visible = Visible::read(&caller).await?;
+    Ok(Json(info::schema(visible.schema(&SchemaName::new(catalog, schema))?, caller.spelling)))
 }
 
 async fn list_tables(
-    State(warehouse): State<Warehouse>,
+    Extension(caller): Extension<Caller>,
     parent: Parameters<InSchema>,
     paging: Parameters<Paging>,
 ) -> Reply {
     let (Query(InSchema { catalog_name, schema_name }), Query(paging)) = (parent?, paging?);
-    let visible = Visible::read(&warehouse).await?;
+    let visible = Visible::read(&caller).await?;
     let relations = visible.relations(&SchemaName::new(&catalog_name, &schema_name))?;
     let page = paging.cut(relations, |relation| relation.name().table.as_str())?;
-    let reads: Vec<_> =
-        page.items.iter().map(|relation| list_item(&warehouse, &visible, *relation)).collect();
+    let reads: Vec<_> = page.items.iter().map(|relation| list_item(&caller, &visible, *relation)).collect();
     let infos: Vec<Value> = futures::stream::iter(reads).buffered(CONCURRENCY).collect().await;
     Ok(Json(info::list("tables", &page, infos)))
 }
 
-async fn get_table(State(warehouse): State<Warehouse>, name: Name) -> Reply {
+async fn get_table(Extension(caller): Extension<Caller>, name: Name) -> Reply {
     let Path(name) = name?;
     let [catalog, schema, table] = parts(&name, "catalog.schema.table")?;
-    let visible = Visible::read(&warehouse).await?;
+    let visible = Visible::read(&caller).await?;
     let relation = visible.relation(&SchemaName::new(catalog, schema).table(table))?;
     Ok(Json(match relation {
-        Relation::Table(entry) => read_table(&warehouse, &visible, entry).await?,
+        Relation::Table(entry) => read_table(&caller, &visible, entry).await?,
         Relation::View(entry) => info::view(entry),
     }))
 }
 
-/// The reply holds no keys. Clients ask before every read, and given this much they go on with their own.
-async fn table_credentials(State(warehouse): State<Warehouse>, body: Result<Bytes, BytesRejection>) -> Reply {
-    let body = body.map_err(|rejection| Code::InvalidArgument.failure(rejection.body_text()))?;
+async fn table_credentials(Extension(caller): Extension<Caller>, body: Bytes) -> Reply {
     let CredentialsRequest { table_id, operation } = serde_json::from_slice(&body).map_err(|cause| {
         Code::InvalidArgument
             .failure(format!("Cannot read the body: {cause}. Send a JSON object of table_id and operation."))
     })?;
-    // delta-rs asks to write first, and settles for reading when that is refused.
-    if matches!(operation, Operation::ReadWrite) {
-        let message = "This server only serves reads. Ask for the operation READ.";
-        return Err(Code::PermissionDenied.failure(message));
-    }
-    let visible = Visible::read(&warehouse).await?;
+    let visible = Visible::read(&caller).await?;
     let entry = visible.table_by_id(&table_id)?;
-    visible.require_select(entry)?;
-    let table = Table::read(&warehouse, entry.clone()).await.map_err(Error::from)?;
-    Ok(Json(json!({ "url": table.snapshot.root().url(), "expiration_time": warehouse.now() + HOUR })))
+    // Keys that write can read too.
+    visible.require(Privilege::Select, entry)?;
+    let usage = match operation {
+        Operation::Read => Use::Read,
+        // deltalake and Spark ask for this first, and settle for reading when it is refused.
+        Operation::ReadWrite => visible.require(Privilege::Modify, entry).map(|()| Use::Write)?,
+    };
+    let Caller { principal, spelling, warehouse } = &caller;
+    let table = warehouse.open_for_client(entry).await?;
+    let keys = match warehouse.temporary_keys(&visible.directory, principal, &table, usage).await {
+        // Clients retry a 500 for minutes before they show it.
+        Err(error) if error.class() == ErrorClass::Storage && !error.is_retryable() => {
+            return Err(Code::FailedPrecondition.failure(error));
+        }
+        keys => keys?,
+    };
+    Ok(Json(info::credentials(&spelling.spell(table.snapshot.root()), keys, warehouse.now())))
 }
 
 async fn wrong_method(method: Method, uri: Uri) -> Failure {
     Code::Unimplemented.failure(format!(
-        "There is no {method} on {}. This server changes nothing: use lakeshift's SQL for that.",
+        "There is no {method} on {}. This server does not change the catalog: use lakeshift's SQL for that.",
         uri.path()
     ))
 }
@@ -167,24 +173,24 @@ fn parts<'a, const N: usize>(name: &'a str, form: &str) -> Result<[&'a str; N], 
 }
 
 /// One table whose log cannot be read must not hide all the others.
-async fn list_item(warehouse: &Warehouse, visible: &Visible, relation: Relation<'_>) -> Value {
+async fn list_item(caller: &Caller, visible: &Visible, relation: Relation<'_>) -> Value {
     match relation {
-        Relation::Table(entry) => read_table(warehouse, visible, entry).await.unwrap_or_else(|error| {
+        Relation::Table(entry) => read_table(caller, visible, entry).await.unwrap_or_else(|error| {
             tracing::warn!("{} is listed without columns: {error}", entry.name);
-            info::unread_table(entry)
+            info::unread_table(entry, caller.spelling)
         }),
         Relation::View(entry) => info::view(entry),
     }
 }
 
-async fn read_table(warehouse: &Warehouse, visible: &Visible, entry: &TableEntry) -> Result<Value> {
-    let table = Table::read(warehouse, entry.clone()).await?;
+async fn read_table(caller: &Caller, visible: &Visible, entry: &TableEntry) -> Result<Value> {
+    let table = caller.warehouse.open_for_client(entry).await?;
     let last_commit = table.snapshot.last_commit_time().await?;
-    // This entry has followed a move that the catalog has yet to record.
+    // This entry has followed a move that ended after the catalog was read.
     let current = table.entry.as_ref().unwrap_or(entry);
-    let mut info = info::table(current, &table.snapshot.definition, last_commit)?;
+    let mut info = info::table(current, &table.snapshot.definition, last_commit, caller.spelling)?;
     // As for `SHOW TBLPROPERTIES`.
-    if visible.require_select(entry).is_err() {
+    if visible.require(Privilege::Select, entry).is_err() {
         info["properties"] = json!({});
     }
     Ok(info)

@@ -1,4 +1,4 @@
-//! The catalog as the server's principal may see it. What is hidden gets the same error as what is not there.
+//! The catalog as a request's principal may see it. What is hidden gets the same error as what is not there.
 
 use std::fmt;
 
@@ -6,13 +6,13 @@ use lakeshift_core::catalog::{
     CatalogEntry, Directory, Privilege, Right, SchemaEntry, SchemaName, Securable, TableEntry, TableName,
     ViewEntry, quote,
 };
-use lakeshift_core::warehouse::Warehouse;
 
+use super::caller::Caller;
 use super::failure::{Code, Failure};
 use crate::error::Result;
 
 pub(super) struct Visible {
-    directory: Directory,
+    pub directory: Directory,
     user: String,
 }
 
@@ -41,9 +41,8 @@ impl Relation<'_> {
 
 impl Visible {
     /// Each request reads anew, so that a `REVOKE` or a move holds from the next one on.
-    pub async fn read(warehouse: &Warehouse) -> Result<Self> {
-        warehouse.refresh_routes().await?;
-        Ok(Self { directory: warehouse.catalog.directory().await?, user: warehouse.user.clone() })
+    pub async fn read(caller: &Caller) -> Result<Self> {
+        Ok(Self { directory: caller.warehouse.catalog.directory().await?, user: caller.principal.clone() })
     }
 
     pub fn catalogs(&self) -> Vec<&CatalogEntry> {
@@ -85,10 +84,9 @@ impl Visible {
         found.ok_or_else(|| self.absent(Code::TableNotFound, "table with the id", &id))
     }
 
-    /// `MODIFY` alone is enough to see a table, and not to read it.
-    pub fn require_select(&self, table: &TableEntry) -> Result<()> {
-        let select = Right::Privilege(Privilege::Select);
-        Ok(self.directory.require(&self.user, select, &Securable::from(table))?)
+    /// `SELECT` or `MODIFY` is enough to see a table, and neither implies the other.
+    pub fn require(&self, privilege: Privilege, table: &TableEntry) -> Result<()> {
+        Ok(self.directory.require(&self.user, Right::Privilege(privilege), &Securable::from(table))?)
     }
 
     fn relations_named(&self, wanted: impl Fn(&TableName) -> bool) -> Vec<Relation<'_>> {

@@ -124,7 +124,7 @@ impl Parser<'_> {
         self.name().map(Object::Table)
     }
 
-    fn principal(&mut self) -> Result<String> {
+    pub(super) fn principal(&mut self) -> Result<String> {
         let name = self.word_or_string()?;
         Ok(check_principal(&name).map(|()| name)?)
     }

@@ -2,6 +2,7 @@
 
 mod alter;
 mod alter_columns;
+mod bearer_tokens;
 mod change_rows;
 mod clone;
 mod create;
@@ -43,6 +44,7 @@ use sqlparser::ast::{
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 pub(crate) use self::alter::{AlterAction, AlterTable};
+pub(crate) use self::bearer_tokens::TokenStatement;
 pub(crate) use self::change_rows::{Assignments, ChangeRows, Clause, When};
 pub(crate) use self::clone::{CloneNamespace, CloneTable, Convert};
 pub(crate) use self::create::{CreateLike, CreateTable};
@@ -67,7 +69,7 @@ use crate::error::{Result, bail};
 pub(crate) const RELATION_PREFIX: &str = "lakeshift relation ";
 
 /// What `(SHOW …)` in a query can go on with.
-const SHOWN: [&str; 13] = [
+const SHOWN: [&str; 14] = [
     "catalogs",
     "clones",
     "columns",
@@ -80,6 +82,7 @@ const SHOWN: [&str; 13] = [
     "storage",
     "tables",
     "tblproperties",
+    "tokens",
     "views",
 ];
 
@@ -138,6 +141,7 @@ pub(crate) enum Statement {
         force: bool,
     },
     UndropTable(Name),
+    Token(TokenStatement),
     Fsck {
         name: Name,
         dry_run: bool,
@@ -175,6 +179,7 @@ impl Statement {
             Self::Fsck { dry_run, .. } | Self::Vacuum { dry_run, .. } => *dry_run,
             Self::Describe(_)
             | Self::Show(_)
+            | Self::Token(TokenStatement::Show)
             | Self::Location(LocationStatement::Credentials(_) | LocationStatement::Locations(_))
             | Self::Namespace(_, NamespaceAction::Describe { .. })
             | Self::Govern(_, Govern::ShowGrants { .. }) => true,
@@ -250,6 +255,7 @@ impl Parser<'_> {
             Self::refresh,
             Self::repair,
             Self::restore,
+            Self::token_statement,
             Self::vacuum,
             Self::view,
         ];

@@ -54,9 +54,9 @@ classes! {
     SchemaAlreadyExists = "SCHEMA_ALREADY_EXISTS", "42P06";
     /// `CREATE CATALOG` over an existing catalog.
     CatalogAlreadyExists = "CATALOG_ALREADY_EXISTS", "42P04";
-    /// No such storage credential or external location.
+    /// No such storage credential, external location or token.
     ObjectNotFound = "OBJECT_NOT_FOUND", "42704";
-    /// `CREATE` over an existing storage credential or external location.
+    /// `CREATE` over an existing storage credential, external location or token.
     ObjectAlreadyExists = "OBJECT_ALREADY_EXISTS", "42710";
     /// `DROP` of a storage credential or an external location that something depends on.
     ObjectInUse = "OBJECT_IN_USE", "2BP01";

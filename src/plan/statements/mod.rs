@@ -2,6 +2,7 @@
 
 mod alter;
 mod alter_columns;
+mod bearer_tokens;
 mod change_rows;
 mod clone;
 mod clone_namespace;

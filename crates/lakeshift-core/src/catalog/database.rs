@@ -19,6 +19,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/4_safe_deletion.sql"),
     include_str!("migrations/5_view_zones.sql"),
     include_str!("migrations/6_locations.sql"),
+    include_str!("migrations/7_tokens.sql"),
 ];
 
 const MOST_IDLE: usize = 4;

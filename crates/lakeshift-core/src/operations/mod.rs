@@ -17,6 +17,7 @@ pub mod optimize;
 mod register;
 pub mod respell;
 pub mod restore;
+mod serve;
 mod sync_metadata;
 pub mod table_spec;
 pub mod target;

@@ -149,6 +149,11 @@ impl Storage {
         Ok(self.find(location)?.objects)
     }
 
+    /// What gets temporary keys for a location, if its store has such a thing.
+    pub(crate) fn vendor(&self, location: &Location) -> Result<Option<Arc<aws::Vendor>>> {
+        Ok(self.find(location)?.vendor)
+    }
+
     pub async fn head(&self, location: &Location) -> Result<Option<FileInfo>> {
         let meta = self.store(location)?.head(&location.object_path()?).await;
         Ok(found(meta, location)?.map(|meta| FileInfo::new(location, &meta)))

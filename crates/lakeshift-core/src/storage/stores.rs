@@ -10,7 +10,7 @@ use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey};
 use object_store::list::PaginatedListStore;
 use object_store::local::LocalFileSystem;
 
-use super::aws::{self, S3Copier};
+use super::aws::{self, S3Copier, Vendor};
 use super::connection::Connector;
 use super::settings::{self, Environment, Variables};
 use super::{Credential, Location, Route, failure};
@@ -26,6 +26,8 @@ pub struct Store {
     pub pages: Option<Arc<dyn PaginatedListStore>>,
     /// Set for a bucket that an S3 server can copy into.
     pub s3: Option<Arc<S3Copier>>,
+    /// Set for a bucket whose server may give out temporary keys.
+    pub vendor: Option<Arc<Vendor>>,
     pub checks_downloads: bool,
     pub takes_offsets: bool,
 }
@@ -33,7 +35,7 @@ pub struct Store {
 impl Store {
     /// One that somebody else has set up.
     pub fn plain(objects: Arc<dyn ObjectStore>) -> Self {
-        Self { objects, pages: None, s3: None, checks_downloads: false, takes_offsets: true }
+        Self { objects, pages: None, s3: None, vendor: None, checks_downloads: false, takes_offsets: true }
     }
 
     pub(super) fn own(client: Arc<impl ObjectStore + PaginatedListStore>) -> Self {

@@ -8,7 +8,7 @@ use aws_config::default_provider::credentials::DefaultCredentialsChain;
 use aws_config::profile::ProfileFileCredentialsProvider;
 use aws_config::provider_config::ProviderConfig;
 use aws_config::retry::RetryConfig;
-use aws_config::sts::AssumeRoleProvider;
+use aws_config::sts::{AssumeRoleProvider, AssumeRoleProviderBuilder};
 use aws_config::{BehaviorVersion, Region, SdkConfig, imds};
 use aws_credential_types::Credentials;
 use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
@@ -29,6 +29,7 @@ const MARGIN: Duration = Duration::from_secs(300);
 /// A source that fails is asked no more often than this.
 const PAUSE: Duration = Duration::from_secs(10);
 
+#[derive(Clone)]
 pub(super) enum Source {
     Keys(Credentials),
     Profile(String),
@@ -144,20 +145,9 @@ impl Identity {
     }
 
     async fn assume(&self, role: &str, keys: Credentials) -> Result<Credentials, String> {
-        // None of it comes from the variables of this process, which may be about another account.
-        let mut config = SdkConfig::builder()
-            .behavior_version(BehaviorVersion::latest())
-            .region(self.region.clone())
-            .time_source(SystemTimeSource::new())
-            .retry_config(RetryConfig::standard())
-            .credentials_provider(SharedCredentialsProvider::new(keys));
-        config.set_endpoint_url(self.sts_endpoint.clone());
-        let mut provider =
-            AssumeRoleProvider::builder(role).session_name("lakeshift").configure(&config.build());
-        if let Some(id) = &self.credential.external_id {
-            provider = provider.external_id(id);
-        }
-        let keys = provider.build().await.provide_credentials().await;
+        let (region, endpoint) = (self.region.as_ref(), self.sts_endpoint.clone());
+        let request = assume_role(role, &self.credential, region, endpoint, keys).session_name("lakeshift");
+        let keys = request.build().await.provide_credentials().await;
         keys.map_err(|error| format!("for the role {role}: {}", with_causes(&error)))
     }
 
@@ -192,6 +182,28 @@ impl Identity {
             store: "S3",
             source: format!("{NO_CREDENTIALS} {cause}").into(),
         })
+    }
+}
+
+/// None of it comes from the variables of this process, which may be about another account.
+pub(super) fn assume_role(
+    role: &str,
+    credential: &Credential,
+    region: &str,
+    endpoint: Option<String>,
+    caller: Credentials,
+) -> AssumeRoleProviderBuilder {
+    let mut config = SdkConfig::builder()
+        .behavior_version(BehaviorVersion::latest())
+        .region(Region::new(region.to_owned()))
+        .time_source(SystemTimeSource::new())
+        .retry_config(RetryConfig::standard())
+        .credentials_provider(SharedCredentialsProvider::new(caller));
+    config.set_endpoint_url(endpoint);
+    let request = AssumeRoleProvider::builder(role).configure(&config.build());
+    match &credential.external_id {
+        Some(id) => request.external_id(id),
+        None => request,
     }
 }
 

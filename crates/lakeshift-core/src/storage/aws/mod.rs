@@ -2,7 +2,9 @@
 
 mod copier;
 mod identity;
+mod policy;
 mod signer;
+mod vendor;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -17,7 +19,9 @@ use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key};
 pub use self::copier::S3Copier;
 pub(super) use self::identity::NO_CREDENTIALS;
 use self::identity::{Identity, Provider, Source};
+pub use self::policy::{Reach, Writes};
 pub(super) use self::signer::Signer;
+pub use self::vendor::{TemporaryKeys, Vendor};
 use super::Credential;
 use super::connection::Connector;
 use super::failure::with_causes;
@@ -74,7 +78,11 @@ pub(super) fn connect(
         _ => Source::Machine { metadata_endpoint: setting(Key::MetadataEndpoint) },
     };
     let sts_endpoint = choose(setting(Key::StsEndpoint).or(setting(Key::Endpoint)), files.endpoint("STS")?);
-    let identity = Arc::new(Identity::new(source, credential, &region, sts_endpoint));
+    let identity = Arc::new(Identity::new(source.clone(), credential, &region, sts_endpoint.clone()));
+    let without_role = match credential.role_arn {
+        Some(_) => Arc::new(Identity::new(source, &Credential::default(), &region, None)),
+        None => identity.clone(),
+    };
 
     if let Some(endpoint) = endpoint.as_ref().filter(|_| endpoint != own_endpoint) {
         // AWS's own tools take an `http:` endpoint in a profile as it stands.
@@ -84,16 +92,25 @@ pub(super) fn connect(
     let signer = Signer::new((!is_anonymous).then(|| identity.clone()), &region, pays);
     let connector = Connector::new(Some(signer));
     let builder = builder
-        .with_region(region)
+        .with_region(&region)
         .with_credentials(Arc::new(Provider(identity)))
         .with_http_connector(connector.clone());
     let store = Arc::new(builder.clone().build().map_err(|error| error.to_string())?);
+    let vendor = (!is_anonymous).then(|| Vendor {
+        caller: without_role,
+        credential: credential.clone(),
+        region,
+        s3_endpoint: endpoint.clone(),
+        sts_endpoint,
+        settings: builder.clone(),
+        is_trusted: Default::default(),
+    });
     let copier = (!is_anonymous).then(|| S3Copier::new(store.clone(), builder, connector, endpoint).into());
     let checks_downloads = variables
         .get("AWS_RESPONSE_CHECKSUM_VALIDATION")
         .or(files.sections.get("response_checksum_validation"))
         .is_none_or(|when| !when.eq_ignore_ascii_case("when_required"));
-    Ok(Store { s3: copier, checks_downloads, ..Store::own(store) })
+    Ok(Store { s3: copier, vendor: vendor.map(Arc::new), checks_downloads, ..Store::own(store) })
 }
 
 /// One profile of AWS's config and credentials files.
