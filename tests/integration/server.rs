@@ -1,7 +1,12 @@
 //! Unity Catalog's REST API, over real HTTP. `tests/readers` has its real clients.
 
+mod connections;
+mod locations;
+mod tokens;
+
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpStream};
+use std::ops::Deref;
 use std::time::Duration;
 
 use lakeshift::server::Server;
@@ -15,30 +20,59 @@ use crate::fixture::{Sandbox, assert_mentions, block_on};
 const TOKEN: &str = "open-sesame";
 const TABLES: &str = "tables?catalog_name=main&schema_name=default";
 
+/// A server, and a caller with the token that it was started with.
 struct Client {
-    address: SocketAddr,
+    caller: Caller,
     server: JoinHandle<lakeshift::Result<()>>,
 }
 
+pub struct Caller {
+    address: SocketAddr,
+    token: String,
+    agent: &'static str,
+}
+
 #[derive(Debug, PartialEq)]
-struct Reply {
-    status: u16,
-    body: Value,
+pub struct Reply {
+    pub status: u16,
+    pub body: Value,
 }
 
 impl Client {
     fn of(warehouse: Warehouse) -> Self {
+        Self::serving(block_on(Server::bind(warehouse, any_port(), TOKEN)).unwrap())
+    }
+
+    fn serving(server: Server) -> Self {
         block_on(async {
-            let server = Server::bind(warehouse, any_port(), TOKEN).await.unwrap();
-            Self { address: server.address(), server: tokio::spawn(server.serve()) }
+            Self { caller: Caller::new(server.address(), TOKEN), server: tokio::spawn(server.serve()) }
         })
+    }
+}
+
+impl Deref for Client {
+    type Target = Caller;
+
+    fn deref(&self) -> &Caller {
+        &self.caller
+    }
+}
+
+impl Caller {
+    pub fn new(address: SocketAddr, token: &str) -> Self {
+        Self { address, token: token.to_owned(), agent: "test" }
+    }
+
+    fn with_token(&self, token: &str) -> Self {
+        Self::new(self.address, token)
     }
 
     fn send(&self, method: &str, route: &str, authorization: Option<&str>, body: &str) -> Reply {
         let header = authorization.map(|value| format!("Authorization: {value}\r\n")).unwrap_or_default();
         let request = format!(
             "{method} /api/2.1/unity-catalog/{route} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\
-             {header}Content-Length: {}\r\n\r\n{body}",
+             {header}User-Agent: {}\r\nContent-Length: {}\r\n\r\n{body}",
+            self.agent,
             body.len()
         );
         let mut stream = TcpStream::connect(self.address).unwrap();
@@ -53,7 +87,7 @@ impl Client {
     }
 
     fn request(&self, method: &str, route: &str, body: &str) -> Reply {
-        self.send(method, route, Some(&format!("Bearer {TOKEN}")), body)
+        self.send(method, route, Some(&format!("Bearer {}", self.token)), body)
     }
 
     fn try_get(&self, route: &str) -> Reply {
@@ -61,13 +95,13 @@ impl Client {
     }
 
     #[track_caller]
-    fn get(&self, route: &str) -> Value {
+    pub fn get(&self, route: &str) -> Value {
         let Reply { status, body } = self.try_get(route);
         assert_eq!(status, 200, "{route}: {body}");
         body
     }
 
-    fn credentials(&self, table_id: &Value, operation: &str) -> Reply {
+    pub fn credentials(&self, table_id: &Value, operation: &str) -> Reply {
         let body = json!({ "table_id": table_id, "operation": operation });
         self.request("POST", "temporary-table-credentials", &body.to_string())
     }
@@ -82,7 +116,7 @@ impl Drop for Client {
 impl Reply {
     /// Returns the message.
     #[track_caller]
-    fn assert_error(&self, status: u16, code: &str) -> &str {
+    pub fn assert_error(&self, status: u16, code: &str) -> &str {
         assert_eq!((self.status, self.body["error_code"].as_str()), (status, Some(code)), "{}", self.body);
         assert_eq!(self.body["details"][0]["reason"], code);
         self.body["message"].as_str().unwrap()
@@ -292,6 +326,10 @@ fn each_grant_and_revoke_holds_from_the_next_request_on() {
     sandbox.run("GRANT MODIFY ON TABLE t TO ann");
     assert_eq!(ann.get("tables/main.default.t")["properties"], json!({}));
     assert_mentions(ann.credentials(&id, "READ").assert_error(403, "PERMISSION_DENIED"), "GRANT SELECT");
+    assert_mentions(
+        ann.credentials(&id, "READ_WRITE").assert_error(403, "PERMISSION_DENIED"),
+        "GRANT SELECT",
+    );
 
     sandbox.run("GRANT SELECT ON TABLE t TO ann");
     assert_eq!(ann.get("tables/main.default.t")["properties"]["team"], "red");
@@ -326,13 +364,14 @@ fn a_table_keeps_its_id_and_changes_its_location_with_each_move() {
 }
 
 #[test]
-fn credentials_hold_no_keys_and_are_for_reading_only() {
+fn credentials_for_a_local_table_hold_no_keys() {
     let (_sandbox, client) = start(&["CREATE TABLE t (id INT)"]);
     let id = client.get("tables/main.default.t")["table_id"].clone();
-    let reply = client.credentials(&id, "READ");
-    let keys: Vec<_> = reply.body.as_object().unwrap().keys().map(String::as_str).collect();
-    assert_eq!(keys, ["url", "expiration_time"]);
-    client.credentials(&id, "READ_WRITE").assert_error(403, "PERMISSION_DENIED");
+    for operation in ["READ", "READ_WRITE"] {
+        let reply = client.credentials(&id, operation);
+        let keys: Vec<_> = reply.body.as_object().unwrap().keys().map(String::as_str).collect();
+        assert_eq!(keys, ["url", "expiration_time"]);
+    }
 }
 
 #[test]

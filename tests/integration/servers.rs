@@ -10,6 +10,8 @@ mod services;
 mod system;
 #[path = "../../crates/lakeshift-core/tests/core/test_servers.rs"]
 pub mod test_servers;
+#[cfg(feature = "server")]
+mod vending;
 
 use std::process::{Command, Output, Stdio};
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};

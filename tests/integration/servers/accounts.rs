@@ -26,7 +26,7 @@ impl Client {
         ));
     }
 
-    fn setting(&self, name: &str) -> &str {
+    pub(super) fn setting(&self, name: &str) -> &str {
         &self.settings.iter().find(|(known, _)| known == name).unwrap().1
     }
 

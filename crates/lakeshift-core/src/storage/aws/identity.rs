@@ -7,16 +7,14 @@ use std::time::{Duration, SystemTime};
 use aws_config::default_provider::credentials::DefaultCredentialsChain;
 use aws_config::profile::ProfileFileCredentialsProvider;
 use aws_config::provider_config::ProviderConfig;
-use aws_config::retry::RetryConfig;
-use aws_config::sts::{AssumeRoleProvider, AssumeRoleProviderBuilder};
-use aws_config::{BehaviorVersion, Region, SdkConfig, imds};
+use aws_config::{BehaviorVersion, Region, imds};
 use aws_credential_types::Credentials;
-use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
-use aws_smithy_async::time::SystemTimeSource;
+use aws_credential_types::provider::ProvideCredentials;
 use object_store::CredentialProvider;
 use object_store::aws::AwsCredential;
 use tokio::sync::Mutex;
 
+use super::sts;
 use crate::storage::Credential;
 use crate::storage::failure::with_causes;
 
@@ -145,10 +143,11 @@ impl Identity {
     }
 
     async fn assume(&self, role: &str, keys: Credentials) -> Result<Credentials, String> {
-        let (region, endpoint) = (self.region.as_ref(), self.sts_endpoint.clone());
-        let request = assume_role(role, &self.credential, region, endpoint, keys).session_name("lakeshift");
-        let keys = request.build().await.provide_credentials().await;
-        keys.map_err(|error| format!("for the role {role}: {}", with_causes(&error)))
+        let request = sts::request(self.region.as_ref(), self.sts_endpoint.clone(), keys)
+            .role_arn(role)
+            .set_external_id(self.credential.external_id.clone())
+            .role_session_name("lakeshift");
+        sts::send(request).await.map_err(|failure| format!("for the role {role}: {failure}"))
     }
 
     pub(super) async fn keys(self: &Arc<Self>) -> object_store::Result<Arc<AwsCredential>> {
@@ -182,28 +181,6 @@ impl Identity {
             store: "S3",
             source: format!("{NO_CREDENTIALS} {cause}").into(),
         })
-    }
-}
-
-/// None of it comes from the variables of this process, which may be about another account.
-pub(super) fn assume_role(
-    role: &str,
-    credential: &Credential,
-    region: &str,
-    endpoint: Option<String>,
-    caller: Credentials,
-) -> AssumeRoleProviderBuilder {
-    let mut config = SdkConfig::builder()
-        .behavior_version(BehaviorVersion::latest())
-        .region(Region::new(region.to_owned()))
-        .time_source(SystemTimeSource::new())
-        .retry_config(RetryConfig::standard())
-        .credentials_provider(SharedCredentialsProvider::new(caller));
-    config.set_endpoint_url(endpoint);
-    let request = AssumeRoleProvider::builder(role).configure(&config.build());
-    match &credential.external_id {
-        Some(id) => request.external_id(id),
-        None => request,
     }
 }
 

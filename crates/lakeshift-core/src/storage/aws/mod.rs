@@ -4,6 +4,7 @@ mod copier;
 mod identity;
 mod policy;
 mod signer;
+mod sts;
 mod vendor;
 
 use std::collections::HashMap;

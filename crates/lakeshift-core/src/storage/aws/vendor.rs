@@ -5,24 +5,24 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use aws_credential_types::Credentials;
-use aws_credential_types::provider::ProvideCredentials;
 use chrono::{DateTime, Utc};
 use futures::StreamExt;
 use object_store::aws::{AmazonS3Builder, AwsCredential};
 use object_store::{ObjectStore, StaticCredentialProvider};
 use tokio::sync::OnceCell;
 
-use super::identity::{Identity, Source, assume_role};
+use super::identity::{Identity, Source};
 use super::policy::{Dialect, Reach};
 use super::signer::Signer;
+use super::sts;
 use crate::clock::Millis;
 use crate::error::{Error, Refusal, Result, bail, error};
 use crate::storage::connection::Connector;
-use crate::storage::failure::{failure, redact, with_causes};
+use crate::storage::failure::{failure, redact};
 use crate::storage::{Credential, Location};
 
 /// The most that Amazon allows when one role assumes another.
-const LIFETIME: Duration = Duration::from_secs(3600);
+const LIFETIME_IN_SECONDS: i32 = 3600;
 
 const PATIENCE: Duration = Duration::from_secs(20);
 
@@ -91,12 +91,13 @@ impl Vendor {
         let own =
             self.caller.keys().await.map_err(|cause| failure("get temporary keys for", table, cause))?;
         let caller = Credentials::new(&own.key_id, &own.secret_key, own.token.clone(), None, "lakeshift");
-        let request = assume_role(role, &self.credential, &self.region, endpoint, caller)
-            .session_name(session_name(principal))
-            .session_length(LIFETIME)
+        let request = sts::request(&self.region, endpoint, caller)
+            .role_arn(role)
+            .set_external_id(self.credential.external_id.clone())
+            .role_session_name(session_name(principal))
+            .duration_seconds(LIFETIME_IN_SECONDS)
             .policy(policy);
-        let keys = request.build().await.provide_credentials().await;
-        let keys = keys.map_err(|cause| refusal(table, &with_causes(&cause), &own))?;
+        let keys = sts::send(request).await.map_err(|cause| refusal(table, &cause, &own))?;
         match (keys.session_token(), keys.expiry()) {
             (Some(token), Some(expiry)) if keys.secret_access_key() != own.secret_key => Ok(TemporaryKeys {
                 key_id: keys.access_key_id().to_owned(),
@@ -140,12 +141,11 @@ fn session_name(principal: &str) -> String {
 }
 
 /// A client gets to read this, and STS may have echoed the request that we signed.
-fn refusal(table: &Location, cause: &str, own: &AwsCredential) -> Error {
+fn refusal(table: &Location, failure: &sts::Failure, own: &AwsCredential) -> Error {
     let secrets = [&own.key_id, &own.secret_key].into_iter().chain(&own.token);
-    let cause = secrets.fold(redact(cause), |cause, secret| cause.replace(secret, "***"));
+    let cause = secrets.fold(redact(&failure.to_string()), |cause, secret| cause.replace(secret, "***"));
     let error = error!(Storage, "STS gave no temporary keys for {table}: {}.", cause.trim_end_matches('.'));
-    // The SDK's words for a request that did not arrive.
-    if cause.contains("dispatch failure") {
+    if !failure.is_refusal {
         return error;
     }
     error

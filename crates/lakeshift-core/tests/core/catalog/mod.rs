@@ -32,6 +32,7 @@ mod connections;
 mod holds;
 mod moves;
 mod securables;
+mod tokens;
 
 on_both_databases! {
     schemas_read_back_as_they_were_made,
