@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-import urllib.request
+import socket
 
 import duckdb
 import polars as pl
@@ -11,9 +11,19 @@ from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError
 from unitycatalog import client as unity
 
-from readers import bag, connect_duckdb, ids
+from catalog_clients import (
+    BASE,
+    append,
+    by_deltalake,
+    by_duckdb,
+    by_polars,
+    credentials,
+    polars_catalog,
+    without_keys,
+)
+from readers import bag, ids
 
-BASE = "/api/2.1/unity-catalog"
+on_s3 = pytest.mark.parametrize("store", ["s3"], indirect=True)
 
 COLUMNS = {
     "flag": ("BOOLEAN", pl.Boolean),
@@ -38,6 +48,17 @@ COLUMNS = {
 EVERY_TYPE = ", ".join(f"{name} {sql_type}" for name, (sql_type, _) in COLUMNS.items())
 
 
+@pytest.fixture(autouse=True)
+def only_loopback(monkeypatch):
+    """A client that got no keys would ask the machine's metadata service. This proxy refuses every connection."""
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        for name in ("HTTP_PROXY", "HTTPS_PROXY"):
+            monkeypatch.setenv(name, f"http://127.0.0.1:{closed.getsockname()[1]}")
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        yield
+
+
 @pytest.fixture
 def server(lake):
     # `serve` makes no warehouse, and the shell does.
@@ -46,75 +67,73 @@ def server(lake):
         yield endpoint
 
 
-def polars_catalog(server):
-    return pl.Catalog(server.url, bearer_token=server.token, require_https=False)
-
-
-def by_polars(server, options):
-    frame = polars_catalog(server).scan_table("main", "default", "t", storage_options=options or None)
-    return bag(frame.collect().to_arrow())
-
-
-def by_deltalake(server, options):
-    catalog = {
-        "databricks_workspace_url": server.url,
-        "databricks_access_token": server.token,
-        "unity_allow_http_url": "true",
-    }
-    return bag(DeltaTable("uc://main.default.t", storage_options=catalog | options).to_pyarrow_table())
-
-
-def by_duckdb(server, _options):
-    with connect_duckdb("unity_catalog") as connection:
-        connection.execute(
-            f"CREATE SECRET (TYPE unity_catalog, TOKEN '{server.token}', ENDPOINT '{server.url}')"
-        )
-        connection.execute("ATTACH 'main' AS lake (TYPE unity_catalog, READ_ONLY, DEFAULT_SCHEMA 'default')")
-        return bag(connection.execute("FROM lake.default.t").to_arrow_table())
-
-
-def fetch(server, route, body=None):
-    request = urllib.request.Request(
-        f"{server.url}{BASE}/{route}",
-        data=body and json.dumps(body).encode(),
-        headers={"Authorization": f"Bearer {server.token}"},
+def principal(lake, server, privileges):
+    """The same server, as a principal who has these privileges on t."""
+    made = lake.sql(
+        "GRANT USE CATALOG, USE SCHEMA ON CATALOG main TO ann",
+        f"GRANT {privileges} ON TABLE t TO ann",
+        "CREATE TOKEN laptop FOR ann",
     )
-    with urllib.request.urlopen(request, timeout=60) as reply:
-        return reply.read().decode()
+    return server._replace(token=made[0]["token"])
 
 
-@pytest.mark.parametrize(
-    ("store", "read"),
-    [
-        ("disk", by_polars),
-        ("s3", by_polars),
-        ("disk", by_deltalake),
-        ("disk", by_duckdb),
-    ],
-    indirect=["store"],
-)
-def test_a_client_reads_the_current_rows_by_name_before_and_after_a_conversion(lake, store, server, read):
-    # On S3, Polars escapes a space twice, however the location spells it.
-    old = store.location("old" if read is by_polars and store.options else "old place")
+@pytest.mark.everywhere
+@pytest.mark.parametrize("read", [by_polars, by_deltalake, by_duckdb])
+def test_a_client_without_keys_reads_by_name_before_and_after_a_conversion(lake, store, server, read):
+    # However the location is spelled, the other two escape a space twice on S3, and DuckDB loses an é.
+    hardest = "old" if store.options else "old place"
+    old = store.location("old place+é" if read is by_deltalake else hardest)
     lake.sql(f"CREATE TABLE t LOCATION '{old}' AS SELECT 1 AS id", "CREATE VIEW v AS SELECT * FROM t")
-    assert read(server, store.options) == ids(1)
+    reader = principal(lake, server, "SELECT")
+    assert read(reader, store) == ids(1)
     lake.sql("ALTER TABLE t SET MANAGED", "INSERT INTO t VALUES (2)")
     store.remove_folder(old)
-    assert read(server, store.options) == ids(1, 2)
+    assert read(reader, store) == ids(1, 2)
 
 
-@pytest.mark.parametrize("store", ["s3"], indirect=True)
-def test_no_reply_holds_the_servers_keys_so_a_client_with_wrong_ones_reads_nothing(lake, store, server):
+@pytest.mark.everywhere
+def test_deltalake_without_keys_appends_by_name_before_and_after_a_conversion(lake, store, server):
+    lake.sql(f"CREATE TABLE t LOCATION '{store.location('old')}' AS SELECT 1 AS id")
+    writer = principal(lake, server, "SELECT, MODIFY")
+    append(writer, store, 2)
+    lake.sql("ALTER TABLE t SET MANAGED")
+    append(writer, store, 3)
+    assert lake.bag("t") == by_deltalake(writer, store) == ids(1, 2, 3)
+    lake.sql("ALTER TABLE t UNSET MANAGED")
+    append(writer, store, 4)
+    assert lake.bag("t") == ids(1, 2, 3, 4)
+
+
+@on_s3
+def test_deltalake_cannot_append_without_modify(lake, store, server):
     lake.sql("CREATE TABLE t AS SELECT 1 AS id")
-    table = fetch(server, "tables/main.default.t")
-    request = {"table_id": json.loads(table)["table_id"], "operation": "READ"}
-    credentials = fetch(server, "temporary-table-credentials", request)
-    lists = ["catalogs", "schemas?catalog_name=main", "tables?catalog_name=main&schema_name=default"]
-    for reply in [table, credentials, *(fetch(server, route) for route in lists)]:
-        assert store.options["aws_secret_access_key"] not in reply
-    assert set(json.loads(credentials)) == {"url", "expiration_time"}
+    with pytest.raises((DeltaError, OSError), match="403|AccessDenied"):
+        append(principal(lake, server, "SELECT"), store, 2)
+    assert lake.bag("t") == ids(1)
+
+
+@on_s3
+def test_the_keys_for_one_table_cannot_read_its_neighbour(lake, store, server):
+    own, neighbour = store.location("t"), store.location("t2")
+    lake.sql(
+        f"CREATE TABLE t LOCATION '{own}' AS SELECT 1 AS id",
+        f"CREATE TABLE t2 LOCATION '{neighbour}' AS SELECT 2 AS id",
+    )
+    keys = credentials(principal(lake, server, "SELECT"))["aws_temp_credentials"]
+    assert keys["secret_access_key"] != store.options["aws_secret_access_key"]
+    options = without_keys(store) | {f"aws_{name}": value for name, value in keys.items()}
+    assert bag(DeltaTable(own, storage_options=options).to_pyarrow_table()) == ids(1)
+    with pytest.raises((DeltaError, OSError), match="403|AccessDenied"):
+        DeltaTable(neighbour, storage_options=options)
     with pytest.raises(OSError, match="403"):
-        by_polars(server, store.options | {"aws_secret_access_key": "wrong"})
+        pl.read_parquet(store.data_files(neighbour), storage_options=options)
+
+
+@on_s3
+def test_polars_still_takes_keys_of_its_own(lake, store, server):
+    lake.sql("CREATE TABLE t AS SELECT 1 AS id")
+    frame = polars_catalog(server).scan_table("main", "default", "t", storage_options=store.options)
+    assert bag(frame.collect().to_arrow()) == ids(1)
 
 
 def test_polars_lists_catalogs_schemas_tables_and_views(lake, server):
@@ -147,15 +166,7 @@ def test_duckdb_reads_no_table_of_a_schema_that_has_a_type_it_does_not_know(lake
     """The manual states this limit."""
     lake.sql("CREATE TABLE t AS SELECT 1 AS id", "CREATE TABLE other (wall TIMESTAMP_NTZ)")
     with pytest.raises(duckdb.NotImplementedException, match="timestamp_ntz"):
-        by_duckdb(server, store.options)
-
-
-@pytest.mark.parametrize("store", ["s3"], indirect=True)
-def test_deltalake_wants_keys_from_the_server_for_a_table_on_s3(lake, store, server):
-    """The manual states this limit."""
-    lake.sql("CREATE TABLE t AS SELECT 1 AS id")
-    with pytest.raises(DeltaError, match="Failed to get a credential"):
-        by_deltalake(server, store.options)
+        by_duckdb(server, store)
 
 
 def test_the_official_client_parses_every_kind_of_reply(lake, store, server):

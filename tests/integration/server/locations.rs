@@ -1,5 +1,7 @@
 //! Where the server says that a table is.
 
+use std::path::PathBuf;
+
 use lakeshift::Warehouse;
 use serde_json::{Value, json};
 use sqlx::{AssertSqlSafe, Connection, Executor, SqliteConnection};
@@ -26,8 +28,8 @@ fn a_location_is_raw_unless_a_client_would_take_it_for_another_place() {
     }
 }
 
-/// A server whose catalog knows of a conversion that died just after its fence, and ann's token for it.
-fn after_a_crash_at_the_fence(sandbox: &Sandbox) -> (Client, String) {
+/// A server whose catalog knows of a conversion that died just after its fence, ann's token for it, and the destination.
+fn after_a_crash_at_the_fence(sandbox: &Sandbox) -> (Client, String, PathBuf) {
     sandbox.run("CREATE TABLE t LOCATION '$DIR/old' AS SELECT 1 AS id");
     sandbox.run("GRANT USE CATALOG, USE SCHEMA, SELECT ON CATALOG main TO ann");
     let token = sandbox.cells("CREATE TOKEN first FOR ann", "token");
@@ -40,19 +42,20 @@ fn after_a_crash_at_the_fence(sandbox: &Sandbox) -> (Client, String) {
         });
     };
     sandbox.during_copy("ALTER TABLE t SET MANAGED", keep_catalog).unwrap();
+    let managed = sandbox.location("t");
     for version in [1, 2] {
-        std::fs::remove_file(disk::log_file(&sandbox.location("t"), version, "json")).unwrap();
+        std::fs::remove_file(disk::log_file(&managed, version, "json")).unwrap();
     }
     let warehouse = block_on(Warehouse::builder().location(&root).catalog(&crashed).open()).unwrap();
-    (Client::of(warehouse), token)
+    (Client::of(warehouse), token, managed)
 }
 
 #[test]
 fn any_request_of_a_reader_finishes_a_move_that_has_its_fence() {
     for route in ["get", "list", "credentials"] {
         let sandbox = Sandbox::new();
-        let (server, token) = after_a_crash_at_the_fence(&sandbox);
-        let (ann, managed) = (server.with_token(&token), sandbox.location("t"));
+        let (server, token, managed) = after_a_crash_at_the_fence(&sandbox);
+        let ann = server.with_token(&token);
         let told: Value = match route {
             "get" => ann.get("tables/main.default.t")["storage_location"].take(),
             "list" => ann.get(TABLES)["tables"][0]["storage_location"].take(),
