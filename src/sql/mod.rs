@@ -2,6 +2,7 @@
 
 mod alter;
 mod alter_columns;
+mod bearer_tokens;
 mod change_rows;
 mod clone;
 mod connections;
@@ -45,6 +46,7 @@ use sqlparser::ast::{
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 pub(crate) use self::alter::{AlterAction, AlterTable};
+pub(crate) use self::bearer_tokens::TokenStatement;
 pub(crate) use self::change_rows::{Assignments, ChangeRows, Clause, When};
 pub(crate) use self::clone::{CloneNamespace, CloneTable, Convert, parse_partitions};
 pub(crate) use self::connections::ConnectionStatement;
@@ -71,7 +73,7 @@ use crate::error::{Result, bail};
 pub(crate) const RELATION_PREFIX: &str = "lakeshift relation ";
 
 /// What `(SHOW …)` in a query can go on with.
-const SHOWN: [&str; 14] = [
+const SHOWN: [&str; 15] = [
     "catalogs",
     "clones",
     "columns",
@@ -85,6 +87,7 @@ const SHOWN: [&str; 14] = [
     "storage",
     "tables",
     "tblproperties",
+    "tokens",
     "views",
 ];
 
@@ -144,6 +147,7 @@ pub(crate) enum Statement {
         force: bool,
     },
     UndropTable(Name),
+    Token(TokenStatement),
     Fsck {
         name: Name,
         dry_run: bool,
@@ -184,6 +188,7 @@ impl Statement {
             Self::Describe(_)
             | Self::Show(_)
             | Self::Connection(ConnectionStatement::Show(_))
+            | Self::Token(TokenStatement::Show)
             | Self::Location(LocationStatement::Credentials(_) | LocationStatement::Locations(_))
             | Self::Namespace(_, NamespaceAction::Describe { .. })
             | Self::Govern(_, Govern::ShowGrants { .. }) => true,
@@ -261,6 +266,7 @@ impl Parser<'_> {
             Self::repair,
             Self::restore,
             Self::sync_schema,
+            Self::token_statement,
             Self::vacuum,
             Self::view,
         ];

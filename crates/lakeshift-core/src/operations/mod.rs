@@ -18,6 +18,7 @@ pub mod optimize;
 mod register;
 pub mod respell;
 pub mod restore;
+mod serve;
 mod sync_metadata;
 pub mod sync_schema;
 pub mod table_spec;

@@ -7,16 +7,15 @@ use std::time::{Duration, SystemTime};
 use aws_config::default_provider::credentials::DefaultCredentialsChain;
 use aws_config::profile::ProfileFileCredentialsProvider;
 use aws_config::provider_config::ProviderConfig;
-use aws_config::retry::RetryConfig;
-use aws_config::{BehaviorVersion, Region, SdkConfig, imds};
+use aws_config::{BehaviorVersion, Region, imds};
 use aws_credential_types::Credentials;
+use aws_credential_types::provider::ProvideCredentials;
 use aws_credential_types::provider::error::CredentialsError;
-use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
-use aws_smithy_async::time::SystemTimeSource;
 use object_store::CredentialProvider;
 use object_store::aws::AwsCredential;
 use tokio::sync::Mutex;
 
+use super::sts;
 use crate::storage::Credential;
 use crate::storage::failure::with_causes;
 
@@ -146,24 +145,11 @@ impl Identity {
     }
 
     async fn assume(&self, role: &str, keys: Credentials) -> Result<Credentials, String> {
-        // None of it comes from the variables of this process, which may be about another account.
-        let mut config = SdkConfig::builder()
-            .behavior_version(BehaviorVersion::latest())
-            .region(self.region.clone())
-            .time_source(SystemTimeSource::new())
-            .retry_config(RetryConfig::standard())
-            .credentials_provider(SharedCredentialsProvider::new(keys));
-        config.set_endpoint_url(self.sts_endpoint.clone());
-        // `aws-config` has a provider for this, which refuses MinIO's answer for its lack of an ARN.
-        let request = aws_sdk_sts::Client::new(&config.build())
-            .assume_role()
+        let request = sts::request(self.region.as_ref(), self.sts_endpoint.clone(), keys)
             .role_arn(role)
+            .set_external_id(self.credential.external_id.clone())
             .role_session_name("lakeshift");
-        let reply = request.set_external_id(self.credential.external_id.clone()).send().await;
-        let reply = reply.map_err(|error| format!("for the role {role}: {}", with_causes(&error)))?;
-        let keys = reply.credentials.ok_or_else(|| format!("in the answer for the role {role}"))?;
-        let (token, expiry) = (Some(keys.session_token), SystemTime::try_from(keys.expiration).ok());
-        Ok(Credentials::new(keys.access_key_id, keys.secret_access_key, token, expiry, "role"))
+        sts::send(request).await.map_err(|failure| format!("for the role {role}: {failure}"))
     }
 
     pub(super) async fn keys(self: &Arc<Self>) -> object_store::Result<Arc<AwsCredential>> {

@@ -4,7 +4,10 @@ mod copier;
 mod identity;
 #[cfg(feature = "glue")]
 mod json_service;
+mod policy;
 mod signer;
+mod sts;
+mod vendor;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -21,7 +24,9 @@ pub(super) use self::identity::NO_CREDENTIALS;
 use self::identity::{Identity, Provider, Source};
 #[cfg(feature = "glue")]
 pub(crate) use self::json_service::JsonService;
+pub use self::policy::{Reach, Writes};
 pub(super) use self::signer::Signer;
+pub use self::vendor::{TemporaryKeys, Vendor};
 use super::Credential;
 use super::connection::Connector;
 use super::failure::with_causes;
@@ -76,10 +81,10 @@ impl Account {
         Ok(self.choose(own.or(self.setting(Key::Endpoint)), self.files.endpoint(service)?))
     }
 
-    fn identity(&self, region: &str) -> Result<Arc<Identity>, String> {
+    fn source(&self) -> Result<Source, String> {
         let Self { credential, profile, variables: Variables { prefix, .. }, .. } = self;
         let keys = [Key::AccessKeyId, Key::SecretAccessKey, Key::Token].map(|key| self.setting(key));
-        let source = match (keys, profile) {
+        Ok(match (keys, profile) {
             (_, Some(profile)) if credential.profile.is_some() => Source::Profile(profile.clone()),
             ([Some(id), Some(secret), token], _) => Source::keys(id, secret, token),
             ([Some(_), None, _] | [None, Some(_), _], _) => {
@@ -95,9 +100,15 @@ impl Account {
                 ));
             }
             _ => Source::Machine { metadata_endpoint: self.setting(Key::MetadataEndpoint) },
-        };
-        let sts_endpoint = self.endpoint("STS", self.setting(Key::StsEndpoint))?;
-        Ok(Arc::new(Identity::new(source, credential, region, sts_endpoint)))
+        })
+    }
+
+    fn sts_endpoint(&self) -> Result<Option<String>, String> {
+        self.endpoint("STS", self.setting(Key::StsEndpoint))
+    }
+
+    fn identity(&self, region: &str) -> Result<Arc<Identity>, String> {
+        Ok(Arc::new(Identity::new(self.source()?, &self.credential, region, self.sts_endpoint()?)))
     }
 }
 
@@ -115,6 +126,11 @@ pub(super) fn connect(
         .choose(account.setting(Key::Region), files.region()?)
         .unwrap_or_else(|| "us-east-1".to_owned());
     let (identity, mut builder) = (account.identity(&region)?, account.builder.clone().with_url(origin));
+    let sts_endpoint = account.sts_endpoint()?;
+    let without_role = match credential.role_arn {
+        Some(_) => Arc::new(Identity::new(account.source()?, &Credential::default(), &region, None)),
+        None => identity.clone(),
+    };
 
     if let Some(endpoint) = endpoint.as_ref().filter(|_| endpoint != own_endpoint) {
         // AWS's own tools take an `http:` endpoint in a profile as it stands.
@@ -124,16 +140,25 @@ pub(super) fn connect(
     let signer = Signer::new((!is_anonymous).then(|| identity.clone()), &region, pays);
     let connector = Connector::new(Some(signer));
     let builder = builder
-        .with_region(region)
+        .with_region(&region)
         .with_credentials(Arc::new(Provider(identity)))
         .with_http_connector(connector.clone());
     let store = Arc::new(builder.clone().build().map_err(|error| error.to_string())?);
+    let vendor = (!is_anonymous).then(|| Vendor {
+        caller: without_role,
+        credential: credential.clone(),
+        region,
+        s3_endpoint: endpoint.clone(),
+        sts_endpoint,
+        settings: builder.clone(),
+        is_trusted: Default::default(),
+    });
     let copier = (!is_anonymous).then(|| S3Copier::new(store.clone(), builder, connector, endpoint).into());
     let checks_downloads = variables
         .get("AWS_RESPONSE_CHECKSUM_VALIDATION")
         .or(files.sections.get("response_checksum_validation"))
         .is_none_or(|when| !when.eq_ignore_ascii_case("when_required"));
-    Ok(Store { s3: copier, checks_downloads, ..Store::own(store) })
+    Ok(Store { s3: copier, vendor: vendor.map(Arc::new), checks_downloads, ..Store::own(store) })
 }
 
 /// One profile of AWS's config and credentials files.
