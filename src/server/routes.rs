@@ -88,7 +88,7 @@ async fn list_schemas(
     paging: Parameters<Paging>,
 ) -> Reply {
     let (Query(InCatalog { catalog_name }), Query(paging)) = (parent?, paging?);
-    let visible = Visible::read(&caller).await?;
+    let visible = with_schemas(&caller, &catalog_name).await?;
     let page = paging.cut(visible.schemas(&catalog_name)?, |entry| entry.name.schema.as_str())?;
     let infos = page.items.iter().map(|entry| info::schema(entry, caller.spelling));
     Ok(Json(info::list("schemas", &page, infos.collect())))
@@ -97,7 +97,7 @@ async fn list_schemas(
 async fn get_schema(Extension(caller): Extension<Caller>, name: Name) -> Reply {
     let Path(name) = name?;
     let [catalog, schema] = parts(&name, "catalog.schema")?;
-    let visible = Visible::read(&caller).await?;
+    let visible = with_schemas(&caller, catalog).await?;
     Ok(Json(info::schema(visible.schema(&SchemaName::new(catalog, schema))?, caller.spelling)))
 }
 
@@ -107,8 +107,13 @@ async fn list_tables(
     paging: Parameters<Paging>,
 ) -> Reply {
     let (Query(InSchema { catalog_name, schema_name }), Query(paging)) = (parent?, paging?);
-    let visible = Visible::read(&caller).await?;
-    let relations = visible.relations(&SchemaName::new(&catalog_name, &schema_name))?;
+    let (warehouse, schema) = (&caller.warehouse, SchemaName::new(&catalog_name, &schema_name));
+    let mirror = async {
+        warehouse.mirror_schemas(&schema.catalog).await?;
+        warehouse.mirror_tables(&schema).await
+    };
+    let visible = Visible::read_after(&caller, &catalog_name, mirror).await?;
+    let relations = visible.relations(&schema)?;
     let page = paging.cut(relations, |relation| relation.name().table.as_str())?;
     let reads: Vec<_> = page.items.iter().map(|relation| list_item(&caller, &visible, *relation)).collect();
     let infos: Vec<Value> = futures::stream::iter(reads).buffered(CONCURRENCY).collect().await;
@@ -118,8 +123,11 @@ async fn list_tables(
 async fn get_table(Extension(caller): Extension<Caller>, name: Name) -> Reply {
     let Path(name) = name?;
     let [catalog, schema, table] = parts(&name, "catalog.schema.table")?;
-    let visible = Visible::read(&caller).await?;
-    let relation = visible.relation(&SchemaName::new(catalog, schema).table(table))?;
+    let name = SchemaName::new(catalog, schema).table(table);
+    let visible =
+        Visible::read_after(&caller, catalog, async { caller.warehouse.mirror_table(&name).await.map(drop) })
+            .await?;
+    let relation = visible.relation(&name)?;
     Ok(Json(match relation {
         Relation::Table(entry) => read_table(&caller, &visible, entry).await?,
         Relation::View(entry) => info::view(entry),
@@ -150,6 +158,13 @@ async fn table_credentials(Extension(caller): Extension<Caller>, body: Bytes) ->
         keys => keys?,
     };
     Ok(Json(info::credentials(&spelling.spell(table.snapshot.root()), keys, warehouse.now())))
+}
+
+async fn with_schemas(caller: &Caller, catalog: &str) -> Result<Visible> {
+    Visible::read_after(caller, catalog, async {
+        caller.warehouse.mirror_schemas(&catalog.to_lowercase()).await.map(drop)
+    })
+    .await
 }
 
 async fn wrong_method(method: Method, uri: Uri) -> Failure {

@@ -9,7 +9,7 @@ use lakeshift_core::catalog::{
 
 use super::caller::Caller;
 use super::failure::{Code, Failure};
-use crate::error::Result;
+use crate::error::{ErrorClass, Result};
 
 pub(super) struct Visible {
     pub directory: Directory,
@@ -43,6 +43,23 @@ impl Visible {
     /// Each request reads anew, so that a `REVOKE` or a move holds from the next one on.
     pub async fn read(caller: &Caller) -> Result<Self> {
         Ok(Self { directory: caller.warehouse.catalog.directory().await?, user: caller.principal.clone() })
+    }
+
+    /// The same, after `mirror` if the principal may see `catalog` and that is a foreign one.
+    pub async fn read_after(
+        caller: &Caller,
+        catalog: &str,
+        mirror: impl Future<Output = lakeshift_core::error::Result<()>>,
+    ) -> Result<Self> {
+        let (visible, foreign) =
+            (Self::read(caller).await?, caller.warehouse.catalog.foreign_catalogs().await?);
+        if !visible.catalog(catalog).is_ok_and(|entry| foreign.iter().any(|one| one.name == entry.name)) {
+            return Ok(visible);
+        }
+        match Box::pin(mirror).await {
+            Err(error) if error.class() != ErrorClass::SchemaNotFound => Err(error.into()),
+            _ => Self::read(caller).await,
+        }
     }
 
     pub fn catalogs(&self) -> Vec<&CatalogEntry> {

@@ -73,6 +73,7 @@ async fn downgrade(catalog: &Catalog) {
         "DROP TABLE schema_clones",
         "DROP TABLE storage_credentials",
         "DROP TABLE external_locations",
+        "DROP TABLE tokens",
         "DROP TABLE connections",
         "DROP TABLE foreign_catalogs",
         "DROP TABLE managed_copies",
