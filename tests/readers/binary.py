@@ -1,6 +1,7 @@
 """Drives the lakeshift binary. Each call is a process of its own."""
 
 import contextlib
+import copy
 import json
 import os
 import secrets
@@ -50,6 +51,25 @@ class Lakeshift:
         process = self._run(["-c", statement])
         assert process.returncode == 1, process.stderr or process.stdout
         return json.loads(process.stdout)
+
+    def ids(self, relation):
+        return [row["id"] for row in self.sql(f"SELECT id FROM {relation} ORDER BY id")]
+
+    def as_user(self, user):
+        other = copy.copy(self)
+        other.command = [*self.command, "--user", user]
+        return other
+
+    def maintain(self, fails=False):
+        """The actions of one round of upkeep."""
+        process = self._run(["maintain"])
+        assert process.returncode == fails, process.stderr or process.stdout
+        return [row for line in process.stdout.splitlines() for row in json.loads(line)]
+
+    def start(self, statement):
+        """For a statement that is to be killed."""
+        command, quiet = [*self.command, "-c", statement], subprocess.DEVNULL
+        return subprocess.Popen(command, env=self.environment, stdin=quiet, stdout=quiet, stderr=quiet)
 
     def location(self, table):
         return self.sql(f"DESCRIBE DETAIL {table}")[0]["location"]

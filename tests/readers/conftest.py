@@ -6,7 +6,10 @@ import shutil
 import pytest
 
 import spark_session
+import trino_server
 from binary import Lakeshift
+from metastores import Glue, Hive
+from relay import Relay
 from stores import S3, Disk
 
 # The settings of whoever runs the tests must not lead a client to a real account, or through a proxy.
@@ -27,14 +30,18 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("store", ["disk", "s3"], indirect=True)
 
 
+def server(name):
+    if url := os.environ.get(f"LAKESHIFT_TEST_{name}"):
+        return url
+    stop = pytest.fail if "LAKESHIFT_TEST_REQUIRED" in os.environ else pytest.skip
+    return stop(f"LAKESHIFT_TEST_{name} is not set. Run this under .ci/servers.")
+
+
 @pytest.fixture
 def store(request, tmp_path):
     if getattr(request, "param", "disk") == "disk":
         return Disk(tmp_path)
-    if url := os.environ.get("LAKESHIFT_TEST_S3"):
-        return S3(url)
-    stop = pytest.fail if "LAKESHIFT_TEST_REQUIRED" in os.environ else pytest.skip
-    return stop("LAKESHIFT_TEST_S3 is not set. Run this under .ci/servers.")
+    return S3(server("S3"))
 
 
 @pytest.fixture
@@ -51,3 +58,32 @@ def spark(tmp_path_factory):
     session = spark_session.start(tmp_path_factory.mktemp("spark"))
     yield session
     session.stop()
+
+
+@pytest.fixture(params=[Hive, Glue], ids=lambda service: service.kind)
+def metastore(request):
+    metastore = request.param(server(request.param.kind.upper()))
+    metastore.create_schema()
+    yield metastore
+    metastore.drop_schema()
+
+
+@pytest.fixture
+def relay(metastore):
+    with Relay(metastore.server) as relay:
+        yield relay
+
+
+@pytest.fixture
+def prod(lake, store, metastore, relay):
+    """The name of the metastore's schema in a foreign catalog, which reaches it through the relay."""
+    catalog = f"CREATE FOREIGN CATALOG prod USING CONNECTION c MANAGED LOCATION '{store.location('prod')}'"
+    lake.sql(metastore.connect(lake, relay.port), catalog)
+    return f"prod.{metastore.schema}"
+
+
+@pytest.fixture(scope="module")
+def trino(tmp_path_factory):
+    urls = [server(name) for name in ("HIVE", "GLUE", "S3")]
+    with trino_server.start(tmp_path_factory.mktemp("trino"), *urls) as sql:
+        yield sql

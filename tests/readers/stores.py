@@ -3,6 +3,8 @@
 import uuid
 from urllib.parse import urlsplit
 
+import pyarrow as pa
+from deltalake import write_deltalake
 from pyarrow import fs
 
 REGION = "us-east-1"
@@ -27,6 +29,11 @@ class Store:
     def data_files(self, table):
         names = (name for name in self.sizes(table) if name.endswith(".parquet") and "_delta_log" not in name)
         return sorted(f"{table}/{name}" for name in names)
+
+    def append(self, table, *ids):
+        """As another engine does, by path."""
+        write_deltalake(table, pa.table({"id": ids}), mode="append", storage_options=self.options)
+        return table
 
     def read(self, file):
         with self.filesystem.open_input_file(self.key(file)) as stream:

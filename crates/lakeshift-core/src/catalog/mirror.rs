@@ -80,6 +80,18 @@ impl Catalog {
         session.commit().await.map(|()| is_at_rest)
     }
 
+    /// Lets go of a table that was dropped from `schema`, so that an entry there can name its folder again.
+    pub(crate) async fn forget_dropped_in(&self, schema: &SchemaName, root: &Location) -> Result<()> {
+        let mut session = self.write().await?;
+        let select = "SELECT * FROM tables WHERE location = $1 AND dropped_at IS NOT NULL";
+        for table in session.select(select, &[root], Catalog::table_entry).await? {
+            if table.name.schema == *schema && !session.is_abandoned(&table.id).await? {
+                session.forget_table(&table).await?;
+            }
+        }
+        session.commit().await
+    }
+
     /// The ids of the tables that `SET MANAGED COPY` has made.
     pub async fn managed_copies(&self) -> Result<HashSet<String>> {
         let ids = self

@@ -19,6 +19,9 @@ const OWNERSHIP: [&str; 3] = ["EXTERNAL", "external.table.purge", "TRANSLATED_TO
 /// The parameter that keeps an [`Ownership`] for the rollback.
 const BEFORE_MANAGED: &str = "lakeshift.beforeManaged";
 
+/// Ends a placeholder that stands where the table's folder belongs. Unlike Spark's, it gives way at the next move.
+pub const OUR_PLACEHOLDER: &str = "-lakeshift-__PLACEHOLDER__";
+
 pub type Parameters = BTreeMap<String, String>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -73,7 +76,7 @@ impl Entry {
             serde_library: "org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe".into(),
             input_format: "org.apache.hadoop.mapred.SequenceFileInputFormat".into(),
             output_format: "org.apache.hadoop.hive.ql.io.HiveSequenceFileOutputFormat".into(),
-            columns: vec![("col".into(), "array<string>".into())],
+            columns: stand_in_columns(),
             partition_columns: Vec::new(),
             owner: owner.to_owned(),
         })
@@ -102,9 +105,19 @@ impl Entry {
     }
 
     pub fn root(&self) -> Result<Location> {
+        parse(self.path().unwrap_or(&self.location))
+    }
+
+    /// Where there is one, the storage descriptor's location does not count.
+    pub fn path(&self) -> Option<&str> {
         // Hive's own tables may keep a `path` from before they were moved.
         let is_hives = self.format() == Format::Parquet && !self.parameters.contains_key(PROVIDER);
-        parse(find(&self.serde_parameters, "path").filter(|_| !is_hives).unwrap_or(&self.location))
+        find(&self.serde_parameters, "path").filter(|path| !is_hives && !path.is_empty())
+    }
+
+    /// False where Spark has left a stand-in, for columns that Hive could not describe.
+    pub fn lists_columns(&self) -> bool {
+        !self.columns.is_empty() && self.columns != stand_in_columns()
     }
 
     /// Whether the metastore's partitions, and not the folders, say which files count.
@@ -125,7 +138,7 @@ impl Entry {
         for field in
             paths.map(|(_, path)| path).chain(self.parameters.get_mut("location")).chain([&mut self.location])
         {
-            if parse(field).is_ok_and(|named| named == from) {
+            if field.ends_with(OUR_PLACEHOLDER) || parse(field).is_ok_and(|named| named == from) {
                 field.clone_from(&spelled);
             }
         }
@@ -161,16 +174,30 @@ fn find<'a>(parameters: &'a Parameters, key: &str) -> Option<&'a str> {
     parameters.iter().find(|(known, _)| known.eq_ignore_ascii_case(key)).map(|(_, value)| value.as_str())
 }
 
+fn stand_in_columns() -> Vec<(String, String)> {
+    vec![("col".into(), "array<string>".into())]
+}
+
 fn short(class: &str) -> &str {
     class.rsplit('.').next().unwrap_or(class)
 }
 
 /// An entry holds a path as Hadoop prints it, which has no escapes.
 pub(crate) fn parse(text: &str) -> Result<Location> {
-    match text.strip_prefix("file:").unwrap_or(text) {
-        path if path.starts_with('/') => Location::from_path(path.as_ref()),
-        url if url.contains("://") => Location::parse(url),
-        _ => bail!(
+    match text.split_once(":/") {
+        _ if text.starts_with('/') => Location::from_path(text.as_ref()),
+        Some((scheme, _)) if scheme.eq_ignore_ascii_case("file") => {
+            Location::parse(&text.replace('%', "%25"))
+        }
+        // Its usual port would get the advice for a URL with settings in it.
+        Some(("hdfs", _)) => Location::parse(text).map_err(|_| {
+            error!(
+                InvalidLocation,
+                "lakeshift cannot reach hdfs: locations. Copy the table to an object store."
+            )
+        }),
+        Some(_) => Location::parse(text),
+        None => bail!(
             InvalidLocation,
             "The entry has no absolute location. Give it one, with the engine that made it."
         ),
@@ -186,4 +213,138 @@ pub(crate) fn spell(root: &Location) -> Result<String> {
         );
     }
     Ok(format!("{}{root}", if root.is_local() { "file:" } else { "" }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const OLD: &str = "s3a://sales/orders";
+    const NEW: &str = "s3a://lake/orders-1";
+    const PARQUET: &str = "org.apache.hadoop.hive.ql.io.parquet.MapredParquetInputFormat";
+
+    fn pairs(pairs: &[(&str, &str)]) -> Parameters {
+        pairs.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect()
+    }
+
+    fn entry(table_type: &str, parameters: &[(&str, &str)], location: &str, path: Option<&str>) -> Entry {
+        Entry {
+            table_type: table_type.into(),
+            parameters: pairs(parameters),
+            location: location.into(),
+            serde_parameters: pairs(path.map(|path| ("path", path)).as_slice()),
+            ..Entry::default()
+        }
+    }
+
+    /// Also checks that a rollback gives back the very entry.
+    fn converted(original: &Entry) -> Entry {
+        let [old, new] = ["s3://sales/orders", "s3://lake/orders-1"].map(|url| Location::parse(url).unwrap());
+        assert_eq!((original.format(), original.root().unwrap()), (Format::Delta, old.clone()));
+        let mut converted = original.clone();
+        converted.point_at(&new, true).unwrap();
+        let mut back = converted.clone();
+        back.point_at(&old, false).unwrap();
+        assert_eq!(back, *original);
+        converted.parameters.remove(BEFORE_MANAGED);
+        converted
+    }
+
+    #[test]
+    fn sparks_entry_keeps_its_placeholder() {
+        let (parameters, placeholder) =
+            ([(PROVIDER, "DELTA"), ("EXTERNAL", "TRUE")], "s3a://sales/db/orders-__PLACEHOLDER__");
+        let spark = |path| entry(EXTERNAL_TABLE, &parameters, placeholder, Some(path));
+        assert_eq!(converted(&spark(OLD)), spark(NEW));
+    }
+
+    #[test]
+    fn trinos_managed_entry_follows_in_three_fields_and_becomes_external() {
+        let managed = entry("MANAGED_TABLE", &[(PROVIDER, "DELTA"), ("location", OLD)], OLD, Some(OLD));
+        let parameters = [(PROVIDER, "DELTA"), ("location", NEW), ("EXTERNAL", "TRUE")];
+        assert_eq!(converted(&managed), entry(EXTERNAL_TABLE, &parameters, NEW, Some(NEW)));
+    }
+
+    #[test]
+    fn athenas_entry_follows_without_a_path() {
+        let athena = |at| entry(EXTERNAL_TABLE, &[("table_type", "DELTA"), ("EXTERNAL", "TRUE")], at, None);
+        assert_eq!(converted(&athena(OLD)), athena(NEW));
+        let with_slash = entry(EXTERNAL_TABLE, &[("table_type", "delta")], "s3://sales/orders/", Some(""));
+        assert_eq!(with_slash.root().unwrap(), athena(OLD).root().unwrap());
+    }
+
+    #[test]
+    fn hive_4_no_longer_purges_a_converted_table() {
+        let external = [(PROVIDER, "delta"), ("EXTERNAL", "TRUE")];
+        let purged =
+            [external, [("external.table.purge", "TRUE"), ("TRANSLATED_TO_EXTERNAL", "TRUE")]].concat();
+        assert_eq!(
+            converted(&entry(EXTERNAL_TABLE, &purged, OLD, Some(OLD))),
+            entry(EXTERNAL_TABLE, &external, NEW, Some(NEW))
+        );
+    }
+
+    #[test]
+    fn a_table_with_parquet_files_is_a_parquet_table_only_if_each_file_counts() {
+        let format = |table_type, parameters: &[_], input_format: &str| {
+            Entry { input_format: input_format.into(), ..entry(table_type, parameters, OLD, None) }.format()
+        };
+        for parameters in [&[][..], &[(PROVIDER, "PARQUET")], &[(PROVIDER, "hive")]] {
+            assert_eq!(format(EXTERNAL_TABLE, parameters, PARQUET), Format::Parquet);
+        }
+        for (name, found) in [
+            ("view", format("VIRTUAL_VIEW", &[(PROVIDER, "delta")], "")),
+            ("view", format("MATERIALIZED_VIEW", &[], PARQUET)),
+            ("governed by Lake Formation", format("GOVERNED", &[], PARQUET)),
+            ("Iceberg", format(EXTERNAL_TABLE, &[("table_type", "ICEBERG")], PARQUET)),
+            ("Hudi", format(EXTERNAL_TABLE, &[(PROVIDER, "hudi")], PARQUET)),
+            ("Hudi", format(EXTERNAL_TABLE, &[], "org.apache.hudi.hadoop.HoodieParquetInputFormat")),
+            ("Hive ACID", format("MANAGED_TABLE", &[("transactional", "TRUE")], PARQUET)),
+            (
+                "symlink manifest",
+                format(EXTERNAL_TABLE, &[], "org.apache.hadoop.hive.ql.io.SymlinkTextInputFormat"),
+            ),
+            ("paimon", format(EXTERNAL_TABLE, &[(PROVIDER, "paimon")], PARQUET)),
+            (
+                "kudustoragehandler",
+                format(EXTERNAL_TABLE, &[("storage_handler", "a.KuduStorageHandler")], PARQUET),
+            ),
+            ("Orc", format(EXTERNAL_TABLE, &[], "org.apache.hadoop.hive.ql.io.orc.OrcInputFormat")),
+            ("unknown", format("", &[], "")),
+        ] {
+            assert_eq!(found, Format::Other(name.into()));
+        }
+    }
+
+    #[test]
+    fn hives_own_parquet_table_is_not_at_a_path_that_it_has_kept() {
+        let moved = Entry { input_format: PARQUET.into(), ..entry(EXTERNAL_TABLE, &[], NEW, Some(OLD)) };
+        assert_eq!(moved.root().unwrap().to_string(), NEW);
+    }
+
+    #[test]
+    fn a_location_has_no_escapes() {
+        for prefix in ["", "file:", "FILE:", "file://", "file://localhost"] {
+            let root = parse(&format!("{prefix}/nowhere/a%20b c#?")).unwrap();
+            assert_eq!(spell(&root).unwrap(), "file:/nowhere/a%20b c#?");
+        }
+        assert_eq!(spell(&parse("s3a://b/100%").unwrap()).unwrap(), "s3a://b/100%");
+    }
+
+    #[test]
+    fn a_location_that_cannot_be_used_says_why_and_repeats_no_secret() {
+        for (text, cause) in [
+            ("", "no absolute location"),
+            ("orders", "no absolute location"),
+            ("file://server/orders", "cannot name a host"),
+            ("hdfs://namenode:8020/orders", "cannot reach hdfs:"),
+            ("s3a://key:hunter2@sales/orders", "cannot hold credentials"),
+        ] {
+            let message = parse(text).unwrap_err().to_string();
+            assert!(message.contains(cause) && !message.contains("hunter2"), "{message}");
+        }
+        assert!(
+            spell(&Location::parse("az://sales/orders").unwrap()).unwrap_err().message().contains("abfss:")
+        );
+    }
 }

@@ -100,6 +100,12 @@ impl Glue {
     ) -> Result<Vec<Value>> {
         let mut items = Vec::new();
         while let Some(page) = self.call(operation, request.clone(), expected).await? {
+            // An empty list would have us forget what we know.
+            if !page.is_object() {
+                return Err(self.failure(format!(
+                    "gave {operation} an empty answer. Set AWS_ENDPOINT_URL_GLUE if that is not Glue"
+                )));
+            }
             items.extend(page[list].as_array().into_iter().flatten().cloned());
             match text(&page["NextToken"]) {
                 token if token.is_empty() => break,
@@ -170,6 +176,8 @@ impl Metastore for Glue {
                 "Columns": columns(&entry.columns),
                 "InputFormat": entry.input_format,
                 "OutputFormat": entry.output_format,
+                // Trino fails on an entry without it.
+                "NumberOfBuckets": -1,
                 "SerdeInfo": {"SerializationLibrary": entry.serde_library},
             },
         });

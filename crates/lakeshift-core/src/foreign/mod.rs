@@ -6,12 +6,14 @@ mod entry;
 mod glue;
 #[cfg(feature = "hive")]
 mod hive;
+mod read_only;
 
 use std::fmt::Debug;
 
 pub use self::connection::Connection;
 pub use self::entry::{Entry, Format};
 pub(crate) use self::entry::{parse as parse_location, spell as spell_location};
+pub(crate) use self::read_only::ReadOnly;
 use crate::error::Result;
 
 /// Changes an entry in place, and says whether to store it. It may be called again, with a newer entry.

@@ -4,6 +4,7 @@ mod bounds;
 mod columns;
 mod hive;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
@@ -56,6 +57,23 @@ impl ParquetFolder {
         }
         files.sort_by(|a, b| a.location.cmp(&b.location));
         Ok(files)
+    }
+
+    /// The names of the columns that any of these files has, in lower case.
+    pub(crate) async fn column_names(
+        storage: &Arc<Storage>,
+        files: Vec<FileInfo>,
+    ) -> Result<BTreeSet<String>> {
+        let read = |file: FileInfo| async move {
+            let footer = ParquetFile::open(storage, &file.location, file.size).await.map_err(not_parquet)?;
+            Ok::<_, Error>(footer.schema().clone())
+        };
+        let (mut schemas, mut names) =
+            (futures::stream::iter(files).map(read).buffered(CONCURRENCY), BTreeSet::new());
+        while let Some(schema) = schemas.try_next().await? {
+            names.extend(schema.fields().iter().map(|field| field.name().to_lowercase()));
+        }
+        Ok(names)
     }
 
     /// Reads every file's footer.

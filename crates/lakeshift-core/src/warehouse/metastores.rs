@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::Warehouse;
 use crate::error::Result;
-use crate::foreign::{Connection, Metastore};
+use crate::foreign::{Connection, Metastore, ReadOnly};
 use crate::storage::Credential;
 
 pub type Metastores = Arc<Mutex<HashMap<(Connection, Credential), Arc<dyn Metastore>>>>;
@@ -18,7 +18,10 @@ impl Warehouse {
         if let Some(metastore) = known.get(&key) {
             return Ok(metastore.clone());
         }
-        let metastore = key.0.open(&key.1, &self.storage.stores)?;
+        let mut metastore = key.0.open(&key.1, &self.storage.stores)?;
+        if self.storage.is_confined() {
+            metastore = Arc::new(ReadOnly(metastore));
+        }
         Ok(known.entry(key).or_insert(metastore).clone())
     }
 

@@ -1,9 +1,11 @@
 //! Finds the servers that `.ci/servers` starts. The tests of both crates share this file.
 //!
-//! Each variable is a URL with a user and a secret. An object store has the buckets `first` and `second`.
+//! Each variable is a URL, with a user and a secret if the server has any. An object store has the buckets `first` and `second`.
 
 use std::io::Write;
+use std::net::TcpStream;
 use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
 use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection};
 use url::{Position, Url};
@@ -39,6 +41,27 @@ pub fn azurite() -> Option<Settings> {
         ("AZURE_STORAGE_ACCOUNT_KEY", url.password().unwrap().into()),
         ("AZURE_ALLOW_HTTP", "true".into()),
     ])
+}
+
+/// A `thrift:` URL.
+#[allow(dead_code, reason = "only the tests of the core need it")]
+pub fn hive() -> Option<Url> {
+    find("LAKESHIFT_TEST_HIVE", "Hive Metastore").inspect(await_start)
+}
+
+/// moto's Glue, which is at `AWS_ENDPOINT_URL`.
+#[allow(dead_code, reason = "only the tests of the core need it")]
+pub fn glue() -> Option<Settings> {
+    find("LAKESHIFT_TEST_GLUE", "Glue").inspect(await_start).map(s3_settings)
+}
+
+/// `.ci/servers` does not wait for those that are slow to start.
+fn await_start(url: &Url) {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    while TcpStream::connect(&url[Position::BeforeHost..Position::AfterPort]).is_err() {
+        assert!(Instant::now() < deadline, "{} did not start", endpoint(url));
+        std::thread::sleep(Duration::from_millis(300));
+    }
 }
 
 /// The URL of a new, empty schema. Its connections carry the schema's name as their application name.

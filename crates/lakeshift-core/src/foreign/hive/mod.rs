@@ -5,10 +5,11 @@ mod wire;
 
 use std::sync::Arc;
 
+use thrift::ApplicationErrorKind;
 use thrift::protocol::TType;
 
 use self::wire::{Struct, Value};
-use super::entry::Parameters;
+use super::entry::{OUR_PLACEHOLDER, Parameters};
 use super::{Change, Entry, Metastore};
 use crate::error::{Error, Refusal, Result, bail, error};
 
@@ -32,6 +33,9 @@ struct Thrown {
     message: String,
 }
 
+/// The number of any other exception. A server throws one for `s3a:` if it lacks that client's class.
+const UNDECLARED: i16 = -1;
+
 type Answer = std::result::Result<Struct, Thrown>;
 
 impl Hive {
@@ -51,10 +55,15 @@ impl Hive {
                     "cannot be reached: {error}. Check that it runs, and the connection's uri"
                 )));
             }
-            Ok(Err(thrift::Error::Application(error))) => {
-                let cause =
-                    format!("failed at {method}: {}. lakeshift needs version 2.3 or later", error.message);
+            Ok(Err(thrift::Error::Application(error)))
+                if error.kind == ApplicationErrorKind::UnknownMethod =>
+            {
+                let cause = format!("has no method {method}. lakeshift needs version 2.3 or later");
                 return Err(self.failure(cause).refused(Refusal::Other));
+            }
+            Ok(Err(thrift::Error::Application(error))) => {
+                let message = format!("{}. Its log has the cause", error.message);
+                return Ok(Err(Thrown { number: UNDECLARED, message }));
             }
             Ok(Err(error)) => {
                 let cause = match &error {
@@ -103,11 +112,12 @@ impl Hive {
     }
 
     /// The server opens the storage descriptor's location, and may have no client or no right for that store. Spark therefore
-    /// puts a placeholder there, and neither it nor Trino reads that field.
+    /// puts a placeholder there, and neither it nor Trino reads that field. An entry without a `path` would
+    /// lose its only location.
     async fn with_placeholder(&self, schema: &str, entry: &Entry) -> Result<Entry> {
         let database = self.found(self.call("get_database", [schema.into()]).await?, None)?.part(0);
         Ok(Entry {
-            location: format!("{}/{}-__PLACEHOLDER__", database.text(3), entry.name),
+            location: format!("{}/{}{OUR_PLACEHOLDER}", database.text(3), entry.name),
             ..entry.clone()
         })
     }
@@ -173,7 +183,9 @@ impl Metastore for Hive {
             self.call("create_table", [table::changed(table::new(schema, entry), entry).into()])
         };
         let mut answer = create(entry).await?;
-        if answer.as_ref().is_err_and(|thrown| thrown.number == FAILED) {
+        if answer.as_ref().is_err_and(|thrown| [FAILED, UNDECLARED].contains(&thrown.number))
+            && entry.path().is_some()
+        {
             answer = create(&self.with_placeholder(schema, entry).await?).await?;
         }
         match answer {
@@ -200,9 +212,7 @@ impl Metastore for Hive {
                 Ok(_) => return Ok(()),
                 Err(thrown) if thrown.message.contains(HAS_CHANGED) => {}
                 Err(_)
-                    if !needs_placeholder
-                        && entry.location != before.location
-                        && !entry.serde_parameters.is_empty() =>
+                    if !needs_placeholder && entry.location != before.location && entry.path().is_some() =>
                 {
                     needs_placeholder = true
                 }

@@ -3,9 +3,9 @@
 //! The metastore's entry is what counts there. A crash between it and our row leaves either an entry, from which the mirror
 //! makes the row, or a row without one, which the mirror forgets. Neither loses a file.
 
-use crate::catalog::{Move, TableEntry, TableName};
+use crate::catalog::{Move, SchemaName, TableEntry, TableName};
 use crate::error::{Result, bail};
-use crate::foreign::{self, Entry, Format};
+use crate::foreign::{self, Entry, Format, ReadOnly};
 use crate::storage::Location;
 use crate::warehouse::Warehouse;
 
@@ -35,6 +35,9 @@ impl Warehouse {
         if self.metastore_of(&name.schema.catalog).await?.is_none() {
             return Ok(());
         }
+        if self.storage.is_confined() {
+            return ReadOnly::refuse(&name.schema.schema, &name.table);
+        }
         if name.table.contains(|c: char| !c.is_ascii_alphanumeric() && c != '_') {
             bail!(
                 InvalidArgument,
@@ -58,6 +61,17 @@ impl Warehouse {
             return Err(name.already_exists());
         }
         Ok(true)
+    }
+
+    /// Whether an entry in a foreign schema, under any name, leads into a folder that no table of ours has.
+    pub(in crate::operations) async fn has_entry_at(
+        &self,
+        schema: &SchemaName,
+        root: &Location,
+    ) -> Result<bool> {
+        let Some(metastore) = self.metastore_of(&schema.catalog).await? else { return Ok(false) };
+        let entries = metastore.tables(&schema.schema).await?;
+        Ok(entries.iter().any(|entry| entry.root().is_ok_and(|named| root.contains(&named))))
     }
 
     /// An entry that names another table by now stays.

@@ -170,6 +170,9 @@ impl Warehouse {
         {
             self.forget_if_stale(&*metastore, &other.name).await?;
         }
+        if directory.dropped.iter().any(|(table, _)| table.location == root) {
+            self.catalog.forget_dropped_in(&name.schema, &root).await?;
+        }
         let owner = Self { user: directory.schema(&name.schema)?.owner.clone(), ..self.clone() };
         let adopted = match self.catalog.classify(&root).await {
             // One of ours that had lost its row. This also finds its conversion again.

@@ -55,6 +55,10 @@ async fn empty(
 ) -> Result<Finding> {
     let span = windows::after_move(warehouse, moved).await?;
     let Some(span) = span.filter(|span| span.is_over(warehouse.now())) else { return Ok(None) };
+    // Other engines are still sent here, and a rollback may be the only way to serve them again.
+    if warehouse.catalog.moves_to_repoint().await?.iter().any(|due| due.table_id == moved.table_id) {
+        return Ok(None);
+    }
     let fenced = match state {
         // What is there is the only record of those commits.
         OldLocation::Mended { left } if !left.is_empty() => return Ok(None),

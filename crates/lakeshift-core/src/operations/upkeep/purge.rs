@@ -46,7 +46,12 @@ impl Round<'_> {
 impl Warehouse {
     async fn purge_dropped(&self, table: &TableEntry, at: Millis, dry_run: bool) -> Result<Finding> {
         let span = windows::after_drop(self, table, at).await?;
-        if !span.is_over(self.now()) || (!dry_run && !self.catalog.abandon_dropped(table, at).await?) {
+        // Another engine has no UNDROP, and brings a table back by registering its folder.
+        if !span.is_over(self.now())
+            || (table.kind == TableKind::Managed
+                && Box::pin(self.has_entry_at(&table.name.schema, &table.location)).await?)
+            || (!dry_run && !self.catalog.abandon_dropped(table, at).await?)
+        {
             return Ok(None);
         }
         // An external table keeps its files, and so its holds.
@@ -72,13 +77,9 @@ impl Warehouse {
             return Ok(None);
         }
         // A crash may have come after the table got its entry in a metastore.
-        Box::pin(self.mirror_table(&unfinished.name)).await.map(drop).or_else(|error| {
-            match error.class() {
-                ErrorClass::SchemaNotFound => Ok(()),
-                _ => Err(error),
-            }
-        })?;
-        if self.catalog.table(&unfinished.name).await?.is_some_and(|table| table.location == *root) {
+        if Box::pin(self.has_entry_at(&unfinished.name.schema, root)).await?
+            || self.catalog.table(&unfinished.name).await?.is_some_and(|table| table.location == *root)
+        {
             return Ok(None);
         }
         if !unfinished.is_managed {

@@ -32,7 +32,7 @@ use crate::operations::dry_run::Decision;
 use crate::operations::target::{Destination, unnamed_destination};
 use crate::retention::{self, PIN_LIFE};
 use crate::storage::{CONCURRENCY, Location, as_plain_failure, missing};
-use crate::table::{live_faults, ownership, uniform};
+use crate::table::{live_faults, uniform};
 use crate::warehouse::Warehouse;
 
 /// These share one record of their times, and are in memory together.
@@ -47,7 +47,6 @@ impl Warehouse {
     ) -> Result<CloneMetrics> {
         let source = &request.open_source(self, Access::Commit).await?;
         let cloning = Cloning { warehouse: self, request, source, meter: &self.meter() };
-        ownership::claim(self, root).await?;
         Box::pin(cloning.ship(&unnamed_destination(self, root).await?)).await
     }
 
