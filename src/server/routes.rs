@@ -9,7 +9,7 @@ use axum::{Extension, Json, Router, middleware};
 use bytes::Bytes;
 use futures::StreamExt;
 use http::{Method, Uri};
-use lakeshift_core::catalog::{Privilege, SchemaName, TableEntry};
+use lakeshift_core::catalog::{Privilege, SchemaName, TableEntry, TableName, same_principal};
 use lakeshift_core::storage::{CONCURRENCY, Use};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -18,7 +18,7 @@ use super::caller::{self, Caller, Gate};
 use super::failure::{Code, Failure};
 use super::info;
 use super::paging::Paging;
-use super::visible::{Relation, Visible};
+use super::visible::{Relation, Visible, absent};
 use crate::error::{ErrorClass, Result};
 
 const BASE: &str = "/api/2.1/unity-catalog";
@@ -124,9 +124,7 @@ async fn get_table(Extension(caller): Extension<Caller>, name: Name) -> Reply {
     let Path(name) = name?;
     let [catalog, schema, table] = parts(&name, "catalog.schema.table")?;
     let name = SchemaName::new(catalog, schema).table(table);
-    let visible =
-        Visible::read_after(&caller, catalog, async { caller.warehouse.mirror_table(&name).await.map(drop) })
-            .await?;
+    let visible = with_table(&caller, &name).await?;
     let relation = visible.relation(&name)?;
     Ok(Json(match relation {
         Relation::Table(entry) => read_table(&caller, &visible, entry).await?,
@@ -139,7 +137,9 @@ async fn table_credentials(Extension(caller): Extension<Caller>, body: Bytes) ->
         Code::InvalidArgument
             .failure(format!("Cannot read the body: {cause}. Send a JSON object of table_id and operation."))
     })?;
-    let visible = Visible::read(&caller).await?;
+    // A client may keep an id after another engine has dropped the entry, and put a new table in its folder.
+    let name = Visible::read(&caller).await?.table_by_id(&table_id)?.name.clone();
+    let visible = with_table(&caller, &name).await?;
     let entry = visible.table_by_id(&table_id)?;
     // Keys that write can read too.
     visible.require(Privilege::Select, entry)?;
@@ -165,6 +165,22 @@ async fn with_schemas(caller: &Caller, catalog: &str) -> Result<Visible> {
         caller.warehouse.mirror_schemas(&catalog.to_lowercase()).await.map(drop)
     })
     .await
+}
+
+/// Why an entry cannot be used is for the administrator alone, since it names folders and other tables.
+async fn with_table(caller: &Caller, name: &TableName) -> Result<Visible, Failure> {
+    use ErrorClass::{Catalog, ForeignCatalog, Storage};
+    let mirror = async { caller.warehouse.mirror_table(name).await.map(drop) };
+    Visible::read_after(caller, &name.schema.catalog, mirror).await.map_err(|error| {
+        if matches!(error.class(), Catalog | ForeignCatalog | Storage) {
+            return error.into();
+        }
+        if same_principal(&caller.principal, caller.warehouse.catalog.administrator()) {
+            return Code::FailedPrecondition.failure(error);
+        }
+        tracing::warn!("{name} is left out: {error}");
+        absent(&caller.principal, Code::TableNotFound, "table", name)
+    })
 }
 
 async fn wrong_method(method: Method, uri: Uri) -> Failure {

@@ -70,7 +70,7 @@ impl Visible {
     pub fn catalog(&self, name: &str) -> Result<&CatalogEntry, Failure> {
         let name = name.to_lowercase();
         let found = self.catalogs().into_iter().find(|entry| entry.name == name);
-        found.ok_or_else(|| self.absent(Code::CatalogNotFound, "catalog", &quote(&name)))
+        found.ok_or_else(|| absent(&self.user, Code::CatalogNotFound, "catalog", &quote(&name)))
     }
 
     pub fn schemas(&self, catalog: &str) -> Result<Vec<&SchemaEntry>, Failure> {
@@ -81,7 +81,7 @@ impl Visible {
 
     pub fn schema(&self, name: &SchemaName) -> Result<&SchemaEntry, Failure> {
         let found = self.schemas(&name.catalog)?.into_iter().find(|entry| entry.name == *name);
-        found.ok_or_else(|| self.absent(Code::SchemaNotFound, "schema", name))
+        found.ok_or_else(|| absent(&self.user, Code::SchemaNotFound, "schema", name))
     }
 
     pub fn relations(&self, schema: &SchemaName) -> Result<Vec<Relation<'_>>, Failure> {
@@ -92,13 +92,13 @@ impl Visible {
     pub fn relation(&self, name: &TableName) -> Result<Relation<'_>, Failure> {
         self.schema(&name.schema)?;
         let found = self.relations_named(|other| other == name).pop();
-        found.ok_or_else(|| self.absent(Code::TableNotFound, "table", name))
+        found.ok_or_else(|| absent(&self.user, Code::TableNotFound, "table", name))
     }
 
     pub fn table_by_id(&self, id: &str) -> Result<&TableEntry, Failure> {
         let found = self.directory.tables.iter().find(|table| table.id == id);
         let found = found.filter(|table| self.shows(&Securable::from(*table)));
-        found.ok_or_else(|| self.absent(Code::TableNotFound, "table with the id", &id))
+        found.ok_or_else(|| absent(&self.user, Code::TableNotFound, "table with the id", &id))
     }
 
     /// `SELECT` or `MODIFY` is enough to see a table, and neither implies the other.
@@ -115,11 +115,8 @@ impl Visible {
     fn shows(&self, securable: &Securable) -> bool {
         self.directory.shows(&self.user, securable)
     }
+}
 
-    fn absent(&self, code: Code, kind: &str, name: &dyn fmt::Display) -> Failure {
-        code.failure(format!(
-            "There is no {kind} {name} that {} may see. Check the spelling and the grants.",
-            self.user
-        ))
-    }
+pub(super) fn absent(user: &str, code: Code, kind: &str, name: &dyn fmt::Display) -> Failure {
+    code.failure(format!("There is no {kind} {name} that {user} may see. Check the spelling and the grants."))
 }

@@ -30,7 +30,7 @@ impl Parser<'_> {
                 comment: self.after("COMMENT", Self::string)?,
             }
         } else if self.eat("DROP TOKEN") {
-            let (if_exists, name) = (self.eat("IF EXISTS"), self.object_name()?);
+            let (if_exists, name) = (self.eat("IF EXISTS"), self.word_or_string()?.to_lowercase());
             TokenStatement::Drop { name, if_exists }
         } else if self.eat("SHOW TOKENS") {
             TokenStatement::Show

@@ -219,3 +219,27 @@ fn a_catalog_that_was_copied_during_a_move_cannot_cancel_the_finished_move() {
     assert_eq!(refusal.subclass(), Some("ALREADY_FENCED"));
     sandbox.assert_rows("shared.t", &["1|a"]);
 }
+
+#[test]
+fn a_backup_that_has_copied_the_fence_does_not_lead_to_its_original() {
+    let sandbox = Sandbox::new();
+    let table = samples::plain(&sandbox, "t");
+    let backup = sandbox.path("backup");
+    disk::copy(&table.root, &backup);
+    sandbox.register("backup");
+    sandbox.run("ALTER TABLE t SET MANAGED");
+    std::fs::copy(disk::log_file(&table.root, 2, "json"), disk::log_file(&backup, 2, "json")).unwrap();
+    for statement in [
+        "SELECT * FROM backup",
+        "DELETE FROM backup",
+        "INSERT INTO backup VALUES (4, 'd')",
+        "VACUUM backup",
+        "VERIFY TABLE backup",
+        "CREATE TABLE c CLONE backup",
+        "ALTER TABLE backup SET MANAGED",
+    ] {
+        assert_mentions(sandbox.error(statement), "the fence of another table");
+    }
+    sandbox.run("DROP TABLE backup");
+    sandbox.assert_rows("t", ROWS);
+}

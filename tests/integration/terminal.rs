@@ -252,6 +252,7 @@ fn history_is_private_omits_secrets_and_the_next_shell_recalls_a_statement_of_se
     let mut first = Terminal::open(&sandbox, &[]);
     first.enter("SELECT 6 * 7\rAS n;");
     first.enter("SET fs.s3a.secret.key = abc;");
+    first.enter(&format!("DROP TOKEN lakeshift_{};", "0a".repeat(32)));
     first.leave("\x04");
     let file = sandbox.path("home/.local/state/lakeshift/history");
     assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);

@@ -3,11 +3,14 @@
 import itertools
 import os
 import subprocess
+from urllib.error import HTTPError
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from binary import Lakeshift
+from catalog_clients import fetch
 from metastores import DELTA, PARQUET, by_hive, by_spark, by_trino
 from readers import delta_rs, ids
 from relay import HANG_UP
@@ -295,3 +298,58 @@ def test_other_formats_are_refused_by_name_and_keep_their_entries(lake, store, m
     for statement in ("SELECT * FROM {}", "DROP TABLE IF EXISTS {}", "CREATE OR REPLACE TABLE {} (id INT)"):
         assert "the format Iceberg" in lake.refusal(statement.format(f"{prod}.iceberg"))
     assert (listed(lake, prod), metastore.whole("iceberg")) == (["orders"], before)
+
+
+def test_an_entry_of_a_folder_that_has_moved_under_another_name_leads_nowhere(lake, store, prod, orders):
+    lake.sql(f"CREATE TABLE own LOCATION '{store.location('orders')}'", "ALTER TABLE own SET MANAGED")
+    for statement in (f"INSERT INTO {orders} VALUES (3)", f"ALTER TABLE {orders} SET MANAGED"):
+        assert "the old location of main.default.own" in lake.refusal(statement)
+    lake.sql("ALTER TABLE own UNSET MANAGED", "DROP TABLE own", f"ALTER TABLE {orders} SET MANAGED")
+    assert (listed(lake, prod), lake.ids(orders)) == (["orders"], [1, 2])
+
+
+def test_a_sync_gives_entries_to_the_tables_that_its_dry_run_named(lake, store, metastore, prod):
+    for folder in ("Price-List", "export", "größe"):
+        store.append(store.location(f"lake/{folder}"), 1)
+    metastore.create("export", by_hive(write_parquet(store.location("files"), 4)))
+    sync = f"SYNC SCHEMA {prod} FROM '{store.location('lake')}'"
+    for statement, status in [(f"{sync} DRY RUN", "WOULD REGISTER"), (sync, "REGISTERED")]:
+        assert [row["status"] for row in lake.faults(statement)] == [status, "NAME CLASH", "FAILED"]
+    assert delta_rs(store, metastore.entry("price_list").root) == ids(1)
+
+
+def test_upkeep_keeps_the_old_files_that_another_engines_shallow_clone_reads(
+    lake, store, metastore, prod, orders, tmp_path
+):
+    elsewhere = tmp_path / "elsewhere"
+    elsewhere.mkdir()
+    dev = store.location("dev")
+    Lakeshift(store, elsewhere).sql(f"CREATE TABLE dev SHALLOW CLONE delta.`{store.location('orders')}` LOCATION '{dev}'")
+    # Spark leaves no record at the source.
+    store.remove_folder(store.location("orders/_lakeshift"))
+    metastore.create("dev", by_spark(dev, tmp_path))
+    lake.sql(f"ALTER TABLE {orders} SET MANAGED", NO_WINDOWS)
+    assert "EMPTY OLD LOCATION" in str(lake.maintain())
+    assert delta_rs(store, dev) == ids(1, 2)
+
+
+def test_the_server_asks_the_metastore_for_a_name_and_for_an_id(lake, store, metastore, prod, orders, tmp_path):
+    made = lake.sql(
+        "GRANT USE CATALOG, USE SCHEMA ON CATALOG prod TO ann",
+        f"GRANT SELECT ON {orders} TO ann",
+        "CREATE TOKEN laptop FOR ann",
+    )
+    metastore.create("twin", by_spark(store.location("orders"), tmp_path))
+
+    def refusal(*request):
+        with pytest.raises(HTTPError) as refused:
+            fetch(*request)
+        return refused.value.code
+
+    with lake.serve() as administrator:
+        ann = administrator._replace(token=made[0]["token"])
+        keys = {"table_id": fetch(ann, f"tables/{orders}")["table_id"], "operation": "READ"}
+        assert fetch(ann, "temporary-table-credentials", keys)["url"].endswith("/orders")
+        assert [refusal(who, f"tables/{prod}.twin") for who in (ann, administrator)] == [404, 400]
+        metastore.rename("orders", "salaries")
+        assert refusal(ann, "temporary-table-credentials", keys) == 404

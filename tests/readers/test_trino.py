@@ -39,7 +39,7 @@ def test_trino_reads_by_name_through_a_conversion_and_a_rollback(
 
 
 @pytest.mark.parametrize("store", ["s3"], indirect=True)
-def test_trino_434_writes_by_name_except_while_the_table_is_managed(
+def test_trino_434_writes_by_name_except_with_in_commit_timestamps(
     lake, store, metastore, prod, trino, theirs, read, tmp_path
 ):
     metastore.create("orders", by_spark(store.append(store.location("orders"), 1), tmp_path))
@@ -47,7 +47,8 @@ def test_trino_434_writes_by_name_except_while_the_table_is_managed(
     lake.sql(f"ALTER TABLE {prod}.orders SET MANAGED")
     with pytest.raises(TrinoUserError, match="Unsupported writer features.*inCommitTimestamp"):
         trino(f"INSERT INTO {theirs}.orders VALUES 30")
-    lake.sql(f"INSERT INTO {prod}.orders VALUES (3)")
+    lake.sql(f"ALTER TABLE {prod}.orders DROP FEATURE inCommitTimestamp")
+    trino(f"INSERT INTO {theirs}.orders VALUES 3")
     lake.sql(f"ALTER TABLE {prod}.orders UNSET MANAGED")
     trino(f"INSERT INTO {theirs}.orders VALUES 4")
     assert read("orders") == lake.ids(f"{prod}.orders") == [1, 2, 3, 4]

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use lakeshift::Script;
+use lakeshift_core::catalog::holds_token;
 use rustyline::history::{DefaultHistory, History};
 
 use crate::cli::warnings;
@@ -20,7 +21,7 @@ impl HistoryFile {
 
     /// Appends, so that shells that are open at the same time keep each other's entries.
     pub fn add(&mut self, history: &mut DefaultHistory, entry: &str) {
-        if !sets_secret(entry) && history.add(entry).unwrap_or(false) {
+        if !sets_secret(entry) && !holds_token(entry) && history.add(entry).unwrap_or(false) {
             self.attempt(|path| {
                 if let Some(folder) = path.parent() {
                     std::fs::create_dir_all(folder)?;

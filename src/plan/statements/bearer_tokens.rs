@@ -1,10 +1,10 @@
 //! The bearer tokens of the server.
 
 use datafusion::logical_expr::LogicalPlan;
-use lakeshift_core::catalog::TokenEntry;
+use lakeshift_core::catalog::{TokenEntry, holds_token, quote};
 use lakeshift_core::operations::RowStream;
 
-use crate::error::{ErrorClass, Result};
+use crate::error::{ErrorClass, Result, bail};
 use crate::exec::{Request, Scope, Time, Work, row};
 use crate::plan::Planner;
 use crate::sql::TokenStatement;
@@ -34,6 +34,14 @@ impl Planner<'_> {
                     created_at,
                     expires_at,
                 }))
+            }
+            // `IF EXISTS` would pass over it, and leave a leaked token working.
+            TokenStatement::Drop { name, .. } if holds_token(&name) => {
+                let advice = match self.scope.warehouse.catalog.find_token(&name).await? {
+                    Some(entry) => format!("To revoke it, run DROP TOKEN {}", quote(&entry.name)),
+                    None => "This catalog does not know it".to_owned(),
+                };
+                bail!(InvalidArgument, "That is a token, and not a token's name. {advice}.")
             }
             TokenStatement::Drop { name, if_exists } => self.request(TokenRequest::Drop { name, if_exists }),
             TokenStatement::Show => {

@@ -48,7 +48,10 @@ fn a_token_is_shown_once_and_stored_nowhere() {
     assert_eq!(secret.len(), 64);
     assert_eq!(client.with_token(&token).try_get("catalogs").status, 200);
     assert!(!sandbox.rows("SHOW TOKENS").concat().contains(secret));
-    assert!(!sandbox.error(&format!("DROP TOKEN {token}")).to_string().contains(secret));
+    for sql in [format!("DROP TOKEN IF EXISTS {token}"), format!("DROP TOKEN '{token}'")] {
+        let refusal = sandbox.error(&sql).to_string();
+        assert!(refusal.contains("DROP TOKEN first") && !refusal.contains(secret), "{refusal}");
+    }
     let files = disk::contents(&sandbox.path("warehouse"));
     assert!(files.contains_key("catalog.db"));
     for (name, content) in files {

@@ -38,7 +38,7 @@ impl Catalog {
     }
 
     /// Gives many external tables their rows at once. It returns those that need a closer look: their names or their folders
-    /// are taken, or they lie where managed tables do.
+    /// are taken, or hold an external location, or they lie where managed tables do.
     pub(crate) async fn mirror_tables(&self, tables: Vec<TableEntry>) -> Result<Vec<TableEntry>> {
         let mut session = self.write().await?;
         let known = session
@@ -52,7 +52,8 @@ impl Catalog {
         let mut taken = Vec::from_iter(
             known.into_iter().map(|table| table.location).chain(moved).chain(self.own_files()),
         );
-        let (roots, mut others) = (session.managed_roots().await?, Vec::new());
+        let (mut roots, mut others) = (session.managed_roots().await?, Vec::new());
+        roots.extend(session.locations().await?.into_iter().map(|location| location.url));
         for table in tables.into_iter().filter(|table| name::check_new(&table.name.table).is_ok()) {
             let root = &table.location;
             let is_plain = !super::is_managed_folder(root.name())

@@ -47,7 +47,7 @@ pub use self::securables::{EVERYONE, Grant, Privilege, Securable};
 pub(crate) use self::staging::Finished;
 pub use self::staging::Staging;
 pub use self::tables::{Reservation, is_managed_folder};
-pub use self::tokens::TokenEntry;
+pub use self::tokens::{TokenEntry, holds_token};
 pub use self::views::ViewEntry;
 pub use self::windows::Window;
 use crate::clock::Millis;

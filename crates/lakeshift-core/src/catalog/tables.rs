@@ -127,6 +127,16 @@ impl Catalog {
                 "{location} is or holds {root}, where managed tables are kept. Choose another location."
             );
         }
+        // A table has one credential, and its grants and keys cover all of its folder.
+        if let Some(inner) =
+            session.locations().await?.iter().find(|inner| inner.url.below(location).is_some())
+        {
+            bail!(
+                LocationOverlap,
+                "{location} holds the external location {}. Choose another location.",
+                name::quote(&inner.name)
+            );
+        }
         if let Some(file) = self.own_files().iter().find(|file| file.overlaps(location)) {
             bail!(
                 LocationOverlap,

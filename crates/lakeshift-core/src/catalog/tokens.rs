@@ -9,6 +9,7 @@ use crate::error::{Result, bail};
 
 /// Lets a scanner for leaked secrets know one of ours.
 const PREFIX: &str = "lakeshift_";
+const BYTES: usize = 32;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct TokenEntry {
@@ -28,7 +29,7 @@ impl Catalog {
         if same_principal(principal, EVERYONE) {
             bail!(InvalidArgument, "{EVERYONE:?} stands for everybody. Make the token for one principal.");
         }
-        let token = format!("{PREFIX}{}", hex::encode(rand::random::<[u8; 32]>()));
+        let token = format!("{PREFIX}{}", hex::encode(rand::random::<[u8; BYTES]>()));
         let insert = "INSERT INTO tokens VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (name) DO NOTHING";
         if self.change(insert, &[name, &digest(&token), principal, comment, created_at, expires_at]).await?
             == 0
@@ -62,6 +63,11 @@ impl Catalog {
         let select = "SELECT * FROM tokens WHERE digest = $1";
         Ok(self.read().await?.select(select, &[&digest(token)], token_entry).await?.pop())
     }
+}
+
+/// Whether a token stands anywhere in `text`.
+pub fn holds_token(text: &str) -> bool {
+    text.split(PREFIX).skip(1).any(|rest| rest.bytes().take_while(u8::is_ascii_hexdigit).count() >= 2 * BYTES)
 }
 
 /// A token is 256 random bits, so it needs neither the salt nor the slow hash that a password would.

@@ -139,9 +139,19 @@ impl Table {
             let Some(fence) = snapshot.fence()? else {
                 return Ok(Self { entry: Some(entry), snapshot, mid_move });
             };
-            // Another warehouse's move takes the table out of our hands.
-            if warehouse.catalog.find_move(&fence.move_id).await?.is_none() {
-                return Err(fence.moved_error(snapshot.root()).note("Another catalog moved it."));
+            match warehouse.catalog.find_move(&fence.move_id).await? {
+                Some(moved) if moved.table_id == entry.id => {}
+                // A copy of a log brings its fence along. That must not lead to the original, past its grants.
+                Some(_) => bail!(
+                    TableMoved,
+                    "The log of {} at {} ends in the fence of another table, {}. Drop this name. If the folder is a \
+                     backup, take it from that table's new location.",
+                    entry.name,
+                    snapshot.root(),
+                    fence.table
+                ),
+                // Another warehouse's move takes the table out of our hands.
+                None => return Err(fence.moved_error(snapshot.root()).note("Another catalog moved it.")),
             }
             mid_move = !finish;
             if finish {

@@ -8,7 +8,7 @@ use futures::{StreamExt, TryStreamExt};
 
 use crate::catalog::{CatalogEntry, SchemaName, TableEntry, TableKind, TableName};
 use crate::delta::Snapshot;
-use crate::error::{ErrorClass, Result};
+use crate::error::{ErrorClass, Result, bail};
 use crate::foreign::{Entry, Format, Metastore};
 use crate::operations::TABLES_AT_ONCE;
 use crate::operations::register::register;
@@ -193,12 +193,25 @@ impl Warehouse {
 
     /// The schema's owner owns it, whoever has looked first.
     async fn adopt(&self, name: &TableName, root: Location) -> Result<()> {
-        let directory = self.catalog.directory().await?;
+        let mut directory = self.catalog.directory().await?;
         // It may have been renamed.
         if let Some(other) = directory.table_at(&root).filter(|other| other.name != *name)
             && let Some(metastore) = self.metastore_of(&other.name.schema.catalog).await?
         {
             self.forget_if_stale(&*metastore, &other.name).await?;
+            directory = self.catalog.directory().await?;
+        }
+        // The other table may come back, unless the folder was cleared for a new one.
+        if let Some(other) =
+            directory.table_at(&root).filter(|other| other.name != *name && other.location != root)
+            && Snapshot::latest(&self.log(&root)).await?.is_none_or(|log| log.is_fence())
+        {
+            bail!(
+                LocationOverlap,
+                "{root} is the old location of {}, which has moved without this entry. To have the entry follow, roll \
+                 that table back, drop its name, and convert {name}.",
+                other.name
+            );
         }
         if directory.dropped.iter().any(|(table, _)| table.location == root) {
             self.catalog.forget_dropped_in(&name.schema, &root).await?;

@@ -153,7 +153,8 @@ pub(super) async fn check_lift_is_free(old: &Log, lift: Version) -> Result<()> {
 pub(super) fn busy(name: &TableName, active: &Move, direction: Direction) -> Error {
     let (operation, phase) = (active.direction.operation(), active.phase.name());
     let message = format!(
-        "{operation} of {name} is under way, in phase {phase}. Follow it with SHOW MOVES, or end it with CANCEL MOVE."
+        "{operation} of {name} is under way, in phase {phase}. Follow it with SHOW MOVES, or end it with CANCEL MOVE. \
+         If its process has died, that same statement finishes it."
     );
     direction.failure("CONCURRENT_MOVE", message)
 }

@@ -4,7 +4,7 @@
 
 mod search;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use futures::{StreamExt, stream};
 
@@ -56,6 +56,8 @@ struct Examiner<'a> {
     schema: &'a SchemaName,
     directory: &'a Directory,
     unfinished: Vec<Unfinished>,
+    /// What a folder's name may have, and a table's may not.
+    is_unfit: fn(char) -> bool,
 }
 
 impl Warehouse {
@@ -68,11 +70,19 @@ impl Warehouse {
         let mut found = Box::pin(search(self, directory, folder)).await?;
         skip_second_ways(&mut found);
 
-        let examiner =
-            &Examiner { warehouse: self, schema, directory, unfinished: self.catalog.unfinished().await? };
+        let (mut is_unfit, mut entries) = ((|c| matches!(c, '.' | ' ')) as fn(char) -> bool, HashSet::new());
+        if let Some(metastore) = self.metastore_of(&schema.catalog).await? {
+            is_unfit = |c| c == ' ' || c.is_ascii_punctuation();
+            // Only those of Delta tables are in the directory.
+            entries.extend(
+                metastore.tables(&schema.schema).await?.iter().map(|entry| schema.table(&entry.name)),
+            );
+        }
+        let unfinished = self.catalog.unfinished().await?;
+        let examiner = &Examiner { warehouse: self, schema, directory, unfinished, is_unfit };
         let examine = |found: Found| Box::pin(examiner.examine(found));
         let mut examined: Vec<_> = stream::iter(found).map(examine).buffered(LOGS_AT_ONCE).collect().await;
-        mark_clashes(directory, &mut examined);
+        mark_clashes(|name| entries.contains(name) || directory.find(name).is_some(), &mut examined);
 
         let mut rows = Vec::new();
         for (mut row, registration) in examined {
@@ -100,7 +110,7 @@ impl Warehouse {
 impl Examiner<'_> {
     async fn examine(&self, Found { place, finding }: Found) -> Examined {
         let unnamed = |location, outcome| (Synced { name: None, location, outcome }, None);
-        let name = self.schema.table(&place.name().replace(['.', ' '], "_"));
+        let name = self.schema.table(&place.name().replace(self.is_unfit, "_"));
         let root = match finding {
             Finding::Table(root) => root,
             Finding::Unsearched(why) => return unnamed(place, Outcome::Skipped(why)),
@@ -158,6 +168,7 @@ impl Examiner<'_> {
         }
         may_register()?;
         name.check_new()?;
+        warehouse.check_new_entry(name, Some(root)).await?;
         snapshot.definition.check(Access::Read, root)?;
         let registration = Registration::prepare(warehouse, name, &snapshot).await?;
         for folder in registration.holds.folders() {
@@ -197,7 +208,7 @@ fn skip_second_ways(found: &mut [Found]) {
 }
 
 /// Of several tables that want one name, none gets it. One that cannot be read counts too: it may be the real one.
-fn mark_clashes(directory: &Directory, examined: &mut [Examined]) {
+fn mark_clashes(is_taken: impl Fn(&TableName) -> bool, examined: &mut [Examined]) {
     let mut wanted = HashMap::<TableName, Vec<Location>>::new();
     for (Synced { name, location, outcome }, _) in &*examined {
         if let (Some(name), Outcome::Registered | Outcome::Failed(_)) = (name, outcome) {
@@ -208,7 +219,7 @@ fn mark_clashes(directory: &Directory, examined: &mut [Examined]) {
         let Some(name) = row.name.as_ref().filter(|_| registration.is_some()) else { continue };
         let rival = wanted.get(name).into_iter().flatten().find(|other| **other != row.location);
         let cause = match rival {
-            _ if directory.find(name).is_some() => "Another table or a view has this name".to_owned(),
+            _ if is_taken(name) => "Another table or a view has this name".to_owned(),
             Some(rival) => format!("The table at {rival} would get the same name"),
             None => continue,
         };

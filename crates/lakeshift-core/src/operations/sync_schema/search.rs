@@ -56,6 +56,9 @@ pub(super) async fn search(
     directory: &Directory,
     start: &Location,
 ) -> Result<Vec<Found>> {
+    if start.name() == "_delta_log" {
+        bail!(InvalidLocation, "{start} is a table's log. Sync from {}.", start.parent());
+    }
     let registered = directory.tables.iter().map(|table| &table.location).collect();
     let search = &Search { warehouse, directory, start, registered };
     let Visit { mut found, mut next } = search.visit(start).await?;

@@ -6,6 +6,7 @@ use std::time::SystemTime;
 use aws_config::retry::RetryConfig;
 use aws_config::{BehaviorVersion, Region};
 use aws_credential_types::Credentials;
+use aws_sdk_sts::error::ProvideErrorMetadata;
 use aws_sdk_sts::operation::assume_role::builders::AssumeRoleFluentBuilder;
 use aws_sdk_sts::{Client, Config};
 
@@ -35,8 +36,9 @@ pub(super) fn request(
 pub(super) async fn send(request: AssumeRoleFluentBuilder) -> Result<Credentials, Failure> {
     let reply = Box::pin(request.send()).await.map_err(|error| {
         let status = error.raw_response().map(|reply| reply.status().as_u16());
+        let said = error.code().zip(error.message()).map(|(code, message)| format!("{code}: {message}"));
         Failure {
-            message: with_causes(&error),
+            message: said.unwrap_or_else(|| with_causes(&error)),
             is_refusal: !matches!(status, None | Some(429 | 500 | 502..)),
         }
     })?;

@@ -2,10 +2,11 @@
 
 use futures::future::join_all;
 use lakeshift_core::catalog::{
-    Catalog, CatalogEntry, EVERYONE, Move, Privilege, Right, SchemaEntry, SchemaName, Securable, TableEntry,
-    TableName, ViewEntry,
+    Catalog, CatalogEntry, CredentialEntry, EVERYONE, LocationEntry, Move, Privilege, Right, SchemaEntry,
+    SchemaName, Securable, TableEntry, TableName, ViewEntry,
 };
 use lakeshift_core::error::ErrorClass;
+use lakeshift_core::storage::{Credential, Location};
 
 use super::moves::{DONE, conversion, enter, start};
 use super::{RIVALS, Site, at, entry, name, publish, refusal, schema};
@@ -18,6 +19,7 @@ on_both_databases! {
     one_of_many_rival_tables_and_views_gets_a_name,
     grants_are_inherited_ignore_case_and_can_be_revoked,
     grants_follow_a_table_and_not_its_name,
+    no_table_is_made_around_an_external_location,
     an_owner_owns_all_that_is_below,
     a_conversion_enables_optimization_unless_somebody_has_decided,
 }
@@ -219,4 +221,23 @@ async fn a_conversion_enables_optimization_unless_somebody_has_decided(site: Sit
     assert_eq!(setting(&other).await, Some((false, main_catalog())));
     catalog.set_optimization(&(&table).into(), None).await.unwrap();
     assert_eq!(setting(&table).await, Some((false, main_catalog())));
+}
+
+async fn no_table_is_made_around_an_external_location(site: Site) {
+    let (catalog, owner) = (site.open().await, "root".to_owned());
+    let (name, credential) = ("keys".to_owned(), Credential::default());
+    let keys = CredentialEntry { name, credential, comment: None, owner: owner.clone(), created_at: 1 };
+    catalog.create_credential(&keys).await.unwrap();
+    let [around, url] = ["s3://lake/t", "s3://lake/t/private"].map(|url| Location::parse(url).unwrap());
+    let inner = LocationEntry {
+        name: "inner".into(),
+        url,
+        credential: keys.name,
+        comment: None,
+        owner,
+        created_at: 1,
+    };
+    catalog.create_location(&inner).await.unwrap();
+    assert_eq!(refusal(catalog.classify(&around).await), ErrorClass::LocationOverlap);
+    assert!(catalog.classify(&inner.url).await.is_ok());
 }
