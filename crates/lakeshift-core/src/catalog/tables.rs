@@ -4,7 +4,7 @@ use uuid::Uuid;
 
 use super::database::Row;
 use super::session::{Session, Values};
-use super::{Catalog, Move, Phase, TableEntry, TableKind, TableName, name};
+use super::{Catalog, Move, Phase, TableEntry, TableKind, TableName, name, quote};
 use crate::clock::Millis;
 use crate::error::{Error, ErrorClass, Result, bail, error};
 use crate::storage::Location;
@@ -134,7 +134,7 @@ impl Catalog {
             bail!(
                 LocationOverlap,
                 "{location} holds the external location {}. Choose another location.",
-                name::quote(&inner.name)
+                quote(&inner.name)
             );
         }
         if let Some(file) = self.own_files().iter().find(|file| file.overlaps(location)) {

@@ -29,8 +29,9 @@ impl Table {
             refuse_unopened_destination(warehouse, self.snapshot.root()).await?;
         }
         for _ in 0..MOST_TRIES {
-            self.snapshot.check_still_in_log().await?;
+            let parent = self.snapshot.check_still_in_log().await?;
             if !self.mid_move && commit.try_after(&self.snapshot, warehouse.now()).await? {
+                self.snapshot.check_was_followed(parent).await?;
                 let definition = commit.definition.as_ref().unwrap_or(&self.snapshot.definition);
                 if (self.snapshot.version + 1).is_multiple_of(definition.properties().checkpoint_interval()) {
                     self.checkpoint_next(warehouse).await;

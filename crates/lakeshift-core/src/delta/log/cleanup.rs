@@ -73,7 +73,9 @@ impl Snapshot {
 
     /// Refuses a commit after this version if the log has changed under it. The next name may then be free although
     /// it is not the next version's, and a commit there would be acknowledged and never read.
-    pub(crate) async fn check_still_in_log(&self) -> Result<()> {
+    ///
+    /// Returns this version's commit file, if it has one.
+    pub(crate) async fn check_still_in_log(&self) -> Result<Option<FileInfo>> {
         let own = self.log.commit_file(self.version);
         let last = self.commits.last().filter(|commit| commit.file.location == own);
         let known = last.map(|commit| &commit.file);
@@ -85,10 +87,10 @@ impl Snapshot {
         };
         let found = self.log.storage.head(&own).await?;
         if found.as_ref().is_some_and(same) {
-            return Ok(());
+            return Ok(found);
         }
         // A fail-back puts other commits under the same numbers.
-        let is_other = match found.zip(last) {
+        let is_other = match found.as_ref().zip(last) {
             Some((found, last)) if found.size != last.file.size => true,
             Some((_, CommitFile { bytes: Some(bytes), .. })) => {
                 self.log.storage.read(&own).await?.is_some_and(|now| now != bytes)
@@ -115,6 +117,26 @@ impl Snapshot {
                 self.root()
             );
         }
-        Ok(())
+        Ok(found)
+    }
+
+    /// The same check once the next commit has landed, given what the first returned. A fail-back frees that name within
+    /// moments, so one slow request is enough to miss it.
+    pub(crate) async fn check_was_followed(&self, parent: Option<FileInfo>) -> Result<()> {
+        let Some(parent) = parent else { return Ok(()) };
+        // The commit has landed, and a store that fails now casts no doubt on that.
+        let Ok(found) = self.log.storage.head(&parent.location).await else { return Ok(()) };
+        if found.is_some_and(|found| (found.size, found.modified) == (parent.size, parent.modified))
+            || matches!(self.log.replicated_through(&self.definition.metadata.id).await, Ok(None))
+        {
+            return Ok(());
+        }
+        bail!(
+            CommitOutcomeUnknown,
+            "The log of {} was replaced while version {} was being written, so that may not count. Look for the change in \
+             the table, and in the one that the fail-back has set aside.",
+            self.root(),
+            self.version + 1
+        )
     }
 }

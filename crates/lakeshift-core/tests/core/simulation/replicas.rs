@@ -105,7 +105,8 @@ impl Replica {
     /// Whether what has been done to the replica accounts for an error about it.
     pub fn explains(&self, error: &Error) -> bool {
         use ErrorClass::{
-            ConcurrentAppend, FileNotFound, MetadataChanged, ProtocolChanged, ReplicaDiverged, TableBusy,
+            CommitOutcomeUnknown, ConcurrentAppend, FileNotFound, MetadataChanged, ProtocolChanged,
+            ReplicaDiverged, TableBusy,
         };
 
         error.message().contains(NAME)
@@ -115,7 +116,9 @@ impl Replica {
                 FileNotFound => {
                     self.has_lost(error) || (self.has_diverged && error.message().contains("_delta_log"))
                 }
-                ReplicaDiverged | ConcurrentAppend | MetadataChanged => self.has_diverged,
+                ReplicaDiverged | ConcurrentAppend | MetadataChanged | CommitOutcomeUnknown => {
+                    self.has_diverged
+                }
                 ProtocolChanged => self.was_held,
                 _ => false,
             }

@@ -161,9 +161,10 @@ fn a_skipped_tail_copy_is_caught() {
 }
 
 #[test]
-fn a_vacuum_that_ignores_holds_is_caught() {
+fn a_vacuum_or_a_drop_that_ignores_holds_is_caught() {
     let violation = first_catch(Sabotage::IgnoredHolds);
-    assert!(violation.starts_with("a file was deleted that"), "{violation}");
+    let symptoms = ["a file was deleted that", "was dropped under its clones"];
+    assert!(symptoms.iter().any(|symptom| violation.contains(symptom)), "{violation}");
 }
 
 #[test]
