@@ -156,6 +156,25 @@ fn a_replica_skips_the_commits_that_its_source_has_cleaned_up() {
 }
 
 #[test]
+fn the_change_feed_is_off_in_a_gap_so_that_spark_does_not_read_across_it() {
+    const FEED: &str = "delta.enableChangeDataFeed";
+    let sandbox = Sandbox::new();
+    let table = HandMade::at(sandbox.path("t")).features(&["changeDataFeed"]).property(FEED, "true");
+    let mut table = samples::filled(&sandbox, table);
+    sandbox.run(REPLICATE);
+    for id in 4..7 {
+        table.append(&format!("{id}.parquet"), json!([[id, "x"]]));
+    }
+    table.checkpoint(Checkpoint::Classic);
+    table.clean_log_before(4);
+    table.append("7.parquet", json!([[7, "x"]]));
+    sandbox.run(REPLICATE);
+    assert_eq!(disk::action(&sandbox.path("r"), 2, "metaData")["configuration"][FEED], "false");
+    assert_eq!(sandbox.cells("SELECT * FROM table_changes('r', 5)", "id"), "7");
+    sandbox.error("SELECT * FROM table_changes('r', 1)");
+}
+
+#[test]
 fn the_next_commit_is_enough_although_the_two_logs_have_none_in_common() {
     let sandbox = Sandbox::new();
     let mut table = samples::plain(&sandbox, "t");

@@ -283,6 +283,13 @@ def test_a_parquet_table_whose_files_have_other_columns_than_its_entry_is_refuse
     assert cause in lake.refusal(f"CREATE TABLE imported CLONE {prod}.events")
 
 
+def test_a_parquet_table_with_a_default_that_spark_fills_in_is_refused(lake, store, metastore, prod):
+    schema = '{"type":"struct","fields":[{"name":"id","type":"long","metadata":{"EXISTS_DEFAULT":"42"}}]}'
+    parts = {"spark.sql.sources.schema.part.0": schema[:72], "spark.sql.sources.schema.part.1": schema[72:]}
+    metastore.create("events", by_hive(write_parquet(store.location("events"), 1), **parts))
+    assert "DEFAULT" in lake.refusal(f"CREATE TABLE imported CLONE {prod}.events")
+
+
 def test_other_formats_are_refused_by_name_and_keep_their_entries(lake, store, metastore, prod, orders):
     folder = write_parquet(store.location("files"), 1)
     entries = {
@@ -324,16 +331,23 @@ def test_upkeep_keeps_the_old_files_that_another_engines_shallow_clone_reads(
     elsewhere = tmp_path / "elsewhere"
     elsewhere.mkdir()
     dev = store.location("dev")
-    Lakeshift(store, elsewhere).sql(f"CREATE TABLE dev SHALLOW CLONE delta.`{store.location('orders')}` LOCATION '{dev}'")
+    Lakeshift(store, elsewhere).sql(
+        f"CREATE TABLE dev SHALLOW CLONE delta.`{store.location('orders')}` LOCATION '{dev}'"
+    )
     # Spark leaves no record at the source.
     store.remove_folder(store.location("orders/_lakeshift"))
     metastore.create("dev", by_spark(dev, tmp_path))
+    held = store.data_files(store.location("orders"))
+    store.append(store.location("orders"), 3)
     lake.sql(f"ALTER TABLE {orders} SET MANAGED", NO_WINDOWS)
-    assert "EMPTY OLD LOCATION" in str(lake.maintain())
+    lake.maintain()
+    assert store.data_files(store.location("orders")) == held
     assert delta_rs(store, dev) == ids(1, 2)
 
 
-def test_the_server_asks_the_metastore_for_a_name_and_for_an_id(lake, store, metastore, prod, orders, tmp_path):
+def test_the_server_asks_the_metastore_for_a_name_and_for_an_id(
+    lake, store, metastore, prod, orders, tmp_path
+):
     made = lake.sql(
         "GRANT USE CATALOG, USE SCHEMA ON CATALOG prod TO ann",
         f"GRANT SELECT ON {orders} TO ann",

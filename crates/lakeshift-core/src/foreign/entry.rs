@@ -120,6 +120,14 @@ impl Entry {
         !self.columns.is_empty() && self.columns != stand_in_columns()
     }
 
+    /// Whether Spark's own schema, which it cuts into parts if it is long, has a value for a column that a file lacks.
+    pub fn has_backfilled_column(&self) -> bool {
+        let whole = find(&self.parameters, "spark.sql.sources.schema");
+        let parts =
+            (0..).map_while(|part| find(&self.parameters, &format!("spark.sql.sources.schema.part.{part}")));
+        String::from_iter(whole.into_iter().chain(parts)).contains("\"EXISTS_DEFAULT\"")
+    }
+
     /// Whether the metastore's partitions, and not the folders, say which files count.
     pub fn lists_partitions(&self) -> bool {
         let is_by_spark =

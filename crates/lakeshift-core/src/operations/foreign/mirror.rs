@@ -162,7 +162,7 @@ impl Warehouse {
         }
         if ours.kind == TableKind::Managed {
             tracing::warn!(
-                "the metastore no longer has {name} at {}, where its files stay until you delete them",
+                "the metastore no longer has {name} at {}. Its files stay there, and are still in use if the table was renamed",
                 ours.location
             );
         }

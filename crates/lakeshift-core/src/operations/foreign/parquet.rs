@@ -17,6 +17,9 @@ impl Warehouse {
     pub async fn parquet_root(&self, name: &TableName, entry: &Entry) -> Result<Location> {
         let root = entry.root()?;
         let refuse = |cause| Err(refusal(name, &root, cause));
+        if entry.has_backfilled_column() {
+            return refuse("Spark reads a column's DEFAULT from the files that lack that column".into());
+        }
         let folders = self.parquet_folders(name, entry, &root).await?;
         let files = ParquetFolder::files(&self.storage, &root).await?;
         let is_stray = |folder: &Location| folders.as_ref().is_some_and(|folders| !folders.contains(folder));

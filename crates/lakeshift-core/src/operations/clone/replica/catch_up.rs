@@ -6,6 +6,7 @@
 use super::plan::ReplicaPlan;
 use crate::clock::Millis;
 use crate::delta::definition::features::{CATCHING_UP, REPLICA_GAP};
+use crate::delta::definition::properties::CHANGE_DATA_FEED;
 use crate::delta::{Commit, Log, Snapshot, Version};
 use crate::error::Result;
 use crate::operations::clone::Cloning;
@@ -54,6 +55,10 @@ impl Cloning<'_> {
     fn commit_with(&self, last: &Snapshot, feature: &str) -> Commit {
         let mut definition = last.definition.clone();
         definition.protocol = definition.protocol.with(feature);
+        // Spark's batch change feed passes over missing commits and unknown features, but stops where the feed is off.
+        if feature == REPLICA_GAP && definition.properties().is_true(CHANGE_DATA_FEED) {
+            definition.metadata.configuration.set(CHANGE_DATA_FEED, false);
+        }
         Commit { definition: Some(definition), ..self.warehouse.new_commit(OPERATION) }
     }
 }
