@@ -7,7 +7,7 @@ use lakeshift_core::catalog::Privilege::{
     CreateSchema, CreateTable, Modify, ReadFiles, Select, UseCatalog, UseSchema, WriteFiles,
 };
 use lakeshift_core::catalog::Right::{self, Ownership, Privilege};
-use lakeshift_core::catalog::{self, Securable, TableName, same_principal};
+use lakeshift_core::catalog::{self, SchemaName, Securable, TableName, same_principal};
 use lakeshift_core::delta::Snapshot;
 use lakeshift_core::operations::alter::Alteration;
 use lakeshift_core::operations::change_rows::ChangeKind;
@@ -21,7 +21,7 @@ use super::names::Resolved;
 use crate::error::{Result, bail};
 use crate::plan::system_tables::SystemTable;
 use crate::sql::{
-    AlterAction, CloneNamespace, CloneTable, Govern, LocationStatement, Name, NamespaceAction, Show,
+    AlterAction, CloneNamespace, CloneTable, Diff, Govern, LocationStatement, Name, NamespaceAction, Show,
     Statement, TableTarget, ViewAction,
 };
 
@@ -70,6 +70,12 @@ impl Planner<'_> {
             }
             Statement::CreateTable(create) => self.may_create(&create.target, WRITE).await,
             Statement::Describe(describe) => self.need(&[READ], &describe.name).await,
+            // Each is checked as it is read, as in a query.
+            Statement::Diff(Diff::Tables(_)) => Ok(()),
+            Statement::Diff(Diff::Schemas([old, new])) => {
+                self.may_read_members(self.schema_name(old)?).await?;
+                self.may_read_members(self.schema_name(new)?).await
+            }
             Statement::Govern(object, action) => {
                 let on = self.securable(object).await?;
                 match action {
@@ -198,16 +204,20 @@ impl Planner<'_> {
         else {
             return self.refuse("clone a catalog");
         };
-        self.may_use(&Securable::Schema(source.clone())).await?;
-        let Members { tables, views } = Members::of(&directory, &source);
-        for member in tables.iter().map(Securable::from).chain(views.iter().map(Securable::from)) {
-            directory.require(self.principal(), READ, &member)?;
-        }
+        self.may_read_members(source).await?;
         if clone.mode == CreateMode::CreateOrReplace && directory.schema(&target).is_ok() {
             return self.need_on(Ownership, &Securable::Schema(target)).await;
         }
         self.need_on(Privilege(CreateSchema), &Securable::Catalog(target.catalog)).await?;
         self.need_free(clone.managed_location.as_deref()).await.map(drop)
+    }
+
+    async fn may_read_members(&self, schema: SchemaName) -> Result<()> {
+        let directory = self.directory().await?;
+        let Members { tables, views } = Members::of(&directory, &schema);
+        self.may_use(&Securable::Schema(schema)).await?;
+        let mut members = tables.iter().map(Securable::from).chain(views.iter().map(Securable::from));
+        Ok(members.try_for_each(|member| directory.require(self.principal(), READ, &member))?)
     }
 
     fn is_administrator(&self) -> bool {

@@ -7,7 +7,7 @@ use lakeshift_core::foreign::Entry;
 
 use super::Planner;
 use crate::error::{Result, bail};
-use crate::sql::{Namespace, NamespaceAction, Object, Show, Statement};
+use crate::sql::{Diff, Namespace, NamespaceAction, Object, Show, Statement};
 
 impl Planner<'_> {
     pub(super) async fn foreign_catalogs(&self) -> Result<&[ForeignCatalog]> {
@@ -52,6 +52,10 @@ impl Planner<'_> {
             }
             Statement::Namespace(target, _) | Statement::Govern(Object::Namespace(target), _) => {
                 self.mirror(&self.namespace(target).await?, false).await
+            }
+            Statement::Diff(Diff::Schemas([old, new])) => {
+                self.mirror(&Securable::Schema(self.schema_name(old)?), true).await?;
+                self.mirror(&Securable::Schema(self.schema_name(new)?), true).await
             }
             Statement::SyncSchema(sync) => {
                 self.mirror(&Securable::Schema(self.schema_name(&sync.schema)?), true).await

@@ -152,6 +152,7 @@ impl<'a> Planner<'a> {
             Statement::Convert(convert) => self.convert(convert).boxed(),
             Statement::CreateTable(create) => self.create_table(*create).boxed(),
             Statement::Describe(describe) => self.describe(describe).boxed(),
+            Statement::Diff(diff) => self.diff(diff).boxed(),
             Statement::Explain { analyze, verbose, statement } => {
                 self.explain(analyze, verbose, *statement).boxed()
             }

@@ -1,6 +1,7 @@
 //! Delta tables and the catalog, as DataFusion sees them.
 
 mod catalog;
+mod diff;
 mod plain_files;
 mod pruning;
 mod scan;
@@ -8,7 +9,8 @@ mod sort;
 mod table;
 
 pub(crate) use self::catalog::{Catalogs, WarehouseCatalog};
+pub(crate) use self::diff::diff_table;
 pub(crate) use self::plain_files::plain_files;
 pub(crate) use self::pruning::Pruner;
-pub(crate) use self::sort::sort_by_last_column;
+pub(crate) use self::sort::SORTER;
 pub(crate) use self::table::DeltaTable;

@@ -12,14 +12,16 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use futures::{StreamExt, TryStreamExt};
-use lakeshift_core::operations::RowStream;
+use lakeshift_core::operations::{RowStream, Sorter};
 
 use crate::error::{Error, Result};
 
 /// Beyond this, sorted runs go to temporary files.
 const MEMORY: usize = 1 << 30;
 
-pub(crate) fn sort_by_last_column(schema: SchemaRef, rows: RowStream) -> Result<RowStream> {
+pub(crate) const SORTER: Sorter = |schema, rows| Ok(sort_by_last_column(schema, rows)?);
+
+fn sort_by_last_column(schema: SchemaRef, rows: RowStream) -> Result<RowStream> {
     let last = schema.fields().len() - 1;
     let key = PhysicalSortExpr::new_default(Arc::new(Column::new(schema.field(last).name(), last)));
     let input = Arc::new(Once { schema: schema.clone(), rows: Mutex::new(Some(rows)) });

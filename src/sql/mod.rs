@@ -9,6 +9,7 @@ mod connections;
 mod create;
 mod describe;
 mod dialect;
+mod diff;
 mod drop;
 #[cfg(test)]
 mod fuzz;
@@ -52,6 +53,7 @@ pub(crate) use self::clone::{CloneNamespace, CloneTable, Convert, parse_partitio
 pub(crate) use self::connections::ConnectionStatement;
 pub(crate) use self::create::{CreateLike, CreateTable};
 pub(crate) use self::describe::{Describe, Subject};
+pub(crate) use self::diff::Diff;
 pub(crate) use self::govern::{Govern, Object};
 pub(crate) use self::insert::Insert;
 pub(crate) use self::locations::LocationStatement;
@@ -91,8 +93,8 @@ const SHOWN: [&str; 15] = [
     "views",
 ];
 
-const FIRST_WORDS: &str = "ALTER COMMENT CONVERT COPY CREATE DELETE DESCRIBE DROP EXPLAIN FSCK GRANT INSERT MERGE OPTIMIZE \
-    REFRESH REPLACE RESET RESTORE REVOKE SELECT SET SHOW SYNC TRUNCATE UNDROP UPDATE USE VACUUM VALUES VERIFY WITH";
+const FIRST_WORDS: &str = "ALTER COMMENT CONVERT COPY CREATE DELETE DESCRIBE DIFF DROP EXPLAIN FSCK GRANT INSERT MERGE \
+    OPTIMIZE REFRESH REPLACE RESET RESTORE REVOKE SELECT SET SHOW SYNC TRUNCATE UNDROP UPDATE USE VACUUM VALUES VERIFY WITH";
 
 /// A name of one or more parts, as it was spelled.
 #[derive(Clone, Debug)]
@@ -130,6 +132,7 @@ pub(crate) enum Statement {
     CreateLike(CreateLike),
     CreateTable(Box<CreateTable>),
     Describe(Describe),
+    Diff(Diff),
     Explain {
         analyze: bool,
         verbose: bool,
@@ -186,6 +189,7 @@ impl Statement {
             Self::CloneNamespace(clone) => clone.dry_run,
             Self::Fsck { dry_run, .. } | Self::Vacuum { dry_run, .. } => *dry_run,
             Self::Describe(_)
+            | Self::Diff(_)
             | Self::Show(_)
             | Self::Connection(ConnectionStatement::Show(_))
             | Self::Token(TokenStatement::Show)
@@ -257,6 +261,7 @@ impl Parser<'_> {
             Self::create_table,
             Self::namespace_statement,
             Self::describe,
+            Self::diff,
             Self::govern,
             Self::insert,
             Self::show,
@@ -331,6 +336,9 @@ fn extract_relations(
                 && is(tokens.peek(), &["table", "schema", "database", "catalog"]))
             || (is(Some(&token), &["create"]) && is(tokens.peek(), &["or"]) && follows_from(&kept))
             || (is(Some(&token), &["sync"]) && is(tokens.peek(), &["schema", "database"]))
+            || (is(Some(&token), &["diff"])
+                && is(tokens.peek(), &["table", "schema", "database"])
+                && follows_from(&kept))
             || (is(Some(&token), &["fsck"]) && is(tokens.peek(), &["repair"]))
             || (is(Some(&token), &["vacuum"]) && follows_from(&kept));
         if !(after_parenthesis && starts) {
@@ -391,13 +399,37 @@ pub(crate) fn table_named(name: ObjectName) -> TableFactor {
 
 /// A table's name that was given as a string.
 pub(crate) fn parse_name(text: &str) -> Result<Name> {
-    if text.starts_with(['/', '~', '.'])
-        || text.split_once("://").is_some_and(|(scheme, _)| !scheme.contains('`'))
-    {
-        return Ok(Name(vec!["delta".into(), text.into()]));
+    bare_path(text).map_or_else(|| parse_text(text, |parser| parser.name()), Ok)
+}
+
+/// The same, which may go on with a version.
+pub(crate) fn parse_source(text: &str) -> Result<TableSource> {
+    match bare_path(text) {
+        Some(name) => Ok(TableSource { name, version: None }),
+        None => parse_text(text, |parser| parser.table_source()),
     }
+}
+
+/// Columns that were given as one string, with commas between them.
+pub(crate) fn parse_columns(text: &str) -> Result<Vec<String>> {
+    parse_text(text, |parser| {
+        let mut columns = vec![parser.identifier()?];
+        while parser.eat_token(&Token::Comma) {
+            columns.push(parser.identifier()?);
+        }
+        Ok(columns)
+    })
+}
+
+fn bare_path(text: &str) -> Option<Name> {
+    let is_path = text.starts_with(['/', '~', '.'])
+        || text.split_once("://").is_some_and(|(scheme, _)| !scheme.contains('`'));
+    is_path.then(|| Name(vec!["delta".into(), text.into()]))
+}
+
+fn parse_text<T>(text: &str, parse: fn(&mut Parser<'_>) -> Result<T>) -> Result<T> {
     let (tokens, spellings) = tokens::tokenize(text, true)?;
     let mut parser = Parser::new(text, tokens, spellings.into())?;
-    let name = parser.name()?;
-    parser.finish().map(|()| name)
+    let parsed = parse(&mut parser)?;
+    parser.finish().map(|()| parsed)
 }

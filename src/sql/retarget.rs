@@ -11,7 +11,7 @@ use sqlparser::ast::visit_relations;
 use sqlparser::tokenizer::{Location, Token, TokenWithSpan};
 
 use super::parser::offset;
-use super::{Name, Statement, literal, parse, parse_name, tokens};
+use super::{Name, Statement, TableSource, literal, parse, parse_name, parse_source, tokens};
 use crate::error::Result;
 
 /// The words after which a statement in parentheses has its table.
@@ -115,6 +115,21 @@ impl Retargeting {
                         && let Some(schema) = replacement(prefix, table, true)
                     {
                         edits.push((span.start, span.end, literal(&schema.table(table).to_string())));
+                    }
+                }
+                Token::SingleQuotedString(side)
+                    if [2, 4].iter().any(|back| word_before(index, *back) == "table_diff") =>
+                {
+                    if let Ok(TableSource { name: Name(parts), version }) = parse_source(side)
+                        && let Some((table, prefix)) = parts.split_last()
+                        && let Some(schema) = replacement(prefix, table, version.is_some())
+                    {
+                        let version = version.map(|version| format!(" {version}")).unwrap_or_default();
+                        edits.push((
+                            span.start,
+                            span.end,
+                            literal(&format!("{}{version}", schema.table(table))),
+                        ));
                     }
                 }
                 _ => {}

@@ -15,6 +15,7 @@ mod cut_checkpoints;
 mod damage;
 mod deadlines;
 mod deletion_proof;
+mod diff;
 mod docs;
 mod dry_run;
 mod embedding;

@@ -22,6 +22,9 @@ const ON_TABLES: &[(&str, &[&str])] = &[
     ("WITH w AS (SELECT 1 WHERE 1 IN (SELECT id FROM c.s.t)) SELECT * FROM w", &[SELECT]),
     ("SELECT * FROM table_changes('c.s.t', 0)", &[SELECT]),
     ("SELECT * FROM table_changes('$DIR/t', 0)", &[SELECT]),
+    ("SELECT * FROM table_diff('$DIR/t', 'c.s.u')", &[SELECT, "SELECT ON c.s.u"]),
+    ("DIFF TABLE c.s.t WITH c.s.u", &[SELECT, "SELECT ON c.s.u"]),
+    ("DIFF SCHEMA c.s WITH c.s", &["SELECT ON SCHEMA c.s"]),
     ("SELECT * FROM (DESCRIBE HISTORY c.s.t)", &[SELECT]),
     ("SELECT * FROM c.s.v", &["SELECT ON VIEW c.s.v"]),
     (

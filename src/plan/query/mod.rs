@@ -6,6 +6,7 @@
 mod as_of;
 mod information;
 mod table_changes;
+mod table_diff;
 mod table_references;
 mod views;
 
@@ -151,6 +152,7 @@ impl Planner<'_> {
                 let scan = match source {
                     Found::Table(source) => self.scan(*source).await?,
                     Found::Changes(arguments) => self.table_changes(arguments).await?,
+                    Found::Diff(arguments) => self.table_diff(arguments).await?,
                 };
                 for (table, field) in scan.schema().iter() {
                     let table =

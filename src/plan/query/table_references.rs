@@ -19,6 +19,8 @@ pub(crate) enum Found {
     Table(Box<TableSource>),
     /// The arguments of `table_changes`.
     Changes(Vec<ast::FunctionArg>),
+    /// Those of `table_diff`.
+    Diff(Vec<ast::FunctionArg>),
 }
 
 pub(crate) struct TableReferences<'a> {
@@ -142,9 +144,15 @@ impl VisitorMut for TableReferences<'_> {
         };
         let parts: Vec<_> = name.0.iter().filter_map(|part| part.as_ident()).collect();
         let is_cte = matches!(parts[..], [only] if self.scopes.iter().any(|scope| scope.visible.contains(&only.value)));
-        let is_changes = matches!(parts[..], [only] if only.value == "table_changes") && version.is_none();
-        let changes = args.take_if(|args| is_changes && args.settings.is_none());
-        if (is_cte && changes.is_none()) || args.is_some() || parts.is_empty() {
+        let function: Option<fn(_) -> Found> = match parts[..] {
+            [only] if only.value == "table_changes" => Some(Found::Changes),
+            [only] if only.value == "table_diff" => Some(Found::Diff),
+            _ => None,
+        };
+        let call = function.filter(|_| version.is_none()).and_then(|function| {
+            args.take_if(|args| args.settings.is_none()).map(|arguments| function(arguments.args))
+        });
+        if (is_cte && call.is_none()) || args.is_some() || parts.is_empty() {
             return match version.is_some() {
                 true => ControlFlow::Break(unsupported(factor)),
                 false => ControlFlow::Continue(()),
@@ -153,8 +161,8 @@ impl VisitorMut for TableReferences<'_> {
         let spell = |part: &&Ident| {
             if part.value.starts_with(RELATION_PREFIX) { part.value.clone() } else { self.spellings.of(part) }
         };
-        let source = match changes {
-            Some(arguments) => Found::Changes(arguments.args),
+        let source = match call {
+            Some(call) => call,
             None => Found::Table(
                 TableSource { name: Name(parts.iter().map(spell).collect()), version: version.take() }.into(),
             ),

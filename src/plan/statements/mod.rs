@@ -11,6 +11,7 @@ mod convert;
 mod copy;
 mod create;
 mod describe;
+mod diff;
 mod drop;
 mod dry_run;
 mod govern;

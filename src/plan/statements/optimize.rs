@@ -11,7 +11,7 @@ use lakeshift_core::copy::Tally;
 use lakeshift_core::delta::TableSchema;
 use lakeshift_core::operations::RowStream;
 use lakeshift_core::operations::clustering::clustering_columns;
-use lakeshift_core::operations::optimize::{Optimize, OptimizeMetrics, Order, Sorter};
+use lakeshift_core::operations::optimize::{Optimize, OptimizeMetrics, Order};
 use lakeshift_core::storage::Location;
 use lakeshift_core::table::{FileFilter, Table};
 use sqlparser::ast;
@@ -20,7 +20,7 @@ use super::insert::position;
 use crate::error::{Result, bail};
 use crate::exec::{Nested, Request, Scope, Work, row};
 use crate::plan::Planner;
-use crate::provider::{Pruner, sort_by_last_column};
+use crate::provider::{Pruner, SORTER};
 use crate::sql::Name;
 
 #[derive(Debug, PartialEq)]
@@ -131,8 +131,7 @@ impl Request for OptimizeTable {
             let pruner = pruner.clone();
             (text.clone(), Box::new(move |add: &_| Ok(pruner.keeps(add))) as FileFilter)
         });
-        let sorter: Sorter = |schema, rows| Ok(sort_by_last_column(schema, rows)?);
-        let order = self.order.clone().map(|order| (order, sorter));
+        let order = self.order.clone().map(|order| (order, SORTER));
         Work::row(async {
             let OptimizeMetrics { added, removed, partitions, considered } =
                 scope.warehouse.optimize(self.table.clone(), Optimize { filter, order }).await?;

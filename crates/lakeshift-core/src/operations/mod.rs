@@ -8,6 +8,7 @@ pub mod clustering;
 mod convert;
 pub mod create;
 pub mod describe;
+pub mod diff;
 mod drop;
 pub mod dry_run;
 pub mod foreign;
@@ -38,3 +39,6 @@ pub const TABLES_AT_ONCE: usize = 4;
 
 /// Rows on their way into a table, with its columns in its order and types.
 pub type RowStream = BoxStream<'static, Result<RecordBatch>>;
+
+/// Sorts rows by their last column, however many there are.
+pub type Sorter = fn(arrow::datatypes::SchemaRef, RowStream) -> Result<RowStream>;

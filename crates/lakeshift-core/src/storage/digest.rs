@@ -16,3 +16,9 @@ impl Digest {
         Self(first, hasher.finish())
     }
 }
+
+impl From<Digest> for u128 {
+    fn from(Digest(high, low): Digest) -> Self {
+        u128::from(high) << 64 | u128::from(low)
+    }
+}

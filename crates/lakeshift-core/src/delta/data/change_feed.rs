@@ -172,7 +172,7 @@ impl Snapshot {
 }
 
 /// Whether every value of the type `old` is the same value in `new`, as after a new field or a widening.
-fn holds_all_of(new: &DataType, old: &DataType) -> bool {
+pub(crate) fn holds_all_of(new: &DataType, old: &DataType) -> bool {
     use DataType::{
         Date32, Decimal128, Float32, Float64, Int8, Int16, Int32, Int64, List, Map, Null, Struct, Timestamp,
     };

@@ -24,7 +24,7 @@ pub const COMMENT: &str = "comment";
 pub const DEFAULT: &str = "CURRENT_DEFAULT";
 pub const GENERATED: &str = "delta.generationExpression";
 pub const INVARIANT: &str = "delta.invariants";
-const COLUMN_ID: &str = "delta.columnMapping.id";
+pub(crate) const COLUMN_ID: &str = "delta.columnMapping.id";
 pub(crate) const PHYSICAL_NAME: &str = "delta.columnMapping.physicalName";
 
 /// The length of a `CHAR` column, on its Arrow field, so that a query knows to compare it with padding.

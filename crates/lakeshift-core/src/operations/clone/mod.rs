@@ -10,7 +10,7 @@ mod detach;
 mod diff;
 mod like;
 pub mod lineage;
-mod placement;
+pub(super) mod placement;
 mod plan;
 mod release;
 pub mod replica;

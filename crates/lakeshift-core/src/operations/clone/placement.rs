@@ -15,6 +15,8 @@ use crate::delta::{Add, DeletionVector, Snapshot};
 use crate::error::{Result, error};
 use crate::storage::{Location, LogPath};
 
+const PREFIX_LENGTH: usize = 24;
+
 pub(super) struct Placement<'a> {
     pub source: &'a Snapshot,
     pub target: &'a Location,
@@ -92,7 +94,7 @@ impl Placement<'_> {
 }
 
 /// The names that the files of the source at `root` can have in a deep clone. They are stored, so they never change.
-pub(super) struct Namer<'a> {
+pub(in crate::operations) struct Namer<'a> {
     pub root: &'a Location,
     pub id: &'a str,
 }
@@ -122,5 +124,16 @@ impl Namer<'_> {
 pub(super) fn unique_name(id: Uuid, file: &Location) -> String {
     // Clones of clones would otherwise grow a name until the file system refuses it.
     let name = Some(file.name()).filter(|name| name.len() < 200).unwrap_or("part.parquet");
-    format!("{}-{name}", &id.simple().to_string()[..24])
+    format!("{}-{name}", &id.simple().to_string()[..PREFIX_LENGTH])
+}
+
+/// Without the prefixes that [`unique_name`] has given it.
+pub(in crate::operations) fn original_name(mut name: &str) -> &str {
+    while let Some((prefix, rest)) = name.split_once('-')
+        && prefix.len() == PREFIX_LENGTH
+        && prefix.bytes().all(|digit| digit.is_ascii_hexdigit())
+    {
+        name = rest;
+    }
+    name
 }

@@ -8,9 +8,9 @@ use std::sync::Arc;
 use futures::{StreamExt, TryStreamExt};
 
 use self::zorder::{Curve, Key};
-use super::RowStream;
 use super::clustering::clustering_columns;
 use super::insert::discard_unless_committed;
+use super::{RowStream, Sorter};
 use crate::copy::Tally;
 use crate::delta::{Access, Action, Add, DataFile, DataWriter, Output, Snapshot, StringMap};
 use crate::error::{Result, bail};
@@ -21,9 +21,6 @@ const READ_AHEAD: usize = 8;
 
 /// Marks the files that we have clustered. Spark's own follow another curve, so each leaves the other's alone.
 const CLUSTERING_PROVIDER: &str = "lakeshift";
-
-/// Sorts rows by their last column, however many there are.
-pub type Sorter = fn(arrow::datatypes::SchemaRef, RowStream) -> Result<RowStream>;
 
 pub struct Optimize {
     /// Chooses the partitions.

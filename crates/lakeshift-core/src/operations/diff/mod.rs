@@ -1,0 +1,121 @@
+//! `DIFF` and `table_diff`: what turns one table, the old side, into another, the new side.
+//!
+//! `columns` finds each column on both sides, and `files` the files that both have. `rows` then compares only the rest.
+
+mod canonical;
+mod columns;
+mod files;
+mod rows;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::AsArray;
+use futures::TryStreamExt;
+
+use self::columns::Alignment;
+use self::files::Files;
+pub use self::rows::RowDiff;
+use super::Sorter;
+use super::clustering::clustering_columns;
+use crate::delta::Snapshot;
+use crate::delta::data::change_feed::INSERT;
+use crate::delta::definition::properties::{self, CONSTRAINT_PREFIX};
+use crate::delta::schema::paths;
+use crate::error::Result;
+use crate::warehouse::Warehouse;
+
+/// Something of the old side, and the same of the new side.
+type Sides<T> = [T; 2];
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Counts {
+    pub added: u64,
+    pub removed: u64,
+}
+
+/// The changes of a definition are in words, such as "adds note string".
+#[derive(Debug)]
+pub struct DiffSummary {
+    /// Unknown if a column has two types that cannot be compared.
+    pub rows: Option<Counts>,
+    pub files: Counts,
+    pub columns: Vec<String>,
+    pub constraints: Vec<String>,
+    pub properties: Vec<String>,
+}
+
+impl DiffSummary {
+    /// The files do not count, so a compaction is no difference.
+    pub fn is_empty(&self) -> bool {
+        self.rows == Some(Counts::default())
+            && [&self.columns, &self.constraints, &self.properties].iter().all(|changes| changes.is_empty())
+    }
+}
+
+impl Warehouse {
+    /// With `keys`, which are columns of the new side, a row that has changed in other columns is an update.
+    pub async fn diff_rows(&self, sides: Sides<&Snapshot>, keys: &[String]) -> Result<Arc<RowDiff>> {
+        let alignment = Alignment::of(sides.map(|side| &side.definition))?;
+        let files = Files::of(self, sides).await?;
+        RowDiff::new(sides, alignment, files, keys).await
+    }
+
+    #[tracing::instrument(name = "diff", skip_all)]
+    pub async fn diff(&self, sides: Sides<&Snapshot>, sort: Sorter) -> Result<DiffSummary> {
+        let (mut alignment, files) =
+            (Alignment::of(sides.map(|side| &side.definition))?, Files::of(self, sides).await?);
+        let mut columns = std::mem::take(&mut alignment.changes);
+        let [old, new] = sides.map(clustering_columns);
+        if sides[0].clustering_columns() != sides[1].clustering_columns()
+            && old.as_ref().ok() != new.as_ref().ok()
+        {
+            columns.push(format!(
+                "clusters by ({})",
+                Vec::from_iter(new?.iter().map(|path| paths::spell(path))).join(", ")
+            ));
+        }
+        let mut summary = DiffSummary {
+            rows: None,
+            files: files.counts(),
+            columns,
+            constraints: changes(
+                sides.map(|side| side.properties().constraints().collect()),
+                "adds",
+                "drops",
+            ),
+            properties: changes(sides.map(chosen_properties), "sets", "unsets"),
+        };
+        if alignment.clash.is_none() {
+            let (mut rows, mut counts) =
+                (RowDiff::new(sides, alignment, files, &[]).await?.read(sort)?, Counts::default());
+            while let Some(batch) = rows.try_next().await? {
+                let kinds = batch.column(batch.num_columns() - 1).as_string::<i32>();
+                let added = kinds.iter().filter(|kind| *kind == Some(INSERT)).count();
+                counts.added += added as u64;
+                counts.removed += (batch.num_rows() - added) as u64;
+            }
+            summary.rows = Some(counts);
+        }
+        Ok(summary)
+    }
+}
+
+/// Those that a user has set, and the comment.
+fn chosen_properties(table: &Snapshot) -> BTreeMap<&str, &str> {
+    let all = table.properties();
+    let keys = all.keys().filter(|key| {
+        !properties::is_internal(key) && properties::strip_prefix(key, CONSTRAINT_PREFIX).is_none()
+    });
+    let comment = table.definition.metadata.description.as_deref().map(|comment| ("comment", comment));
+    keys.filter_map(|key| Some((key.as_str(), all.text(key)?))).chain(comment).collect()
+}
+
+fn changes([old, new]: Sides<BTreeMap<&str, &str>>, adds: &str, drops: &str) -> Vec<String> {
+    let gone = old.keys().filter(|key| !new.contains_key(*key)).map(|key| format!("{drops} {key}"));
+    let others = new.iter().filter_map(|(key, value)| match old.get(key) {
+        None => Some(format!("{adds} {key}: {value}")),
+        Some(before) => (before != value).then(|| format!("changes {key} from {before} to {value}")),
+    });
+    gone.chain(others).collect()
+}

@@ -1,0 +1,178 @@
+//! `DIFF TABLE` and `DIFF SCHEMA`.
+
+use std::collections::BTreeMap;
+
+use datafusion::logical_expr::LogicalPlan;
+use futures::{StreamExt, stream};
+use lakeshift_core::catalog::{SchemaName, Securable, TableEntry, ViewEntry};
+use lakeshift_core::delta::{Access, Snapshot};
+use lakeshift_core::operations::clone::schema::Members;
+use lakeshift_core::operations::diff::DiffSummary;
+use lakeshift_core::operations::{RowStream, TABLES_AT_ONCE};
+use lakeshift_core::table::Table;
+use lakeshift_core::warehouse::Warehouse;
+
+use crate::error::Result;
+use crate::exec::{Request, Scope, Work, row};
+use crate::plan::Planner;
+use crate::provider::SORTER;
+use crate::sql::{Diff, Retargeting};
+
+const CHANGED: &str = "CHANGED";
+const FAILED: &str = "FAILED";
+
+#[derive(Debug, PartialEq)]
+struct DiffTables([Snapshot; 2]);
+
+#[derive(Debug, PartialEq)]
+struct DiffSchemas {
+    schemas: [SchemaName; 2],
+    /// By their short names.
+    members: BTreeMap<String, [Option<Member>; 2]>,
+}
+
+#[derive(Debug, PartialEq)]
+enum Member {
+    Table(TableEntry),
+    /// As it is stored, and as a clone of its schema into the other one would have it.
+    View([ViewEntry; 2]),
+}
+
+row! {
+    struct Difference {
+        num_added_rows: Option<u64>, num_removed_rows: Option<u64>, num_added_files: u64, num_removed_files: u64,
+        column_changes: Vec<String>, constraint_changes: Vec<String>, property_changes: Vec<String>,
+    }
+    struct DifferentMember {
+        name: String, kind: &'static str, status: &'static str, difference: Option<Difference>, message: Option<String>,
+    }
+}
+
+impl From<DiffSummary> for Difference {
+    fn from(DiffSummary { rows, files, columns, constraints, properties }: DiffSummary) -> Self {
+        Self {
+            num_added_rows: rows.map(|rows| rows.added),
+            num_removed_rows: rows.map(|rows| rows.removed),
+            num_added_files: files.added,
+            num_removed_files: files.removed,
+            column_changes: columns,
+            constraint_changes: constraints,
+            property_changes: properties,
+        }
+    }
+}
+
+impl Planner<'_> {
+    pub(crate) async fn diff(&mut self, diff: Diff) -> Result<LogicalPlan> {
+        let schemas = match diff {
+            Diff::Tables(sides) => {
+                let [old, new] = *sides;
+                let sides = [self.side(old).await?, self.side(new).await?];
+                return self.request(DiffTables(sides));
+            }
+            Diff::Schemas([old, new]) => [self.schema_name(&old)?, self.schema_name(&new)?],
+        };
+        let (directory, mut members) = (self.directory().await?, BTreeMap::<_, [_; 2]>::new());
+        let ends = schemas.clone().map(Securable::Schema);
+        for (side, schema) in schemas.iter().enumerate() {
+            directory.schema(schema)?;
+            let names = directory
+                .tables
+                .iter()
+                .map(|table| &table.name)
+                .chain(directory.views.iter().map(|view| &view.name));
+            let retargeting = Retargeting::new(names, &ends[side], &ends[1 - side], false);
+            let Members { tables, views } = Members::of(&directory, schema);
+            for table in tables {
+                let slot = members.entry(table.name.table.clone()).or_default();
+                slot[side] = Some(Member::Table(table));
+            }
+            for view in views {
+                let (slot, cloned) =
+                    (members.entry(view.name.table.clone()).or_default(), retargeting.apply(&view)?.0);
+                slot[side] = Some(Member::View([view, cloned]));
+            }
+        }
+        self.request(DiffSchemas { schemas, members })
+    }
+}
+
+impl Request for DiffTables {
+    fn describe(&self) -> (&'static str, String) {
+        (
+            "DiffTable",
+            self.0
+                .each_ref()
+                .map(|side| format!("{} at version {}", side.root(), side.version))
+                .join(" with "),
+        )
+    }
+
+    fn work<'a>(&'a self, scope: &'a Scope, _: RowStream) -> Work<'a> {
+        Work::row(async move { Ok(Difference::from(scope.warehouse.diff(self.0.each_ref(), SORTER).await?)) })
+    }
+
+    fn keeps_names(&self) -> bool {
+        true
+    }
+}
+
+impl Request for DiffSchemas {
+    fn describe(&self) -> (&'static str, String) {
+        ("DiffSchema", format!("{} with {}", self.schemas[0], self.schemas[1]))
+    }
+
+    fn work<'a>(&'a self, scope: &'a Scope, _: RowStream) -> Work<'a> {
+        let compared =
+            Vec::from_iter(self.members.iter().map(|(name, sides)| compare(&scope.warehouse, name, sides)));
+        let rows = async move {
+            let rows: Vec<_> = stream::iter(compared).buffered(TABLES_AT_ONCE).collect().await;
+            Ok(rows.into_iter().flatten().collect())
+        };
+        Work::listing_failures(
+            "Tables that were not compared",
+            |row: &DifferentMember| row.status == FAILED,
+            rows,
+        )
+    }
+
+    fn keeps_names(&self) -> bool {
+        true
+    }
+}
+
+/// `None` if the two are alike.
+async fn compare(warehouse: &Warehouse, name: &str, sides: &[Option<Member>; 2]) -> Option<DifferentMember> {
+    let (status, difference, message) = match sides {
+        [None, _] => ("ADDED", None, None),
+        [_, None] => ("REMOVED", None, None),
+        [Some(Member::Table(old)), Some(Member::Table(new))] => {
+            match Box::pin(compare_tables(warehouse, old, new)).await {
+                Ok(summary) if summary.is_empty() => return None,
+                Ok(summary) => (CHANGED, Some(summary.into()), None),
+                Err(error) => (FAILED, None, Some(error.to_string())),
+            }
+        }
+        [Some(Member::View([old, old_cloned])), Some(Member::View([new, new_cloned]))] => {
+            let reads_alike = [(old, new), (old_cloned, new), (old, new_cloned)]
+                .iter()
+                .any(|(a, b)| (&a.query, &a.context, a.time_zone) == (&b.query, &b.context, b.time_zone));
+            let parts = [
+                ("query", reads_alike),
+                ("columns", old.columns == new.columns),
+                ("comment", old.comment == new.comment),
+            ];
+            let (changed, _) = parts.into_iter().find(|(_, is_same)| !is_same)?;
+            (CHANGED, None, Some(format!("They differ in their {changed}.")))
+        }
+        [Some(_), Some(_)] => (CHANGED, None, Some("One is a table, and the other a view.".into())),
+    };
+    let kind = if let Member::View(_) = sides.iter().flatten().next_back()? { "VIEW" } else { "TABLE" };
+    Some(DifferentMember { name: name.to_owned(), kind, status, difference, message })
+}
+
+async fn compare_tables(warehouse: &Warehouse, old: &TableEntry, new: &TableEntry) -> Result<DiffSummary> {
+    let old = Table::reopen(warehouse, old).await?.as_of(None, Access::Read).await?;
+    let new = Table::reopen(warehouse, new).await?.as_of(None, Access::Read).await?;
+    Ok(warehouse.diff([&old, &new], SORTER).await?)
+}
