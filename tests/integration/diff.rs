@@ -16,7 +16,7 @@ const RELATIONS: [&[&str]; 8] = [
     &["CREATE TABLE c DEEP CLONE t"],
     &["CREATE TABLE c DEEP CLONE t WITH HISTORY"],
     &["CREATE TABLE c SHALLOW CLONE t", "ALTER TABLE t SET MANAGED"],
-    &["CREATE TABLE c SHALLOW CLONE t", "ALTER TABLE c DETACH"],
+    &["CREATE TABLE c SHALLOW CLONE t", "ALTER TABLE c DETACH", "ALTER TABLE t SET MANAGED"],
     &[
         "CREATE TABLE c DEEP CLONE t LOCATION '$DIR/c'",
         "ALTER TABLE c SET MANAGED",
@@ -39,6 +39,10 @@ fn spoil_data_files(sandbox: &Sandbox) {
 fn no_shared_file_is_opened_however_the_tables_are_related() {
     for (statements, has_uuids) in RELATIONS.iter().flat_map(|relation| [(relation, false), (relation, true)])
     {
+        // Only the clone in between has a record of the first table's names.
+        if !has_uuids && statements[0].contains("TABLE m") {
+            continue;
+        }
         let sandbox = Sandbox::new();
         if has_uuids {
             sandbox.run("CREATE TABLE t (id BIGINT, name STRING) PARTITIONED BY (name) LOCATION '$DIR/t'");

@@ -84,15 +84,20 @@ fn marks(add: &Add, root: &Location, namings: &[Naming<'_>]) -> Result<Vec<Diges
     if has_uuid(original) {
         return Ok(vec![mark("", original)]);
     }
-    let mut marks = vec![mark("", &file.url())];
-    // The prefix that a clone gives a name is made from the original's table and path.
-    marks.extend((original != file.name()).then(|| mark("", file.name())));
+    let (mut marks, mut places) = (vec![mark("", &file.url())], vec![file.clone()]);
     for Naming { namer, roots, origin } in namings {
-        let copy = namer.data_file(&file, add.size, add.modification_time);
-        marks.extend(copy.rsplit('/').next().map(|name| mark("", name)));
         if let Some(name) = roots.iter().find_map(|root| file.below(root)) {
             marks.extend(origin.as_deref().into_iter().chain([namer.id]).map(|id| mark(id, name)));
+            places.extend(roots.iter().map(|root| root.child(name)).filter(|place| *place != file));
         }
+    }
+    // The prefix that a clone gives a name is made from a table's id, and from where the original was then.
+    marks.extend((original != file.name()).then(|| mark("", file.name())));
+    for (Naming { namer, .. }, place) in
+        namings.iter().flat_map(|naming| std::iter::repeat(naming).zip(&places))
+    {
+        let copy = namer.data_file(place, add.size, add.modification_time);
+        marks.extend(copy.rsplit('/').next().map(|name| mark("", name)));
     }
     Ok(marks)
 }
