@@ -6,7 +6,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use serde_json::json;
 
-use crate::fixture::{HandMade, Sandbox, disk, samples, sorted};
+use crate::fixture::{HandMade, Sandbox, column, disk, samples, sorted};
 
 const COUNTS: &str = "num_added_rows, num_removed_rows, num_added_files, num_removed_files";
 
@@ -83,6 +83,20 @@ fn unrelated_files_with_one_name_size_and_time_are_compared() {
     });
     assert_eq!(first, second);
     assert_eq!(sandbox.cells("DIFF TABLE t WITH u", COUNTS), "1|1|1|1");
+}
+
+#[test]
+fn a_char_that_spark_has_stored_unpadded_is_compared_as_each_side_reads_it() {
+    let sandbox = Sandbox::new();
+    let mut code = column("code", "string");
+    code["metadata"] = json!({ "__CHAR_VARCHAR_TYPE_STRING": "char(4)" });
+    HandMade::at(sandbox.path("t")).columns([code]).append("a.parquet", json!([["ab"]]));
+    sandbox.register("t");
+    sandbox.run("CREATE TABLE copy AS SELECT concat(code, '') AS code FROM t");
+    assert_eq!(sandbox.cells("DIFF TABLE t WITH copy", COUNTS), "0|0|1|1");
+    sandbox.run("CREATE TABLE c SHALLOW CLONE t");
+    sandbox.run("ALTER TABLE c ALTER COLUMN code TYPE STRING");
+    assert_eq!(sorted(sandbox.rows("SELECT * FROM table_diff('t', 'c')")), ["ab  |delete", "ab|insert"]);
 }
 
 #[test]

@@ -1,7 +1,9 @@
-//! Finds each column and field of the new side on the old one, and gives both sides one schema to be read with.
+//! Finds each column and field of the new side on the old one, so that the rows of both get one shape.
 //!
 //! A physical name outlives a rename, so it counts first. What only the new side has is null on the old one, and what
 //! only the old side has is not read.
+
+use arrow::datatypes::SchemaRef;
 
 use super::Sides;
 use crate::delta::data::change_feed::holds_all_of;
@@ -10,15 +12,20 @@ use crate::delta::schema::{
     self, ArrayType, CHAR_TYPE, COLUMN_ID, COMMENT, ColumnMapping, DEFAULT, DataType, GENERATED, MapType,
     MetadataValue, PHYSICAL_NAME, StructField, field_text, quote, same_name, struct_of, to_arrow, type_name,
 };
-use crate::delta::{Definition, TableSchema};
+use crate::delta::{Definition, Lengths, TableSchema};
 use crate::error::Result;
 
 /// No file has a column of this name.
 const ABSENT: &str = "lakeshift absent";
 
+/// As the old side stores it, as the new side does, and as the two are compared.
+type Forms<T> = [T; 3];
+
 pub(super) struct Alignment {
-    /// They have the same columns in the same types, and each finds them in the files of its own side.
+    /// They have the same columns and fields. Each finds them in the files of its own side, and has that side's types.
     pub schemas: Sides<TableSchema>,
+    /// The same, with the wider of each two types.
+    pub common: SchemaRef,
     pub changes: Vec<String>,
     /// Whether a file that both sides have gives both the same rows.
     pub reads_alike: bool,
@@ -28,7 +35,7 @@ pub(super) struct Alignment {
 
 struct Aligner<'a> {
     tables: Sides<&'a TableSchema>,
-    /// The old side cannot have dropped a column with a higher id.
+    are_related: bool,
     last_old_id: i64,
     changes: Vec<String>,
     reads_alike: bool,
@@ -36,70 +43,92 @@ struct Aligner<'a> {
 }
 
 impl Alignment {
-    pub fn of([old, new]: Sides<&Definition>) -> Result<Self> {
-        let tables = [&old.schema()?, &new.schema()?];
+    /// Tables `are_related` if their columns have a past in common.
+    pub fn of([old, new]: Sides<&Definition>, are_related: bool) -> Result<Self> {
+        let (tables, mut columns) = ([&old.schema()?, &new.schema()?], [Vec::new(), Vec::new()]);
+        for (table, fields) in tables.iter().zip(&mut columns) {
+            fields.extend(table.columns.iter().map(|column| column.field.clone()));
+            fields.iter_mut().try_for_each(Lengths::spread)?;
+        }
         let last_old_id = old.properties().number(MAX_COLUMN_ID).unwrap_or(i64::MAX);
-        let mut aligner =
-            Aligner { tables, last_old_id, changes: Vec::new(), reads_alike: true, clash: None };
-        let fields = aligner
-            .fields(tables.map(|table| table.columns.iter().map(|column| &column.field).collect()), "")?;
+        let mut aligner = Aligner { are_related, last_old_id, ..Aligner::new(tables) };
+        let fields = aligner.fields(columns.each_ref().map(|fields| fields.iter().collect()), "")?;
+        let Aligner { mut changes, mut reads_alike, clash, .. } = aligner;
 
         let partitions = [0, 1].map(|side| {
             let stored =
                 tables[side].partitions.iter().map(|index| tables[side].columns[*index].physical.name());
-            let renamed = stored.filter_map(|name| {
-                fields[side].iter().find(|field| field_text(field, PHYSICAL_NAME) == Some(name))
-            });
-            Vec::from_iter(renamed.map(|field| field.name.clone()))
+            Vec::from_iter(stored.filter_map(|name| {
+                fields[side].iter().position(|field| field_text(field, PHYSICAL_NAME) == Some(name))
+            }))
         });
-        if partitions[0] != partitions[1] || tables[0].partitions.len() != tables[1].partitions.len() {
-            aligner.changes.push(format!("partitions by ({})", partitions[1].join(", ")));
-        }
-        let schema = |side: usize| {
-            let mapping = if tables[side].mapping == ColumnMapping::Id {
-                ColumnMapping::Id
-            } else {
-                ColumnMapping::Name
-            };
-            TableSchema::new(&schema::to_json(&struct_of(fields[side].clone())?)?, &partitions[side], mapping)
+        let names = |side: usize| {
+            Vec::from_iter(partitions[side].iter().map(|index| fields[side][*index].name.clone()))
         };
-        let Aligner { changes, reads_alike, clash, .. } = aligner;
-        Ok(Self { schemas: [schema(0)?, schema(1)?], changes, reads_alike, clash })
+        if partitions[0] != partitions[1] || tables[0].partitions.len() != tables[1].partitions.len() {
+            changes.push(format!("partitions by ({})", names(1).join(", ")));
+        }
+        // The log has a partition's value as text, and 0.1 is another number as a float than as a double.
+        reads_alike &=
+            partitions[1].iter().all(|index| fields[0][*index].data_type == fields[1][*index].data_type);
+
+        let json = |form: usize| schema::to_json(&struct_of(fields[form].clone())?);
+        let schema = |side: usize| {
+            let is_by_id = tables[side].mapping == ColumnMapping::Id;
+            TableSchema::new(
+                &json(side)?,
+                &names(side),
+                if is_by_id { ColumnMapping::Id } else { ColumnMapping::Name },
+            )
+        };
+        let common = TableSchema::new(&json(2)?, &[], ColumnMapping::None)?.arrow();
+        Ok(Self { schemas: [schema(0)?, schema(1)?], common, changes, reads_alike, clash })
     }
 }
 
-impl Aligner<'_> {
+impl<'a> Aligner<'a> {
+    fn new(tables: Sides<&'a TableSchema>) -> Self {
+        Self {
+            tables,
+            are_related: true,
+            last_old_id: 0,
+            changes: Vec::new(),
+            reads_alike: true,
+            clash: None,
+        }
+    }
+
     fn fields(
         &mut self,
         [old, new]: Sides<Vec<&StructField>>,
         parent: &str,
-    ) -> Result<Sides<Vec<StructField>>> {
+    ) -> Result<Forms<Vec<StructField>>> {
         let (partners, path) =
             (self.partners(&old, &new), |field: &StructField| format!("{parent}{}", quote(&field.name)));
         let dropped = old.iter().enumerate().filter(|(index, _)| !partners.contains(&Some(*index)));
         self.changes.extend(dropped.map(|(_, field)| format!("drops {}", path(field))));
 
-        let mut aligned = [Vec::new(), Vec::new()];
+        let mut aligned = Forms::<Vec<_>>::default();
         for (field, partner) in new.into_iter().zip(&partners) {
-            let pair = match partner.map(|index| old[index]) {
+            let forms = match partner.map(|index| old[index]) {
                 Some(before) => {
                     self.note_changes([before, field], [path(before), path(field)]);
-                    let [was, is] = self.types([&before.data_type, &field.data_type], &path(field))?;
-                    [self.located(0, before, field, was), self.located(1, field, field, is)]
+                    let [was, is, common] =
+                        self.types([&before.data_type, &field.data_type], &path(field))?;
+                    let was = StructField { name: field.name.clone(), ..self.located(0, before, was) };
+                    [was, self.located(1, field, is), self.located(1, field, common)]
                 }
                 None => {
                     self.changes.push(format!("adds {} {}", path(field), type_name(&field.data_type)));
-                    // If it is one that the old side has dropped, a shared file has values of it.
-                    self.reads_alike &= self.tables[0].mapping == ColumnMapping::None
-                        || field.column_mapping_id().is_some_and(|id| id > self.last_old_id);
-                    let data_type = self.own_type(&field.data_type)?;
-                    let mut absent = self.located(1, field, field, data_type.clone());
+                    self.reads_alike &= !self.may_have_dropped(field);
+                    let added = self.located(1, field, self.own_type(1, &field.data_type)?);
+                    let mut absent = added.clone();
                     absent.metadata.insert(PHYSICAL_NAME.into(), MetadataValue::String(ABSENT.into()));
                     absent.metadata.insert(COLUMN_ID.into(), MetadataValue::Number(-1));
-                    [absent, self.located(1, field, field, data_type)]
+                    [absent, added.clone(), added]
                 }
             };
-            aligned.iter_mut().zip(pair).for_each(|(fields, field)| fields.push(field));
+            aligned.iter_mut().zip(forms).for_each(|(fields, field)| fields.push(field));
         }
         if !partners.iter().flatten().is_sorted() {
             let whose =
@@ -110,22 +139,28 @@ impl Aligner<'_> {
     }
 
     /// For each new field, the index of the old one that it is.
-    fn partners(&mut self, old: &[&StructField], new: &[&StructField]) -> Vec<Option<usize>> {
-        let [before, after] = self.tables;
+    fn partners(&self, old: &[&StructField], new: &[&StructField]) -> Vec<Option<usize>> {
         let by_physical_name = |field: &&StructField| {
-            old.iter().position(|other| before.physical_name(other) == after.physical_name(field))
+            let name = Some(self.tables[1].physical_name(field))
+                .filter(|name| self.are_related || is_random(name))?;
+            old.iter().position(|other| self.tables[0].physical_name(other) == name)
         };
         let mut partners = Vec::from_iter(new.iter().map(by_physical_name));
         for (index, field) in new.iter().enumerate() {
-            let namesake = || old.iter().position(|other| same_name(&other.name, &field.name));
-            if partners[index].is_none()
-                && let Some(namesake) = namesake().filter(|found| !partners.contains(&Some(*found)))
-            {
-                // The tables are unrelated, or the column was dropped and added again.
-                (partners[index], self.reads_alike) = (Some(namesake), false);
+            if partners[index].is_none() {
+                let namesake = old.iter().position(|other| same_name(&other.name, &field.name));
+                partners[index] = namesake.filter(|found| !partners.contains(&Some(*found)));
             }
         }
         partners
+    }
+
+    /// Whether the old side may have had this field of the new side, so that a shared file has values of it. Ids tell
+    /// only for a random name: two clones that switch mapping on give their older columns ids of their own.
+    fn may_have_dropped(&self, field: &StructField) -> bool {
+        let is_later = is_random(self.tables[1].physical_name(field))
+            && field.column_mapping_id().is_some_and(|id| id > self.last_old_id);
+        self.tables[0].mapping != ColumnMapping::None && !is_later
     }
 
     fn note_changes(&mut self, [old, new]: Sides<&StructField>, [was, path]: Sides<String>) {
@@ -142,14 +177,20 @@ impl Aligner<'_> {
                 self.changes.push(format!("changes the {what} of {path}"));
             }
         }
+        // A CHAR is padded as it is read.
+        let [was, is] = [old, new].map(|field| {
+            field_text(field, CHAR_TYPE).filter(|text| text.replace("varchar(", "").contains("char("))
+        });
+        self.reads_alike &=
+            was == is && self.tables[0].physical_name(old) == self.tables[1].physical_name(new);
     }
 
-    fn types(&mut self, sides: Sides<&DataType>, path: &str) -> Result<Sides<DataType>> {
+    fn types(&mut self, sides: Sides<&DataType>, path: &str) -> Result<Forms<DataType>> {
         Ok(match sides {
             [DataType::Struct(old), DataType::Struct(new)] => {
-                let [old, new] =
+                let [old, new, common] =
                     self.fields([old, new].map(|fields| fields.fields().collect()), &format!("{path}."))?;
-                [struct_of(old)?.into(), struct_of(new)?.into()]
+                [struct_of(old)?.into(), struct_of(new)?.into(), struct_of(common)?.into()]
             }
             [DataType::Array(old), DataType::Array(new)] => self
                 .types([&old.element_type, &new.element_type], &format!("{path}.element"))?
@@ -157,49 +198,46 @@ impl Aligner<'_> {
             [DataType::Map(old), DataType::Map(new)] => {
                 let keys = self.types([&old.key_type, &new.key_type], &format!("{path}.key"))?;
                 let values = self.types([&old.value_type, &new.value_type], &format!("{path}.value"))?;
-                [0, 1].map(|side| MapType::new(keys[side].clone(), values[side].clone(), true).into())
+                [0, 1, 2].map(|form| MapType::new(keys[form].clone(), values[form].clone(), true).into())
             }
-            [old, new] if old == new => [old.clone(), new.clone()],
+            [old, new] if old == new => [old.clone(), new.clone(), new.clone()],
             [old, new] => {
                 let ([from, to], was, is) =
                     (sides.map(type_name), to_arrow(old, None)?, to_arrow(new, None)?);
                 self.changes.push(format!("changes the type of {path} from {from} to {to}"));
-                let narrows = !was.is_nested() && !is.is_nested() && holds_all_of(&was, &is);
-                if !narrows && (was.is_nested() || is.is_nested() || !holds_all_of(&is, &was)) {
+                let holds = |wide, narrow: &arrow::datatypes::DataType| {
+                    !narrow.is_nested() && holds_all_of(wide, narrow)
+                };
+                if !holds(&was, &is) && !holds(&is, &was) {
                     self.clash.get_or_insert(format!("{path} is {from} on one side and {to} on the other"));
                 }
-                let wider = if narrows { old.clone() } else { self.own_type(new)? };
-                [wider.clone(), wider]
+                [
+                    self.own_type(0, old)?,
+                    self.own_type(1, new)?,
+                    if holds(&is, &was) { new } else { old }.clone(),
+                ]
             }
         })
     }
 
-    /// A type that only the new side has, with the physical names of its fields.
-    fn own_type(&self, data_type: &DataType) -> Result<DataType> {
-        let tables = [self.tables[1]; 2];
-        let mut alone =
-            Aligner { tables, last_old_id: 0, changes: Vec::new(), reads_alike: true, clash: None };
-        alone.types([data_type; 2], "").map(|[_, own]| own)
+    /// A type that only one side has, with the physical names of its fields.
+    fn own_type(&self, side: usize, data_type: &DataType) -> Result<DataType> {
+        Aligner::new([self.tables[side]; 2]).types([data_type; 2], "").map(|[own, _, _]| own)
     }
 
-    /// `field` of a side under the name of `new`. It gets a physical name even if its table has none.
-    fn located(
-        &self,
-        side: usize,
-        field: &StructField,
-        new: &StructField,
-        data_type: DataType,
-    ) -> StructField {
+    /// It gets a physical name even if its table has none, so that it can have another logical one.
+    fn located(&self, side: usize, field: &StructField, data_type: DataType) -> StructField {
         let mut metadata = field.metadata.clone();
         metadata.insert(
             PHYSICAL_NAME.into(),
             MetadataValue::String(self.tables[side].physical_name(field).into()),
         );
         metadata.entry(COLUMN_ID.into()).or_insert(MetadataValue::Number(0));
-        // It spells out the whole type, which now has the new side's fields.
-        if metadata.remove(CHAR_TYPE).is_some() {
-            metadata.extend(new.metadata.get(CHAR_TYPE).map(|text| (CHAR_TYPE.to_owned(), text.clone())));
-        }
-        StructField { name: new.name.clone(), data_type, nullable: true, metadata }
+        StructField { name: field.name.clone(), data_type, nullable: true, metadata }
     }
+}
+
+/// Any other physical name is the one that the column had when mapping was switched on, which any table may have.
+fn is_random(physical_name: &str) -> bool {
+    physical_name.strip_prefix("col-").is_some_and(|id| uuid::Uuid::try_parse(id).is_ok())
 }

@@ -7,7 +7,7 @@ mod columns;
 mod files;
 mod rows;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use arrow::array::AsArray;
@@ -17,6 +17,7 @@ use self::columns::Alignment;
 use self::files::Files;
 pub use self::rows::RowDiff;
 use super::Sorter;
+use super::clone::lineage;
 use super::clustering::clustering_columns;
 use crate::delta::Snapshot;
 use crate::delta::data::change_feed::INSERT;
@@ -56,15 +57,13 @@ impl DiffSummary {
 impl Warehouse {
     /// With `keys`, which are columns of the new side, a row that has changed in other columns is an update.
     pub async fn diff_rows(&self, sides: Sides<&Snapshot>, keys: &[String]) -> Result<Arc<RowDiff>> {
-        let alignment = Alignment::of(sides.map(|side| &side.definition))?;
-        let files = Files::of(self, sides).await?;
+        let (alignment, files) = self.match_up(sides).await?;
         RowDiff::new(sides, alignment, files, keys).await
     }
 
     #[tracing::instrument(name = "diff", skip_all)]
     pub async fn diff(&self, sides: Sides<&Snapshot>, sort: Sorter) -> Result<DiffSummary> {
-        let (mut alignment, files) =
-            (Alignment::of(sides.map(|side| &side.definition))?, Files::of(self, sides).await?);
+        let (mut alignment, files) = self.match_up(sides).await?;
         let mut columns = std::mem::take(&mut alignment.changes);
         let [old, new] = sides.map(clustering_columns);
         if sides[0].clustering_columns() != sides[1].clustering_columns()
@@ -98,6 +97,20 @@ impl Warehouse {
             summary.rows = Some(counts);
         }
         Ok(summary)
+    }
+
+    async fn match_up(&self, sides: Sides<&Snapshot>) -> Result<(Alignment, Files)> {
+        let files = Files::of(self, sides).await?;
+        let are_related =
+            !files.shared.is_empty() || !self.kin(sides[0]).await?.is_disjoint(&self.kin(sides[1]).await?);
+        Ok((Alignment::of(sides.map(|side| &side.definition), are_related)?, files))
+    }
+
+    /// The ids of a table and of its source, if it is a clone.
+    async fn kin(&self, table: &Snapshot) -> Result<BTreeSet<String>> {
+        let source =
+            lineage::of(self, table).await?.map(|record| record.source.id).filter(|id| !id.is_empty());
+        Ok(source.into_iter().chain([table.definition.metadata.id.clone()]).collect())
     }
 }
 

@@ -16,6 +16,7 @@ use super::canonical::digests;
 use super::columns::Alignment;
 use super::files::Files;
 use crate::delta::data::change_feed::{DELETE, INSERT, POSTIMAGE, PREIMAGE, change_type_field};
+use crate::delta::schema::reshape::{Matching, reshape};
 use crate::delta::{Add, DataFile, Log, Output, Snapshot, TableSchema};
 use crate::error::{Result, bail, error};
 use crate::operations::{RowStream, Sorter};
@@ -34,6 +35,7 @@ const VALUES: usize = 32;
 pub struct RowDiff {
     logs: Sides<Log>,
     schemas: Sides<TableSchema>,
+    common: SchemaRef,
     parts: Vec<Part>,
     keys: Vec<usize>,
 }
@@ -53,7 +55,7 @@ impl RowDiff {
         files: Files,
         keys: &[String],
     ) -> Result<Arc<Self>> {
-        let (Alignment { schemas, reads_alike, clash, changes: _ }, Files { own, shared }) =
+        let (Alignment { schemas, common, reads_alike, clash, changes: _ }, Files { own, shared }) =
             (alignment, files);
         if let Some(clash) = clash {
             bail!(
@@ -84,7 +86,7 @@ impl RowDiff {
         } else {
             parts.extend(shared.into_iter().flat_map(|[old, new]| [whole(0, old), whole(1, new)]));
         }
-        Ok(Self { logs, schemas, parts, keys }.into())
+        Ok(Self { logs, schemas, common, parts, keys }.into())
     }
 
     /// The new side's columns, and `_change_type`.
@@ -124,7 +126,7 @@ impl RowDiff {
     }
 
     fn schema_with(&self, last: FieldRef) -> SchemaRef {
-        Arc::new(Schema::new([&self.schemas[1].arrow().fields()[..], &[last]].concat()))
+        Arc::new(Schema::new([&self.common.fields()[..], &[last]].concat()))
     }
 
     /// The columns of some rows, with their side.
@@ -143,11 +145,12 @@ impl RowDiff {
                     file.read_all(&Vec::from_iter(schema.columns.iter().cloned().map(Output::Column)))?;
                 Ok::<_, crate::error::Error>(batches.map(move |batch| {
                     let (batch, columns) = (batch?, &diff.schemas[side].columns);
-                    let padded = columns
-                        .iter()
-                        .zip(batch.columns())
-                        .map(|(column, values)| column.lengths.pad(values));
-                    Ok((side, padded.collect::<Result<_>>()?))
+                    let widened = columns.iter().zip(batch.columns()).zip(diff.common.fields()).map(
+                        |((column, values), common)| {
+                            Ok(reshape(&column.lengths.pad(values)?, common.data_type(), Matching::Position)?)
+                        },
+                    );
+                    Ok((side, widened.collect::<Result<_>>()?))
                 }))
             }
         };
