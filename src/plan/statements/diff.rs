@@ -33,9 +33,9 @@ struct DiffSchemas {
 
 #[derive(Debug, PartialEq)]
 enum Member {
-    Table(TableEntry),
+    Table(Box<TableEntry>),
     /// As it is stored, and as a clone of its schema into the other one would have it.
-    View([ViewEntry; 2]),
+    View(Box<[ViewEntry; 2]>),
 }
 
 row! {
@@ -85,12 +85,12 @@ impl Planner<'_> {
             let Members { tables, views } = Members::of(&directory, schema);
             for table in tables {
                 let slot = members.entry(table.name.table.clone()).or_default();
-                slot[side] = Some(Member::Table(table));
+                slot[side] = Some(Member::Table(table.into()));
             }
             for view in views {
                 let (slot, cloned) =
                     (members.entry(view.name.table.clone()).or_default(), retargeting.apply(&view)?.0);
-                slot[side] = Some(Member::View([view, cloned]));
+                slot[side] = Some(Member::View([view, cloned].into()));
             }
         }
         self.request(DiffSchemas { schemas, members })
@@ -153,7 +153,8 @@ async fn compare(warehouse: &Warehouse, name: &str, sides: &[Option<Member>; 2])
                 Err(error) => (FAILED, None, Some(error.to_string())),
             }
         }
-        [Some(Member::View([old, old_cloned])), Some(Member::View([new, new_cloned]))] => {
+        [Some(Member::View(old)), Some(Member::View(new))] => {
+            let ([old, old_cloned], [new, new_cloned]) = (&**old, &**new);
             let reads_alike = [(old, new), (old_cloned, new), (old, new_cloned)]
                 .iter()
                 .any(|(a, b)| (&a.query, &a.context, a.time_zone) == (&b.query, &b.context, b.time_zone));
