@@ -149,11 +149,7 @@ impl Planner<'_> {
             let TableReferences { found, aliases, .. } = references;
             let mut headings = Headings::default();
             for (stand_in, alias, source) in found {
-                let scan = match source {
-                    Found::Table(source) => self.scan(*source).await?,
-                    Found::Changes(arguments) => self.table_changes(arguments).await?,
-                    Found::Diff(arguments) => self.table_diff(arguments).await?,
-                };
+                let scan = self.rows_of(source).await?;
                 for (table, field) in scan.schema().iter() {
                     let table =
                         alias.clone().or(table.map(|table| table.table().to_owned())).unwrap_or_default();
@@ -167,6 +163,15 @@ impl Planner<'_> {
             Ok(headings)
         }
         .boxed()
+    }
+
+    /// These futures are large. Made here, they take no stack while the views that nest below are planned.
+    fn rows_of(&mut self, source: Found) -> BoxFuture<'_, Result<LogicalPlan>> {
+        match source {
+            Found::Table(source) => self.scan(*source).boxed(),
+            Found::Changes(arguments) => self.table_changes(arguments).boxed(),
+            Found::Diff(arguments) => self.table_diff(arguments).boxed(),
+        }
     }
 
     async fn scan(&mut self, TableSource { name, version }: TableSource) -> Result<LogicalPlan> {
