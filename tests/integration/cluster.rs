@@ -325,13 +325,14 @@ fn executors_find_a_locations_credential_on_their_own_machines() {
     );
     site.sandbox.run("CREATE STORAGE CREDENTIAL dr OPTIONS (env_prefix 'DR_')");
     site.sandbox.run("CREATE EXTERNAL LOCATION backup URL 's3://backup' WITH (STORAGE CREDENTIAL dr)");
-    let clone = format!("CREATE TABLE c DEEP CLONE t LOCATION '{}'", bucket("backup"));
-    assert_mentions(site.client(&clone).error(), "set DR_AWS_ACCESS_KEY_ID");
+    // A new folder each time. A task that the failed run has left could fill it so far that the client copies the rest.
+    let clone = || format!("CREATE TABLE c DEEP CLONE t LOCATION '{}'", bucket("backup"));
+    assert_mentions(site.client(&clone()).error(), "set DR_AWS_ACCESS_KEY_ID");
 
     let relay = Relay::to(site.setting("DR_AWS_ENDPOINT_URL"));
     drop(without);
     let _executor = site.executor(&site.settings_with("DR_AWS_ENDPOINT_URL", &relay.url));
-    site.client(&clone).rows();
+    site.client(&clone()).rows();
     let writes = relay.traffic().writes;
     assert!(writes >= FILES, "{writes}");
     site.assert_rows("c", FILES);
