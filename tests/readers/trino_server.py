@@ -93,7 +93,7 @@ def start(folder, *urls):
         try:
             while True:
                 with contextlib.suppress(Error):
-                    if sql("SELECT * FROM system.runtime.nodes") and sql("SHOW SCHEMAS FROM hive"):
+                    if sql("SHOW SCHEMAS FROM hive"):
                         break
                 assert server.poll() is None and time.monotonic() < deadline, log.read_text()[-4000:]
                 time.sleep(0.5)
