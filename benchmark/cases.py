@@ -69,6 +69,30 @@ def replace(bench: Bench) -> Iterator[Result]:
     )
 
 
+def branch(bench: Bench) -> Iterator[Result]:
+    source = bench.table("lineitem", 2, 100)
+
+    def changed(statement: str) -> Sample:
+        """A clone has rewritten one file, for one in a hundred of its rows."""
+        bench.reset(source)
+        update = "UPDATE c SET l_comment = 'late' WHERE l_orderkey < 500000 AND l_partkey % 100 = 0"
+        timed(bench.lakeshift("CREATE TABLE c SHALLOW CLONE t", update))
+        os.sync()
+        return timed(bench.lakeshift(statement))
+
+    # One way round. A diff gives both.
+    baseline = changed("SELECT count(*) FROM (SELECT * FROM c EXCEPT ALL SELECT * FROM t)")
+    diffs = [changed("SELECT count(*) FROM table_diff('t', 'c')") for _ in range(bench.runs)]
+    yield Comparison("diff after 1% of 2 GB changed", summary(diffs), {"EXCEPT ALL": baseline}, 0.05)
+    yield compare(
+        "PROMOTE after 1% of 2 GB changed",
+        0.1,
+        bench.runs,
+        partial(changed, "ALTER TABLE c PROMOTE"),
+        {"deep clone": partial(bench.deep_clone, source)},
+    )
+
+
 def shallow_clone(bench: Bench, source: Path) -> Sample:
     return bench.fresh(bench.lakeshift(f"CREATE TABLE c SHALLOW CLONE {by_path(source)}"))
 
@@ -277,6 +301,7 @@ CASES = [
     rewrite,
     buckets,
     replace,
+    branch,
     shallow,
     schema,
     convert,

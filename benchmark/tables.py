@@ -102,8 +102,16 @@ def log_only(root: Path, count: int) -> None:
     deltalake.DeltaTable(root).create_checkpoint()
 
 
-def lineitem(root: Path) -> None:
-    options = ["--scale-factor", "4.5", "--tables", "lineitem", "--parts", "16", "--quiet"]
+def lineitem(root: Path, gigabytes: int = 1, parts: int = 16) -> None:
+    options = [
+        "--scale-factor",
+        str(4.5 * gigabytes),
+        "--tables",
+        "lineitem",
+        "--parts",
+        str(parts),
+        "--quiet",
+    ]
     subprocess.run(["tpchgen-cli", "parquet", *options, "--output-dir", root], check=True)
     for file in list(root.glob("*/*.parquet")):
         file.rename(root / file.name)

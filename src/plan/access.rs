@@ -44,6 +44,8 @@ impl Planner<'_> {
                     self.need(&[Ownership], &alter.name).await
                 }
                 AlterAction::Detach => self.need(&[WRITE, READ], &alter.name).await,
+                // The rights on its source are checked when that is known.
+                AlterAction::Promote { dry_run: _ } => self.need(&[READ], &alter.name).await,
                 AlterAction::Rename(to) => self.may_rename(&alter.name, to).await,
                 // A refusal tells of the row that fails.
                 AlterAction::Define(alteration) if alteration.depends_on_rows() => {
@@ -118,7 +120,14 @@ impl Planner<'_> {
                 (NamespaceAction::Drop { .. } | NamespaceAction::MoveTables(_), on) => {
                     self.need_on(Ownership, &on).await
                 }
-                (NamespaceAction::Describe { .. } | NamespaceAction::Use, on) => self.may_use(&on).await,
+                // The rights on each source are checked when it is known whether that changes.
+                (NamespaceAction::Promote { .. }, Securable::Schema(name)) => {
+                    self.may_read_members(name).await
+                }
+                (
+                    NamespaceAction::Describe { .. } | NamespaceAction::Promote { .. } | NamespaceAction::Use,
+                    on,
+                ) => self.may_use(&on).await,
             },
             Statement::SetWindows(_) => self.refuse("alter the metastore"),
             Statement::Show(Show::Catalogs { .. } | Show::Moves) => Ok(()),
@@ -171,6 +180,10 @@ impl Planner<'_> {
         if self.is_administrator() { Ok(()) } else { self.need(&[READ], name).await }
     }
 
+    pub(super) async fn may_change_rows(&self, name: &Name) -> Result<()> {
+        if self.is_administrator() { Ok(()) } else { self.need(&[WRITE, READ], name).await }
+    }
+
     pub(super) async fn may_move(&self, name: &Name) -> Result<()> {
         if self.is_administrator() { Ok(()) } else { self.need(&[Ownership], name).await }
     }
@@ -190,7 +203,8 @@ impl Planner<'_> {
             self.directory().await?.require_at(self.principal(), Some(Ownership), TO_READ, &entry.root()?)?;
         }
         // It takes versions out of the table's history.
-        self.may_create(&clone.target, if clone.force { Ownership } else { WRITE }).await
+        self.may_create(&clone.target, if clone.force && clone.with_history { Ownership } else { WRITE })
+            .await
     }
 
     async fn may_clone_namespace(&self, clone: &CloneNamespace) -> Result<()> {
@@ -278,7 +292,7 @@ impl Planner<'_> {
         }
     }
 
-    async fn may_use(&self, on: &Securable) -> Result<()> {
+    pub(super) async fn may_use(&self, on: &Securable) -> Result<()> {
         match on {
             Securable::Catalog(_) => self.need_on(Privilege(UseCatalog), on).await,
             Securable::Location(_) if self.directory().await?.shows(self.principal(), on) => Ok(()),

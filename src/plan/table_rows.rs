@@ -145,6 +145,24 @@ impl Planner<'_> {
         Ok((complete.project(outputs)?.build()?, Checks(checks)))
     }
 
+    /// `rows`, which have the columns of `new`, with the outcomes of the conditions that `old` lacks.
+    pub(super) fn new_conditions(
+        &self,
+        [old, new]: [&Definition; 2],
+        rows: LogicalPlan,
+    ) -> Result<(LogicalPlan, Checks)> {
+        let (schema, known, mut checks) = (new.schema()?, stored_conditions(old, &old.schema()?), Vec::new());
+        let mut outputs = Vec::from_iter(rows.schema().columns().into_iter().map(Expr::Column));
+        for (what, text) in stored_conditions(new, &schema) {
+            if known.iter().all(|(_, known)| *known != text) {
+                let condition = self.condition(&text, &what, rows.schema())?;
+                checks.push(Check::new(format!("{what} ({text})"), &condition, &schema));
+                outputs.push(condition.alias(format!("Check {}", checks.len())));
+            }
+        }
+        Ok((LogicalPlanBuilder::from(rows).project(outputs)?.build()?, Checks(checks)))
+    }
+
     /// A query for a row of the table that fails a new constraint, and the check that reports it.
     pub(super) fn violations(
         &self,

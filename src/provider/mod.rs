@@ -6,6 +6,7 @@ mod plain_files;
 mod pruning;
 mod scan;
 mod sort;
+mod stream;
 mod table;
 
 pub(crate) use self::catalog::{Catalogs, WarehouseCatalog};
@@ -13,4 +14,5 @@ pub(crate) use self::diff::diff_table;
 pub(crate) use self::plain_files::plain_files;
 pub(crate) use self::pruning::Pruner;
 pub(crate) use self::sort::SORTER;
+pub(crate) use self::stream::stream_table;
 pub(crate) use self::table::DeltaTable;

@@ -139,8 +139,9 @@ impl CloneCall {
         Self { with_history: true, ..self }
     }
 
-    /// Brings a replica that has diverged back to its source, and sets its own commits aside. It needs
-    /// [`with_history`](Self::with_history) and [`or_replace`](Self::or_replace).
+    /// Brings a replica that has diverged back to its source, and sets its own commits aside. Without
+    /// [`with_history`](Self::with_history), it lets a clone replace its own source, although that has newer commits. It
+    /// needs [`or_replace`](Self::or_replace).
     pub fn force(self) -> Self {
         Self { force: true, ..self }
     }

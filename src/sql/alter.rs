@@ -8,11 +8,12 @@ use super::{MoveClause, Name, Object, Parser, Statement};
 use crate::error::{Result, bail, error};
 
 /// What a clause that we do not know may be a slip for.
-const CLAUSES: [&str; 15] = [
+const CLAUSES: [&str; 16] = [
     "SET MANAGED",
     "UNSET MANAGED",
     "CANCEL MOVE",
     "DETACH",
+    "PROMOTE",
     "RELEASE CLONE",
     "SET TBLPROPERTIES",
     "UNSET TBLPROPERTIES",
@@ -37,6 +38,7 @@ pub(crate) enum AlterAction {
     Move(MoveClause),
     CancelMove,
     Detach,
+    Promote { dry_run: bool },
     ReleaseClone { clone: Name, force: bool },
     Rename(Name),
     Define(Alteration),
@@ -55,6 +57,8 @@ impl Parser<'_> {
             AlterAction::Move(clause)
         } else if self.eat("DETACH") {
             AlterAction::Detach
+        } else if let Some(dry_run) = self.promote_clause()? {
+            AlterAction::Promote { dry_run }
         } else if self.eat("RELEASE CLONE") {
             AlterAction::ReleaseClone { clone: self.name_or_path()?, force: self.eat("FORCE") }
         } else if self.eat("CANCEL MOVE") {
@@ -83,6 +87,15 @@ impl Parser<'_> {
         };
         self.refuse(&["DRY RUN", "MOVE", "COPY"], "ALTER TABLE")?;
         Ok(Some(Statement::AlterTable(AlterTable { name, action })))
+    }
+
+    /// Says whether it has `DRY RUN`.
+    pub(super) fn promote_clause(&mut self) -> Result<Option<bool>> {
+        if !self.eat("PROMOTE") {
+            return Ok(None);
+        }
+        self.refuse(&["FORCE", "TO", "INTO"], "PROMOTE")?;
+        Ok(Some(self.eat("DRY RUN")))
     }
 
     fn alteration(&mut self) -> Result<Option<Alteration>> {

@@ -59,11 +59,16 @@ impl Parser<'_> {
             {
                 return Ok(Some(Statement::Namespace(target.clone(), NamespaceAction::MoveTables(clause))));
             }
+            if let Object::Namespace(target) = &object
+                && let Some(dry_run) = self.promote_clause()?
+            {
+                return Ok(Some(Statement::Namespace(target.clone(), NamespaceAction::Promote { dry_run })));
+            }
             let Some(action) = self.owner_or_optimization()? else {
                 bail!(
                     Unsupported,
                     "Of a catalog or a schema, lakeshift can alter only the OWNER and PREDICTIVE OPTIMIZATION. Both \
-                     also have SET MANAGED and UNSET MANAGED."
+                     also have SET MANAGED and UNSET MANAGED, and a schema has PROMOTE."
                 );
             };
             (object, action)

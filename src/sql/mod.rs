@@ -38,6 +38,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use datafusion::sql::parser::Statement as DataFusionStatement;
+pub(crate) use lakeshift_core::catalog::literal;
 use lakeshift_core::catalog::{Window, quote};
 use lakeshift_core::clock::Millis;
 use lakeshift_core::operations::target::CreateMode;
@@ -187,7 +188,10 @@ impl Statement {
             Self::SyncSchema(sync) => sync.dry_run,
             Self::Clone(clone) => clone.dry_run,
             Self::CloneNamespace(clone) => clone.dry_run,
-            Self::Fsck { dry_run, .. } | Self::Vacuum { dry_run, .. } => *dry_run,
+            Self::AlterTable(AlterTable { action: AlterAction::Promote { dry_run }, .. })
+            | Self::Namespace(_, NamespaceAction::Promote { dry_run })
+            | Self::Fsck { dry_run, .. }
+            | Self::Vacuum { dry_run, .. } => *dry_run,
             Self::Describe(_)
             | Self::Diff(_)
             | Self::Show(_)
@@ -375,11 +379,6 @@ pub(crate) fn select(expressions: Vec<Expr>, table: Option<TableFactor>) -> Resu
         }
     }
     Ok(query)
-}
-
-/// A string as SQL reads it back.
-pub(crate) fn literal(text: &str) -> String {
-    format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'"))
 }
 
 pub(crate) fn table_named(name: ObjectName) -> TableFactor {

@@ -21,6 +21,7 @@ pub(crate) enum NamespaceAction {
     Describe { extended: bool },
     Drop { if_exists: bool, cascade: bool },
     MoveTables(MoveClause),
+    Promote { dry_run: bool },
     Use,
 }
 

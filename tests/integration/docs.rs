@@ -44,7 +44,13 @@ fn the_sql_of_every_page_runs() {
         }
         with_sql.push(name);
     }
-    for page in ["README.md", "guides/migrate.md", "guides/replica.md", "guides/test-environment.md"] {
+    for page in [
+        "README.md",
+        "guides/migrate.md",
+        "guides/pull-request.md",
+        "guides/replica.md",
+        "guides/test-environment.md",
+    ] {
         assert!(with_sql.contains(&page.to_owned()), "{page}");
     }
 }

@@ -84,6 +84,10 @@ classes! {
     CloneUnsupportedSource = "DELTA_CLONE_UNSUPPORTED_SOURCE", "0AKDC";
     /// The target of `CLONE … WITH HISTORY` has commits that its source does not.
     ReplicaDiverged = "DELTA_REPLICA_DIVERGED", "55000";
+    /// A clone and its source have made changes that `PROMOTE` cannot merge.
+    PromoteConflict = "DELTA_PROMOTE_CONFLICT", "55000";
+    /// A table would be replaced by its own clone, and lose the commits that it has had since.
+    DiscardsCommits = "DELTA_REPLACE_DISCARDS_COMMITS", "55000";
     /// The files of a Parquet folder do not make one table.
     InvalidParquetSource = "DELTA_INVALID_PARQUET_SOURCE", "22KD1";
     /// The table has no such version.

@@ -43,6 +43,7 @@ impl Planner<'_> {
         let request = match action {
             AlterAction::Move(clause) => return self.move_table(&name, clause).await,
             AlterAction::CancelMove => return self.request(MoveTables::Cancel(self.entry(&name).await?)),
+            AlterAction::Promote { dry_run } => return Box::pin(self.promote_table(&name, dry_run)).await,
             AlterAction::Detach => Alter::Detach(self.table(&name).await?),
             AlterAction::ReleaseClone { clone, force } => {
                 // The source's log is not read: it may be dropped, or have moved away from a path.

@@ -60,13 +60,8 @@ impl Planner<'_> {
                 "WITH HISTORY makes an exact and independent replica, so it cannot be SHALLOW or take TBLPROPERTIES. Choose one or the other."
             );
         }
-        if force
-            && !(with_history && matches!(target.mode, CreateMode::Replace | CreateMode::CreateOrReplace))
-        {
-            bail!(
-                Syntax,
-                "FORCE is for REPLACE … WITH HISTORY. No other clone of a table has commits to set aside."
-            );
+        if force && !matches!(target.mode, CreateMode::Replace | CreateMode::CreateOrReplace) {
+            bail!(Syntax, "FORCE is for REPLACE. No other clone of a table has commits to discard.");
         }
         let TableSource { name: source, version } = source;
         let source = match (self.parquet_root(&source)?, self.resolve(&source).await?) {

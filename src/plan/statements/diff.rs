@@ -6,8 +6,9 @@ use datafusion::logical_expr::LogicalPlan;
 use futures::{StreamExt, stream};
 use lakeshift_core::catalog::{SchemaName, Securable, TableEntry, ViewEntry};
 use lakeshift_core::delta::{Access, Snapshot};
+use lakeshift_core::operations::clone::lineage::Lineage;
 use lakeshift_core::operations::clone::schema::Members;
-use lakeshift_core::operations::diff::DiffSummary;
+use lakeshift_core::operations::diff::{DefinitionChanges, DiffSummary};
 use lakeshift_core::operations::{RowStream, TABLES_AT_ONCE};
 use lakeshift_core::table::Table;
 use lakeshift_core::warehouse::Warehouse;
@@ -41,24 +42,29 @@ enum Member {
 row! {
     struct Difference {
         num_added_rows: Option<u64>, num_removed_rows: Option<u64>, num_added_files: u64, num_removed_files: u64,
-        column_changes: Vec<String>, constraint_changes: Vec<String>, property_changes: Vec<String>,
+        changes: Changes,
     }
+    pub(super) struct Changes { column_changes: Vec<String>, constraint_changes: Vec<String>, property_changes: Vec<String> }
     struct DifferentMember {
         name: String, kind: &'static str, status: &'static str, difference: Option<Difference>, message: Option<String>,
     }
 }
 
 impl From<DiffSummary> for Difference {
-    fn from(DiffSummary { rows, files, columns, constraints, properties }: DiffSummary) -> Self {
+    fn from(DiffSummary { rows, files, definition }: DiffSummary) -> Self {
         Self {
             num_added_rows: rows.map(|rows| rows.added),
             num_removed_rows: rows.map(|rows| rows.removed),
             num_added_files: files.added,
             num_removed_files: files.removed,
-            column_changes: columns,
-            constraint_changes: constraints,
-            property_changes: properties,
+            changes: definition.into(),
         }
+    }
+}
+
+impl From<DefinitionChanges> for Changes {
+    fn from(DefinitionChanges { columns, constraints, properties }: DefinitionChanges) -> Self {
+        Self { column_changes: columns, constraint_changes: constraints, property_changes: properties }
     }
 }
 
@@ -109,7 +115,11 @@ impl Request for DiffTables {
     }
 
     fn work<'a>(&'a self, scope: &'a Scope, _: RowStream) -> Work<'a> {
-        Work::row(async move { Ok(Difference::from(scope.warehouse.diff(self.0.each_ref(), SORTER).await?)) })
+        Work::row(async move {
+            Ok(Difference::from(
+                Lineage::read(&scope.warehouse).await?.diff(self.0.each_ref(), SORTER).await?,
+            ))
+        })
     }
 
     fn keeps_names(&self) -> bool {
@@ -123,9 +133,11 @@ impl Request for DiffSchemas {
     }
 
     fn work<'a>(&'a self, scope: &'a Scope, _: RowStream) -> Work<'a> {
-        let compared =
-            Vec::from_iter(self.members.iter().map(|(name, sides)| compare(&scope.warehouse, name, sides)));
         let rows = async move {
+            let (warehouse, lineage) = (&scope.warehouse, Lineage::read(&scope.warehouse).await?);
+            let compared = Vec::from_iter(
+                self.members.iter().map(|(name, sides)| compare(warehouse, &lineage, name, sides)),
+            );
             let rows: Vec<_> = stream::iter(compared).buffered(TABLES_AT_ONCE).collect().await;
             Ok(rows.into_iter().flatten().collect())
         };
@@ -142,28 +154,24 @@ impl Request for DiffSchemas {
 }
 
 /// `None` if the two are alike.
-async fn compare(warehouse: &Warehouse, name: &str, sides: &[Option<Member>; 2]) -> Option<DifferentMember> {
+async fn compare(
+    warehouse: &Warehouse,
+    lineage: &Lineage,
+    name: &str,
+    sides: &[Option<Member>; 2],
+) -> Option<DifferentMember> {
     let (status, difference, message) = match sides {
         [None, _] => ("ADDED", None, None),
         [_, None] => ("REMOVED", None, None),
         [Some(Member::Table(old)), Some(Member::Table(new))] => {
-            match Box::pin(compare_tables(warehouse, old, new)).await {
+            match Box::pin(compare_tables(warehouse, lineage, old, new)).await {
                 Ok(summary) if summary.is_empty() => return None,
                 Ok(summary) => (CHANGED, Some(summary.into()), None),
                 Err(error) => (FAILED, None, Some(error.to_string())),
             }
         }
         [Some(Member::View(old)), Some(Member::View(new))] => {
-            let ([old, old_cloned], [new, new_cloned]) = (&**old, &**new);
-            let reads_alike = [(old, new), (old_cloned, new), (old, new_cloned)]
-                .iter()
-                .any(|(a, b)| (&a.query, &a.context, a.time_zone) == (&b.query, &b.context, b.time_zone));
-            let parts = [
-                ("query", reads_alike),
-                ("columns", old.columns == new.columns),
-                ("comment", old.comment == new.comment),
-            ];
-            let (changed, _) = parts.into_iter().find(|(_, is_same)| !is_same)?;
+            let changed = view_difference(old.each_ref(), new.each_ref())?;
             (CHANGED, None, Some(format!("They differ in their {changed}.")))
         }
         [Some(_), Some(_)] => (CHANGED, None, Some("One is a table, and the other a view.".into())),
@@ -172,8 +180,29 @@ async fn compare(warehouse: &Warehouse, name: &str, sides: &[Option<Member>; 2])
     Some(DifferentMember { name: name.to_owned(), kind, status, difference, message })
 }
 
-async fn compare_tables(warehouse: &Warehouse, old: &TableEntry, new: &TableEntry) -> Result<DiffSummary> {
+/// What two views differ in. Each is given as it is stored, and as a clone of its schema into the other one would have it.
+pub(super) fn view_difference(
+    [old, old_cloned]: [&ViewEntry; 2],
+    [new, new_cloned]: [&ViewEntry; 2],
+) -> Option<&'static str> {
+    let reads_alike = [(old, new), (old_cloned, new), (old, new_cloned)]
+        .iter()
+        .any(|(a, b)| (&a.query, &a.context, a.time_zone) == (&b.query, &b.context, b.time_zone));
+    let parts = [
+        ("query", reads_alike),
+        ("columns", old.columns == new.columns),
+        ("comment", old.comment == new.comment),
+    ];
+    parts.into_iter().find(|(_, is_same)| !is_same).map(|(part, _)| part)
+}
+
+async fn compare_tables(
+    warehouse: &Warehouse,
+    lineage: &Lineage,
+    old: &TableEntry,
+    new: &TableEntry,
+) -> Result<DiffSummary> {
     let old = Table::reopen(warehouse, old).await?.as_of(None, Access::Read).await?;
     let new = Table::reopen(warehouse, new).await?.as_of(None, Access::Read).await?;
-    Ok(warehouse.diff([&old, &new], SORTER).await?)
+    Ok(lineage.diff([&old, &new], SORTER).await?)
 }

@@ -20,6 +20,7 @@ mod locations;
 mod moves;
 mod namespaces;
 mod optimize;
+mod promote;
 mod refresh;
 mod repair;
 mod replace_where;

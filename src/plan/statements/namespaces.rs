@@ -10,7 +10,7 @@ use lakeshift_core::clock;
 use lakeshift_core::operations::RowStream;
 use lakeshift_core::storage::Location;
 
-use crate::error::{ErrorClass, Result};
+use crate::error::{ErrorClass, Result, bail};
 use crate::exec::{Request, Scope, Work, row};
 use crate::plan::Planner;
 use crate::sql::{Namespace, NamespaceAction};
@@ -78,6 +78,12 @@ impl Planner<'_> {
                 return self.answer("DescribeSchema", securable.name(), facts.map(row));
             }
             NamespaceAction::MoveTables(clause) => return self.move_tables(securable, clause).await,
+            NamespaceAction::Promote { dry_run: _ } if schema.is_none() => {
+                bail!(Unsupported, "lakeshift does not support ALTER CATALOG … PROMOTE. Promote each schema.")
+            }
+            NamespaceAction::Promote { dry_run } => {
+                return Box::pin(self.promote_schema(name, dry_run)).await;
+            }
             NamespaceAction::Use => {
                 self.directory().await?.check_exists(&securable)?;
                 NamespaceRequest::Use(name)

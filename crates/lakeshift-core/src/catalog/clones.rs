@@ -1,16 +1,12 @@
 //! Which table and which schema was cloned from which. No clean-up uses this: what keeps files is a hold.
 
 use super::database::Row;
-use super::session::Values;
-use super::{Catalog, SchemaName};
+use super::session::{Session, Values};
+use super::{Catalog, SchemaName, TableName, ViewEntry};
 use crate::clock::Millis;
 use crate::delta::Version;
-use crate::error::Result;
+use crate::error::{Result, bail};
 use crate::storage::Location;
-
-/// Takes the clone's name, and then the source's.
-pub(super) const RECORD_SCHEMA_CLONE: &str = "INSERT INTO schema_clones VALUES ($1, $2, $3, $4) \
-    ON CONFLICT (catalog_name, schema_name) DO UPDATE SET source_catalog = $3, source_schema = $4";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CloneKind {
@@ -48,6 +44,15 @@ pub struct CloneRecord {
     pub recorded_at: Option<Millis>,
 }
 
+/// The [fingerprints](ViewEntry::fingerprint) of a view in a cloned schema and of its source's, when it was last cloned
+/// or promoted. A view has no history to show who has changed it since.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ViewClone {
+    pub name: TableName,
+    pub clone: String,
+    pub source: String,
+}
+
 impl Catalog {
     /// The record of a later version of the clone stays, in whichever order the two arrive. A replica may go back.
     pub async fn record_clone(
@@ -81,8 +86,46 @@ impl Catalog {
         self.read().await?.select("SELECT * FROM clones", &[], Self::clone_record).await
     }
 
-    pub(crate) async fn record_schema_clone(&self, clone: &SchemaName, source: &SchemaName) -> Result<()> {
-        self.change(RECORD_SCHEMA_CLONE, &[clone, source]).await.map(drop)
+    /// Takes the Delta ids of the clone and of its source.
+    pub(crate) async fn is_clone_of(&self, [clone, source]: [&str; 2]) -> Result<bool> {
+        let select = "SELECT clone FROM clones WHERE clone_id = $1 AND source_id = $2";
+        Ok(!self.read().await?.all(select, &[&clone, &source]).await?.is_empty())
+    }
+
+    /// `views` has the clone's, and then the source's in the same order.
+    pub(crate) async fn record_schema_clone(
+        &self,
+        clone: &SchemaName,
+        source: &SchemaName,
+        views: [&[ViewEntry]; 2],
+    ) -> Result<()> {
+        let mut session = self.write().await?;
+        session.record_schema_clone(clone, source, views).await?;
+        session.commit().await
+    }
+
+    pub async fn view_clones(&self, clone: &SchemaName) -> Result<Vec<ViewClone>> {
+        let select = "SELECT * FROM view_clones WHERE catalog_name = $1 AND schema_name = $2";
+        let read = |_: &Self, row: &Row| {
+            Ok(ViewClone { name: row.table_name()?, clone: row.text("clone")?, source: row.text("source")? })
+        };
+        self.read().await?.select(select, &[clone], read).await
+    }
+
+    /// Stores `promoted`, provided that its name still has the view `old`.
+    pub(crate) async fn promote_view(
+        &self,
+        clone: &ViewEntry,
+        promoted: &ViewEntry,
+        old: Option<&ViewEntry>,
+    ) -> Result<()> {
+        let mut session = self.write().await?;
+        if session.view(&promoted.name).await?.as_ref() != old {
+            bail!(PromoteConflict, "The view {} was changed while the statement ran.", promoted.name);
+        }
+        session.put_view(promoted).await?;
+        session.record_view_clone(clone, promoted).await?;
+        session.commit().await
     }
 
     /// The schema that this one was last cloned from.
@@ -109,5 +152,30 @@ impl Catalog {
             kind,
             recorded_at: row.optional_number("recorded_at")?,
         })
+    }
+}
+
+impl Session<'_> {
+    pub async fn record_schema_clone(
+        &mut self,
+        clone: &SchemaName,
+        source: &SchemaName,
+        [views, originals]: [&[ViewEntry]; 2],
+    ) -> Result<()> {
+        let upsert = "INSERT INTO schema_clones VALUES ($1, $2, $3, $4) \
+            ON CONFLICT (catalog_name, schema_name) DO UPDATE SET source_catalog = $3, source_schema = $4";
+        self.execute(upsert, &[clone, source]).await?;
+        self.execute("DELETE FROM view_clones WHERE catalog_name = $1 AND schema_name = $2", &[clone])
+            .await?;
+        for (view, original) in views.iter().zip(originals) {
+            self.record_view_clone(view, original).await?;
+        }
+        Ok(())
+    }
+
+    async fn record_view_clone(&mut self, clone: &ViewEntry, source: &ViewEntry) -> Result<()> {
+        let upsert = "INSERT INTO view_clones VALUES ($1, $2, $3, $4, $5) \
+            ON CONFLICT (catalog_name, schema_name, table_name) DO UPDATE SET clone = $4, source = $5";
+        self.execute(upsert, &[&clone.name, &clone.fingerprint(), &source.fingerprint()]).await.map(drop)
     }
 }

@@ -21,6 +21,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/6_locations.sql"),
     include_str!("migrations/7_tokens.sql"),
     include_str!("migrations/8_connections.sql"),
+    include_str!("migrations/9_view_clones.sql"),
 ];
 
 const MOST_IDLE: usize = 4;

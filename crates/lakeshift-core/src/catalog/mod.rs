@@ -29,7 +29,7 @@ mod views;
 mod windows;
 
 pub use self::catalogs::{CatalogEntry, NamespaceEntry};
-pub use self::clones::{CloneKind, CloneRecord, TableVersion};
+pub use self::clones::{CloneKind, CloneRecord, TableVersion, ViewClone};
 pub use self::connections::{ConnectionEntry, ForeignCatalog};
 pub use self::database::Address;
 use self::database::{Database, Row};
@@ -39,7 +39,7 @@ pub use self::holds::{ClonedFrom, Holder, Pin, Readers};
 pub use self::locations::{CredentialEntry, LocationEntry};
 pub use self::maintenance::MaintenanceRecord;
 pub use self::moves::{Lease, Move, Phase};
-pub use self::name::{SchemaName, TableName, catalog_not_found};
+pub use self::name::{SchemaName, TableName, catalog_not_found, literal};
 pub use self::reservations::Unfinished;
 pub use self::rights::{Right, check_principal, same_principal};
 pub use self::schemas::SchemaEntry;

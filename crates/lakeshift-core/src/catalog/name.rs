@@ -81,3 +81,8 @@ pub fn catalog_not_found(name: &str) -> Error {
     }
     error!(SchemaNotFound, "There is no catalog {}. SHOW CATALOGS lists them.", quote(name))
 }
+
+/// A string as SQL reads it back.
+pub fn literal(text: &str) -> String {
+    format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'"))
+}

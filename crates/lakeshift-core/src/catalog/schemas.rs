@@ -99,6 +99,7 @@ impl Session<'_> {
         for delete in [
             "DELETE FROM schemas WHERE catalog_name = $1 AND schema_name = $2",
             "DELETE FROM schema_clones WHERE catalog_name = $1 AND schema_name = $2",
+            "DELETE FROM view_clones WHERE catalog_name = $1 AND schema_name = $2",
         ] {
             self.execute(delete, &[name]).await?;
         }

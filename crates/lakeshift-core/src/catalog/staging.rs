@@ -2,7 +2,6 @@
 
 use uuid::Uuid;
 
-use super::clones::RECORD_SCHEMA_CLONE;
 use super::session::Session;
 use super::tables::{Reservation, managed_folder};
 use super::{
@@ -24,6 +23,8 @@ pub(crate) struct Finished<'a> {
     pub source: &'a SchemaName,
     pub tables: Vec<TableEntry>,
     pub views: &'a [ViewEntry],
+    /// The same views as the source has them.
+    pub source_views: &'a [ViewEntry],
 }
 
 impl Catalog {
@@ -73,7 +74,7 @@ impl Catalog {
         if let Some(catalog) = new_catalog {
             session.create_catalog(catalog).await?;
         }
-        for Finished { staging, source, tables, views } in schemas {
+        for Finished { staging, source, tables, views, source_views } in schemas {
             session.check_staging(staging).await?;
             if new_catalog.is_some() {
                 // It may be the empty `default` that each catalog starts with.
@@ -81,7 +82,7 @@ impl Catalog {
                 session.execute(delete, &[&staging.schema.name]).await?;
             }
             session.create_schema(&staging.schema).await?;
-            session.execute(RECORD_SCHEMA_CLONE, &[&staging.schema.name, *source]).await?;
+            session.record_schema_clone(&staging.schema.name, source, [views, source_views]).await?;
             for table in tables {
                 session.publish(table).await?;
             }

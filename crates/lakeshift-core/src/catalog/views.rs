@@ -23,6 +23,23 @@ pub struct ViewEntry {
     pub created_at: Millis,
 }
 
+impl ViewEntry {
+    /// Stands for all that the view means, but its name and its owner. It is stored.
+    pub fn fingerprint(&self) -> String {
+        let Self { query, context, time_zone, columns, comment, id: _, name: _, owner: _, created_at: _ } =
+            self;
+        let meaning = serde_json::json!([
+            query,
+            context.catalog,
+            context.schema,
+            time_zone.to_string(),
+            columns,
+            comment
+        ]);
+        uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_OID, meaning.to_string().as_bytes()).to_string()
+    }
+}
+
 impl Catalog {
     pub async fn view(&self, name: &TableName) -> Result<Option<ViewEntry>> {
         self.read().await?.view(name).await
@@ -84,7 +101,7 @@ impl Session<'_> {
         Ok(views)
     }
 
-    async fn view(&mut self, name: &TableName) -> Result<Option<ViewEntry>> {
+    pub async fn view(&mut self, name: &TableName) -> Result<Option<ViewEntry>> {
         let select = "SELECT * FROM views WHERE catalog_name = $1 AND schema_name = $2 AND table_name = $3";
         Ok(self.select(select, &[name], |_, row| view_entry(row)).await?.pop())
     }

@@ -70,14 +70,20 @@ impl Decision {
     }
 
     pub(super) fn compare(&mut self, before: &Protocol, after: &Protocol) {
-        let versions = [
-            ("minReaderVersion", before.min_reader_version, after.min_reader_version),
-            ("minWriterVersion", before.min_writer_version, after.min_writer_version),
-        ];
-        let versions = versions.into_iter().filter(|(_, old, new)| old != new);
-        self.protocol_changes = versions.map(|(name, old, new)| format!("{name} {old} to {new}")).collect();
-        let (old, new) = (before.features(), after.features());
-        self.protocol_changes.extend(new.difference(&old).map(|feature| format!("adds {feature}")));
-        self.protocol_changes.extend(old.difference(&new).map(|feature| format!("drops {feature}")));
+        self.protocol_changes = protocol_changes(before, after);
     }
+}
+
+pub(super) fn protocol_changes(before: &Protocol, after: &Protocol) -> Vec<String> {
+    let versions = [
+        ("minReaderVersion", before.min_reader_version, after.min_reader_version),
+        ("minWriterVersion", before.min_writer_version, after.min_writer_version),
+    ];
+    let versions = versions.into_iter().filter(|(_, old, new)| old != new);
+    let (old, new) = (before.features(), after.features());
+    versions
+        .map(|(name, old, new)| format!("{name} {old} to {new}"))
+        .chain(new.difference(&old).map(|feature| format!("adds {feature}")))
+        .chain(old.difference(&new).map(|feature| format!("drops {feature}")))
+        .collect()
 }

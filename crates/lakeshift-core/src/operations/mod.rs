@@ -16,6 +16,7 @@ pub mod fsck;
 pub mod insert;
 pub mod moves;
 pub mod optimize;
+pub mod promote;
 mod register;
 pub mod respell;
 pub mod restore;

@@ -71,8 +71,8 @@ impl Snapshot {
         let mut changes = Vec::new();
         for (version, mut commit) in (first..).zip(commits) {
             if let Some(new) = commit.definition.take() {
-                // The rows that a commit removes have the schema from before it.
-                if version > 0 && version == first && !commit.removes.is_empty() {
+                // The rows that a commit removes have the schema from before it, unless its change data has them.
+                if version > 0 && version == first && !commit.removes.is_empty() && commit.cdcs.is_empty() {
                     self.check_compatible(&self.at(version - 1).await?.definition, version)?;
                 } else if version > first {
                     self.check_compatible(&definition, version)?;

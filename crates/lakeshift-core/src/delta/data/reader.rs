@@ -86,13 +86,8 @@ pub struct DataFile {
 impl DataFile {
     pub async fn open(log: &Log, add: &Add, mapping: ColumnMapping) -> Result<Self> {
         let location = log.root.resolve(&add.path)?;
-        let deleted = async {
-            match &add.deletion_vector {
-                Some(vector) => vector.read(&log.storage, &log.root).await,
-                None => Ok(RoaringTreemap::new()),
-            }
-        };
-        let opened = futures::try_join!(ParquetFile::open(&log.storage, &location, add.size), deleted);
+        let opened =
+            futures::try_join!(ParquetFile::open(&log.storage, &location, add.size), add.deleted_rows(log));
         let (parquet, deleted) = opened.map_err(|error| match error.class() {
             _ if add.path.is_absolute() => explain_broken_clone(error, &log.root),
             ErrorClass::FileNotFound => {
@@ -243,6 +238,14 @@ impl DataFile {
 }
 
 impl Add {
+    /// The positions that its deletion vector names.
+    pub(crate) async fn deleted_rows(&self, log: &Log) -> Result<RoaringTreemap> {
+        match &self.deletion_vector {
+            Some(vector) => vector.read(&log.storage, &log.root).await,
+            None => Ok(RoaringTreemap::new()),
+        }
+    }
+
     /// Takes the number of rows from the file, if an old writer has not recorded it.
     pub(crate) async fn count_rows(&mut self, log: &Log) -> Result<()> {
         if self.num_records().is_none() {

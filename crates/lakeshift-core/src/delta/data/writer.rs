@@ -67,12 +67,10 @@ impl DataWriter {
         log.storage.check_writable(&log.root)?;
         let mut schema = definition.schema()?;
         row_checks::check_writable(&schema)?;
-        let with_partitions =
-            definition.protocol.has("materializePartitionColumns") || definition.has_iceberg_compat();
         let stats_columns = stats_columns(definition, &schema, current);
         schema.columns.extend(extra.iter().map(Column::unmapped));
         let stored: Vec<_> = (0..schema.columns.len())
-            .filter(|index| with_partitions || !schema.columns[*index].is_partition)
+            .filter(|index| definition.stores_partitions() || !schema.columns[*index].is_partition)
             .filter(|index| !schema.columns[*index].physical.data_type().is_null())
             .collect();
         let fields: Fields =

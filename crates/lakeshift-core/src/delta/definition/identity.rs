@@ -14,7 +14,7 @@ use crate::error::{Result, bail};
 
 const START: &str = "delta.identity.start";
 const STEP: &str = "delta.identity.step";
-const MARK: &str = "delta.identity.highWaterMark";
+pub(crate) const MARK: &str = "delta.identity.highWaterMark";
 const TAKES_VALUES: &str = "delta.identity.allowExplicitInsert";
 
 /// The sequence of an identity column.
@@ -77,6 +77,11 @@ impl Identity {
         let is_behind = needed >= 0 && mark.is_none_or(|mark| self.distance(mark) < needed);
         is_behind.then(|| self.first_from(needed).unwrap_or(used))
     }
+}
+
+/// The last value that the column has handed out.
+pub(crate) fn mark(column: &StructField) -> Option<i64> {
+    number(column, MARK)
 }
 
 fn number(column: &StructField, key: &str) -> Option<i64> {

@@ -105,6 +105,11 @@ impl Definition {
         }
     }
 
+    /// Whether data files have the partition columns too.
+    pub(crate) fn stores_partitions(&self) -> bool {
+        self.protocol.has("materializePartitionColumns") || self.has_iceberg_compat()
+    }
+
     pub(crate) fn records_changes(&self) -> bool {
         self.properties().is_true(properties::CHANGE_DATA_FEED) && self.protocol.has("changeDataFeed")
     }

@@ -20,9 +20,17 @@ impl Definition {
     /// `version` is the one that would make the change.
     pub(super) fn widening(&self, version: Version) -> Option<Widening> {
         let is_early = self.protocol.has(&format!("{TYPE_WIDENING}-preview"));
-        let is_enabled = self.properties().is_true(properties::TYPE_WIDENING)
-            && (is_early || self.protocol.has(TYPE_WIDENING));
+        let is_enabled = self.properties().is_true(properties::TYPE_WIDENING) && self.may_widen_types();
         is_enabled.then(|| Widening { version: is_early.then_some(version) })
+    }
+
+    /// Whether the protocol has readers expect files with narrower types.
+    pub(crate) fn may_widen_types(&self) -> bool {
+        self.protocol.has(TYPE_WIDENING) || self.protocol.has(&format!("{TYPE_WIDENING}-preview"))
+    }
+
+    pub(crate) fn has_widened_types(&self) -> bool {
+        self.metadata.schema_string.contains(TYPE_CHANGES)
     }
 }
 

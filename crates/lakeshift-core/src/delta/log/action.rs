@@ -12,8 +12,8 @@ use crate::delta::{DeletionVector, Metadata, Protocol, StringMap, Version};
 use crate::error::Result;
 use crate::storage::{Digest, LogPath, SpooledList};
 
-/// The last second of the year 9999, as the time of a tombstone that must not expire.
-const NEVER: Millis = 253_402_300_799_000;
+/// The last second of the year 9999, as the time of an action that must not expire.
+pub(super) const NEVER: Millis = 253_402_300_799_000;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -296,6 +296,10 @@ impl CommitInfo {
 
     pub fn is_blind_append(&self) -> Option<bool> {
         self.0.get("isBlindAppend")?.as_bool()
+    }
+
+    pub fn parameter(&self, key: &str) -> Option<String> {
+        self.entries("operationParameters")?.into_iter().find(|(found, _)| found == key)?.1
     }
 
     /// An object's entries as text. Writers other than Spark put numbers and lists in them.

@@ -9,6 +9,7 @@ pub(super) mod deletion_vector;
 pub(super) mod fence;
 pub(super) mod history;
 pub(super) mod listing;
+mod promotions;
 mod reader;
 pub(super) mod replay;
 pub(super) mod snapshot;

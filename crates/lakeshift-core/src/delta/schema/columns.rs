@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arrow::array::ArrayRef;
 use arrow::datatypes::{FieldRef, Fields, Schema, SchemaRef};
 
 use super::lengths::Lengths;
@@ -77,6 +78,11 @@ impl TableSchema {
     /// Every field is nullable. Real tables hold nulls that their schemas deny, and a reader must return them.
     pub fn arrow(&self) -> SchemaRef {
         Arc::new(Schema::new(self.columns.iter().map(|column| column.logical.clone()).collect::<Fields>()))
+    }
+
+    /// The values of the table's columns, with each `CHAR` as long as a query sees it.
+    pub(crate) fn padded(&self, values: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
+        self.columns.iter().zip(values).map(|(column, values)| column.lengths.pad(values)).collect()
     }
 
     /// Every column and every field of a struct, with the path that leads to it. Lists and maps are not entered.

@@ -5,7 +5,7 @@ pub(super) mod lengths;
 pub(crate) mod nested_ids;
 pub mod paths;
 pub mod reshape;
-pub(super) mod row_checks;
+pub(crate) mod row_checks;
 pub(super) mod user_types;
 
 use std::collections::HashMap;
@@ -87,7 +87,7 @@ pub fn field_text<'a>(field: &'a StructField, key: &str) -> Option<&'a str> {
 }
 
 /// A type and every type inside it, each before those that it holds.
-pub(super) fn types_in(data_type: &DataType) -> Vec<&DataType> {
+pub(crate) fn types_in(data_type: &DataType) -> Vec<&DataType> {
     let inner = match data_type {
         DataType::Array(array) => types_in(&array.element_type),
         DataType::Map(map) => [types_in(&map.key_type), types_in(&map.value_type)].concat(),

@@ -11,7 +11,7 @@ use super::{DataType, MetadataValue, PHYSICAL_NAME, StructField, StructType, fie
 use crate::error::Result;
 
 /// The protocol's key, and the one that early writers used.
-const NESTED_IDS: [&str; 2] = ["delta.columnMapping.nested.ids", "parquet.field.nested.ids"];
+pub(crate) const NESTED_IDS: [&str; 2] = ["delta.columnMapping.nested.ids", "parquet.field.nested.ids"];
 
 /// The ids of the elements, keys and values in a field, by paths such as `col-1.value.element`.
 pub(crate) fn nested_ids(field: &StructField) -> HashMap<String, i64> {

@@ -14,7 +14,7 @@ use arrow::compute::filter_record_batch;
 use arrow::datatypes::Int64Type;
 use futures::TryStreamExt;
 
-use self::rewrite::{Rewrite, Touched};
+pub(super) use self::rewrite::{Rewrite, Touched};
 use super::RowStream;
 use super::insert::has_certainly_failed;
 use crate::delta::definition::identity::Marks;

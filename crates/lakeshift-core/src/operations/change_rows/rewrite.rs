@@ -10,7 +10,8 @@ use roaring::RoaringTreemap;
 use super::{Counts, Fate};
 use crate::delta::data::change_feed::{DELETE, INSERT, POSTIMAGE, PREIMAGE};
 use crate::delta::{
-    Action, Add, Cdc, Commit, DataFile, DataWriter, Output, Snapshot, StringMap, TableSchema, VectorFile,
+    Action, Add, Cdc, Commit, DataFile, DataWriter, DeletionVector, Output, Snapshot, StringMap, TableSchema,
+    VectorFile,
 };
 use crate::error::{Error, Result};
 use crate::warehouse::Warehouse;
@@ -19,13 +20,21 @@ use crate::warehouse::Warehouse;
 const READ_AHEAD: usize = 8;
 
 /// The positions of the rows that give way in one file.
-#[derive(Debug, Default)]
-pub(super) struct Touched {
+#[derive(Clone, Debug, Default)]
+pub(in crate::operations) struct Touched {
     pub deleted: RoaringTreemap,
     pub updated: RoaringTreemap,
+    /// The commit adds another file that has these, so they do not change.
+    pub moved: RoaringTreemap,
 }
 
-pub(super) struct Rewrite {
+impl Touched {
+    pub fn all(&self) -> RoaringTreemap {
+        &self.deleted | &self.updated | &self.moved
+    }
+}
+
+pub(in crate::operations) struct Rewrite {
     table: Snapshot,
     schema: TableSchema,
     data: DataWriter,
@@ -69,6 +78,29 @@ impl Rewrite {
         }
     }
 
+    /// Writes rows from one partition of another table, which has checked them.
+    pub async fn adopt_rows(&mut self, rows: &RecordBatch, partition: &StringMap) -> Result<()> {
+        let count = self.table.definition.row_tracking_fields().len();
+        let tracking = vec![new_null_array(&DataType::Int64, rows.num_rows()); count];
+        self.data.copy(&extended(rows, &tracking)?, partition).await
+    }
+
+    pub fn writes_change_data(&self) -> bool {
+        self.changes.is_some()
+    }
+
+    /// For rows that come in some other way than [`Self::add_rows`].
+    pub async fn record_inserts(&mut self, rows: &RecordBatch, partition: &StringMap) -> Result<()> {
+        match &mut self.changes {
+            Some(changes) => changes.copy(&labelled(rows, INSERT)?, partition).await,
+            None => Ok(()),
+        }
+    }
+
+    pub fn vector(&mut self, deleted: RoaringTreemap) -> Result<DeletionVector> {
+        self.vectors.push(deleted)
+    }
+
     /// Takes the touched rows out of their files, makes every new file durable, and adds the actions to `commit`.
     pub async fn finish(
         &mut self,
@@ -85,9 +117,11 @@ impl Rewrite {
         };
         let mut files = futures::stream::iter(touched).map(open).buffered(READ_AHEAD);
         let (mut gone, mut copied, mut with_vectors) = (Vec::new(), 0, 0);
-        let mut all_whole = counts.updated + counts.inserted == 0;
+        // A removed file may have columns that the new definition lacks.
+        let mut all_whole = counts.updated + counts.inserted == 0 && commit.definition.is_none();
         while let Some((file, add, touched)) = files.try_next().await? {
-            let (file_rows, file) = (file.row_count(), file.without(&(&touched.deleted | &touched.updated)));
+            let (file_rows, file) = (file.row_count(), file.without(&touched.all()));
+            all_whole &= touched.moved.is_empty();
             if file.deleted().len() < file_rows {
                 all_whole = false;
                 if self.table.definition.writes_deletion_vectors() {

@@ -56,7 +56,7 @@ impl Warehouse {
             .filter(|schema| schema.replaced.is_none() && schema.with_history && schema.force)
         {
             if is_fail_back && self.catalog.schema_source(&new.source).await?.is_none() {
-                self.catalog.record_schema_clone(&new.source, &new.target.name).await?;
+                self.catalog.record_schema_clone(&new.source, &new.target.name, [&[], &[]]).await?;
             }
         }
         for schema in request.obsolete.iter().filter(|schema| **schema != SchemaName::default()) {

@@ -37,26 +37,39 @@ pub(super) fn end(root: &Location, definition: &Definition, version: Version) ->
 }
 
 pub async fn of(warehouse: &Warehouse, clone: &Snapshot) -> Result<Option<CloneRecord>> {
-    Known::read(warehouse).await?.origin_of(clone).await
+    Lineage::read(warehouse).await?.origin_of(clone).await
 }
 
-struct Known {
-    directory: Directory,
+/// The `CLONE` that last made or refreshed a table, whatever has been done to the table since.
+pub(in crate::operations) struct Making {
+    pub record: CloneRecord,
+    /// What the source was called then, if the log still has the commit.
+    pub source_name: Option<String>,
+}
+
+/// What the catalog knows of all tables and clones, at one moment.
+pub struct Lineage {
+    pub(in crate::operations) directory: Directory,
     records: Vec<CloneRecord>,
 }
 
-impl Known {
-    async fn read(warehouse: &Warehouse) -> Result<Self> {
+impl Lineage {
+    pub async fn read(warehouse: &Warehouse) -> Result<Self> {
         let catalog = &warehouse.catalog;
         Ok(Self { directory: catalog.directory().await?, records: catalog.clones().await? })
     }
 
-    async fn origin_of(&self, clone: &Snapshot) -> Result<Option<CloneRecord>> {
+    /// The catalog's record of a clone.
+    pub(in crate::operations) fn recorded(&self, clone: &Snapshot) -> Option<&CloneRecord> {
         let roots = self.directory.roots_of(clone.root());
         let own = |record: &&CloneRecord| {
             record.clone.id == clone.definition.metadata.id && roots.contains(&record.clone.root)
         };
-        let record = self.records.iter().filter(own).max_by_key(|record| record.clone.version);
+        self.records.iter().filter(own).max_by_key(|record| record.clone.version)
+    }
+
+    pub(in crate::operations) async fn origin_of(&self, clone: &Snapshot) -> Result<Option<CloneRecord>> {
+        let record = self.recorded(clone);
         let since = clone.log.list_from(record.map_or(0, |record| record.clone.version + 1)).await?;
         let replaces = |entry: &&HistoryEntry| {
             let operation = entry.info.text("operation").unwrap_or_default();
@@ -68,10 +81,65 @@ impl Known {
         })
     }
 
+    pub(in crate::operations) async fn last_cloning(&self, clone: &Snapshot) -> Result<Option<Making>> {
+        let mut record = self.recorded(clone).filter(|record| record.clone.version <= clone.version).cloned();
+        let recorded = record.as_ref().map(|record| record.clone.version);
+        // That record has the version of the DETACH.
+        if let Some(record) = record.as_mut().filter(|record| record.kind == CloneKind::Detached) {
+            record.clone.version = 0;
+        }
+        let since = clone.log.list_from(record.as_ref().map_or(0, |record| record.clone.version)).await?;
+        let history = clone.history(&since, usize::MAX).await?;
+        let entry = history.iter().rfind(|entry| entry.info.text("operation") == Some("CLONE"));
+        match (entry, &mut record) {
+            (Some(entry), Some(record)) if Some(entry.version) <= recorded => {
+                record.clone.version = entry.version
+            }
+            (Some(entry), _) => record = self.told_by(clone, entry),
+            (None, _) => {}
+        }
+        Ok(record.map(|record| Making {
+            record,
+            source_name: entry.and_then(|entry| entry.info.parameter("source")),
+        }))
+    }
+
+    /// Without an id, a table that was made after the clone may have taken the source's name or place.
+    pub(in crate::operations) fn is_source(&self, record: &CloneRecord, table: &Snapshot) -> bool {
+        let metadata = &table.definition.metadata;
+        let is_younger =
+            metadata.created_time.zip(record.recorded_at).is_some_and(|(made, cloned)| made > cloned);
+        self.directory.roots_of(table.root()).contains(&record.source.root)
+            && (record.source.id == metadata.id || (record.source.id.is_empty() && !is_younger))
+    }
+
+    /// The newest version of a clone's source, unless that is gone.
+    pub(in crate::operations) async fn source_of(
+        &self,
+        warehouse: &Warehouse,
+        record: &CloneRecord,
+    ) -> Result<Option<Table>> {
+        let root = &record.source.root;
+        let table = match self.directory.table_at(root) {
+            Some(entry) => Some(Table::reopen(warehouse, entry).await?),
+            None if self.directory.dropped.iter().any(|(table, _)| table.location == *root) => None,
+            // It has moved away, and then been dropped.
+            None if self
+                .directory
+                .moves
+                .iter()
+                .any(|moved| moved.source == *root && moved.phase.fence().is_some()) =>
+            {
+                None
+            }
+            None => Table::find(warehouse, &TableRef::Path(root.clone())).await?,
+        };
+        Ok(table.filter(|table| self.is_source(record, &table.snapshot)))
+    }
+
     /// The source's id is left empty: a commit does not have it.
     fn told_by(&self, clone: &Snapshot, entry: &HistoryEntry) -> Option<CloneRecord> {
-        let parameters: HashMap<_, _> = entry.info.entries("operationParameters")?.into_iter().collect();
-        let text = |key: &str| parameters.get(key)?.as_deref();
+        let text = |key: &str| entry.info.parameter(key);
         let source = text("source")?;
         let root = match source.strip_prefix("delta.`").and_then(|path| path.strip_suffix('`')) {
             Some(path) => Location::parse(&path.replace("``", "`")).ok()?,
@@ -82,7 +150,11 @@ impl Known {
         Some(CloneRecord {
             clone: end(clone.root(), &clone.definition, entry.version),
             source: TableVersion { root, id: String::new(), version: text("sourceVersion")?.parse().ok()? },
-            kind: if text("isShallow") == Some("true") { CloneKind::Shallow } else { CloneKind::Deep },
+            kind: if text("isShallow").as_deref() == Some("true") {
+                CloneKind::Shallow
+            } else {
+                CloneKind::Deep
+            },
             recorded_at: Some(entry.time),
         })
     }
@@ -94,7 +166,7 @@ fn is_version_of(version: &TableVersion, table: &Snapshot) -> bool {
 
 impl Warehouse {
     pub async fn clones_of(&self, source: &Snapshot) -> Result<Vec<CloneStatus>> {
-        let known = Known::read(self).await?;
+        let known = Lineage::read(self).await?;
         let roots = known.directory.roots_of(source.root());
         let is_of_source = |record: &CloneRecord| {
             roots.contains(&record.source.root) && is_version_of(&record.source, source)
@@ -178,7 +250,7 @@ impl Warehouse {
 
 /// For each file that a clone got as a copy, the file that it was copied from. Not all of them need still exist.
 pub async fn originals(warehouse: &Warehouse, clone: &Snapshot) -> Result<HashMap<Location, Location>> {
-    let (known, mut originals) = (Known::read(warehouse).await?, HashMap::new());
+    let (known, mut originals) = (Lineage::read(warehouse).await?, HashMap::new());
     let Some(CloneRecord { clone: made, source, kind, .. }) = known.origin_of(clone).await? else {
         return Ok(originals);
     };

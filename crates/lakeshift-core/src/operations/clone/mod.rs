@@ -10,6 +10,7 @@ mod detach;
 mod diff;
 mod like;
 pub mod lineage;
+mod own_clone;
 pub(super) mod placement;
 mod plan;
 mod release;
@@ -65,7 +66,8 @@ pub struct CloneRequest {
     pub depth: Depth,
     /// Only for a deep clone of a Delta table, with no properties of its own.
     pub with_history: bool,
-    /// Whether a replica that has diverged is brought back to its source.
+    /// Whether a replica that has diverged is brought back to its source, and whether a clone may replace its own source
+    /// although that has changed.
     pub force: bool,
     pub properties: Vec<(String, String)>,
 }
@@ -97,17 +99,23 @@ impl Warehouse {
     pub async fn clone_table(&self, request: &CloneRequest) -> Result<Option<CloneMetrics>> {
         let clone = async {
             let source = request.open_source(self, Access::Commit).await?;
-            Cloning { warehouse: self, request, source: &source, meter: &self.meter() }.run().await
+            Cloning::new(self, request, &source, &self.meter()).run().await
         };
         request.target.tolerate(Box::pin(clone).await)
+    }
+
+    /// Makes a table that is no clone of the request's source, but one that the source can be promoted to.
+    pub(super) async fn create_promoted(&self, request: &CloneRequest) -> Result<CloneMetrics> {
+        let (source, meter) = (request.open_source(self, Access::Commit).await?, self.meter());
+        let cloning = Cloning { is_promotion: true, ..Cloning::new(self, request, &source, &meter) };
+        Box::pin(cloning.run()).await.map(Option::unwrap_or_default)
     }
 
     pub async fn dry_run_clone(&self, request: &CloneRequest) -> Decision {
         let mut decision = Decision::dry_run(&request.target.table);
         match decision.note(request.open_source(self, Access::Read).await) {
             Some(source) => {
-                let cloning = Cloning { warehouse: self, request, source: &source, meter: &Meter::default() };
-                cloning.dry_run(&mut decision).await
+                Cloning::new(self, request, &source, &Meter::default()).dry_run(&mut decision).await
             }
             None => _ = decision.note(request.target.destination(self, "", false).await),
         }
@@ -144,6 +152,7 @@ struct Cloning<'a> {
     request: &'a CloneRequest,
     source: &'a Snapshot,
     meter: &'a Meter,
+    is_promotion: bool,
 }
 
 /// Who committed the table that a clone replaces.
@@ -156,7 +165,16 @@ enum Author {
     Staged,
 }
 
-impl Cloning<'_> {
+impl<'c> Cloning<'c> {
+    fn new(
+        warehouse: &'c Warehouse,
+        request: &'c CloneRequest,
+        source: &'c Snapshot,
+        meter: &'c Meter,
+    ) -> Self {
+        Self { warehouse, request, source, meter, is_promotion: false }
+    }
+
     async fn run(&self) -> Result<Option<CloneMetrics>> {
         let definition = self.decide_definition(&mut Decision::default()).await?;
         let Some(destination) =
@@ -333,7 +351,18 @@ impl Cloning<'_> {
     ) -> Result<ClonePlan<'a>> {
         decision.check(replaced.map_or(Ok(()), |table| table.check(Access::Commit)))?;
         let current = replaced.map(|table| &table.snapshot);
-        let plan = ClonePlan::new(self, definition, current);
+        let mut plan = ClonePlan::new(self, definition, current);
+        if let Some(table) = replaced
+            && let Some(made) = Box::pin(self.made_from(table)).await?
+        {
+            if !self.request.force {
+                decision.check(Box::pin(self.check_discards_nothing(table, &made)).await)?;
+            }
+            // Or a later PROMOTE would apply the same changes again.
+            if made.kind != CloneKind::Replica {
+                plan.commit.record_promotion(self.source);
+            }
+        }
         decision.compare(&current.unwrap_or(self.source).definition.protocol, &plan.definition.protocol);
         let plan = plan.add_files(log).await?;
         decision.copies = plan.metrics.copied;
@@ -354,6 +383,7 @@ impl Cloning<'_> {
 
     async fn record(&self, root: &Location, definition: &Definition, version: Version) {
         let kind = match self.request.depth {
+            _ if self.is_promotion => return,
             _ if self.request.with_history => CloneKind::Replica,
             Depth::Deep => CloneKind::Deep,
             Depth::Shallow => CloneKind::Shallow,

@@ -49,17 +49,23 @@ pub(super) struct Borrowed {
 impl<'a> ClonePlan<'a> {
     pub fn new(cloning: &'a Cloning<'a>, mut definition: Definition, current: Option<&'a Snapshot>) -> Self {
         let (request, source) = (cloning.request, cloning.source);
-        let mut commit = cloning.warehouse.new_commit("CLONE");
+        let mut commit = cloning.warehouse.new_commit(if cloning.is_promotion { "PROMOTE" } else { "CLONE" });
         commit.file_names = FileNames::Copied;
-        commit.parameter("source", &request.source);
-        commit.parameter("sourceVersion", source.version);
-        commit.parameter("isShallow", request.depth == Depth::Shallow);
         commit.adopt_clustering(source, current);
         // A stream that is pointed at a full copy can go on where it was.
         if request.depth == Depth::Deep {
             let is_new =
                 |txn: &&Txn| current.is_none_or(|current| current.txns.get(&txn.app_id) != Some(txn));
             commit.txns = source.txns.values().filter(is_new).cloned().collect();
+        }
+        if cloning.is_promotion {
+            commit.parameter("clone", &request.source);
+            commit.parameter("cloneVersion", source.version);
+            commit.record_promotion(source);
+        } else {
+            commit.parameter("source", &request.source);
+            commit.parameter("sourceVersion", source.version);
+            commit.parameter("isShallow", request.depth == Depth::Shallow);
         }
         if let Some(current) = current {
             definition.succeed(&current.definition, &request.properties);

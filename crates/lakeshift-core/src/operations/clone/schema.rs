@@ -174,6 +174,7 @@ impl<'a> SchemaPlan<'a> {
                 source: &request.source,
                 tables,
                 views: &request.members.views,
+                source_views: &request.source_views,
             }));
         }
         let (in_the_way, old_views): (Vec<_>, Vec<_>) = self
@@ -201,7 +202,8 @@ impl<'a> SchemaPlan<'a> {
         for view in &request.members.views {
             catalog.put_view(view).await?;
         }
-        catalog.record_schema_clone(&request.target.name, &request.source).await.map(|()| None)
+        let views = [&request.members.views[..], &request.source_views];
+        catalog.record_schema_clone(&request.target.name, &request.source, views).await.map(|()| None)
     }
 
     /// Each securable of the source with its clone, for `COPY GRANTS`. `tables` has the target's.
@@ -227,7 +229,7 @@ impl<'a> SchemaPlan<'a> {
         let clone = |index: usize| {
             let Chosen { request, name, source, .. } = &self.chosen[index];
             async move {
-                let cloning = Cloning { warehouse, request, source, meter };
+                let cloning = Cloning::new(warehouse, request, source, meter);
                 let metrics = match staging {
                     Some(staging) => {
                         match Box::pin(cloning.stage(staging, &staging.folders[index].location)).await {
@@ -271,8 +273,9 @@ impl<'a> SchemaPlan<'a> {
         // The tables that are about to be replaced may read those that are about to go.
         let leaving: Vec<_> = replaced.iter().flat_map(|old| &old.tables).collect();
         for (index, Chosen { request, name, source, supersedes }) in self.chosen.iter().enumerate() {
+            let meter = Meter::default();
             let (cloning, mut decision) =
-                (Cloning { warehouse, request, source, meter: &Meter::default() }, Decision::dry_run(name));
+                (Cloning::new(warehouse, request, source, &meter), Decision::dry_run(name));
             if let Some(old) = supersedes {
                 decision.note(check_may_drop(warehouse, old, &leaving).await);
                 decision.say(Some(
@@ -385,7 +388,7 @@ impl SchemaClone {
             target,
             depth: self.depth,
             with_history: self.with_history,
-            force: self.force && self.with_history,
+            force: self.force,
             properties: Vec::new(),
         };
         Chosen { request, name, source, supersedes: None }

@@ -13,7 +13,7 @@ use crate::delta::schema::reshape::map_children;
 use crate::error::Result;
 use crate::storage::Digest;
 
-pub(super) fn digests(columns: &[ArrayRef]) -> Result<Vec<u128>> {
+pub(in crate::operations) fn digests(columns: &[ArrayRef]) -> Result<Vec<u128>> {
     let columns = columns.iter().map(canonical).collect::<Result<Vec<_>>>()?;
     Ok(encode(&columns)?.iter().map(|row| Digest::of(row.data()).into()).collect())
 }

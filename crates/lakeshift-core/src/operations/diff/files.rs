@@ -8,17 +8,17 @@ use std::collections::HashMap;
 use uuid::Uuid;
 
 use super::{Counts, Sides};
+use crate::catalog::Directory;
 use crate::delta::{Add, Snapshot};
 use crate::error::Result;
 use crate::operations::clone::placement::{Namer, original_name};
 use crate::operations::target;
 use crate::storage::{Digest, Location};
-use crate::warehouse::Warehouse;
 
 const UUID_LENGTH: usize = 36;
 
 #[derive(Default)]
-pub(super) struct Files {
+pub(in crate::operations) struct Files {
     /// Those that only this side has.
     pub own: Sides<Vec<Add>>,
     /// Their deletion vectors may differ.
@@ -35,8 +35,8 @@ struct Naming<'a> {
 }
 
 impl Files {
-    pub async fn of(warehouse: &Warehouse, sides: Sides<&Snapshot>) -> Result<Self> {
-        let (directory, mut namings) = (warehouse.catalog.directory().await?, Vec::new());
+    pub async fn of(directory: &Directory, sides: Sides<&Snapshot>) -> Result<Self> {
+        let mut namings = Vec::new();
         for side in sides {
             namings.push(Naming {
                 namer: Namer { root: side.root(), id: &side.definition.metadata.id },

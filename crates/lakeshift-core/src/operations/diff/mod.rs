@@ -5,6 +5,7 @@
 mod canonical;
 mod columns;
 mod files;
+mod parallel;
 mod rows;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,18 +14,19 @@ use std::sync::Arc;
 use arrow::array::AsArray;
 use futures::TryStreamExt;
 
+pub(super) use self::canonical::digests;
 use self::columns::Alignment;
-use self::files::Files;
+pub(super) use self::files::Files;
+pub(super) use self::parallel::read_in_parallel;
 pub use self::rows::RowDiff;
 use super::Sorter;
-use super::clone::lineage;
+use super::clone::lineage::Lineage;
 use super::clustering::clustering_columns;
 use crate::delta::Snapshot;
 use crate::delta::data::change_feed::INSERT;
 use crate::delta::definition::properties::{self, CONSTRAINT_PREFIX};
 use crate::delta::schema::paths;
 use crate::error::Result;
-use crate::warehouse::Warehouse;
 
 /// Something of the old side, and the same of the new side.
 type Sides<T> = [T; 2];
@@ -35,12 +37,17 @@ pub struct Counts {
     pub removed: u64,
 }
 
-/// The changes of a definition are in words, such as "adds note string".
 #[derive(Debug)]
 pub struct DiffSummary {
     /// Unknown if a column has two types that cannot be compared.
     pub rows: Option<Counts>,
     pub files: Counts,
+    pub definition: DefinitionChanges,
+}
+
+/// Each is in words, such as "adds note string".
+#[derive(Debug, Default, PartialEq)]
+pub struct DefinitionChanges {
     pub columns: Vec<String>,
     pub constraints: Vec<String>,
     pub properties: Vec<String>,
@@ -49,12 +56,38 @@ pub struct DiffSummary {
 impl DiffSummary {
     /// The files do not count, so a compaction is no difference.
     pub fn is_empty(&self) -> bool {
-        self.rows == Some(Counts::default())
-            && [&self.columns, &self.constraints, &self.properties].iter().all(|changes| changes.is_empty())
+        self.rows == Some(Counts::default()) && self.definition == DefinitionChanges::default()
     }
 }
 
-impl Warehouse {
+impl DefinitionChanges {
+    /// For two versions of one table.
+    pub(super) fn between(sides: Sides<&Snapshot>) -> Result<Self> {
+        Self::new(sides, &Alignment::of(sides.map(|side| &side.definition), true)?)
+    }
+
+    fn new(sides: Sides<&Snapshot>, alignment: &Alignment) -> Result<Self> {
+        let (mut columns, clustering) = (alignment.changes.clone(), clustering_columns(sides[1])?);
+        // Renamed columns keep their physical names, and unrelated tables may have only the others in common.
+        if sides[0].clustering_columns() != sides[1].clustering_columns()
+            && clustering_columns(sides[0])? != clustering
+        {
+            let names = Vec::from_iter(clustering.iter().map(|path| paths::spell(path)));
+            columns.push(format!("clusters by ({})", names.join(", ")));
+        }
+        Ok(Self {
+            columns,
+            constraints: changes(
+                sides.map(|side| side.properties().constraints().collect()),
+                "adds",
+                "drops",
+            ),
+            properties: changes(sides.map(chosen_properties), "sets", "unsets"),
+        })
+    }
+}
+
+impl Lineage {
     /// With `keys`, which are columns of the new side, a row that has changed in other columns is an update.
     pub async fn diff_rows(&self, sides: Sides<&Snapshot>, keys: &[String]) -> Result<Arc<RowDiff>> {
         let (alignment, files) = self.match_up(sides).await?;
@@ -63,27 +96,11 @@ impl Warehouse {
 
     #[tracing::instrument(name = "diff", skip_all)]
     pub async fn diff(&self, sides: Sides<&Snapshot>, sort: Sorter) -> Result<DiffSummary> {
-        let (mut alignment, files) = self.match_up(sides).await?;
-        let mut columns = std::mem::take(&mut alignment.changes);
-        let [old, new] = sides.map(clustering_columns);
-        if sides[0].clustering_columns() != sides[1].clustering_columns()
-            && old.as_ref().ok() != new.as_ref().ok()
-        {
-            columns.push(format!(
-                "clusters by ({})",
-                Vec::from_iter(new?.iter().map(|path| paths::spell(path))).join(", ")
-            ));
-        }
+        let (alignment, files) = self.match_up(sides).await?;
         let mut summary = DiffSummary {
             rows: None,
             files: files.counts(),
-            columns,
-            constraints: changes(
-                sides.map(|side| side.properties().constraints().collect()),
-                "adds",
-                "drops",
-            ),
-            properties: changes(sides.map(chosen_properties), "sets", "unsets"),
+            definition: DefinitionChanges::new(sides, &alignment)?,
         };
         if alignment.clash.is_none() {
             let (mut rows, mut counts) =
@@ -100,7 +117,7 @@ impl Warehouse {
     }
 
     async fn match_up(&self, sides: Sides<&Snapshot>) -> Result<(Alignment, Files)> {
-        let files = Files::of(self, sides).await?;
+        let files = Files::of(&self.directory, sides).await?;
         let are_related =
             !files.shared.is_empty() || !self.kin(sides[0]).await?.is_disjoint(&self.kin(sides[1]).await?);
         Ok((Alignment::of(sides.map(|side| &side.definition), are_related)?, files))
@@ -108,8 +125,7 @@ impl Warehouse {
 
     /// The ids of a table and of its source, if it is a clone.
     async fn kin(&self, table: &Snapshot) -> Result<BTreeSet<String>> {
-        let source =
-            lineage::of(self, table).await?.map(|record| record.source.id).filter(|id| !id.is_empty());
+        let source = self.origin_of(table).await?.map(|record| record.source.id).filter(|id| !id.is_empty());
         Ok(source.into_iter().chain([table.definition.metadata.id.clone()]).collect())
     }
 }

@@ -8,13 +8,14 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, BinaryArray, RecordBatch, StringArray};
 use arrow::compute::interleave;
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
-use futures::{Stream, StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use roaring::RoaringTreemap;
 
 use super::Sides;
 use super::canonical::digests;
 use super::columns::Alignment;
 use super::files::Files;
+use super::parallel::read_in_parallel;
 use crate::delta::data::change_feed::{DELETE, INSERT, POSTIMAGE, PREIMAGE, change_type_field};
 use crate::delta::schema::reshape::{Matching, reshape};
 use crate::delta::{Add, DataFile, Log, Output, Snapshot, TableSchema};
@@ -23,8 +24,6 @@ use crate::operations::{RowStream, Sorter};
 use crate::storage::CONCURRENCY;
 
 const BATCH_SIZE: usize = 8192;
-/// Files that are opened ahead of the one being read, to hide a store's latency.
-const READ_AHEAD: usize = 8;
 
 /// A row's place in the order is the digest of its key, that of its values, and its side.
 const KEY: usize = 16;
@@ -104,21 +103,19 @@ impl RowDiff {
             (self.schema(), self.schema_with(Field::new("lakeshift order", DataType::Binary, false).into()));
         // Then no row has anything to cancel or to update.
         if self.parts.iter().all(|part| part.side == self.parts[0].side) {
-            let labelled = self.batches().map(move |batch| {
-                let (side, mut columns) = batch?;
+            let labelled = self.batches(move |side, mut columns| {
                 columns.push(Arc::new(StringArray::new_repeated([DELETE, INSERT][side], columns[0].len())));
                 Ok(RecordBatch::try_new(schema.clone(), columns)?)
             });
-            return Ok(labelled.boxed());
+            return Ok(labelled);
         }
         let (keys, with_order) = (self.keys.clone(), ordered.clone());
-        let unsorted = self.batches().map(move |batch| {
-            let (side, mut columns) = batch?;
+        let unsorted = self.batches(move |side, mut columns| {
             columns.push(order(&columns, &keys, side)?);
             Ok(RecordBatch::try_new(with_order.clone(), columns)?)
         });
         let mut sieve = Sieve::default();
-        let sorted = sort(ordered, unsorted.boxed())?.map_ok(Some).chain(stream::iter([Ok(None)]));
+        let sorted = sort(ordered, unsorted)?.map_ok(Some).chain(stream::iter([Ok(None)]));
         Ok(sorted
             .map_ok(move |batch| stream::iter(spell_out(sieve.pass(batch), schema.clone())))
             .try_flatten()
@@ -129,12 +126,14 @@ impl RowDiff {
         Arc::new(Schema::new([&self.common.fields()[..], &[last]].concat()))
     }
 
-    /// The columns of some rows, with their side.
-    fn batches(self: Arc<Self>) -> impl Stream<Item = Result<(usize, Vec<ArrayRef>)>> + Send {
-        let indices = stream::iter(0..self.parts.len());
-        let open = move |index: usize| {
-            let diff = self.clone();
-            async move {
+    /// What `finish` makes of each batch's side and columns.
+    fn batches(
+        self: Arc<Self>,
+        finish: impl Fn(usize, Vec<ArrayRef>) -> Result<RecordBatch> + Clone + Send + 'static,
+    ) -> RowStream {
+        read_in_parallel((0..self.parts.len()).map(move |index| {
+            let (diff, finish) = (self.clone(), finish.clone());
+            let open = async move {
                 let Part { side, add, rows } = &diff.parts[index];
                 let (side, schema) = (*side, &diff.schemas[*side]);
                 let mut file = DataFile::open(&diff.logs[side], add, schema.mapping).await?;
@@ -144,28 +143,22 @@ impl RowDiff {
                 let batches =
                     file.read_all(&Vec::from_iter(schema.columns.iter().cloned().map(Output::Column)))?;
                 Ok::<_, crate::error::Error>(batches.map(move |batch| {
-                    let (batch, columns) = (batch?, &diff.schemas[side].columns);
-                    let widened = columns.iter().zip(batch.columns()).zip(diff.common.fields()).map(
-                        |((column, values), common)| {
-                            Ok(reshape(&column.lengths.pad(values)?, common.data_type(), Matching::Position)?)
-                        },
-                    );
-                    Ok((side, widened.collect::<Result<_>>()?))
+                    let padded = diff.schemas[side].padded(batch?.columns())?;
+                    let widened = padded
+                        .iter()
+                        .zip(diff.common.fields())
+                        .map(|(values, common)| reshape(values, common.data_type(), Matching::Position));
+                    finish(side, widened.collect::<Result<_, _>>()?)
                 }))
-            }
-        };
-        indices.map(open).buffered(READ_AHEAD).try_flatten()
+            };
+            stream::once(open).try_flatten().boxed()
+        }))
     }
 }
 
 /// The rows of a shared file that one side has deleted and the other has not.
 async fn between_vectors(logs: &Sides<Log>, file: Sides<Add>) -> Result<Vec<Part>> {
-    let mut deleted = [RoaringTreemap::new(), RoaringTreemap::new()];
-    for ((add, log), deleted) in file.iter().zip(logs).zip(&mut deleted) {
-        if let Some(vector) = &add.deletion_vector {
-            *deleted = vector.read(&log.storage, &log.root).await?;
-        }
-    }
+    let deleted = [file[0].deleted_rows(&logs[0]).await?, file[1].deleted_rows(&logs[1]).await?];
     let part = |(side, add): (usize, Add)| {
         let rows = &deleted[1 - side] - &deleted[side];
         (!rows.is_empty()).then_some(Part { side, add, rows: Some(rows) })

@@ -71,6 +71,7 @@ async fn downgrade(catalog: &Catalog) {
     for undo in [
         "DROP TABLE cloned_versions",
         "DROP TABLE schema_clones",
+        "DROP TABLE view_clones",
         "DROP TABLE storage_credentials",
         "DROP TABLE external_locations",
         "DROP TABLE tokens",

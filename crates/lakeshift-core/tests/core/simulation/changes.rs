@@ -35,8 +35,8 @@ pub(super) async fn change_row(process: &Process, name: Name, dml: Dml) -> Resul
         (old, state.model.new_row())
     };
     let effect = move |table: &mut Contents| {
-        let matched = table.rows.contains(&old);
-        table.rows.retain(|row| *row != old);
+        let matched =
+            table.rows.iter().position(|row| *row == old).map(|index| table.rows.remove(index)).is_some();
         table.rows.extend((dml == Dml::Merge || (matched && dml == Dml::Update)).then_some(new));
     };
     process.declare(name, change(effect));

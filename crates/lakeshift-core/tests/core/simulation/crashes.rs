@@ -8,14 +8,15 @@ use lakeshift_core::error::Result;
 use lakeshift_core::operations::clone::Depth;
 
 use super::audit::audit;
+use super::changes::{self, Dml};
 use super::link::{Cue, Fault};
 use super::operations as ours;
 use super::process::Process;
-use super::replicas;
 use super::scenario::{MAIN, found_table, outrun_replica};
 use super::stories::{convert_and_write, tell};
 use super::verdict::Outcome;
 use super::world::sleep;
+use super::{promotions, replicas};
 
 /// Kills `statement` at its first call, then in a new world at its second, and so on until it runs to its end.
 /// Each time, `recover` goes on from there. Returns the number of calls.
@@ -106,6 +107,25 @@ fn a_first_deep_clone_killed_at_any_call_resumes_in_its_folder() {
         assert_no_file_copied_twice(process);
     };
     assert!(crash_at_every_call(async |_| {}, clone, recover) > 15);
+}
+
+#[test]
+fn a_promotion_killed_at_any_call_is_applied_once() {
+    let prepare = async |process: &Process| {
+        process.must("clone", ours::clone(process, (MAIN, None), "x", Depth::Shallow)).await;
+        process.must("update", changes::change_row(process, "x", Dml::Update)).await;
+        process.must("append", ours::append(process, "x")).await;
+        process.must("append", ours::append(process, MAIN)).await;
+    };
+    let promote = async |process: &Process| promotions::promote(process, "x").await;
+    let recover = async |process: &Process| {
+        process.must("append", ours::append(process, MAIN)).await;
+        process.must("rerun", promote(process)).await;
+        process.must("rerun", promote(process)).await;
+        let model = &process.state().model;
+        assert_eq!(model.table(MAIN).versions.iter().filter(|version| version.origin.is_some()).count(), 1);
+    };
+    assert!(crash_at_every_call(prepare, promote, recover) > 15);
 }
 
 #[test]

@@ -5,7 +5,7 @@
 //! - `scenario` turns a seed into a table, some processes and the statements that they run.
 //! - `operations`, `changes`, `copies` and `cleanups` hold our statements, `outsider` those that run with the second
 //!   catalog, and `engine` another engine's. Each declares what it means to do to the rows, and then calls the core.
-//! - `replicas` has the statements on the main table's replica, and the model of that.
+//! - `replicas` has the statements on the main table's replica, and the model of that. `promotions` has both for `PROMOTE`.
 //! - `link` gives every storage or catalog call its delay and its fault, and `store` carries it out.
 //! - `model` sees each commit land, and applies what its statement declared. `ledger` sees each delete land.
 //! - `verdict` judges how each statement ended, and `audit` compares what the core reads with the model.
@@ -28,6 +28,7 @@ mod model;
 mod operations;
 mod outsider;
 mod process;
+mod promotions;
 mod races;
 mod replicas;
 mod scenario;

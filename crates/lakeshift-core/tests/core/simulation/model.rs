@@ -12,6 +12,7 @@ use lakeshift_core::storage::Location;
 use serde_json::Value;
 
 use super::ledger::Ledger;
+use super::promotions::Origin;
 use super::replicas::{self, Replica};
 use super::trace::Trace;
 use super::verdict::Outcome;
@@ -23,7 +24,7 @@ pub(super) type TableId = usize;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct Contents {
-    /// Sorted. No statement writes a row that another has written.
+    /// Sorted. No statement writes a row that another has written, but one may come back on both sides of a promotion.
     pub rows: Vec<i64>,
     /// The keys of the properties that statements have set.
     pub labels: BTreeSet<String>,
@@ -47,6 +48,10 @@ pub(super) enum Effect {
     },
     /// Each of several tables becomes what the source that its commit names is at a current version.
     Copies(BTreeMap<String, TableId>),
+    /// The table gets what `clone` has changed, up to the statement's version of that.
+    Promotion {
+        clone: TableId,
+    },
     /// It copies the table's commits to the replica.
     Replica,
     /// It writes this row to the replica.
@@ -86,6 +91,7 @@ pub(super) enum Kind {
 pub(super) struct Committed {
     pub contents: Contents,
     pub kind: Kind,
+    pub origin: Option<Origin>,
     pub landed: Millis,
     /// Whether it takes a file out, as even a move does to respell an absolute path, or announces a `VACUUM`.
     pub removes: bool,
@@ -345,7 +351,23 @@ impl Model {
             statement.check_commit()?;
         }
         let time = (kind != Kind::Move).then(|| info.in_commit_timestamp().unwrap_or(now));
-        self.tables[table].versions.push(Committed { contents, kind, landed: now, removes: false, time });
+        let statement = &self.statements[sender];
+        let origin = match (&statement.effect, info.text("operation")) {
+            (Effect::CopyOf { source }, Some("CLONE")) => Some(Origin::Cloned(*source)),
+            (_, Some("RESTORE")) => Some(Origin::Restored),
+            (Effect::Promotion { clone }, Some("PROMOTE")) => {
+                statement.version.map(|version| Origin::Promoted(*clone, version))
+            }
+            _ => None,
+        };
+        self.tables[table].versions.push(Committed {
+            contents,
+            kind,
+            origin,
+            landed: now,
+            removes: false,
+            time,
+        });
         Ok(table)
     }
 
@@ -360,6 +382,7 @@ impl Model {
                 return Err("a statement made a commit that it had not declared".into());
             }
             Effect::Change(change) => change(contents),
+            Effect::Promotion { clone } => self.promote(statement, *clone, info, contents)?,
             Effect::CopyOf { .. } | Effect::Copies(_) => {
                 let source = match &statement.effect {
                     Effect::Copies(sources) => {

@@ -222,7 +222,7 @@ pub(super) async fn clone(
         target: replaced,
         depth,
         with_history: false,
-        force: false,
+        force: true,
         properties: Vec::new(),
     };
     process.warehouse.clone_table(&request).await?;

@@ -22,7 +22,7 @@ use super::store::Sabotage;
 use super::trace::Trace;
 use super::verdict::Outcome;
 use super::world::{World, sleep};
-use super::{cleanups, copies, engine, operations as ours, outsider, replicas};
+use super::{cleanups, copies, engine, operations as ours, outsider, promotions, replicas};
 
 /// The external table that moves, and that another engine writes.
 pub(super) const MAIN: Name = "t";
@@ -42,6 +42,8 @@ enum Theme {
     CleanUps,
     /// It starts with a replica, which may have diverged or have been left behind by its source's log.
     Replicas,
+    /// It has the clones and the statements of `CleanUps`, and two processes change those clones and promote them.
+    Promotions,
 }
 
 /// Each statement's name, its weight in each [`Theme`], and how to start one.
@@ -158,6 +160,7 @@ fn any_source(process: &Process) -> (Name, Option<Version>) {
 pub(super) fn simulate(seed: u64, sabotage: Option<Sabotage>) -> Trace {
     World::run(seed, async |world| {
         let theme = match seed % 5 {
+            _ if seed % 7 == 6 => Theme::Promotions,
             0 | 2 => Theme::Moves,
             1 | 3 => Theme::CleanUps,
             _ => Theme::Replicas,
@@ -166,7 +169,7 @@ pub(super) fn simulate(seed: u64, sabotage: Option<Sabotage>) -> Trace {
         world.sabotage(sabotage).await;
         match theme {
             Theme::Moves => {}
-            Theme::CleanUps => found_clones(&processes[0]).await,
+            Theme::CleanUps | Theme::Promotions => found_clones(&processes[0]).await,
             Theme::Replicas => found_replica(&processes[0]).await,
         }
         while processes.len() < PROCESSES {
@@ -205,6 +208,11 @@ pub(super) fn simulate(seed: u64, sabotage: Option<Sabotage>) -> Trace {
                     });
                     day.extend([keep_cleaning(b).boxed_local(), work(c, &menu).boxed_local()]);
                 }
+                Theme::Promotions => day.extend([
+                    keep_moving(a, &menu, true).boxed_local(),
+                    keep_promoting(b).boxed_local(),
+                    keep_promoting(c).boxed_local(),
+                ]),
                 Theme::Replicas => day.extend([
                     work(a, &menu).boxed_local(),
                     keep_replicating(b).boxed_local(),
@@ -224,7 +232,7 @@ pub(super) fn simulate(seed: u64, sabotage: Option<Sabotage>) -> Trace {
             replicas::settle(&processes[0]).await;
         }
         audit(&processes[0], true).await;
-        if theme == Theme::CleanUps {
+        if matches!(theme, Theme::CleanUps | Theme::Promotions) {
             outlive_sources(&processes[0]).await;
         }
     })
@@ -300,7 +308,7 @@ fn menu(world: &World, theme: Theme) -> Vec<&'static Operation> {
     let mut state = world.state();
     let left_out =
         if theme == Theme::Moves && state.chance(0.5) { &REVIVING[..] } else { &["engine vacuum"] };
-    let mut menu = Vec::new();
+    let (mut menu, theme) = (Vec::new(), if theme == Theme::Promotions { Theme::CleanUps } else { theme });
     for operation @ (_, weight, _) in OPERATIONS.iter().filter(|(name, _, _)| !left_out.contains(name)) {
         menu.extend(std::iter::repeat_n(operation, weight[theme as usize] * state.pick(&[0, 0, 1, 1, 3])));
     }
@@ -384,6 +392,22 @@ async fn keep_cleaning(process: &Process) {
             true => process.run("vacuum", any_vacuum(process)).await,
             false => process.run("maintain", cleanups::maintain(process)).await,
         };
+    }
+}
+
+async fn keep_promoting(process: &Process) {
+    for _ in 0..STATEMENTS_A_DAY {
+        pause(process).await;
+        let (name, dml) = {
+            let mut state = process.state();
+            (state.pick(&["x", "x", "y"]), state.pick(&[Dml::Delete, Dml::Update, Dml::Merge]))
+        };
+        process.run("change clone", changes::change_row(process, name, dml)).await;
+        if process.run("promote", promotions::promote(process, name)).await.label()
+            == "DELTA_PROMOTE_CONFLICT"
+        {
+            process.run("refresh", ours::clone(process, (MAIN, None), name, any_depth(process))).await;
+        }
     }
 }
 

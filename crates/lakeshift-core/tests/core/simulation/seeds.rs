@@ -9,7 +9,7 @@ use super::store::Sabotage;
 
 /// Picks the seeds: `7`, or `0..10000`.
 const VARIABLE: &str = "LAKESHIFT_SEEDS";
-const USUAL_SEEDS: Range<u64> = 0..200;
+const USUAL_SEEDS: Range<u64> = 0..230;
 
 /// A run of the usual length that lacks one of these has stopped testing what it should.
 const EXPECTED: &[&str] = &[
@@ -40,6 +40,8 @@ const EXPECTED: &[&str] = &[
     "move: file copied after the fence",
     "outside clone: done",
     "outside vacuum: done",
+    "promote: DELTA_PROMOTE_CONFLICT",
+    "promote: made a commit",
     "rename: took another table's name",
     "replica: lacked old versions",
     "replica: restored files",

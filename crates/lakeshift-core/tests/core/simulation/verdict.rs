@@ -84,6 +84,7 @@ impl Model {
             | Effect::Copies(_)
             | Effect::Replica
             | Effect::FailOver(_) => true,
+            Effect::Promotion { clone } => self.had_nothing_to_promote(statement, *clone),
             Effect::Change(change) => before.into_iter().any(|before| {
                 let mut after = before.clone();
                 change(&mut after);
@@ -103,10 +104,11 @@ impl Model {
     pub fn explains(&self, id: StatementId, error: &Error) -> bool {
         let statement = &self.statements[id];
         let table = statement.table.map(|table| &self.tables[table]);
-        let source = match statement.effect {
-            Effect::CopyOf { source } => Some(&self.tables[source]),
+        let source_id = match statement.effect {
+            Effect::CopyOf { source } | Effect::Promotion { clone: source } => Some(source),
             _ => None,
         };
+        let source = source_id.map(|source| &self.tables[source]);
         // A rollback's last commit lands before anyone can see it, so its time of landing would not do.
         let rivals = || {
             table.into_iter().flat_map(|table| &table.versions[table.floor(statement.began) as usize + 1..])
@@ -117,8 +119,11 @@ impl Model {
         let logs = || table.into_iter().chain(source).chain(self.tables.iter().filter(|_| reads_clones));
         let cleaned_meanwhile = logs().any(|table| table.cleaned_at >= statement.began);
         let nameless = || {
-            let source = if let Effect::CopyOf { source } = statement.effect { Some(source) } else { None };
-            statement.table.into_iter().chain(source).any(|table| self.was_nameless(table, statement.began))
+            statement
+                .table
+                .into_iter()
+                .chain(source_id)
+                .any(|table| self.was_nameless(table, statement.began))
         };
         let moved = || self.statements.iter().any(|other| matches!(other.effect, Effect::Move));
         let given_up =
@@ -136,6 +141,10 @@ impl Model {
             }
             ErrorClass::TableAlreadyExists => table.is_none() || is_replica,
             ErrorClass::TruncatedLog if is_replica => cleaned_meanwhile,
+            // It needs the base, and the versions that a RESTORE has gone back to.
+            ErrorClass::TruncatedLog if matches!(statement.effect, Effect::Promotion { .. }) => {
+                logs().any(|table| table.cleaned_at > 0)
+            }
             ErrorClass::TableNotFound => table.is_none() || nameless(),
             ErrorClass::CannotReplaceMissingTable => nameless(),
             ErrorClass::MissingDeltaTable => cleaned_meanwhile && nameless(),

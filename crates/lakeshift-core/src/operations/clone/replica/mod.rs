@@ -46,7 +46,8 @@ impl Warehouse {
         root: &Location,
     ) -> Result<CloneMetrics> {
         let source = &request.open_source(self, Access::Commit).await?;
-        let cloning = Cloning { warehouse: self, request, source, meter: &self.meter() };
+        let meter = self.meter();
+        let cloning = Cloning::new(self, request, source, &meter);
         Box::pin(cloning.ship(&unnamed_destination(self, root).await?)).await
     }
 
@@ -57,7 +58,8 @@ impl Warehouse {
         decision: &mut Decision,
     ) -> Result<()> {
         let source = &request.open_source(self, Access::Read).await?;
-        let cloning = Cloning { warehouse: self, request, source, meter: &Meter::default() };
+        let meter = Meter::default();
+        let cloning = Cloning::new(self, request, source, &meter);
         Box::pin(cloning.dry_run_at(Some(unnamed_destination(self, root).await?), decision)).await;
         Ok(())
     }

@@ -1,0 +1,65 @@
+//! A `REPLACE` of a table by its own clone, which would discard what the table has been given since.
+
+use super::Cloning;
+use super::lineage::Lineage;
+use crate::catalog::{CloneKind, CloneRecord};
+use crate::delta::{Action, Version};
+use crate::error::{Result, bail};
+use crate::table::Table;
+
+impl Cloning<'_> {
+    /// How the source was made from `target`, if it was.
+    pub(super) async fn made_from(&self, target: &Table) -> Result<Option<CloneRecord>> {
+        let (warehouse, source, target) = (self.warehouse, self.source, &target.snapshot);
+        if self.lender_of_names().is_none() || source.root() == target.root() {
+            return Ok(None);
+        }
+        // Most sources are no clones, and their long history need not be read.
+        let ids = [source, target].map(|table| table.definition.metadata.id.as_str());
+        if !warehouse.catalog.is_clone_of(ids).await?
+            && source.log.commit_info(0).await?.is_none_or(|first| first.text("operation") != Some("CLONE"))
+        {
+            return Ok(None);
+        }
+        let lineage = Lineage::read(warehouse).await?;
+        let made = lineage.last_cloning(source).await?.map(|made| made.record);
+        Ok(made.filter(|made| lineage.is_source(made, target)))
+    }
+
+    pub(super) async fn check_discards_nothing(&self, target: &Table, made: &CloneRecord) -> Result<()> {
+        let (table, clone) = (&target.snapshot, self.request.source.to_string());
+        let kept = table.log.list_from(made.source.version + 1).await?.commits;
+        let versions = Vec::from_iter(kept.into_keys().filter(|version| *version <= table.version));
+        let is_cut = versions.len() as u64 != table.version.saturating_sub(made.source.version);
+        let (mut newer, mut harmless) = (is_cut.then_some(made.source.version + 1), None);
+        let visit = |version: Version, action: &Action| {
+            match action {
+                Action::CommitInfo(info) => {
+                    let repeats = info.text("operation") == Some("CLONE")
+                        && info.parameter("source") == Some(clone.clone());
+                    newer = newer.filter(|_| !repeats);
+                    harmless = (repeats || info.promotes(self.source) || info.move_id().is_some())
+                        .then_some(version);
+                }
+                _ if harmless == Some(version) => {}
+                Action::Add(add) if !add.data_change => {}
+                Action::Remove(remove) if !remove.data_change => {}
+                Action::Add(_) | Action::Remove(_) | Action::MetaData(_) => newer = newer.or(Some(version)),
+                _ => {}
+            }
+            Ok(())
+        };
+        table.visit_commits(versions, visit).await?;
+        let Some(newer) = newer else { return Ok(()) };
+        let promote = match made.kind {
+            CloneKind::Replica => String::new(),
+            _ => format!(" To merge the two, use ALTER TABLE {clone} PROMOTE."),
+        };
+        bail!(
+            DiscardsCommits,
+            "{clone} is a clone of version {} of {target}, so this would discard what {target} was given from version {newer} \
+             on.{promote} To discard it, add FORCE.",
+            made.source.version
+        )
+    }
+}
