@@ -118,6 +118,26 @@ def schema(bench: Bench) -> Iterator[Result]:
     yield Observation("shallow clone of a schema of 200 small tables", str(summary(clones)))
 
 
+def parquet(bench: Bench) -> Iterator[Result]:
+    source, folder = bench.table("files", *SMALL), bench.scratch / "t"
+
+    def converted(command: Command) -> Sample:
+        bench.reset()
+        subprocess.run(["cp", "-al", source, folder], check=True)
+        subprocess.run(["rm", "-r", folder / "_delta_log"], check=True)
+        os.sync()
+        return timed(command)
+
+    ours = bench.lakeshift(f"CONVERT TO DELTA parquet.{by_path(folder).removeprefix('delta.')}")
+    yield compare(
+        "CONVERT TO DELTA, 20,000 files of 16 KB",
+        0.5,
+        bench.runs,
+        partial(converted, ours),
+        {"deltalake": partial(converted, python("convert", folder))},
+    )
+
+
 def convert(bench: Bench) -> Iterator[Result]:
     for shape, sizes in SHAPES.items():
         source = bench.table("files", *sizes)
@@ -304,6 +324,7 @@ CASES = [
     branch,
     shallow,
     schema,
+    parquet,
     convert,
     fence,
     scan,

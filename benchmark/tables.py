@@ -118,6 +118,10 @@ def lineitem(root: Path, gigabytes: int = 1, parts: int = 16) -> None:
     deltalake.convert_to_deltalake(root)
 
 
+def convert(root: Path) -> None:
+    deltalake.convert_to_deltalake(root)
+
+
 def rewrite(source: Path, target: str) -> None:
     deltalake.write_deltalake(target, deltalake.DeltaTable(source).to_pyarrow_dataset().scanner().to_reader())
 

@@ -9,6 +9,8 @@ use lakeshift_core::catalog::Privilege::{
 use lakeshift_core::catalog::Right::{self, Ownership, Privilege};
 use lakeshift_core::catalog::{self, SchemaName, Securable, TableName, same_principal};
 use lakeshift_core::delta::Snapshot;
+use lakeshift_core::foreign::Format;
+use lakeshift_core::import::IcebergTable;
 use lakeshift_core::operations::alter::Alteration;
 use lakeshift_core::operations::change_rows::ChangeKind;
 use lakeshift_core::operations::clone::schema::Members;
@@ -60,12 +62,14 @@ impl Planner<'_> {
             Statement::Clone(clone) => self.may_clone(clone).await,
             Statement::CloneNamespace(clone) => self.may_clone_namespace(clone).await,
             Statement::Connection(_) => self.refuse("make, drop, see or use connections"),
-            Statement::Convert(convert) => match self.parquet_root(&convert.name)? {
-                Some(root) => {
-                    Ok(self.directory().await?.require_at(self.principal(), None, TO_CHANGE, &root)?)
+            Statement::Convert(convert) => {
+                match self.import_source(&convert.name)?.map(|source| source.root()) {
+                    Some(root) => {
+                        Ok(self.directory().await?.require_at(self.principal(), None, TO_CHANGE, &root)?)
+                    }
+                    None => self.need(&[READ], &convert.name).await,
                 }
-                None => self.need(&[READ], &convert.name).await,
-            },
+            }
             Statement::CreateLike(like) => {
                 self.need(&[READ], &like.source).await?;
                 self.may_create(&like.target, WRITE).await
@@ -192,18 +196,34 @@ impl Planner<'_> {
         if self.is_administrator() {
             return Ok(());
         }
-        match self.parquet_root(&clone.source.name)? {
-            // As plain files, a table's folder also has the rows that were deleted.
-            Some(root) => {
-                self.directory().await?.require_at(self.principal(), Some(Ownership), TO_READ, &root)?
-            }
+        match self.import_source(&clone.source.name)? {
+            Some(source) => self.may_read_files(&source.root()).await?,
             None => self.need(&[READ], &clone.source.name).await?,
         }
         if let Resolved::Foreign(_, entry) = self.resolve(&clone.source.name).await? {
-            self.directory().await?.require_at(self.principal(), Some(Ownership), TO_READ, &entry.root()?)?;
+            self.may_read_files(&match entry.format() {
+                Format::Iceberg => IcebergTable { path: entry.iceberg_metadata()? }.root(),
+                _ => entry.root()?,
+            })
+            .await?;
         }
         // It takes versions out of the table's history.
         self.may_create(&clone.target, if clone.force && clone.with_history { Ownership } else { WRITE })
+            .await
+    }
+
+    /// As plain files, a table's folder also has the rows that were deleted.
+    pub(super) async fn may_read_files(&self, path: &Location) -> Result<()> {
+        if self.is_administrator() {
+            return Ok(());
+        }
+        Ok(self.directory().await?.require_at(self.principal(), Some(Ownership), TO_READ, path)?)
+    }
+
+    /// The location is read as DataFusion will read it, so that a wildcard counts as all of its folder.
+    pub(super) async fn may_list(&self, location: &str) -> Result<()> {
+        let location = Location::from_url(ListingTableUrl::parse(location)?.as_str())?;
+        self.may_read_files(&location.local_path().map_or(Ok(location), |path| Location::from_path(&path))?)
             .await
     }
 
@@ -373,14 +393,10 @@ impl Planner<'_> {
                 Ok(self.directory().await?.require_at(self.principal(), None, &[WriteFiles], &target)?)
             }
             DataFusionStatement::CreateExternalTable(create) => {
-                let directory = self.directory().await?;
-                create.locations.iter().try_for_each(|text| {
-                    // Read as DataFusion will read it, so that a wildcard counts as all of its folder.
-                    let location = Location::from_url(ListingTableUrl::parse(text)?.as_str())?;
-                    let real =
-                        location.local_path().map_or(Ok(location), |path| Location::from_path(&path))?;
-                    Ok(directory.require_at(self.principal(), Some(Ownership), TO_READ, &real)?)
-                })
+                for location in &create.locations {
+                    self.may_list(location).await?;
+                }
+                Ok(())
             }
             DataFusionStatement::Statement(_) | DataFusionStatement::Reset(_) => Ok(()),
         }

@@ -6,6 +6,7 @@ use datafusion::catalog::TableProvider;
 use datafusion::common::TableReference;
 use lakeshift_core::catalog::{SchemaName, Securable, TableEntry, TableName, ViewEntry};
 use lakeshift_core::foreign::{Entry, Format};
+use lakeshift_core::import::{IcebergTable, ImportSource, ParquetFolder};
 use lakeshift_core::storage::Location;
 use lakeshift_core::table::{Table, TableRef};
 
@@ -167,12 +168,22 @@ impl Planner<'_> {
         }
     }
 
-    /// The folder, if the name is ``parquet.`path` ``.
-    pub(super) fn parquet_root(&self, name: &Name) -> Result<Option<Location>> {
-        match &name.0[..] {
-            [format, path] if format.eq_ignore_ascii_case("parquet") => Ok(Location::parse(path).map(Some)?),
-            _ => Ok(None),
-        }
+    /// The source, if the name is ``parquet.`path` `` or ``iceberg.`path` ``. A schema may be called `iceberg` too.
+    pub(super) fn import_source(&self, name: &Name) -> Result<Option<ImportSource>> {
+        Ok(match &name.0[..] {
+            [format, path] if format.eq_ignore_ascii_case("parquet") => {
+                let root = Location::parse(path)?;
+                Some(ImportSource::Parquet(ParquetFolder {
+                    root,
+                    partitioned_by: Vec::new(),
+                    with_statistics: true,
+                }))
+            }
+            [format, path] if format.eq_ignore_ascii_case("iceberg") && path.contains(['/', '.']) => {
+                Some(ImportSource::Iceberg(IcebergTable { path: Location::parse(path)? }))
+            }
+            _ => None,
+        })
     }
 
     /// For a statement that works on Delta tables alone.
@@ -286,12 +297,13 @@ pub(super) fn not_delta(name: &TableName, entry: &Entry) -> Error {
     match entry.format() {
         Format::Other(format) => error!(
             Unsupported,
-            "{name} has the format {format}. Of a foreign catalog, lakeshift uses Delta tables and clones Parquet tables."
+            "{name} has the format {format}. Of a foreign catalog, lakeshift uses Delta tables and clones Parquet and Iceberg tables."
         ),
-        Format::Delta | Format::Parquet => {
+        format => {
+            let kind = if format == Format::Iceberg { "an Iceberg" } else { "a Parquet" };
             error!(
                 Unsupported,
-                "{name} is a Parquet table. lakeshift can only CLONE it, which makes a Delta table with its rows."
+                "{name} is {kind} table. lakeshift can only CLONE it, which makes a Delta table with its rows."
             )
         }
     }

@@ -76,6 +76,8 @@ pub struct CloneReport {
     pub copied_files: u64,
     /// The size of those files.
     pub copied_bytes: u64,
+    /// The files of a Parquet folder or an Iceberg table that this run wrote again, with the target's types.
+    pub rewritten_files: u64,
     /// The files that left the target's newest version.
     pub removed_files: u64,
     /// The size of those files.
@@ -211,14 +213,23 @@ impl CloneCall {
         };
         let metrics = installed.with_suggestion(control.run(work.boxed()).await).await?;
         installed.refresh(&context).await;
-        let CloneMetrics { source_version, source, removed, copied, commits: _, missing, set_aside } =
-            metrics.unwrap_or_default();
+        let CloneMetrics {
+            source_version,
+            source,
+            removed,
+            copied,
+            rewritten,
+            commits: _,
+            missing,
+            set_aside,
+        } = metrics.unwrap_or_default();
         Ok(CloneReport {
             source_version,
             source_files: source.files,
             source_bytes: source.bytes,
             copied_files: copied.files,
             copied_bytes: copied.bytes,
+            rewritten_files: rewritten,
             removed_files: removed.files,
             removed_bytes: removed.bytes,
             missing_versions: missing.iter().collect(),

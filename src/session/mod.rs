@@ -20,7 +20,7 @@ use self::stores::SessionStores;
 pub use self::time_zone::TimeZone;
 use crate::error::{Error, Result, bail, error};
 use crate::exec::{CommandNode, CommandPlanner, Scope};
-use crate::provider::Catalogs;
+use crate::provider::{Catalogs, PlainFiles};
 use crate::{Parameters, Warehouse, plan};
 
 const FAILURE_KEY: &str = "lakeshift.failure";
@@ -90,6 +90,7 @@ impl SessionExt for SessionContext {
         let mut state = state.write();
         let planner = Arc::new(CommandPlanner { host: state.query_planner().clone() });
         *state = plan::rebuild(&state, |builder| builder.with_query_planner(planner));
+        state.table_factories_mut().insert(PlainFiles::NAME.into(), Arc::new(PlainFiles));
         state.config_mut().set_extension(Arc::new(Installed { scope: scope.into(), catalogs }));
         Ok(())
     }

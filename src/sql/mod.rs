@@ -287,7 +287,7 @@ impl Parser<'_> {
         if self.at_query() || self.at("COPY") {
             return Ok(Statement::Query(self.datafusion.parse_statement()?.into()));
         }
-        if self.at("CREATE EXTERNAL TABLE") {
+        if self.at("CREATE EXTERNAL TABLE") || self.at("CREATE OR REPLACE EXTERNAL TABLE") {
             self.datafusion.parse_statement()?;
             return Ok(Statement::DataFusion(parse_for_datafusion(text)?.into()));
         }

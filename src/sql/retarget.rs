@@ -63,7 +63,10 @@ impl Retargeting {
         let mut replacement = |prefix: &[String], table: &str, travels: bool| {
             let meant = |context: &SchemaName| match prefix {
                 [] => Some(context.clone()),
-                [schema] if !["delta", "parquet"].contains(&&*schema.to_lowercase()) => {
+                [schema]
+                    if !["delta", "parquet"].contains(&&*schema.to_lowercase())
+                        && !table.contains(['/', '.']) =>
+                {
                     Some(SchemaName::new(&context.catalog, schema))
                 }
                 [catalog, schema] => Some(SchemaName::new(catalog, schema)),

@@ -77,9 +77,10 @@ fn the_footer_decides_the_calendar() {
 fn no_bound_of_a_footer_hides_an_ancient_row() {
     let sandbox = written_with(LEGACY);
     disk::write(&sandbox.path("raw/a.parquet"), fs::read(sandbox.path("t/a.parquet")).unwrap());
-    sandbox.run("CREATE TABLE c CLONE parquet.`$DIR/raw`");
-    assert!(!disk::action(&sandbox.location("c"), 0, "add")["stats"].to_string().contains("1500"));
-    for table in ["t", "c"] {
+    // The second reader knows only today's calendar.
+    assert_eq!(sandbox.cells("CREATE TABLE c CLONE parquet.`$DIR/raw`", "num_rewritten_files"), "1");
+    sandbox.assert_rows("c", &["1500-06-15|1500-06-15T12:00:00Z", "2024-01-01|2024-01-01T00:00:00Z"]);
+    for table in ["t", "c", "parquet.`$DIR/raw`"] {
         for filter in ["day = DATE '1500-06-15'", "at <= TIMESTAMP '1500-06-15 12:00:00'"] {
             assert_eq!(
                 sandbox.rows(&format!("SELECT count(*) FROM {table} WHERE {filter}")),

@@ -33,6 +33,7 @@ mod moves;
 mod parameters;
 mod parquet_folders;
 mod paths;
+mod plain_files;
 mod privileges;
 mod processes;
 mod progress;

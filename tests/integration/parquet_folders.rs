@@ -56,22 +56,21 @@ fn a_column_that_a_file_lacks_is_null_and_a_name_may_hold_a_space() {
 
 #[test]
 fn files_whose_schemas_conflict_are_both_named_and_nothing_is_written() {
-    for (other, cause) in
-        [("id", "id is bigint in the first and string in the second"), ("NAME", "also spelled")]
-    {
-        let sandbox = Sandbox::new();
-        let raw = folder(&sandbox);
-        raw.file_with("bystander.parquet", &[column("note", "string")], json!([["n"]]));
-        raw.file("first.parquet", json!([[1, "a"]]));
-        raw.file_with("second.parquet", &[column(other, "string")], json!([["x"]]));
-        let before = disk::contents(&raw.root);
-        for statement in [DEEP, SHALLOW, CONVERT] {
-            let error = sandbox.fails(statement, InvalidParquetSource);
-            ["first.parquet", "second.parquet", cause].iter().for_each(|part| assert_mentions(&error, part));
+    let sandbox = Sandbox::new();
+    let raw = folder(&sandbox);
+    raw.file_with("bystander.parquet", &[column("note", "string")], json!([["n"]]));
+    raw.file("first.parquet", json!([[1, "a"]]));
+    raw.file_with("second.parquet", &[column("id", "string")], json!([["x"]]));
+    let before = disk::contents(&raw.root);
+    for statement in [DEEP, SHALLOW, CONVERT] {
+        let error = sandbox.fails(statement, InvalidParquetSource);
+        for part in ["first.parquet", "second.parquet", "id is bigint in the first and string in the second"]
+        {
+            assert_mentions(&error, part);
         }
-        assert_eq!(disk::contents(&raw.root), before);
-        assert!(sandbox.rows("SHOW TABLES").is_empty());
     }
+    assert_eq!(disk::contents(&raw.root), before);
+    assert!(sandbox.rows("SHOW TABLES").is_empty());
 }
 
 #[test]

@@ -177,6 +177,17 @@ fn another_catalog_knows_the_source_from_the_clones_log() {
 }
 
 #[test]
+fn a_table_of_the_sources_name_in_another_catalog_is_not_taken_for_it() {
+    let sandbox = Sandbox::new();
+    let other = sandbox.other_warehouse("other");
+    other.run("CREATE TABLE t AS SELECT 100 AS id");
+    sandbox.run("CREATE TABLE t AS SELECT 1 AS id");
+    sandbox.run("CREATE TABLE c CLONE t LOCATION '$DIR/c'");
+    other.run("INSERT INTO delta.`$DIR/c` VALUES (2)");
+    other.fails("ALTER TABLE delta.`$DIR/c` PROMOTE", TableNotFound);
+}
+
+#[test]
 fn another_engines_restore_undoes_a_promotion_unless_it_names_only_a_time() {
     for (parameters, outcome) in [
         (json!({ "version": 2 }), Ok(())),

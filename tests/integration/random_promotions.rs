@@ -140,7 +140,8 @@ impl Run {
         let both = Rows::of(both.map(|(row, _)| (*row, 1)));
         if both != Rows::default() {
             let error = sandbox.fails("ALTER TABLE c PROMOTE", PromoteConflict);
-            let query = error.message().split("See with: ").nth(1).unwrap().split(';').next().unwrap();
+            let query =
+                error.message().split("This lists them: ").nth(1).unwrap().split(". Nothing").next().unwrap();
             assert_eq!(sorted(sandbox.rows(query)), both.lines(1, "|delete"));
             assert_eq!(self.version("t"), before);
             sandbox.run(&format!("REPLACE TABLE c {} CLONE t", self.depth));

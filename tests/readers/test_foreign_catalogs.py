@@ -293,7 +293,6 @@ def test_a_parquet_table_with_a_default_that_spark_fills_in_is_refused(lake, sto
 def test_other_formats_are_refused_by_name_and_keep_their_entries(lake, store, metastore, prod, orders):
     folder = write_parquet(store.location("files"), 1)
     entries = {
-        "Iceberg": by_hive(folder, table_type="ICEBERG"),
         "Hudi": by_hive(folder, "org.apache.hudi.hadoop.HoodieParquetInputFormat"),
         "Orc": by_hive(folder, "org.apache.hadoop.hive.ql.io.orc.OrcInputFormat"),
         "csv": by_hive(folder, PARQUET, **dict.fromkeys(DELTA, "csv")),
@@ -301,9 +300,10 @@ def test_other_formats_are_refused_by_name_and_keep_their_entries(lake, store, m
     for kind, entry in entries.items():
         metastore.create(kind.lower(), entry)
         assert f"the format {kind}" in lake.refusal(f"CREATE TABLE copy CLONE {prod}.{kind}")
+    metastore.create("iceberg", by_hive(folder, table_type="ICEBERG"))
     before = metastore.whole("iceberg")
     for statement in ("SELECT * FROM {}", "DROP TABLE IF EXISTS {}", "CREATE OR REPLACE TABLE {} (id INT)"):
-        assert "the format Iceberg" in lake.refusal(statement.format(f"{prod}.iceberg"))
+        assert "is an Iceberg table" in lake.refusal(statement.format(f"{prod}.iceberg"))
     assert (listed(lake, prod), metastore.whole("iceberg")) == (["orders"], before)
 
 

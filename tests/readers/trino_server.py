@@ -1,4 +1,4 @@
-"""A real Trino on loopback, with a catalog for each metastore of .ci/servers. It writes only on S3."""
+"""A real Trino on loopback, with a catalog for each metastore of .ci/servers, and one for Iceberg. It writes only on S3."""
 
 import contextlib
 import os
@@ -39,17 +39,20 @@ def aws(prefix, url, endpoint):
 
 
 def configure(folder, port, hive_url, glue_url, s3_url):
-    delta = aws("hive.s3", s3_url, "endpoint") | {
+    s3 = aws("hive.s3", s3_url, "endpoint") | {"hive.s3.path-style-access": "true"}
+    delta = s3 | {
         "connector.name": "delta_lake",
-        "hive.s3.path-style-access": "true",
         "delta.register-table-procedure.enabled": "true",
         "delta.enable-non-concurrent-writes": "true",
         "delta.metadata.cache-ttl": "0s",
     }
-    glue = aws("hive.metastore.glue", glue_url, "endpoint-url") | {"hive.metastore": "glue"}
+    glue = aws("hive.metastore.glue", glue_url, "endpoint-url")
     files = {
         "catalog/hive.properties": delta | {"hive.metastore.uri": hive_url},
-        "catalog/glue.properties": delta | glue,
+        "catalog/glue.properties": delta | glue | {"hive.metastore": "glue"},
+        "catalog/iceberg.properties": s3
+        | glue
+        | {"connector.name": "iceberg", "iceberg.catalog.type": "glue"},
         "config.properties": {
             "http-server.http.port": port,
             "discovery.uri": f"http://127.0.0.1:{port}",
@@ -75,7 +78,8 @@ def start(folder, *urls):
     configure(folder, port, *urls)
     # Each other plugin would only slow the start.
     (folder / "plugin").mkdir()
-    (folder / "plugin" / "delta-lake").symlink_to(home / "plugin" / "delta-lake")
+    for plugin in ("delta-lake", "iceberg"):
+        (folder / "plugin" / plugin).symlink_to(home / "plugin" / plugin)
 
     def sql(statement):
         with connect(host="127.0.0.1", port=port, user="tests") as connection:

@@ -90,6 +90,10 @@ classes! {
     DiscardsCommits = "DELTA_REPLACE_DISCARDS_COMMITS", "55000";
     /// The files of a Parquet folder do not make one table.
     InvalidParquetSource = "DELTA_INVALID_PARQUET_SOURCE", "22KD1";
+    /// An Iceberg table's metadata cannot be found or read.
+    InvalidIcebergSource = "DELTA_INVALID_ICEBERG_SOURCE", "22KD1";
+    /// Plain files cannot be read as the statement describes them.
+    InvalidFiles = "INVALID_FILES", "22P04";
     /// The table has no such version.
     VersionNotFound = "DELTA_VERSION_NOT_FOUND", "22003";
     /// A time before the oldest version that can be read.

@@ -4,8 +4,8 @@
 //! Applications use the `lakeshift` crate. The items here serve that crate and this one's tests, check no rights, and
 //! can change in any release.
 //!
-//! Each module imports only from those after it: [`operations`], `retention`, [`table`], [`warehouse`], [`catalog`],
-//! [`foreign`], `iceberg`, [`parquet_folder`], [`delta`], [`copy`], [`storage`], [`error`] and [`clock`].
+//! Each module imports only from those after it: [`operations`], `retention`, [`import`], [`table`], [`warehouse`],
+//! [`catalog`], [`foreign`], `iceberg`, [`delta`], [`copy`], [`storage`], [`error`] and [`clock`].
 
 pub mod catalog;
 pub mod clock;
@@ -14,8 +14,8 @@ pub mod delta;
 pub mod error;
 pub mod foreign;
 mod iceberg;
+pub mod import;
 pub mod operations;
-pub mod parquet_folder;
 mod retention;
 pub mod storage;
 pub mod table;

@@ -9,7 +9,7 @@ macro_rules! pages {
 }
 
 const PAGES: &[&str] = pages!("sql/names" "sql/types" "sql/functions" "sql/tables" "sql/columns" "sql/queries" "sql/changing-rows"
-    "catalog" "credentials" "sql/clone" "sql/parquet" "sql/move" "sql/dry-run" "sql/uniform" "sql/repair" "sql/describe"
+    "catalog" "credentials" "sql/clone" "sql/parquet" "sql/iceberg" "sql/plain-files" "sql/move" "sql/dry-run" "sql/uniform" "sql/repair" "sql/describe"
     "sql/diff" "sql/promote" "sql/sync" "sql/upkeep" "managed-tables" "foreign-catalogs" "sql/session" "sql/parameters" "sql/properties" "sql/errors");
 
 struct Section {

@@ -4,6 +4,7 @@
 //! the result's headings.
 
 mod as_of;
+mod by_path;
 mod information;
 mod table_changes;
 mod table_diff;
@@ -181,23 +182,24 @@ impl Planner<'_> {
         }
         self.may_read(&name).await?;
         let (qualifier, provider): (_, Arc<dyn TableProvider>) = match self.resolve(&name).await? {
-            Resolved::Host(_, _) | Resolved::View(_) | Resolved::Temporary(_) | Resolved::System(_)
+            Resolved::Host(_, _)
+            | Resolved::View(_)
+            | Resolved::Temporary(_)
+            | Resolved::System(_)
+            | Resolved::OtherFormat(_)
                 if version.is_some() =>
             {
                 bail!(Unsupported, "{name} is no Delta table, so it has no earlier versions.")
             }
             Resolved::Host(reference, provider) => {
-                let provider = plain_files(provider, self.scope.settings().time_zone)?;
+                let provider = plain_files(self.host, provider, self.scope.settings().time_zone)?;
                 (TableReference::parse_str(&reference.to_quoted_string().to_lowercase()), provider)
             }
             Resolved::View(view) => return self.scan_view(&view).await,
             Resolved::Temporary(view) => return self.scan_temporary(&view).await,
             Resolved::System(table) => return self.scan_system(table).await,
             Resolved::Foreign(name, entry) => return Err(super::names::not_delta(&name, &entry)),
-            Resolved::OtherFormat(format) => bail!(
-                Unsupported,
-                "lakeshift reads only Delta tables by path. For {format} files, use CREATE EXTERNAL TABLE."
-            ),
+            Resolved::OtherFormat(format) => return Box::pin(self.scan_files(&name, &format)).await,
             Resolved::Delta(reference) => {
                 let (table, as_of) = (self.open(&reference).await?, self.as_of(version).await?);
                 let snapshot = table.as_of(as_of, Access::Read).await?;

@@ -1,11 +1,12 @@
 //! `CLONE` of a table.
 
 use datafusion::logical_expr::LogicalPlan;
+use lakeshift_core::delta::schema::StructField;
 use lakeshift_core::foreign::Format;
+use lakeshift_core::import::{IcebergTable, ImportSource, ParquetFolder};
 use lakeshift_core::operations::RowStream;
 use lakeshift_core::operations::clone::{CloneMetrics, CloneRequest, CloneSource, Depth};
 use lakeshift_core::operations::target::CreateMode;
-use lakeshift_core::parquet_folder::ParquetFolder;
 use lakeshift_core::storage::Location;
 
 use super::dry_run::{DryRun, Step};
@@ -21,6 +22,7 @@ row! {
         num_removed_files: u64, num_copied_files: u64,
         removed_files_size: u64, copied_files_size: u64,
     }
+    struct Imported { clone: Cloned, num_rewritten_files: u64 }
     struct Replicated {
         clone: Cloned, num_copied_commits: u64, version: u64,
         missing_versions: Option<String>, set_aside_location: Option<Location>, message: Option<String>,
@@ -64,15 +66,17 @@ impl Planner<'_> {
             bail!(Syntax, "FORCE is for REPLACE. No other clone of a table has commits to discard.");
         }
         let TableSource { name: source, version } = source;
-        let source = match (self.parquet_root(&source)?, self.resolve(&source).await?) {
+        let source = match (self.import_source(&source)?, self.resolve(&source).await?) {
             (Some(_), _) | (_, Resolved::Foreign(_, _)) if with_history || version.is_some() => {
                 bail!(
                     CloneUnsupportedSource,
-                    "{source} has no versions, so it can be cloned only as it is now."
+                    "{source} has no versions, so it can be cloned only as it is now. For an Iceberg table's past, name an older metadata file."
                 )
             }
-            (Some(root), _) => {
-                CloneSource::Parquet(ParquetFolder { root, partitioned_by, with_statistics: true })
+            (Some(source), _) => CloneSource::Import(partitioned(source, partitioned_by)?),
+            (None, Resolved::Foreign(_, entry)) if entry.format() == Format::Iceberg => {
+                let table = ImportSource::Iceberg(IcebergTable { path: entry.iceberg_metadata()? });
+                CloneSource::Import(partitioned(table, partitioned_by)?)
             }
             (None, Resolved::Foreign(name, entry)) if entry.format() == Format::Parquet => {
                 let root = Box::pin(self.scope.warehouse.parquet_root(&name, &entry)).await?;
@@ -81,7 +85,11 @@ impl Planner<'_> {
                 } else {
                     partitioned_by
                 };
-                CloneSource::Parquet(ParquetFolder { root, partitioned_by, with_statistics: true })
+                CloneSource::Import(ImportSource::Parquet(ParquetFolder {
+                    root,
+                    partitioned_by,
+                    with_statistics: true,
+                }))
             }
             (None, Resolved::Foreign(name, entry)) => {
                 bail!(CloneUnsupportedSource, "{}", not_delta(&name, &entry).message())
@@ -97,14 +105,26 @@ impl Planner<'_> {
             ),
             (None, _) => bail!(
                 CloneUnsupportedSource,
-                "{source} is not a Delta table or a Parquet folder, so it cannot be cloned. Use CREATE TABLE … AS SELECT."
+                "{source} is not a Delta table, a Parquet folder or an Iceberg table, so it cannot be cloned. Use CREATE TABLE … AS SELECT."
             ),
         };
         let resolved_source = match &source {
             CloneSource::Delta(table, _) => self.entry_if_any(table).await?,
-            CloneSource::Parquet(_) => None,
+            CloneSource::Import(_) => None,
         };
         Ok(CloneRequest { source, resolved_source, target, depth, with_history, force, properties })
+    }
+}
+
+pub(super) fn partitioned(source: ImportSource, partitioned_by: Vec<StructField>) -> Result<ImportSource> {
+    match source {
+        ImportSource::Parquet(folder) => {
+            Ok(ImportSource::Parquet(ParquetFolder { partitioned_by, ..folder }))
+        }
+        ImportSource::Iceberg(_) if partitioned_by.is_empty() => Ok(source),
+        ImportSource::Iceberg(_) => {
+            bail!(Unsupported, "An Iceberg table keeps its own partitions. Leave out PARTITIONED BY.")
+        }
     }
 }
 
@@ -127,7 +147,12 @@ impl Request for CloneRequest {
             set_aside_location: done.set_aside.map(|set_aside| set_aside.root),
         };
         let clone = scope.warehouse.clone_table(self);
+        let imported =
+            |done: CloneMetrics| Imported { clone: (&done).into(), num_rewritten_files: done.rewritten };
         match self.with_history {
+            _ if matches!(self.source, CloneSource::Import(_)) => {
+                Work::rows(async move { Ok(Vec::from_iter(clone.await?.map(imported))) })
+            }
             true => Work::rows(async move { Ok(Vec::from_iter(clone.await?.map(row))) }),
             false => Work::rows(async { Ok(Vec::from_iter(clone.await?.as_ref().map(Cloned::from))) }),
         }

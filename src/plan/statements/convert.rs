@@ -1,40 +1,48 @@
 //! `CONVERT TO DELTA`.
 
 use datafusion::logical_expr::LogicalPlan;
-use lakeshift_core::copy::Tally;
+use lakeshift_core::import::ImportSource;
 use lakeshift_core::operations::RowStream;
-use lakeshift_core::parquet_folder::ParquetFolder;
+use lakeshift_core::operations::convert::ConvertMetrics;
 
+use super::clone::partitioned;
 use crate::error::{Result, bail};
 use crate::exec::{Request, Scope, Work, row};
 use crate::plan::Planner;
 use crate::plan::names::Resolved;
 use crate::sql::Convert;
 
-/// With no folder, the name is a Delta table's already.
+/// With no source, the name is a Delta table's already.
 #[derive(Debug, PartialEq)]
-struct ConvertToDelta(String, Option<ParquetFolder>);
+struct ConvertToDelta(String, Option<ImportSource>);
 
 row! {
-    struct Converted { num_converted_files: u64, converted_files_size: u64 }
+    struct Converted { num_converted_files: u64, converted_files_size: u64, num_rewritten_files: u64 }
 }
 
 impl Planner<'_> {
     pub(crate) async fn convert(&mut self, convert: Convert) -> Result<LogicalPlan> {
         let Convert { name, partitioned_by, with_statistics } = convert;
-        let folder =
-            self.parquet_root(&name)?.map(|root| ParquetFolder { root, partitioned_by, with_statistics });
-        // As in Spark, a Delta table is left as it is.
-        if folder.is_none() {
-            let Resolved::Delta(table) = self.resolve(&name).await? else {
+        let mut source =
+            self.import_source(&name)?.map(|source| partitioned(source, partitioned_by)).transpose()?;
+        match &mut source {
+            Some(ImportSource::Parquet(folder)) => folder.with_statistics = with_statistics,
+            Some(ImportSource::Iceberg(_)) if !with_statistics => {
                 bail!(
                     Unsupported,
-                    "CONVERT TO DELTA takes a folder of Parquet files, named as parquet.`path`."
-                );
+                    "An Iceberg table's statistics come from its manifests, at no cost. Leave out NO STATISTICS."
+                )
+            }
+            _ => {}
+        }
+        // As in Spark, a Delta table is left as it is.
+        if source.is_none() {
+            let Resolved::Delta(table) = self.resolve(&name).await? else {
+                bail!(Unsupported, "CONVERT TO DELTA takes parquet.`path` or iceberg.`path`.");
             };
             self.open(&table).await?;
         }
-        self.request(ConvertToDelta(name.to_string(), folder))
+        self.request(ConvertToDelta(name.to_string(), source))
     }
 }
 
@@ -45,11 +53,15 @@ impl Request for ConvertToDelta {
 
     fn work<'a>(&'a self, scope: &'a Scope, _: RowStream) -> Work<'a> {
         Work::row(async {
-            let Tally { files, bytes } = match &self.1 {
-                Some(folder) => scope.warehouse.convert(folder).await?,
-                None => Tally::default(),
+            let ConvertMetrics { converted, rewritten } = match &self.1 {
+                Some(source) => Box::pin(scope.warehouse.convert(source)).await?,
+                None => ConvertMetrics::default(),
             };
-            Ok(Converted { num_converted_files: files, converted_files_size: bytes })
+            Ok(Converted {
+                num_converted_files: converted.files,
+                converted_files_size: converted.bytes,
+                num_rewritten_files: rewritten,
+            })
         })
     }
 }

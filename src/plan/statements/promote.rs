@@ -1,5 +1,6 @@
 //! `ALTER TABLE … PROMOTE` and `ALTER SCHEMA … PROMOTE`.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use datafusion::datasource::provider_as_source;
@@ -157,9 +158,32 @@ impl Planner<'_> {
                 created_at: old.map_or(warehouse.now(), |old| old.created_at),
                 ..promoted
             };
-            let reads_clone =
-                reads.iter().any(|read| matches!(read, TableRef::Name(name) if name.schema == clone));
-            views.push(BranchView { clone: view, promoted, is_alike, reads_clone });
+            let in_clone = |name: &TableName| directory.find(&clone.table(&name.table)).is_some();
+            let needs =
+                Vec::from_iter(named(reads.clone()).filter(|name| name.schema == source && in_clone(name)));
+            let obstacle = match () {
+                () if is_alike => None,
+                () if named(reads).any(|name| name.schema == clone && in_clone(&name)) => {
+                    Some("It reads old versions or the change feed of the clone. Drop it, and make it in the source.".to_owned())
+                }
+                // That also shows that its author may read all that it will.
+                () => Box::pin(self.scan_view(&view)).await.err().map(|error| error.message().to_owned()),
+            };
+            views.push(BranchView { clone: view, promoted, is_alike, needs, obstacle });
+        }
+        // A changed view takes the place of the source's.
+        let changed =
+            Vec::from_iter(views.iter().filter(|view| !view.is_alike).map(|view| view.promoted.clone()));
+        let (all, as_it_is) =
+            (changed.iter().chain(&directory.views), Retargeting::new(names(), &ends[1], &ends[1], false));
+        for view in views.iter_mut().filter(|view| !view.is_alike && view.obstacle.is_none()) {
+            let (mut waiting, mut seen) = (vec![view.promoted.name.clone()], BTreeSet::new());
+            while let Some(name) = waiting.pop() {
+                if let Some(inner) = all.clone().find(|inner| inner.name == name) {
+                    waiting.extend(named(as_it_is.apply(inner)?.1).filter(|name| seen.insert(name.clone())));
+                }
+            }
+            view.obstacle = seen.contains(&view.promoted.name).then(|| "It would read itself.".to_owned());
         }
         self.promote(Subject::Schema(SchemaBranch { clone, source, tables, views }), dry_run)
     }
@@ -171,6 +195,10 @@ impl Planner<'_> {
             session: Session { host: self.host.clone(), scope: self.scope.clone() },
         })
     }
+}
+
+fn named(reads: Vec<TableRef>) -> impl Iterator<Item = TableName> {
+    reads.into_iter().filter_map(|read| if let TableRef::Name(name) = read { Some(name) } else { None })
 }
 
 impl Request for Promote {

@@ -46,7 +46,8 @@ pub struct Entry {
 pub enum Format {
     Delta,
     Parquet,
-    /// Such as `Iceberg`.
+    Iceberg,
+    /// Such as `Hudi`.
     Other(String),
 }
 
@@ -90,7 +91,7 @@ impl Entry {
         match () {
             () if self.table_type.contains("VIEW") => other("view"),
             () if self.table_type == "GOVERNED" => other("governed by Lake Formation"),
-            () if table_type == "iceberg" => other("Iceberg"),
+            () if table_type == "iceberg" => Format::Iceberg,
             () if provider == "hudi" || self.input_format.contains("Hoodie") => other("Hudi"),
             () if self.input_format.contains("Symlink") => other("symlink manifest"),
             () if provider == "delta" || table_type == "delta" => Format::Delta,
@@ -102,6 +103,11 @@ impl Entry {
             () if self.input_format.is_empty() => other("unknown"),
             () => other(short(&self.input_format).trim_end_matches("InputFormat")),
         }
+    }
+
+    /// The current metadata file of an Iceberg table.
+    pub fn iceberg_metadata(&self) -> Result<Location> {
+        parse(find(&self.parameters, "metadata_location").unwrap_or_default())
     }
 
     pub fn root(&self) -> Result<Location> {

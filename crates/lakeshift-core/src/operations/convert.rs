@@ -1,46 +1,83 @@
-//! `CONVERT TO DELTA`: gives a folder of Parquet files a log, and changes none of them.
+//! `CONVERT TO DELTA`: gives a folder of Parquet files or an Iceberg table a log, and changes none of its files.
 
+use crate::catalog::{Privilege, Right};
 use crate::copy::Tally;
-use crate::delta::Snapshot;
 use crate::delta::log::checkpoint;
-use crate::error::Result;
-use crate::parquet_folder::ParquetFolder;
+use crate::delta::{Action, Snapshot};
+use crate::error::{Result, bail};
+use crate::import::{Import, ImportSource, REWRITTEN_FOLDER};
+use crate::storage::Location;
 use crate::table::Table;
 use crate::warehouse::Warehouse;
 
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ConvertMetrics {
+    pub converted: Tally,
+    pub rewritten: u64,
+}
+
 impl Warehouse {
+    /// The caller has checked the rights on the source's own folder.
+    pub async fn import(&self, source: &ImportSource) -> Result<Import> {
+        let directory = match source {
+            ImportSource::Iceberg(_) if !self.is_administrator() => Some(self.catalog.directory().await?),
+            _ => None,
+        };
+        let may_read = |folder: &Location| {
+            directory.iter().try_for_each(|directory| {
+                directory.require_at(&self.user, Some(Right::Ownership), &[Privilege::ReadFiles], folder)
+            })
+        };
+        source.read(&self.storage, &may_read, self.now()).await
+    }
+
     /// Returns no files if the folder is a Delta table already.
-    pub async fn convert(&self, folder: &ParquetFolder) -> Result<Tally> {
-        let root = &folder.root;
-        let (log, mut converted) = (self.log(root), Tally::default());
+    pub async fn convert(&self, source: &ImportSource) -> Result<ConvertMetrics> {
+        let (root, mut metrics) = (&source.root(), ConvertMetrics::default());
+        let log = self.log(root);
         if let Some(table) = Snapshot::latest(&log).await? {
-            return Table::at_path(table).map(|_| converted);
+            return Table::at_path(table).map(|_| metrics);
         }
         self.check_outside_tables(root).await?;
         self.catalog.check_external(root).await?;
-        let source = folder.snapshot(&self.storage, self.now()).await?;
-        let (mut commit, mut definition) = (self.new_commit("CONVERT"), source.definition.clone());
+        let import = self.import(source).await?;
+        if import.root() != root {
+            bail!(InvalidParquetSource, "{root} is a file, and only a folder can be converted. Use CLONE.");
+        }
+        if let Some(folder) = import.outside()?.first() {
+            bail!(Unsupported, "The table has data files in {folder}, outside its folder {root}. Use CLONE.");
+        }
+        let pending = import.pending(root, &root.child(REWRITTEN_FOLDER)).await?;
+        let (mut commit, mut definition) = (self.new_commit("CONVERT"), import.definition.clone());
         definition.metadata.id = uuid::Uuid::new_v4().to_string();
-        let mut files = source.files();
+        let mut files = pending.write().await?.files();
         while let Some(adds) = files.next().await? {
             for add in &adds {
-                converted.count(add.size);
+                metrics.converted.count(add.size);
                 commit.files.push_add(add)?;
             }
         }
-        commit.parameter("numFiles", converted.files);
+        // Without a tombstone, the first VACUUM would take an old original at once.
+        for original in import.superseded() {
+            metrics.rewritten += 1;
+            commit.files.push(&Action::Remove(original.remove(self.now(), false)))?;
+        }
+        commit.parameter("numFiles", metrics.converted.files);
         commit.parameter("partitionedBy", serde_json::json!(definition.metadata.partition_columns));
-        commit.parameter("collectStats", folder.with_statistics);
-        commit.parameter("sourceFormat", "parquet");
-        commit.metric("numConvertedFiles", converted.files);
+        commit.parameter(
+            "collectStats",
+            !matches!(source, ImportSource::Parquet(folder) if !folder.with_statistics),
+        );
+        commit.parameter("sourceFormat", source.format());
+        commit.metric("numConvertedFiles", metrics.converted.files);
         commit.definition = Some(definition);
         if !commit.try_first(&log, self.now()).await? {
-            return Ok(Tally::default());
+            return Ok(ConvertMetrics::default());
         }
         let written = async { checkpoint::write(&Snapshot::require(&log).await?, self.now()).await };
         if let Err(error) = written.await {
             tracing::warn!("no checkpoint was written for {root}: {error}");
         }
-        Ok(converted)
+        Ok(metrics)
     }
 }

@@ -5,7 +5,7 @@ pub mod alter;
 pub mod change_rows;
 pub mod clone;
 pub mod clustering;
-mod convert;
+pub mod convert;
 pub mod create;
 pub mod describe;
 pub mod diff;

@@ -11,6 +11,7 @@ use super::respell;
 use crate::copy::Inventory;
 use crate::delta::{Add, DataFile, Output, Snapshot, TableSchema};
 use crate::error::{ErrorClass, Result, error};
+use crate::import::ParquetFolder;
 use crate::storage::{CONCURRENCY, Location};
 use crate::warehouse::Warehouse;
 
@@ -31,6 +32,8 @@ struct Verifier<'a> {
     full: Option<(TableSchema, HashMap<Location, Location>)>,
     /// The locations that the table has left, and that still have the originals of its files.
     old_roots: Vec<Location>,
+    /// The folder of Parquet files that the table borrows from. A job may write a file there again, under its old name.
+    lender: Option<Location>,
 }
 
 impl Warehouse {
@@ -43,7 +46,10 @@ impl Warehouse {
         };
         let at_once = if full.is_some() { READS_AT_ONCE } else { CONCURRENCY };
         let (old_roots, mut findings) = Box::pin(self.check_old_locations(table)).await?;
-        let (verifier, mut files) = (&Verifier { table, inventory, full, old_roots }, table.files());
+        let source = Box::pin(lineage::of(self, table)).await?.map(|record| record.source);
+        let lender =
+            source.filter(|source| source.id == ParquetFolder::id(&source.root)).map(|source| source.root);
+        let (verifier, mut files) = (&Verifier { table, inventory, full, old_roots, lender }, table.files());
         while let Some(adds) = files.next().await? {
             let found = futures::stream::iter(adds).map(|add| verifier.check(add)).buffer_unordered(at_once);
             findings.extend(found.try_concat().await?);
@@ -96,9 +102,36 @@ impl Verifier<'_> {
                 add.path.as_str()
             ),
         });
-        let fault = self.check_file(file, add.size..=add.size, Box::pin(self.read(&add))).await?;
+        let fault =
+            match self.check_file(file.clone(), add.size..=add.size, Box::pin(self.read(&add))).await? {
+                None => self.check_time(file, &add).await?,
+                fault => fault,
+            };
         findings.extend(fault.or(misspelt));
         Ok(findings)
+    }
+
+    async fn check_time(&self, file: Location, add: &Add) -> Result<Option<Finding>> {
+        if !self.lender.as_ref().is_some_and(|folder| folder.contains(&file)) || !add.path.is_absolute() {
+            return Ok(None);
+        }
+        // The log has a listing's time, and a store's reply about one object has whole seconds.
+        let leeway = if file.is_local() { 0 } else { 999 };
+        let found = self
+            .table
+            .log
+            .storage
+            .head(&file)
+            .await?
+            .filter(|found| found.modified.abs_diff(add.modification_time) > leeway);
+        Ok(found.map(|found| Finding {
+            file,
+            fault: "OVERWRITTEN",
+            detail: format!(
+                "It was written at {}, after it was cloned. Refresh the clone.",
+                crate::clock::display(found.modified)
+            ),
+        }))
     }
 
     async fn check_file(

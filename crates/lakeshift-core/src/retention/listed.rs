@@ -12,6 +12,7 @@ use crate::catalog::CATALOG_FILE;
 use crate::delta::data::change_feed::CHANGE_DATA_FOLDER;
 use crate::delta::{Snapshot, is_data_name};
 use crate::error::{Result, bail};
+use crate::import::REWRITTEN_FOLDER;
 use crate::storage::{Digest, FileInfo, Location, local};
 use crate::warehouse::Warehouse;
 
@@ -144,5 +145,5 @@ fn is_hidden_folder(name: &str, partitions: Option<&[String]>) -> bool {
     let is_partition = name.split_once('=').is_some_and(|(column, _)| {
         partitions.is_none_or(|partitions| partitions.iter().any(|partition| partition == column))
     });
-    name.starts_with(['_', '.']) && name != CHANGE_DATA_FOLDER && !is_partition
+    name.starts_with(['_', '.']) && ![CHANGE_DATA_FOLDER, REWRITTEN_FOLDER].contains(&name) && !is_partition
 }

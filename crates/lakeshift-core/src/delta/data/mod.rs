@@ -4,4 +4,4 @@ pub mod change_feed;
 mod float_stats;
 mod iceberg_files;
 pub(super) mod reader;
-pub(super) mod writer;
+pub(crate) mod writer;

@@ -267,7 +267,7 @@ impl DataWriter {
 
 /// Spark skips a row group by its bounds, which would hide a NaN, and by its dictionary, in which it would not take
 /// -0.0 for 0.0. So floats get neither.
-fn file_properties(definition: &Definition, file_schema: &Schema) -> Result<WriterProperties> {
+pub(crate) fn file_properties(definition: &Definition, file_schema: &Schema) -> Result<WriterProperties> {
     let stored = ArrowSchemaConverter::new().convert(file_schema);
     let stored =
         stored.map_err(|e| error!(UnsupportedForWrite, "Parquet cannot store the table's columns: {e}."))?;

@@ -174,11 +174,23 @@ pub struct VectorFile {
 
 impl Default for VectorFile {
     fn default() -> Self {
-        Self { id: Uuid::new_v4(), bytes: vec![FORMAT_VERSION] }
+        Self::named(Uuid::new_v4())
     }
 }
 
 impl VectorFile {
+    pub(crate) fn named(id: Uuid) -> Self {
+        Self { id, bytes: vec![FORMAT_VERSION] }
+    }
+
+    /// For a file whose name follows from its content.
+    pub(crate) async fn write_once(&self, storage: &Storage, root: &Location) -> Result<()> {
+        match self.location(root) {
+            Some(file) if storage.head(&file).await?.is_none() => self.write(storage, root).await,
+            _ => Ok(()),
+        }
+    }
+
     pub fn push(&mut self, mut rows: RoaringTreemap) -> Result<DeletionVector> {
         rows.optimize();
         let mut bitmap = MAGIC.to_le_bytes().to_vec();

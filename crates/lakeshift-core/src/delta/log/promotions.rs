@@ -24,6 +24,10 @@ impl Commit {
 }
 
 impl CommitInfo {
+    pub(crate) fn is_promotion(&self) -> bool {
+        self.text(PROMOTES).is_some()
+    }
+
     pub(crate) fn promotes(&self, clone: &Snapshot) -> bool {
         self.text(PROMOTES) == Some(&clone.definition.metadata.id)
     }

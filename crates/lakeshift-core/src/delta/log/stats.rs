@@ -56,7 +56,7 @@ pub fn partition_values<'a>(
 }
 
 /// A test of whether the text of a timestamp leaves its zone to the reader.
-fn lack_of_zone() -> Result<impl Fn(&str) -> bool> {
+pub fn lack_of_zone() -> Result<impl Fn(&str) -> bool> {
     let zones: [Tz; 2] = ["+00:00".parse()?, "+01:00".parse()?];
     Ok(move |text: &str| {
         let [here, there] = zones.each_ref().map(|zone| string_to_datetime(zone, text).ok());
@@ -65,7 +65,7 @@ fn lack_of_zone() -> Result<impl Fn(&str) -> bool> {
 }
 
 /// The inverse: each value as the log spells it.
-fn partition_texts(values: &ArrayRef) -> Result<Vec<Option<String>>> {
+pub(crate) fn partition_texts(values: &ArrayRef) -> Result<Vec<Option<String>>> {
     let options = FormatOptions::new()
         .with_timestamp_format(Some("%Y-%m-%d %H:%M:%S%.6f"))
         .with_timestamp_tz_format(Some("%Y-%m-%dT%H:%M:%S%.6fZ"));

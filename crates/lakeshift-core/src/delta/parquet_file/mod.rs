@@ -14,7 +14,7 @@ use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::arrow::async_reader::AsyncFileReader;
 use parquet::basic::Type;
 use parquet::errors::ParquetError;
-use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::metadata::{FileMetaData, KeyValue, ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
 
 use super::Properties;
@@ -23,6 +23,9 @@ use crate::storage::{Location, Storage};
 
 /// Enough for most footers, and for the whole of a small file, in one request.
 const FOOTER_GUESS: u64 = 64 << 10;
+
+/// Only ever in a footer in memory.
+const RECOUNTED: &str = "lakeshift.recounted";
 
 pub struct ParquetFile {
     storage: Arc<Storage>,
@@ -115,35 +118,54 @@ fn recounted(footer: ParquetMetaData) -> Result<ParquetMetaData, ParquetError> {
         file.version(),
         rows,
         file.created_by().map(str::to_owned),
-        file.key_value_metadata().cloned(),
+        Some(
+            file.key_value_metadata()
+                .into_iter()
+                .flatten()
+                .cloned()
+                .chain([KeyValue::new(RECOUNTED.into(), None)])
+                .collect(),
+        ),
         file.schema_descr_ptr(),
         file.column_orders().cloned(),
     );
     Ok(ParquetMetaData::new(file, footer.row_groups().to_vec()))
 }
 
-/// Spark's INT96 timestamps are read as nanoseconds by default, which silently overflow outside 1677 to 2262.
-fn int96_as_microseconds(metadata: ArrowReaderMetadata) -> Result<ArrowReaderMetadata, ParquetError> {
-    fn convert(field: &FieldRef, leaves: &mut impl Iterator<Item = bool>) -> FieldRef {
+/// Whether the file itself has another number of rows than its footer now says.
+pub(crate) fn was_recounted(footer: &ParquetMetaData) -> bool {
+    footer.file_metadata().key_value_metadata().into_iter().flatten().any(|entry| entry.key == RECOUNTED)
+}
+
+/// Gives each of a file's leaf columns the type that `change` has for its index and its old type.
+pub(crate) fn map_leaves(fields: &Fields, change: &mut dyn FnMut(usize, &DataType) -> DataType) -> Fields {
+    fn convert(field: &FieldRef, change: &mut dyn FnMut(&DataType) -> DataType) -> FieldRef {
         let data_type = match field.data_type() {
             DataType::Struct(children) => {
-                DataType::Struct(children.iter().map(|child| convert(child, leaves)).collect())
+                DataType::Struct(children.iter().map(|child| convert(child, change)).collect())
             }
-            DataType::List(item) => DataType::List(convert(item, leaves)),
-            DataType::Map(entries, sorted) => DataType::Map(convert(entries, leaves), *sorted),
-            _ if leaves.next() == Some(true) => {
-                DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))
-            }
-            other => other.clone(),
+            DataType::List(item) => DataType::List(convert(item, change)),
+            DataType::Map(entries, sorted) => DataType::Map(convert(entries, change), *sorted),
+            leaf => change(leaf),
         };
         Arc::new(field.as_ref().clone().with_data_type(data_type))
     }
-    let mut leaves =
-        metadata.parquet_schema().columns().iter().map(|leaf| leaf.physical_type() == Type::INT96);
-    if !leaves.clone().any(|is_int96| is_int96) {
+    let mut indices = 0..;
+    let mut numbered = |leaf: &DataType| change(indices.next().unwrap_or_default(), leaf);
+    fields.iter().map(|field| convert(field, &mut numbered)).collect()
+}
+
+/// Spark's INT96 timestamps are read as nanoseconds by default, which silently overflow outside 1677 to 2262.
+fn int96_as_microseconds(metadata: ArrowReaderMetadata) -> Result<ArrowReaderMetadata, ParquetError> {
+    let leaves = metadata.parquet_schema().columns();
+    if leaves.iter().all(|leaf| leaf.physical_type() != Type::INT96) {
         return Ok(metadata);
     }
-    let fields: Fields = metadata.schema().fields().iter().map(|field| convert(field, &mut leaves)).collect();
+    let fields =
+        map_leaves(metadata.schema().fields(), &mut |index, data_type| match leaves[index].physical_type() {
+            Type::INT96 => DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
+            _ => data_type.clone(),
+        });
     let options = ArrowReaderOptions::new().with_schema(Schema::new(fields).into());
     ArrowReaderMetadata::try_new(metadata.metadata().clone(), options)
 }

@@ -15,6 +15,7 @@ struct Live {
     size: u64,
     modification_time: Millis,
     partition: Digest,
+    stats: Digest,
     row_ids: Option<(i64, Option<i64>)>,
 }
 
@@ -23,6 +24,8 @@ pub(super) struct Diff {
     by_path: HashMap<Digest, Live>,
     survivors: HashSet<Digest>,
     needs_row_ids: bool,
+    /// An import's columns may get other physical names from one run to the next, by which its statistics go.
+    pub compares_stats: bool,
     spellings: Spellings,
     /// Whether a file stays in the target under another spelling than a new clone would give it.
     pub keeps_other_spelling: bool,
@@ -41,6 +44,7 @@ impl Diff {
                     size: add.size,
                     modification_time: add.modification_time,
                     partition: Digest::of(&add.partition_values),
+                    stats: Digest::of(&add.stats),
                     row_ids: add.base_row_id.map(|id| (id, add.default_row_commit_version)),
                 };
                 (Digest::of(&add.path.identity()), live)
@@ -59,7 +63,7 @@ impl Diff {
         // The source's row ids mean nothing here, and a checkpoint's adds say that they change no data.
         let mut add = Add { data_change: true, base_row_id: None, default_row_commit_version: None, ..add };
         let same_file = self.resembles(&add.path, &add) == Some(true);
-        let Some(&Live { key, identity, partition, row_ids, .. }) = self.live(&add.path) else {
+        let Some(&Live { key, identity, partition, stats, row_ids, .. }) = self.live(&add.path) else {
             return Some(add);
         };
         if let Some(spelling) = self.spellings.of(&add.path).filter(|spelling| **spelling != add.path) {
@@ -68,6 +72,7 @@ impl Diff {
         let unchanged = same_file
             && identity == add.identity()
             && partition == Digest::of(&add.partition_values)
+            && (!self.compares_stats || stats == Digest::of(&add.stats))
             && (row_ids.is_some() || !self.needs_row_ids);
         // A second add of a key replaces the first, and a commit may not hold a remove of it as well.
         if unchanged || key == add.key() {

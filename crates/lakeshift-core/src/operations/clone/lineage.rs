@@ -11,8 +11,8 @@ use crate::catalog::{CloneKind, CloneRecord, Directory, Holder, TableName, Table
 use crate::copy::Tally;
 use crate::delta::{Action, Definition, HistoryEntry, Snapshot, Version};
 use crate::error::{ErrorClass, Result};
+use crate::import::ParquetFolder;
 use crate::operations::target;
-use crate::parquet_folder::ParquetFolder;
 use crate::retention::{Listed, holders};
 use crate::storage::Location;
 use crate::table::{Table, TableRef};
@@ -81,8 +81,14 @@ impl Lineage {
         })
     }
 
+    /// A `REPLACE` by the table's own clone does not count. It is a change like any other.
     pub(in crate::operations) async fn last_cloning(&self, clone: &Snapshot) -> Result<Option<Making>> {
         let mut record = self.recorded(clone).filter(|record| record.clone.version <= clone.version).cloned();
+        if let Some(version) = record.as_ref().map(|record| record.clone.version)
+            && clone.log.commit_info(version).await?.is_some_and(|info| info.is_promotion())
+        {
+            record = None;
+        }
         let recorded = record.as_ref().map(|record| record.clone.version);
         // That record has the version of the DETACH.
         if let Some(record) = record.as_mut().filter(|record| record.kind == CloneKind::Detached) {
@@ -90,7 +96,9 @@ impl Lineage {
         }
         let since = clone.log.list_from(record.as_ref().map_or(0, |record| record.clone.version)).await?;
         let history = clone.history(&since, usize::MAX).await?;
-        let entry = history.iter().rfind(|entry| entry.info.text("operation") == Some("CLONE"));
+        let entry = history
+            .iter()
+            .rfind(|entry| entry.info.text("operation") == Some("CLONE") && !entry.info.is_promotion());
         match (entry, &mut record) {
             (Some(entry), Some(record)) if Some(entry.version) <= recorded => {
                 record.clone.version = entry.version
@@ -117,22 +125,34 @@ impl Lineage {
     pub(in crate::operations) async fn source_of(
         &self,
         warehouse: &Warehouse,
-        record: &CloneRecord,
+        made: &Making,
     ) -> Result<Option<Table>> {
-        let root = &record.source.root;
-        let table = match self.directory.table_at(root) {
-            Some(entry) => Some(Table::reopen(warehouse, entry).await?),
-            None if self.directory.dropped.iter().any(|(table, _)| table.location == *root) => None,
-            // It has moved away, and then been dropped.
-            None if self
-                .directory
-                .moves
-                .iter()
-                .any(|moved| moved.source == *root && moved.phase.fence().is_some()) =>
+        let (record, name) =
+            (&made.record, made.source_name.as_ref().filter(|name| !name.starts_with("delta.`")));
+        let (root, directory) = (&record.source.root, &self.directory);
+        let table = match (directory.table_at(root), name) {
+            (Some(entry), _) => Some(Table::reopen(warehouse, entry).await?),
+            // After SET MANAGED COPY, the name means a copy with the same id, and the folder is left behind.
+            (None, Some(name)) => {
+                match directory.tables.iter().find(|table| table.name.to_string() == *name) {
+                    Some(entry) => {
+                        let table = Table::reopen(warehouse, entry).await?;
+                        return Ok(Some(table)
+                            .filter(|table| table.snapshot.definition.metadata.id == record.source.id));
+                    }
+                    None => None,
+                }
+            }
+            (None, None) if directory.dropped.iter().any(|(table, _)| table.location == *root) => None,
+            (None, None)
+                if directory
+                    .moves
+                    .iter()
+                    .any(|moved| moved.source == *root && moved.phase.fence().is_some()) =>
             {
                 None
             }
-            None => Table::find(warehouse, &TableRef::Path(root.clone())).await?,
+            (None, None) => Table::find(warehouse, &TableRef::Path(root.clone())).await?,
         };
         Ok(table.filter(|table| self.is_source(record, &table.snapshot)))
     }

@@ -25,12 +25,12 @@ use self::replica::{MissingVersions, SetAside};
 use super::dry_run::Decision;
 use super::respell;
 use super::target::{Destination, NewTable, Target};
-use crate::catalog::{CloneKind, TableEntry, quote};
+use crate::catalog::{CloneKind, TableEntry};
 use crate::copy::{Fault, Meter, Tally};
 use crate::delta::definition::properties::{APPEND_ONLY, PROTECTED_BEFORE, ROW_ID_COLUMN};
 use crate::delta::{Access, Definition, Log, OldFiles, Snapshot, Version};
 use crate::error::{ErrorClass, Result, error};
-use crate::parquet_folder::ParquetFolder;
+use crate::import::{Import, ImportSource};
 use crate::retention;
 use crate::storage::Location;
 use crate::table::{AsOf, Reads, Table, TableRef};
@@ -45,14 +45,14 @@ pub enum Depth {
 #[derive(Clone, Debug, PartialEq)]
 pub enum CloneSource {
     Delta(TableRef, Option<AsOf>),
-    Parquet(ParquetFolder),
+    Import(ImportSource),
 }
 
 impl fmt::Display for CloneSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Delta(table, _) => table.fmt(f),
-            Self::Parquet(folder) => write!(f, "parquet.{}", quote(&folder.root.to_string())),
+            Self::Import(source) => source.fmt(f),
         }
     }
 }
@@ -79,6 +79,8 @@ pub struct CloneMetrics {
     pub removed: Tally,
     /// Data files only, and only those that this run copied.
     pub copied: Tally,
+    /// The files of a Parquet folder or an Iceberg table that this run wrote again.
+    pub rewritten: u64,
     /// The source's commits that this run added to a replica.
     pub commits: u64,
     pub missing: MissingVersions,
@@ -98,15 +100,17 @@ impl Warehouse {
     #[tracing::instrument(name = "clone", skip_all, fields(source = %request.source, target = %request.target.table))]
     pub async fn clone_table(&self, request: &CloneRequest) -> Result<Option<CloneMetrics>> {
         let clone = async {
-            let source = request.open_source(self, Access::Commit).await?;
-            Cloning::new(self, request, &source, &self.meter()).run().await
+            let (source, import) = request.open_source(self, Access::Commit).await?;
+            Cloning { import: import.as_ref(), ..Cloning::new(self, request, &source, &self.meter()) }
+                .run()
+                .await
         };
         request.target.tolerate(Box::pin(clone).await)
     }
 
     /// Makes a table that is no clone of the request's source, but one that the source can be promoted to.
     pub(super) async fn create_promoted(&self, request: &CloneRequest) -> Result<CloneMetrics> {
-        let (source, meter) = (request.open_source(self, Access::Commit).await?, self.meter());
+        let ((source, _), meter) = (request.open_source(self, Access::Commit).await?, self.meter());
         let cloning = Cloning { is_promotion: true, ..Cloning::new(self, request, &source, &meter) };
         Box::pin(cloning.run()).await.map(Option::unwrap_or_default)
     }
@@ -114,8 +118,11 @@ impl Warehouse {
     pub async fn dry_run_clone(&self, request: &CloneRequest) -> Decision {
         let mut decision = Decision::dry_run(&request.target.table);
         match decision.note(request.open_source(self, Access::Read).await) {
-            Some(source) => {
-                Cloning::new(self, request, &source, &Meter::default()).dry_run(&mut decision).await
+            Some((source, import)) => {
+                let meter = Meter::default();
+                Cloning { import: import.as_ref(), ..Cloning::new(self, request, &source, &meter) }
+                    .dry_run(&mut decision)
+                    .await
             }
             None => _ = decision.note(request.target.destination(self, "", false).await),
         }
@@ -136,12 +143,15 @@ impl CloneRequest {
         }
     }
 
-    async fn open_source(&self, warehouse: &Warehouse, access: Access) -> Result<Snapshot> {
+    async fn open_source(&self, warehouse: &Warehouse, access: Access) -> Result<(Snapshot, Option<Import>)> {
         match &self.source {
             CloneSource::Delta(table, as_of) => {
-                self.open_table(warehouse, table).await?.as_of(*as_of, access).await
+                Ok((self.open_table(warehouse, table).await?.as_of(*as_of, access).await?, None))
             }
-            CloneSource::Parquet(folder) => folder.snapshot(&warehouse.storage, warehouse.now()).await,
+            CloneSource::Import(source) => {
+                let import = warehouse.import(source).await?;
+                Ok((import.as_stored()?, Some(import)))
+            }
         }
     }
 }
@@ -152,6 +162,8 @@ struct Cloning<'a> {
     request: &'a CloneRequest,
     source: &'a Snapshot,
     meter: &'a Meter,
+    /// Then `source` has only the files that stay as they are, until [`Self::complete`] has written the others.
+    import: Option<&'a Import>,
     is_promotion: bool,
 }
 
@@ -172,7 +184,7 @@ impl<'c> Cloning<'c> {
         source: &'c Snapshot,
         meter: &'c Meter,
     ) -> Self {
-        Self { warehouse, request, source, meter, is_promotion: false }
+        Self { warehouse, request, source, meter, import: None, is_promotion: false }
     }
 
     async fn run(&self) -> Result<Option<CloneMetrics>> {
@@ -219,15 +231,20 @@ impl<'c> Cloning<'c> {
 
     async fn create(&self, new: &NewTable, definition: Definition) -> Result<CloneMetrics> {
         let warehouse = self.warehouse;
-        match self.request.depth {
-            Depth::Deep => new.claim(self.lender_of_names(), Some(self.source.root())).await?,
-            // A location that cannot be written must fail before it has a hold, which nothing would end.
-            Depth::Shallow if self.request.target.explicit_location().is_some() => {
-                new.claim(None, None).await?
+        let claim = async {
+            match self.request.depth {
+                Depth::Deep => new.claim(self.lender_of_names(), Some(self.source.root())).await,
+                // A location that cannot be written must fail before it has a hold, which nothing would end.
+                Depth::Shallow if self.request.target.explicit_location().is_some() => {
+                    new.claim(None, None).await
+                }
+                Depth::Shallow => Ok(()),
             }
-            Depth::Shallow => {}
-        }
-        let mut plan = self.decide_files(&new.log, None, definition, &mut Decision::default()).await?;
+        };
+        let (source, rewritten) = Box::pin(self.complete(&new.log.root, claim)).await?;
+        let complete = Cloning { source: &source, ..*self };
+        let mut plan = complete.decide_files(&new.log, None, definition, &mut Decision::default()).await?;
+        plan.metrics.rewritten = rewritten;
         let borrowed = plan.copy(&new.log).await?;
         let committed = self.borrowing(&borrowed, new.commit(warehouse, &mut plan.commit)).await;
         if committed.as_ref().is_err_and(|error| error.class() == ErrorClass::FileNotFound) {
@@ -247,8 +264,11 @@ impl<'c> Cloning<'c> {
         if self.request.depth == Depth::Deep {
             retention::await_deleters(warehouse, std::slice::from_ref(current.root())).await?;
         }
+        let (source, rewritten) = Box::pin(self.complete(current.root(), async { Ok(()) })).await?;
+        let complete = Cloning { source: &source, ..*self };
         let mut plan =
-            self.decide_files(&current.log, Some(&table), definition, &mut Decision::default()).await?;
+            complete.decide_files(&current.log, Some(&table), definition, &mut Decision::default()).await?;
+        plan.metrics.rewritten = rewritten;
         let borrowed = plan.copy(&current.log).await?;
         let ClonePlan { definition, mut commit, metrics, mut inventory, respells, .. } = plan;
         if author == Author::Recovered && commit.files.is_empty() && commit.definition.is_none() {
@@ -269,6 +289,23 @@ impl<'c> Cloning<'c> {
             Box::pin(self.respell(table)).await;
         }
         Ok(metrics)
+    }
+
+    /// The source with all its rows, and the number of files that were rewritten at `root` for that. `claim` runs before
+    /// the first write, once nothing can be refused.
+    async fn complete(
+        &self,
+        root: &Location,
+        claim: impl Future<Output = Result<()>>,
+    ) -> Result<(Snapshot, u64)> {
+        let Some(import) = self.import.filter(|import| import.writes_files()) else {
+            return claim.await.map(|()| (self.source.clone(), 0));
+        };
+        // A file that is there already may be one that a running VACUUM has chosen.
+        retention::await_deleters(self.warehouse, std::slice::from_ref(root)).await?;
+        let pending = import.pending(root, root).await?;
+        claim.await?;
+        Ok((pending.write().await?, pending.count()))
     }
 
     /// The clone stands without this, and upkeep tries again, so a failure is only logged.
@@ -312,6 +349,12 @@ impl<'c> Cloning<'c> {
             }
             let plan =
                 self.decide_files(destination.log(), destination.table(), definition, decision).await?;
+            if let Some(import) = self.import {
+                let root = &destination.log().root;
+                let count = decision.note(import.pending(root, root).await).map(|pending| pending.count());
+                decision
+                    .say(count.filter(|count| *count > 0).map(|count| format!("Files to rewrite: {count}.")));
+            }
             let faults = plan.copies.inspect(&warehouse.storage).await?.faults;
             decision.blockers.extend(faults.iter().map(Fault::error));
             if self.request.depth == Depth::Shallow {
@@ -359,7 +402,7 @@ impl<'c> Cloning<'c> {
                 decision.check(Box::pin(self.check_discards_nothing(table, &made)).await)?;
             }
             // Or a later PROMOTE would apply the same changes again.
-            if made.kind != CloneKind::Replica {
+            if made.0.kind != CloneKind::Replica && made.1 {
                 plan.commit.record_promotion(self.source);
             }
         }
@@ -376,7 +419,7 @@ impl<'c> Cloning<'c> {
         Ok(plan)
     }
 
-    /// A folder of Parquet files may reuse a name for other bytes, so its names never carry over.
+    /// A folder of Parquet files may reuse a name for other bytes, so the names of an import never carry over.
     fn lender_of_names(&self) -> Option<&str> {
         matches!(self.request.source, CloneSource::Delta(_, _)).then_some(&self.source.definition.metadata.id)
     }

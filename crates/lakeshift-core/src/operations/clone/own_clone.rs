@@ -7,9 +7,12 @@ use crate::delta::{Action, Version};
 use crate::error::{Result, bail};
 use crate::table::Table;
 
+/// Of clones of clones.
+const MOST_STEPS: usize = 8;
+
 impl Cloning<'_> {
-    /// How the source was made from `target`, if it was.
-    pub(super) async fn made_from(&self, target: &Table) -> Result<Option<CloneRecord>> {
+    /// How the source was made from `target`, if it was, and whether that was in one step.
+    pub(super) async fn made_from(&self, target: &Table) -> Result<Option<(CloneRecord, bool)>> {
         let (warehouse, source, target) = (self.warehouse, self.source, &target.snapshot);
         if self.lender_of_names().is_none() || source.root() == target.root() {
             return Ok(None);
@@ -22,24 +25,41 @@ impl Cloning<'_> {
             return Ok(None);
         }
         let lineage = Lineage::read(warehouse).await?;
-        let made = lineage.last_cloning(source).await?.map(|made| made.record);
-        Ok(made.filter(|made| lineage.is_source(made, target)))
+        let mut clone = source.clone();
+        for step in 0..MOST_STEPS {
+            let Some(made) = lineage.last_cloning(&clone).await? else { break };
+            if lineage.is_source(&made.record, target) {
+                return Ok(Some((made.record, step == 0)));
+            }
+            // A table in between that cannot be read says nothing of the target.
+            let Ok(Some(between)) = lineage.source_of(warehouse, &made).await else { break };
+            let Ok(between) = between.snapshot.at(made.record.source.version).await else { break };
+            clone = between;
+        }
+        Ok(None)
     }
 
-    pub(super) async fn check_discards_nothing(&self, target: &Table, made: &CloneRecord) -> Result<()> {
+    pub(super) async fn check_discards_nothing(
+        &self,
+        target: &Table,
+        (made, is_direct): &(CloneRecord, bool),
+    ) -> Result<()> {
         let (table, clone) = (&target.snapshot, self.request.source.to_string());
         let kept = table.log.list_from(made.source.version + 1).await?.commits;
         let versions = Vec::from_iter(kept.into_keys().filter(|version| *version <= table.version));
         let is_cut = versions.len() as u64 != table.version.saturating_sub(made.source.version);
         let (mut newer, mut harmless) = (is_cut.then_some(made.source.version + 1), None);
+        let has_promoted_rows = table.last_promotion(self.source) <= Some(self.source.version);
         let visit = |version: Version, action: &Action| {
             match action {
                 Action::CommitInfo(info) => {
                     let repeats = info.text("operation") == Some("CLONE")
                         && info.parameter("source") == Some(clone.clone());
                     newer = newer.filter(|_| !repeats);
-                    harmless = (repeats || info.promotes(self.source) || info.move_id().is_some())
-                        .then_some(version);
+                    harmless = (repeats
+                        || (has_promoted_rows && info.promotes(self.source))
+                        || info.move_id().is_some())
+                    .then_some(version);
                 }
                 _ if harmless == Some(version) => {}
                 Action::Add(add) if !add.data_change => {}
@@ -53,11 +73,12 @@ impl Cloning<'_> {
         let Some(newer) = newer else { return Ok(()) };
         let promote = match made.kind {
             CloneKind::Replica => String::new(),
+            _ if !is_direct => " To merge them, use PROMOTE on each clone in turn.".to_owned(),
             _ => format!(" To merge the two, use ALTER TABLE {clone} PROMOTE."),
         };
         bail!(
             DiscardsCommits,
-            "{clone} is a clone of version {} of {target}, so this would discard what {target} was given from version {newer} \
+            "{clone} was cloned from version {} of {target}, so this would discard what {target} was given from version {newer} \
              on.{promote} To discard it, add FORCE.",
             made.source.version
         )

@@ -110,6 +110,7 @@ impl<'a> ClonePlan<'a> {
         let (warehouse, depth, counts_rows) =
             (self.cloning.warehouse, self.cloning.request.depth, self.definition.counts_rows());
         let mut diff = Diff::against(self.current, self.definition.tracks_rows()).await?;
+        diff.compares_stats = self.cloning.import.is_some();
         let mut keeps_names = false;
         if depth == Depth::Deep {
             self.inventory = Inventory::take(&warehouse.storage, &target.root).await?;

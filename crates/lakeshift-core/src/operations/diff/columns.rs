@@ -167,6 +167,9 @@ impl<'a> Aligner<'a> {
         if was != path {
             self.changes.push(format!("renames {was} to {path}"));
         }
+        if self.are_related && self.tables[0].physical_name(old) != self.tables[1].physical_name(new) {
+            self.changes.push(format!("drops {path} and adds it anew"));
+        }
         if old.nullable != new.nullable {
             self.changes.push(format!("{} NOT NULL on {path}", if new.nullable { "drops" } else { "sets" }));
         }

@@ -8,7 +8,7 @@ use percent_encoding::percent_decode_str;
 use crate::catalog::TableName;
 use crate::error::{Error, Result, error};
 use crate::foreign::{self, Entry};
-use crate::parquet_folder::ParquetFolder;
+use crate::import::ParquetFolder;
 use crate::storage::Location;
 use crate::warehouse::Warehouse;
 

@@ -7,7 +7,8 @@ use crate::catalog::{CloneKind, CloneRecord, literal, quote};
 use crate::delta::schema::{DataType, types_in};
 use crate::delta::{HistoryEntry, Snapshot, TableSchema, Version};
 use crate::error::{Error, ErrorClass, Result, bail, error};
-use crate::operations::clone::lineage::Lineage;
+use crate::operations::clone::lineage::{Lineage, Making};
+use crate::operations::diff::Files;
 use crate::table::Table;
 use crate::warehouse::Warehouse;
 
@@ -33,23 +34,44 @@ pub(super) struct Versions {
 impl Warehouse {
     pub async fn branch(&self, clone: Table) -> Result<Branch> {
         let lineage = Lineage::read(self).await?;
-        let made = lineage.last_cloning(&clone.snapshot).await?.map(|made| made.record);
-        let Some(made) = made.filter(|made| made.source.root != *clone.snapshot.root()) else {
+        let made = lineage.last_cloning(&clone.snapshot).await?;
+        let Some(made) = made.filter(|made| made.record.source.root != *clone.snapshot.root()) else {
             bail!(
                 InvalidArgument,
                 "{clone} is no clone of another Delta table, so it has no source to be promoted to. For a new table in \
                  a cloned schema, use ALTER SCHEMA … PROMOTE."
             );
         };
-        match lineage.source_of(self, &made).await? {
-            Some(source) => Branch::new(clone, source, Some(made)),
+        match source_of(self, &lineage, &clone.snapshot, &made).await? {
+            Some(source) => Branch::new(clone, source, Some(made.record)),
             None => bail!(
                 TableNotFound,
                 "{clone} was cloned from {}, and no such Delta table is there now. If it was dropped, UNDROP it first.",
-                made.source.root
+                made.record.source.root
             ),
         }
     }
+}
+
+/// Without a record in the catalog, the source's name may be one of another catalog. Only the files then show that a table
+/// is the one that was cloned.
+pub(super) async fn source_of(
+    warehouse: &Warehouse,
+    lineage: &Lineage,
+    clone: &Snapshot,
+    made: &Making,
+) -> Result<Option<Table>> {
+    let (source, record) = (lineage.source_of(warehouse, made).await?, &made.record);
+    let Some(table) = source.as_ref().map(|table| &table.snapshot).filter(|_| record.source.id.is_empty())
+    else {
+        return Ok(source);
+    };
+    if record.source.version > table.version {
+        return Ok(None);
+    }
+    let versions = [table.at(record.source.version).await?, clone.at(record.clone.version).await?];
+    let files = Files::of(&lineage.directory, versions.each_ref()).await?;
+    Ok(source.filter(|_| files.own.iter().all(Vec::is_empty)))
 }
 
 impl Branch {
@@ -114,15 +136,16 @@ impl Branch {
             if gives || given(&then).is_none() {
                 break;
             }
-            if info.text("operation") == Some("RESTORE") {
-                let Some(restored) = info.parameter("version").and_then(|text| text.parse().ok()) else {
-                    bail!(
-                        PromoteConflict,
-                        "Version {version} of {} restored it to a time, which may have undone an earlier promotion.",
-                        self.source
-                    );
-                };
-                then = source.at(restored).await?;
+            match (info.text("operation"), info.parameter("version").and_then(|text| text.parse().ok())) {
+                (Some("RESTORE"), Some(restored)) => then = source.at(restored).await?,
+                (Some(operation @ ("RESTORE" | "CLONE")), _) => bail!(
+                    PromoteConflict,
+                    "Version {version} of {0} is a {operation}, which may or may not have undone the last promotion of {1}. \
+                     Nothing was changed. RESTORE {0} to a version, by its number, or clone it again and repeat the change.",
+                    self.source,
+                    self.clone
+                ),
+                _ => {}
             }
         }
         Ok(given(&then))
@@ -168,7 +191,7 @@ impl Branch {
         };
         Err(error!(
             PromoteConflict,
-            "{clone} and {source} have both changed {}. See with: {} INTERSECT {};",
+            "{clone} and {source} have both changed {}. This lists them: {} INTERSECT {}.",
             if rows == 1 { "one row".into() } else { format!("{rows} rows") },
             gone(clone, &ours),
             gone(source, &theirs)

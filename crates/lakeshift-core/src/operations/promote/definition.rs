@@ -7,35 +7,30 @@ use serde_json::Value;
 
 use super::branch::Versions;
 use crate::delta::data::change_feed::holds_all_of;
-use crate::delta::definition::features::{COLUMN_MAPPING, IN_COMMIT_TIMESTAMP};
+use crate::delta::definition::features::{CLUSTERING, COLUMN_MAPPING};
 use crate::delta::definition::identity::{self, MARK};
 use crate::delta::definition::properties::{self, MAPPING_MODE, MAX_COLUMN_ID, TIMESTAMPS, TYPE_WIDENING};
 use crate::delta::schema::nested_ids::NESTED_IDS;
 use crate::delta::schema::{
-    self, CHAR_TYPE, COLUMN_ID, ColumnMapping, GENERATED, INVARIANT, PHYSICAL_NAME, field_text,
+    self, CHAR_TYPE, COLUMN_ID, ColumnMapping, GENERATED, INVARIANT, PHYSICAL_NAME, StructField, field_text,
 };
 use crate::delta::{CLUSTERING_DOMAINS, Definition, OldFiles, Snapshot, TableSchema};
 use crate::error::{Result, bail};
 
-/// A part of a definition that changes as a whole.
+/// A part of a definition that changes as a whole. The protocol is none: it is raised only as far as the rest needs.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Part {
     Columns,
     Clustering,
     Comment,
     Property(String),
-    Feature(String),
 }
 
 /// The source as it is to be, but for its files.
 pub(super) fn merge(versions: &Versions) -> Result<Snapshot> {
     let Versions { base, clone, source, original, undone: _ } = versions;
     let unlike = differences(source, clone)?;
-    let mut ours = &differences(base, clone)? & &unlike;
-    // A protocol is never lowered.
-    ours.retain(|part| !matches!(part, Part::Feature(name) if !clone.definition.protocol.has(name)));
-    let mut theirs = &differences(base, source)? & &unlike;
-    theirs.retain(|part| !matches!(part, Part::Feature(_)));
+    let (ours, mut theirs) = (&differences(base, clone)? & &unlike, &differences(base, source)? & &unlike);
     if let Some(original) = original {
         let changed = differences(original, source)?;
         theirs.retain(|part| *part == Part::Columns || changed.contains(part));
@@ -59,11 +54,10 @@ pub(super) fn merge(versions: &Versions) -> Result<Snapshot> {
                 merged.domains.retain(|name, _| !CLUSTERING_DOMAINS.contains(&name.as_str()));
                 let domains = CLUSTERING_DOMAINS.iter().filter_map(|name| clone.domains.get_key_value(*name));
                 merged.domains.extend(domains.map(|(name, domain)| (name.clone(), domain.clone())));
-                new.require(crate::delta::definition::features::CLUSTERING);
+                new.require(CLUSTERING);
             }
             Part::Comment => new.metadata.description.clone_from(&old.metadata.description),
             Part::Property(key) => new.metadata.configuration.adopt(key, old.properties()),
-            Part::Feature(name) => new.require(name),
         }
     }
     let mut before = source.definition.clone();
@@ -75,7 +69,9 @@ pub(super) fn merge(versions: &Versions) -> Result<Snapshot> {
     }
     if !ours.is_empty() {
         let keeps_files = keeps_files(&source.definition, new)?;
-        new.settle(&before, if keeps_files { OldFiles::Kept } else { OldFiles::Readded })?;
+        let settled = new.settle(&before, if keeps_files { OldFiles::Kept } else { OldFiles::Readded });
+        settled
+            .map_err(|error| error.note("So the source cannot take the clone's change of its definition."))?;
     }
     for side in [source, clone] {
         identity::keep_marks(&mut new.metadata, &side.definition.metadata);
@@ -104,24 +100,19 @@ fn settings(table: &Snapshot) -> BTreeMap<Part, String> {
     definition.resume_uniform();
     let chosen =
         definition.properties().iter().filter(|(key, _)| !properties::is_internal(key) && *key != TIMESTAMPS);
-    let features = definition.protocol.features().into_iter().filter(|name| *name != IN_COMMIT_TIMESTAMP);
     chosen
         .map(|(key, value)| (Part::Property(key.clone()), value.clone()))
-        .chain(features.map(|name| (Part::Feature(name.into()), String::new())))
         .chain(definition.metadata.description.clone().map(|comment| (Part::Comment, comment)))
         .chain([(Part::Clustering, format!("{:?}", table.clustering_columns()))])
         .collect()
 }
 
 fn list(parts: &BTreeSet<Part>) -> String {
-    // A feature comes with what needs it.
-    let is_plain = |part: &&Part| !matches!(part, Part::Feature(_));
-    let shown = parts.iter().filter(|part| is_plain(part) || !parts.iter().any(|part| is_plain(&part)));
-    let names = shown.map(|part| match part {
+    let names = parts.iter().map(|part| match part {
         Part::Columns => "its columns".to_owned(),
         Part::Clustering => "its clustering".to_owned(),
         Part::Comment => "its comment".to_owned(),
-        Part::Property(name) | Part::Feature(name) => name.clone(),
+        Part::Property(name) => name.clone(),
     });
     Vec::from_iter(names).join(" and ")
 }
@@ -196,6 +187,13 @@ fn adopt_columns(new: &mut Definition, versions: &Versions) -> Result<()> {
             new.metadata.configuration.adopt(MAX_COLUMN_ID, clone.properties());
         }
     }
+    // No property shows these two.
+    let gained = &clone.protocol.features() - &versions.base.definition.protocol.features();
+    for feature in gained {
+        if feature == "invariants" || (feature.starts_with("typeWidening") && new.has_widened_types()) {
+            new.require(feature);
+        }
+    }
     if new.has_widened_types() && !new.may_widen_types() && !new.properties().is_true(TYPE_WIDENING) {
         return refuse(TYPE_WIDENING);
     }
@@ -239,7 +237,10 @@ pub(super) fn reads_files(old: &Definition, new: &Definition) -> Result<bool> {
     let fields =
         |side: &TableSchema| Fields::from_iter(side.columns.iter().map(|column| column.physical.clone()));
     let leeway = Leeway { drops: is_mapped(new)?, widens: new.has_widened_types() };
-    Ok(partitions(&sides[0]) == partitions(&sides[1])
+    // A `REPLACE` gives every mapped column a new physical name.
+    let has_survivor = fields(&sides[0]).iter().any(|old| fields(&sides[1]).find(old.name()).is_some());
+    Ok(has_survivor
+        && partitions(&sides[0]) == partitions(&sides[1])
         && (sides[0].mapping == ColumnMapping::Id) == (sides[1].mapping == ColumnMapping::Id)
         && leeway.reads(&DataType::Struct(fields(&sides[0])), &DataType::Struct(fields(&sides[1]))))
 }
@@ -252,14 +253,10 @@ struct Leeway {
 impl Leeway {
     fn reads(&self, old: &DataType, new: &DataType) -> bool {
         match (old, new) {
-            // A `REPLACE` gives every mapped column a new physical name.
-            (DataType::Struct(old), DataType::Struct(new)) => {
-                old.iter().any(|old| new.find(old.name()).is_some())
-                    && old.iter().all(|old| {
-                        new.find(old.name())
-                            .map_or(self.drops, |(_, new)| self.reads(old.data_type(), new.data_type()))
-                    })
-            }
+            (DataType::Struct(old), DataType::Struct(new)) => old.iter().all(|old| {
+                new.find(old.name())
+                    .map_or(self.drops, |(_, new)| self.reads(old.data_type(), new.data_type()))
+            }),
             (DataType::List(old), DataType::List(new)) | (DataType::Map(old, _), DataType::Map(new, _)) => {
                 self.reads(old.data_type(), new.data_type())
             }
@@ -298,4 +295,31 @@ pub(super) fn refuse_new_expressions(old: &Definition, new: &Definition) -> Resu
         }
     }
     Ok(())
+}
+
+/// The name of each column and field at any depth, by the physical names that lead to it.
+pub(super) fn stored_fields(definition: &Definition) -> Result<BTreeMap<Vec<String>, String>> {
+    fn collect(
+        table: &TableSchema,
+        field: &StructField,
+        parent: &[String],
+        found: &mut BTreeMap<Vec<String>, String>,
+    ) {
+        let path = [parent, &[table.physical_name(field).to_owned()]].concat();
+        let mut inner = vec![&field.data_type];
+        while let Some(data_type) = inner.pop() {
+            match data_type {
+                schema::DataType::Struct(fields) => {
+                    fields.fields().for_each(|child| collect(table, child, &path, found))
+                }
+                schema::DataType::Array(array) => inner.push(&array.element_type),
+                schema::DataType::Map(map) => inner.extend([&map.key_type, &map.value_type]),
+                schema::DataType::Primitive(_) | schema::DataType::Variant(_) => {}
+            }
+        }
+        found.insert(path, field.name.clone());
+    }
+    let (table, mut found) = (definition.schema()?, BTreeMap::new());
+    table.columns.iter().for_each(|column| collect(&table, &column.field, &[], &mut found));
+    Ok(found)
 }

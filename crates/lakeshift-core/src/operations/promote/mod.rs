@@ -84,7 +84,8 @@ impl<'a> Promotion<'a> {
         branch: Branch,
         engine: &'a dyn Engine,
     ) -> Result<Box<Self>> {
-        branch.clone.check(Access::Read)?;
+        // Its files could need a feature that we cannot give the source.
+        branch.clone.check(Access::WriteRows)?;
         let versions = Box::pin(branch.versions(lineage)).await?;
         let merged = definition::merge(&versions).map_err(|error| branch.explain(error, &versions))?;
         let source = &versions.source;

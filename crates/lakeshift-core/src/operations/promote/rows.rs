@@ -11,7 +11,7 @@ use futures::{StreamExt, TryStreamExt};
 use roaring::RoaringTreemap;
 
 use super::branch::Versions;
-use super::definition::{keeps_files, reads_files};
+use super::definition::{keeps_files, reads_files, stored_fields};
 use super::parts::{self, Part, Role};
 use crate::delta::{Definition, Output, TableSchema};
 use crate::error::{Result, bail};
@@ -74,7 +74,44 @@ impl RowMerge {
                 "The source was replaced with other columns or partitions, which do not fit the clone's rows."
             );
         }
-        Self::compare(parts::between(lineage, [base, clone, source]).await?, merged.schema()?, sort).await
+        let merge =
+            Self::compare(parts::between(lineage, [base, clone, source]).await?, merged.schema()?, sort)
+                .await?;
+        merge.refuse_dropped_values(lineage, versions, merged, sort).await.map(|()| merge)
+    }
+
+    /// The merge does not see the columns that one side has dropped. What the other side has written there is lost, which
+    /// is not meant if the values have moved to a new column.
+    async fn refuse_dropped_values(
+        &self,
+        lineage: &Lineage,
+        versions: &Versions,
+        merged: &Definition,
+        sort: Sorter,
+    ) -> Result<()> {
+        let (Versions { base, clone, source, .. }, kept) = (versions, stored_fields(merged)?);
+        // The clone's update of nothing else would not be promoted at all.
+        let sides = [
+            (source, "source", "clone", self.of_source, self.promoted.removed > 0),
+            (clone, "clone", "source", self.promoted, true),
+        ];
+        for (side, writer, dropper, seen, updates_count) in sides {
+            let own = stored_fields(&side.definition)?;
+            let Some((_, name)) = own.iter().find(|(path, _)| !kept.contains_key(*path)) else { continue };
+            let mut is_lost = seen.added > 0 && kept.keys().any(|path| !own.contains_key(path));
+            if !is_lost && updates_count {
+                let parts = parts::between(lineage, [base, base, side]).await?;
+                is_lost = Self::compare(parts, side.definition.schema()?, sort).await?.of_source.removed
+                    > seen.removed;
+            }
+            if is_lost {
+                bail!(
+                    PromoteConflict,
+                    "The {dropper} has dropped {name}, and the {writer} has written values there that would be lost."
+                );
+            }
+        }
+        Ok(())
     }
 
     fn new(parts: Vec<Part>) -> Self {

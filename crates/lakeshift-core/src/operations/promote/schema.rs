@@ -2,7 +2,7 @@
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{Branch, Engine, PromoteMetrics, Promotion, parts};
+use super::{Branch, Engine, PromoteMetrics, Promotion, branch, parts};
 use crate::catalog::{Privilege, Right, SchemaName, Securable, TableEntry, TableName, ViewClone, ViewEntry};
 use crate::error::{Error, Result, bail, error};
 use crate::operations::TABLES_AT_ONCE;
@@ -29,8 +29,10 @@ pub struct BranchView {
     pub promoted: ViewEntry,
     /// Whether the source has it so already, but for the spelling of names.
     pub is_alike: bool,
-    /// Whether `promoted` would go on reading old versions of the clone's tables.
-    pub reads_clone: bool,
+    /// The source's names for the tables and views of the clone that it reads.
+    pub needs: Vec<TableName>,
+    /// Why it would not work in the source.
+    pub obstacle: Option<String>,
 }
 
 /// A table or a view, by its name in the source.
@@ -154,6 +156,22 @@ impl<'a> Planning<'a> {
                 self.view_step(view).await.unwrap_or_else(blocked),
             ));
         }
+        let made =
+            steps.iter().filter(|(_, _, step)| matches!(step, Step::Create(_, _) | Step::PutView(_, _)));
+        let made = Vec::from_iter(made.map(|(name, _, _)| name.clone()));
+        for (name, _, step) in &mut steps {
+            if let Step::PutView(view, _) = step
+                && let Some(missing) = view
+                    .needs
+                    .iter()
+                    .find(|need| !made.contains(need) && self.lineage.directory.find(need).is_none())
+            {
+                *step = blocked(error!(
+                    PromoteConflict,
+                    "The view {name} would read {missing}, which the source has renamed or dropped."
+                ));
+            }
+        }
         let Members { tables, views } = Members::of(&self.lineage.directory, source);
         let others = tables.iter().map(|table| (&table.name, false, Securable::from(table)));
         for (name, is_view, on) in others.chain(views.iter().map(|view| (&view.name, true, view.into()))) {
@@ -177,17 +195,17 @@ impl<'a> Planning<'a> {
                 || directory.table_at(&record.source.root).is_some_and(|table| table.name == *name)
         });
         let mut branch = None;
-        if let Some(Making { record, source_name: _ }) = &made
-            && let Some(source) = lineage.source_of(warehouse, record).await?
+        if let Some(made) = &made
+            && let Some(source) = branch::source_of(warehouse, lineage, &clone.snapshot, made).await?
             && let Some(entry) = &source.entry
         {
             *name = entry.name.clone();
-            branch = Some(Branch::new(clone.clone(), source, Some(record.clone()))?);
-        } else if let Some(entry) = directory.tables.iter().find(|table| table.name == *name) {
-            let source = Table::reopen(warehouse, entry).await?;
-            if source.snapshot.last_promotion(&clone.snapshot).is_some() {
-                branch = Some(Branch::new(clone.clone(), source, None)?);
-            }
+            branch = Some(Branch::new(clone.clone(), source, Some(made.record.clone()))?);
+        } else if let Some(source) = self.created_from(&clone, name).await?
+            && let Some(entry) = &source.entry
+        {
+            *name = entry.name.clone();
+            branch = Some(Branch::new(clone.clone(), source, None)?);
         }
         if let Some((branch, on)) = branch.zip(directory.find(name)) {
             self.require(Privilege::Select, &on)?;
@@ -224,8 +242,34 @@ impl<'a> Planning<'a> {
         decision.blockers.into_iter().next().map_or(Ok(Step::Create(request.into(), metrics.into())), Err)
     }
 
+    /// The table that an earlier promotion has made of `clone`, under `name` or whichever it has been given since.
+    async fn created_from(&self, clone: &Table, name: &TableName) -> Result<Option<Table>> {
+        let is_unpaired =
+            |table: &&TableEntry| self.request.tables.iter().all(|own| own.name.table != table.name.table);
+        let tables = self.lineage.directory.tables.iter().filter(|table| table.name.schema == name.schema);
+        // It was made after the clone.
+        let is_younger = |table: &&TableEntry| {
+            clone.entry.as_ref().is_some_and(|clone| table.created_at >= clone.created_at)
+        };
+        for entry in tables
+            .clone()
+            .filter(|table| table.name == *name)
+            .chain(tables.filter(is_unpaired).filter(is_younger))
+        {
+            // A deep clone of that table has its record of promotions too.
+            let first = self.warehouse.log(&entry.location).commit_info(0).await?;
+            if entry.name == *name || first.is_some_and(|first| first.promotes(&clone.snapshot)) {
+                let table = Table::reopen(self.warehouse, entry).await?;
+                if table.snapshot.last_promotion(&clone.snapshot).is_some() {
+                    return Ok(Some(table));
+                }
+            }
+        }
+        Ok(None)
+    }
+
     async fn view_step(&self, view: &'a BranchView) -> Result<Step<'a>> {
-        let (directory, BranchView { clone, promoted, is_alike, reads_clone }) =
+        let (directory, BranchView { clone, promoted, is_alike, obstacle, needs: _ }) =
             (&self.lineage.directory, view);
         let old = directory.views.iter().find(|old| old.name == promoted.name);
         let base = self.view_clones.iter().find(|base| base.name == clone.name);
@@ -244,14 +288,8 @@ impl<'a> Planning<'a> {
                 promoted.name
             ),
         }
-        if *reads_clone {
-            bail!(
-                Unsupported,
-                "The view {} reads old versions or the change feed of the clone, which the source does not have. Drop it, \
-                 and make it in {}.",
-                clone.name,
-                self.request.source
-            );
+        if let Some(obstacle) = obstacle {
+            bail!(PromoteConflict, "The view {} would not work as {}. {obstacle}", clone.name, promoted.name);
         }
         if self
             .warehouse

@@ -45,7 +45,7 @@ impl Warehouse {
         request: &CloneRequest,
         root: &Location,
     ) -> Result<CloneMetrics> {
-        let source = &request.open_source(self, Access::Commit).await?;
+        let (source, _) = &request.open_source(self, Access::Commit).await?;
         let meter = self.meter();
         let cloning = Cloning::new(self, request, source, &meter);
         Box::pin(cloning.ship(&unnamed_destination(self, root).await?)).await
@@ -57,7 +57,7 @@ impl Warehouse {
         root: &Location,
         decision: &mut Decision,
     ) -> Result<()> {
-        let source = &request.open_source(self, Access::Read).await?;
+        let (source, _) = &request.open_source(self, Access::Read).await?;
         let meter = Meter::default();
         let cloning = Cloning::new(self, request, source, &meter);
         Box::pin(cloning.dry_run_at(Some(unnamed_destination(self, root).await?), decision)).await;
@@ -92,6 +92,7 @@ impl Cloning<'_> {
         plan.inventory.sweep(&warehouse.storage).await;
 
         Ok(CloneMetrics {
+            rewritten: 0,
             source_version: source.version,
             source: describe::tally(source, |_| true).await?,
             removed: Tally::default(),

@@ -1,21 +1,34 @@
-//! A session table over plain files, where DataFusion alone would misread them.
+//! Tables over plain files, where DataFusion alone would misread them.
+
+mod csv;
+mod factory;
+mod listing;
 
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, SchemaRef, TimeUnit};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::TableReference;
 use datafusion::datasource::listing::ListingTable;
 use datafusion::execution::session_state::SessionState;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use lakeshift_core::zone::Zone;
 
+pub(crate) use self::factory::PlainFiles;
 use crate::error::{Result, bail};
 
 /// Any other table of the session comes back as it is.
-pub(crate) fn plain_files(table: Arc<dyn TableProvider>, zone: Zone) -> Result<Arc<dyn TableProvider>> {
+pub(crate) fn plain_files(
+    session: &dyn Session,
+    table: Arc<dyn TableProvider>,
+    zone: Zone,
+) -> Result<Arc<dyn TableProvider>> {
     let Some(files) = table.downcast_ref::<ListingTable>() else { return Ok(table) };
+    if let Some(name) = files.table_paths().iter().find_map(|path| path.get_table_ref().as_ref()) {
+        forget_listing(session, name)?;
+    }
     let (schema, is_text) =
         (table.schema(), ["csv", "json"].contains(&files.options().format.get_ext().as_str()));
     let is_guessed_time =
@@ -33,6 +46,12 @@ pub(crate) fn plain_files(table: Arc<dyn TableProvider>, zone: Zone) -> Result<A
     }
     let has_floats = schema.fields().iter().any(|field| field.data_type().is_floating());
     Ok(if has_floats && !is_text { Arc::new(WithoutStatistics(table)) } else { table })
+}
+
+/// DataFusion keeps a table's first listing for ever, and so would miss each file that came later.
+fn forget_listing(session: &dyn Session, table: &TableReference) -> Result<()> {
+    let listings = session.runtime_env().cache_manager.get_list_files_cache();
+    Ok(listings.map_or(Ok(()), |listings| listings.drop_table_entries(table))?)
 }
 
 /// A footer's bounds leave `NaN` out. Where they are equal, DataFusion would give that value to every row.

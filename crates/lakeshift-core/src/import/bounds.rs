@@ -1,20 +1,20 @@
-//! A file's statistics, from its footer. A bound that may not hold is left out, since it would hide rows.
+//! A file's statistics, from its footer or from bounds that a manifest has. A bound that may not hold is left out, since it would hide rows.
 
 use std::collections::BTreeMap;
 
 use arrow::datatypes::{DataType, Schema, TimeUnit};
 use chrono::{DateTime, Datelike};
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
-use parquet::file::statistics::Statistics;
+use parquet::file::statistics::Statistics as OfChunk;
 
 use crate::delta::parquet_file::calendar;
 
 /// Delta's default for `dataSkippingNumIndexedCols`.
-const INDEXED_COLUMNS: usize = 32;
+pub(super) const INDEXED_COLUMNS: usize = 32;
 const LONGEST_TEXT: usize = 64;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-enum Bound {
+pub(super) enum Bound {
     Number(i128),
     Text(String),
 }
@@ -27,11 +27,9 @@ struct Tree {
 }
 
 impl Tree {
-    fn insert(&mut self, kind: &str, path: &[String], json: Option<String>) {
-        if json.is_some() {
-            let kind = self.children.entry(kind.to_owned()).or_default();
-            path.iter().fold(kind, |tree, name| tree.children.entry(name.clone()).or_default()).leaf = json;
-        }
+    fn insert(&mut self, kind: &str, path: &[String], json: String) {
+        let kind = self.children.entry(kind.to_owned()).or_default();
+        path.iter().fold(kind, |tree, name| tree.children.entry(name.clone()).or_default()).leaf = Some(json);
     }
 
     fn json(&self) -> String {
@@ -40,18 +38,42 @@ impl Tree {
     }
 }
 
+pub(super) struct Statistics(Tree);
+
+impl Statistics {
+    pub fn new(rows: u64) -> Self {
+        let mut tree = Tree::default();
+        tree.insert("numRecords", &[], rows.to_string());
+        Self(tree)
+    }
+
+    pub fn count_nulls(&mut self, path: &[String], nulls: u64) {
+        self.0.insert("nullCount", path, nulls.to_string());
+    }
+
+    pub fn bound(&mut self, path: &[String], data_type: &DataType, (least, most): (Bound, Bound)) {
+        if let (Some(least), Some(most)) = (spell(least, data_type, false), spell(most, data_type, true)) {
+            self.0.insert("minValues", path, least);
+            self.0.insert("maxValues", path, most);
+        }
+    }
+
+    pub fn json(&self) -> String {
+        self.0.json()
+    }
+}
+
 pub(super) fn statistics(footer: &ParquetMetaData, schema: &Schema) -> String {
-    let mut stats = Tree::default();
-    stats.insert("numRecords", &[], Some(footer.file_metadata().num_rows().to_string()));
+    let mut stats = Statistics::new(footer.file_metadata().num_rows().unsigned_abs());
     let leaves = footer.file_metadata().schema_descr().columns().iter().enumerate();
     for (index, leaf) in leaves.filter(|(_, leaf)| leaf.max_rep_level() == 0).take(INDEXED_COLUMNS) {
         let path = leaf.path().parts();
         let chunks = || {
             footer.row_groups().iter().filter(|group| group.num_rows() > 0).map(|group| group.column(index))
         };
-        let nulls = chunks().map(null_count).sum::<Option<u64>>();
-        stats.insert("nullCount", path, nulls.map(|nulls| nulls.to_string()));
-
+        if let Some(nulls) = chunks().map(null_count).sum() {
+            stats.count_nulls(path, nulls);
+        }
         if calendar::moves_values(footer, index) {
             continue;
         }
@@ -61,11 +83,8 @@ pub(super) fn statistics(footer: &ParquetMetaData, schema: &Schema) -> String {
             .map(|chunk| range(chunk.statistics()?, type_at(schema, path)?))
             .collect::<Option<Vec<_>>>();
         let range = ranges.into_iter().flatten().reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
-        if let (Some((least, most)), Some(data_type)) = (range, type_at(schema, path))
-            && let (Some(least), Some(most)) = (spell(least, data_type, false), spell(most, data_type, true))
-        {
-            stats.insert("minValues", path, Some(least));
-            stats.insert("maxValues", path, Some(most));
+        if let (Some(range), Some(data_type)) = (range, type_at(schema, path)) {
+            stats.bound(path, data_type, range);
         }
     }
     stats.json()
@@ -84,27 +103,28 @@ fn type_at<'a>(schema: &'a Schema, path: &[String]) -> Option<&'a DataType> {
 }
 
 /// Floats have none: a footer does not say whether there is a NaN, which Spark orders above every number.
-fn range(statistics: &Statistics, data_type: &DataType) -> Option<(Bound, Bound)> {
+fn range(statistics: &OfChunk, data_type: &DataType) -> Option<(Bound, Bound)> {
     let of_bytes = |bytes: &[u8]| match data_type {
         DataType::Utf8 => Some(Bound::Text(str::from_utf8(bytes).ok()?.to_owned())),
-        DataType::Decimal128(_, _) if bytes.len() <= 16 => {
-            let sign = -i128::from(*bytes.first()? >> 7);
-            Some(Bound::Number(bytes.iter().fold(sign, |number, byte| number << 8 | i128::from(*byte))))
-        }
+        DataType::Decimal128(_, _) => big_endian(bytes).map(Bound::Number),
         _ => None,
     };
     let numbers = |least: i128, most: i128| Some((Bound::Number(least), Bound::Number(most)));
     match statistics {
-        Statistics::Int32(values) => numbers((*values.min_opt()?).into(), (*values.max_opt()?).into()),
-        Statistics::Int64(values) => numbers((*values.min_opt()?).into(), (*values.max_opt()?).into()),
+        OfChunk::Int32(values) => numbers((*values.min_opt()?).into(), (*values.max_opt()?).into()),
+        OfChunk::Int64(values) => numbers((*values.min_opt()?).into(), (*values.max_opt()?).into()),
         // Old writers compared bytes as signed.
-        Statistics::ByteArray(_) | Statistics::FixedLenByteArray(_)
-            if !statistics.is_min_max_deprecated() =>
-        {
+        OfChunk::ByteArray(_) | OfChunk::FixedLenByteArray(_) if !statistics.is_min_max_deprecated() => {
             of_bytes(statistics.min_bytes_opt()?).zip(of_bytes(statistics.max_bytes_opt()?))
         }
         _ => None,
     }
+}
+
+/// In two's complement.
+pub(super) fn big_endian(bytes: &[u8]) -> Option<i128> {
+    let sign = -i128::from(*bytes.first().filter(|_| bytes.len() <= 16)? >> 7);
+    Some(bytes.iter().fold(sign, |number, byte| number << 8 | i128::from(*byte)))
 }
 
 fn spell(bound: Bound, data_type: &DataType, is_upper: bool) -> Option<String> {
