@@ -6,6 +6,7 @@ mod request;
 mod result;
 mod scope;
 mod settings;
+mod whole_copy;
 
 use std::sync::Arc;
 
@@ -48,7 +49,11 @@ impl QueryPlanner for CommandPlanner {
             return Ok(Arc::new(CommandExec::new(command.clone(), input)));
         }
         if !plan.exists(|node| Ok(CommandNode::of(node).is_some()))? {
-            return self.host.create_physical_plan(&guard(plan.clone())?, session).await;
+            let planned = self.host.create_physical_plan(&guard(plan.clone())?, session).await?;
+            return match plan {
+                LogicalPlan::Copy(copy) => whole_copy::whole(planned, &copy.output_url),
+                _ => Ok(planned),
+            };
         }
         // A command under EXPLAIN, or under a DataFrame's own operators.
         DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(self.clone())])

@@ -128,3 +128,27 @@ fn replace_follows_a_file_that_was_overwritten_with_other_bytes_of_the_same_size
     }
     sandbox.assert_rows_at("deep", 0, &["1|a", "2|b"]);
 }
+
+#[test]
+fn a_column_without_values_takes_the_type_of_other_files_and_else_its_own() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .run("COPY (SELECT CAST(NULL AS DOUBLE) AS note, CAST(NULL AS DATE) AS day) TO '$DIR/in/a.parquet'");
+    sandbox.run("COPY (SELECT 'tea' AS note) TO '$DIR/in/b.parquet'");
+    sandbox.run("CREATE TABLE c CLONE parquet.`$DIR/in`");
+    assert_eq!(sandbox.rows("SELECT data_type FROM (DESCRIBE TABLE c)"), ["string", "date"]);
+    assert_eq!(sandbox.rows("SELECT count(*), max(note) FROM c"), ["2|tea"]);
+}
+
+#[test]
+fn a_partition_value_is_not_cut_to_its_declared_type() {
+    let sandbox = Sandbox::new();
+    for (folder, value, kind) in [("a", "1.239", "DECIMAL(5, 2)"), ("b", "2024-01-01 10:00:00", "DATE")] {
+        sandbox.run(&format!(
+            "COPY (SELECT 1 AS id, '{value}' AS p) TO '$DIR/{folder}/' STORED AS PARQUET PARTITIONED BY (p)"
+        ));
+        let convert = format!("CONVERT TO DELTA parquet.`$DIR/{folder}` PARTITIONED BY (p {kind})");
+        let error = sandbox.fails(&convert, lakeshift::ErrorClass::InvalidParquetSource);
+        assert!(error.to_string().contains(&format!("does not keep all of p={value}")), "{error}");
+    }
+}

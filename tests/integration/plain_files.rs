@@ -1,6 +1,6 @@
 //! CSV and JSON files as people save them give their own values, or an error that names the cause and the option.
 
-use lakeshift::ErrorClass::{InvalidFiles, NonEmptyLocation, PermissionDenied};
+use lakeshift::ErrorClass::{InvalidFiles, LocationOverlap, NonEmptyLocation, PermissionDenied};
 
 use crate::fixture::{Sandbox, assert_mentions, disk, sorted};
 
@@ -178,4 +178,99 @@ fn a_path_in_a_query_takes_the_rights_of_the_table_that_it_lies_in() {
         ann.fails(&format!("SELECT * FROM {source}"), PermissionDenied);
     }
     assert_eq!(sandbox.rows(&format!("SELECT * FROM parquet.`$DIR/t/{file}`")), ["1"]);
+}
+
+#[test]
+fn a_copy_that_fails_leaves_the_old_file_and_no_new_one() {
+    let sandbox = with_files(&[("a.csv", b"id\n7\n")]);
+    // The second writes more than one part of an upload before it fails.
+    for (rows, width) in [(3, 1), (30_000, 1000)] {
+        let query = format!(
+            "SELECT repeat('x', {width}) AS text, 1 / (id - {rows} + 1) AS n, id % 2 AS p FROM range({rows})"
+        );
+        for target in ["'$DIR/in/a.csv'", "'$DIR/in/new/' STORED AS JSON PARTITIONED BY (p)"] {
+            assert_mentions(sandbox.try_rows(&format!("COPY ({query}) TO {target}")).unwrap_err(), "zero");
+            assert_eq!(sandbox.rows("SELECT * FROM csv.`$DIR/in`"), ["7"]);
+        }
+    }
+    sandbox.run("COPY (SELECT repeat('x', 1000) AS text FROM range(30000)) TO '$DIR/in/a.csv'");
+    assert_eq!(sandbox.rows("SELECT count(*) FROM csv.`$DIR/in`"), ["30000"]);
+}
+
+#[test]
+fn what_copy_wrote_reads_back() {
+    let sandbox = Sandbox::new();
+    sandbox.run("COPY (SELECT 1 AS id) TO '$DIR/a.csv.gz'");
+    assert_eq!(sandbox.rows("SELECT * FROM csv.`$DIR/a.csv.gz`"), ["1"]);
+    sandbox.run("COPY (SELECT * FROM VALUES (1, 5, 'NULL'), (2, NULL, NULL) AS t(id, n, s)) TO '$DIR/out/' STORED AS CSV PARTITIONED BY (n, s)");
+    assert_eq!(
+        sorted(sandbox.rows("SELECT id, n IS NULL, s IS NULL FROM csv.`$DIR/out`")),
+        ["1|false|false", "2|true|true"]
+    );
+}
+
+#[test]
+fn copy_replaces_no_file_that_a_clone_reads() {
+    let sandbox = Sandbox::new();
+    sandbox.run("COPY (SELECT 1 AS id) TO '$DIR/in/a.parquet'");
+    sandbox.run("CREATE TABLE c SHALLOW CLONE parquet.`$DIR/in`");
+    sandbox.fails("COPY (SELECT 2 AS id) TO '$DIR/in/a.parquet'", LocationOverlap);
+    sandbox.run("COPY (SELECT 2 AS id) TO '$DIR/in/b.parquet'");
+    assert_eq!(sandbox.rows("SELECT * FROM c"), ["1"]);
+}
+
+#[test]
+fn a_stray_quote_swallows_no_row() {
+    for (text, fault) in [
+        ("a,b\n1,\"x\n2,y\n", "has no closing quote"),
+        ("a,b\n1,\"x\n2,y\n3,\"z\"\n", "has text after"),
+        ("a,b\n1,\"say \\\"hi\\\"\"\n", "has text after"),
+    ] {
+        let error = load(&with_files(&[("a.csv", text.as_bytes())]), "", "").unwrap_err().to_string();
+        assert!(error.contains("line 2") && error.contains(fault), "{error}");
+    }
+    let sandbox =
+        with_files(&[("a.csv", "\u{feff}\"a\",b\r\n6\" nail,\"x\"\"\ny\"\r\n\"\",\"\\\"\"".as_bytes())]);
+    assert_eq!(load(&sandbox, "", "'format.escape' '\\\\'").unwrap(), ["6\" nail|x\"\ny", "NULL|\""]);
+}
+
+#[test]
+fn a_wildcard_takes_what_it_matches_at_any_depth() {
+    let files = [("r1.csv", "n\n1"), ("r[1].csv", "n\n2"), ("2024/b.csv", "n\n4"), ("2024/01/c.csv", "n\n8")];
+    let sandbox = with_files(&files.map(|(name, text)| (name, text.as_bytes())));
+    for (path, sum) in [
+        ("**/*.csv", "15"),
+        ("*.csv", "3"),
+        ("*/*.csv", "4"),
+        ("20*", "12"),
+        ("r[1].csv", "2"),
+        ("r[12].csv", "1"),
+    ] {
+        assert_eq!(sandbox.rows(&format!("SELECT sum(n) FROM csv.`$DIR/in/{path}`")), [sum], "{path}");
+    }
+}
+
+#[test]
+fn a_declared_type_cuts_no_value_and_no_folder_is_overlooked() {
+    let sandbox =
+        with_files(&[("a.csv", b"x,d,s\n1.239,2024-01-01 10:00:00,NAME\n1.200,2024-01-01 00:00:00,NA\n")]);
+    assert_mentions(load(&sandbox, "(x DECIMAL(5, 2))", "").unwrap_err(), "1.239");
+    assert_mentions(load(&sandbox, "(d DATE)", "").unwrap_err(), "10:00:00");
+    assert_eq!(
+        load(&sandbox, "(x DECIMAL(5, 3), s VARCHAR)", "'format.null_regex' 'NA'").unwrap(),
+        ["1.200|NULL", "1.239|NAME"]
+    );
+    disk::write(&sandbox.path("in/z=1/a.csv"), "x,d,s\n");
+    assert_mentions(load(&sandbox, "", "").unwrap_err(), "no folder z=");
+}
+
+#[test]
+fn json_is_read_in_any_case_and_without_hidden_files() {
+    let sandbox = with_files(&[("a.json", br#"{"Name": "x", "userId": 1}"#)]);
+    sandbox.run("CREATE EXTERNAL TABLE e (Name VARCHAR, userid INT) STORED AS JSON LOCATION '$DIR/in/'");
+    assert_eq!(sandbox.rows("SELECT name, userid FROM e"), ["x|1"]);
+    disk::write(&sandbox.path("in/.a.json"), r#"{"Name": "x"}"#);
+    assert_mentions(sandbox.fails("SELECT * FROM json.`$DIR/in`", InvalidFiles), "hidden file");
+    disk::write(&sandbox.path("list.json"), "[1, 2]");
+    assert_mentions(sandbox.fails("SELECT * FROM json.`$DIR/list.json`", InvalidFiles), "one object");
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::{DdlStatement, Expr, LogicalPlan, LogicalPlanBuilder, cast, lit, when};
 use datafusion::sql::parser::{CopyToSource, CopyToStatement, Statement};
+use datafusion::sql::sqlparser::ast::Value;
 use lakeshift_core::storage::Location;
 
 use crate::error::{Result, bail, error};
@@ -14,7 +15,7 @@ use crate::sql;
 
 impl Planner<'_> {
     pub(crate) async fn copy(&mut self, copy: CopyToStatement) -> Result<LogicalPlan> {
-        let CopyToStatement { source, target, partitioned_by, stored_as, mut options } = copy;
+        let CopyToStatement { source, target, partitioned_by, mut stored_as, mut options } = copy;
         let mut query = match source {
             CopyToSource::Query(query) => query,
             CopyToSource::Relation(name) => sql::select(Vec::new(), Some(sql::table_named(name)))?,
@@ -38,6 +39,26 @@ impl Planner<'_> {
                 "{location} holds files already, and readers would get their rows too. Choose an empty folder, or add \
                  OPTIONS ('append' 'true')."
             );
+        }
+        let warehouse = &self.scope.warehouse;
+        if let Some(holder) = warehouse.catalog.holders(&location).await?.first()
+            && (is_file
+                || (location.local_path().is_none() && warehouse.storage.head(&location).await?.is_some()))
+        {
+            bail!(
+                LocationOverlap,
+                "The shallow clone at {} may read {location}. Choose another name.",
+                holder.root
+            );
+        }
+        let name = location.name().to_lowercase();
+        if let [compression @ ("gz" | "bz2" | "xz" | "zst"), format @ ("csv" | "json"), _, ..] =
+            Vec::from_iter(name.rsplit('.'))[..]
+        {
+            stored_as.get_or_insert(format.to_owned());
+            if !options.iter().any(|(key, _)| key.to_lowercase().ends_with("compression")) {
+                options.push(("format.compression".into(), Value::SingleQuotedString(compression.into())));
+            }
         }
         let url = self.lend_store(&location)?;
         // As a URL, no character of the path can be taken for a wildcard.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use datafusion::catalog::Session;
 use datafusion::datasource::listing::ListingTableUrl;
 use futures::TryStreamExt;
+use glob::{MatchOptions, Pattern};
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 
 use crate::error::{Error, Result, bail};
@@ -36,9 +37,10 @@ pub(super) async fn list(session: &dyn Session, locations: &[ListingTableUrl]) -
             let hides = |part: &str| part.starts_with('.') || (part.starts_with('_') && !part.contains('='));
             found = store.list(Some(location.prefix())).try_collect().await.map_err(failed)?;
             found.retain(|file| {
-                let is_hidden =
-                    location.strip_prefix(&file.location).is_none_or(|mut parts| parts.any(hides));
-                !is_hidden && location.contains(&file.location, location.get_glob().is_some())
+                location.strip_prefix(&file.location).map(Vec::from_iter).is_some_and(|parts| {
+                    !parts.iter().copied().any(hides)
+                        && location.get_glob().as_ref().is_none_or(|wildcard| matches(wildcard, &parts))
+                })
             });
         }
         let spelled = |path: &object_store::path::Path| {
@@ -63,4 +65,13 @@ pub(super) async fn list(session: &dyn Session, locations: &[ListingTableUrl]) -
         }));
     }
     Ok(files)
+}
+
+/// As in Spark, a folder that matches brings all its files. As in DataFusion, the folders `column=value` may be left out.
+fn matches(wildcard: &Pattern, parts: &[&str]) -> bool {
+    let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
+    let plain = Vec::from_iter(parts.iter().copied().filter(|part| !part.contains('=')));
+    [parts, &plain]
+        .iter()
+        .any(|parts| (1..=parts.len()).any(|depth| wildcard.matches_with(&parts[..depth].join("/"), options)))
 }

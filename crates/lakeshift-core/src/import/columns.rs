@@ -2,6 +2,7 @@
 
 use arrow::datatypes::{DataType as Arrow, Fields};
 
+use crate::delta::parquet_file::map_leaves;
 use crate::delta::schema::{
     self, ArrayType, DataType, MapType, PrimitiveType, StructField, same_name, struct_of, type_name,
 };
@@ -13,25 +14,18 @@ pub(super) struct Columns {
     merged: Vec<StructField>,
     /// Each distinct schema, with the first file that has it.
     seen: Vec<(Vec<StructField>, Location)>,
+    /// The same with the types of the columns that have only nulls.
+    declared: Vec<Vec<StructField>>,
 }
 
 impl Columns {
-    pub fn merge(&mut self, file: &Location, meant: &Fields) -> Result<()> {
-        let mut fields = Vec::new();
-        for field in meant {
-            let Some(data_type) = delta_type(field.data_type()) else {
-                bail!(
-                    InvalidParquetSource,
-                    "Delta has no type for the column {} of {file}, which is {}. Load the files with a CAST, by way of \
-                     CREATE EXTERNAL TABLE.",
-                    field.name(),
-                    field.data_type()
-                );
-            };
-            fields.push(StructField::nullable(field.name(), data_type));
-        }
-        struct_of(fields.clone())
-            .map_err(|cause| error!(InvalidParquetSource, "In {file}: {}", cause.message()))?;
+    /// The type of a leaf without values says little: pandas writes an empty column of text as doubles.
+    pub fn merge(&mut self, file: &Location, meant: &Fields, has_values: &[bool]) -> Result<()> {
+        self.declared.push(delta_fields(file, meant)?);
+        let proven = map_leaves(meant, &mut |leaf, data_type| {
+            if has_values[leaf] { data_type.clone() } else { Arrow::Null }
+        });
+        let fields = delta_fields(file, &proven)?;
         self.merged = union(&self.merged, &fields).map_err(|conflict| {
             let mut others =
                 self.seen.iter().filter_map(|(known, other)| Some((other, union(known, &fields).err()?)));
@@ -45,8 +39,8 @@ impl Columns {
         Ok(())
     }
 
-    /// What has only nulls in every file is text, since few engines take a column without a type.
-    pub fn finish(self) -> Result<Vec<StructField>> {
+    /// What no file gives a type is text, since few engines take a column without one.
+    pub fn finish(mut self) -> Result<Vec<StructField>> {
         fn typed(data_type: &DataType) -> Result<DataType> {
             Ok(match data_type {
                 DataType::Struct(fields) => struct_of(all(fields.fields())?)?.into(),
@@ -61,8 +55,38 @@ impl Columns {
         fn all<'a>(fields: impl Iterator<Item = &'a StructField>) -> Result<Vec<StructField>> {
             fields.map(|field| Ok(StructField::nullable(&field.name, typed(&field.data_type)?))).collect()
         }
+        for field in &mut self.merged {
+            if typed(&field.data_type)? != field.data_type {
+                for other in
+                    self.declared.iter().flatten().filter(|other| same_name(&other.name, &field.name))
+                {
+                    if let Ok(common) = common_type(&field.name, &field.data_type, &other.data_type) {
+                        field.data_type = common;
+                    }
+                }
+            }
+        }
         all(self.merged.iter())
     }
+}
+
+fn delta_fields(file: &Location, meant: &Fields) -> Result<Vec<StructField>> {
+    let mut fields = Vec::new();
+    for field in meant {
+        let Some(data_type) = delta_type(field.data_type()) else {
+            bail!(
+                InvalidParquetSource,
+                "Delta has no type for the column {} of {file}, which is {}. Load the files with a CAST, by way of \
+                 CREATE EXTERNAL TABLE.",
+                field.name(),
+                field.data_type()
+            );
+        };
+        fields.push(StructField::nullable(field.name(), data_type));
+    }
+    struct_of(fields.clone())
+        .map_err(|cause| error!(InvalidParquetSource, "In {file}: {}", cause.message()))?;
+    Ok(fields)
 }
 
 /// Unlike a query's result, a timestamp without a zone stays one in any unit.

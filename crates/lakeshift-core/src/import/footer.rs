@@ -52,6 +52,16 @@ impl Layout {
     }
 }
 
+/// For each leaf, whether the file may have a value there.
+pub(super) fn has_values(footer: &ParquetMetaData) -> Vec<bool> {
+    let leaves = 0..footer.file_metadata().schema_descr().num_columns();
+    leaves.map(|leaf| !chunks(footer, leaf).all(has_only_nulls)).collect()
+}
+
+fn has_only_nulls(chunk: &ColumnChunkMetaData) -> bool {
+    chunk.statistics().and_then(Statistics::null_count_opt).unwrap_or(0) == chunk.num_values().unsigned_abs()
+}
+
 fn chunks(footer: &ParquetMetaData, leaf: usize) -> impl Iterator<Item = &ColumnChunkMetaData> {
     footer.row_groups().iter().map(move |group| group.column(leaf))
 }
@@ -59,7 +69,7 @@ fn chunks(footer: &ParquetMetaData, leaf: usize) -> impl Iterator<Item = &Column
 /// The bounds of an unsigned column are stored as signed numbers.
 fn fits_a_long(chunk: &ColumnChunkMetaData) -> bool {
     let Some(Statistics::Int64(bounds)) = chunk.statistics() else { return chunk.num_values() == 0 };
-    bounds.null_count_opt() == Some(chunk.num_values().unsigned_abs())
+    has_only_nulls(chunk)
         || [bounds.min_opt(), bounds.max_opt()].iter().all(|bound| bound.is_some_and(|bound| *bound >= 0))
 }
 

@@ -323,6 +323,9 @@ fn exactly(values: &ArrayRef, to: &DataType, matching: Matching) -> Result<Array
             wanted.map_or(Ok(child.clone()), |wanted| exactly(child, wanted.data_type(), matching))
         });
     }
+    if values.null_count() == values.len() {
+        return Ok(new_null_array(to, values.len()));
+    }
     if (from, to) == (&DataType::FixedSizeBinary(16), &DataType::Utf8) {
         let spell = |bytes: Option<&[u8]>| Some(Uuid::from_slice(bytes?).ok()?.to_string());
         return Ok(Arc::new(values.as_fixed_size_binary().iter().map(spell).collect::<StringArray>()));

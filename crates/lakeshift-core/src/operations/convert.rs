@@ -4,7 +4,7 @@ use crate::catalog::{Privilege, Right};
 use crate::copy::Tally;
 use crate::delta::log::checkpoint;
 use crate::delta::{Action, Snapshot};
-use crate::error::{Result, bail};
+use crate::error::{Result, bail, error};
 use crate::import::{Import, ImportSource, REWRITTEN_FOLDER};
 use crate::storage::Location;
 use crate::table::Table;
@@ -35,6 +35,12 @@ impl Warehouse {
     pub async fn convert(&self, source: &ImportSource) -> Result<ConvertMetrics> {
         let (root, mut metrics) = (&source.root(), ConvertMetrics::default());
         let log = self.log(root);
+        let is_a_file = || {
+            error!(InvalidParquetSource, "{root} is a file, and only a folder can be converted. Use CLONE.")
+        };
+        if root.local_path().is_some_and(|path| path.is_file()) {
+            return Err(is_a_file());
+        }
         if let Some(table) = Snapshot::latest(&log).await? {
             return Table::at_path(table).map(|_| metrics);
         }
@@ -42,7 +48,7 @@ impl Warehouse {
         self.catalog.check_external(root).await?;
         let import = self.import(source).await?;
         if import.root() != root {
-            bail!(InvalidParquetSource, "{root} is a file, and only a folder can be converted. Use CLONE.");
+            return Err(is_a_file());
         }
         if let Some(folder) = import.outside()?.first() {
             bail!(Unsupported, "The table has data files in {folder}, outside its folder {root}. Use CLONE.");

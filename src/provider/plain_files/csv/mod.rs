@@ -4,6 +4,7 @@
 //! reads each file as text, `headings` finds its columns, and `values` gives them a type that changes none of them.
 
 mod headings;
+mod quotes;
 mod records;
 mod values;
 
@@ -31,6 +32,8 @@ use super::listing::{self, PlainFile};
 use crate::error::{Error, Result, bail};
 
 const NULL_FOLDER: &str = "__HIVE_DEFAULT_PARTITION__";
+/// How `COPY` and DuckDB spell it.
+const COPY_NULL: &str = "NULL";
 
 #[derive(Debug)]
 pub(super) struct CsvTable(Arc<Reading>);
@@ -44,6 +47,8 @@ struct Reading {
     schema: SchemaRef,
     /// For each column whose type was inferred.
     kinds: Vec<Kind>,
+    /// The columns from folders in which `NULL` is a word.
+    with_words: Vec<String>,
     zone: Zone,
 }
 
@@ -87,12 +92,21 @@ impl CsvTable {
                     .zip(&kinds)
                     .map(|(name, kind)| Field::new(name, kind.data_type(), true)),
             );
-            let folders = files[0].partitions.iter().map(|(column, _)| column);
+            let deepest = files.iter().map(|file| &file.partitions).max_by_key(|folders| folders.len());
+            let folders = deepest.into_iter().flatten().map(|(column, _)| column);
             let folders = folders.filter(|column| !headings.names.iter().any(|name| same_name(name, column)));
             partitions.extend(folders.map(|column| Field::new(column, DataType::Utf8, true)));
         }
+        let has_words = |field: &&Field| {
+            let values = files.iter().filter_map(|file| folder_text(file, field.name()));
+            let kind = values
+                .filter(|text| !["", NULL_FOLDER, COPY_NULL].contains(text))
+                .fold(Kind::Null, |kind, text| kind.and(Kind::of(text, None)));
+            field.data_type().is_string() && (!declared.is_empty() || kind.data_type().is_string())
+        };
+        let with_words = partitions.iter().filter(has_words).map(|field| field.name().clone()).collect();
         let schema = Arc::new(Schema::new([fields, partitions].concat()));
-        Ok(Self(Reading { locations, dialect, headings, schema, kinds, zone }.into()))
+        Ok(Self(Reading { locations, dialect, headings, schema, kinds, with_words, zone }.into()))
     }
 }
 
@@ -143,7 +157,7 @@ impl Reading {
             let values = columns.iter().map(|column| {
                 let texts = match indices.get(*column) {
                     Some(index) => batch.column(*index).clone(),
-                    None => folder_value(&file, self.schema.field(*column).name(), batch.num_rows())?,
+                    None => self.folder_value(&file, self.schema.field(*column).name(), batch.num_rows())?,
                 };
                 self.convert(&texts, *column, &file)
             });
@@ -185,18 +199,23 @@ impl Reading {
             file.name
         )
     }
+
+    fn folder_value(&self, file: &PlainFile, column: &String, rows: usize) -> Result<ArrayRef> {
+        let Some(text) = folder_text(file, column) else {
+            bail!(
+                InvalidFiles,
+                "{} lies in no folder {column}=…, as other files do. Move it, or choose the files with a wildcard.",
+                file.name
+            );
+        };
+        let is_null =
+            ["", NULL_FOLDER].contains(&text) || (text == COPY_NULL && !self.with_words.contains(column));
+        Ok(Arc::new(std::iter::repeat_n((!is_null).then_some(text), rows).collect::<StringArray>()))
+    }
 }
 
-fn folder_value(file: &PlainFile, column: &str, rows: usize) -> Result<ArrayRef> {
-    let Some((_, value)) = file.partitions.iter().find(|(name, _)| same_name(name, column)) else {
-        bail!(
-            InvalidFiles,
-            "{} lies in no folder {column}=…, as other files do. Move it, or choose the files with a wildcard.",
-            file.name
-        );
-    };
-    let value = Some(value).filter(|value| !value.is_empty() && *value != NULL_FOLDER);
-    Ok(Arc::new(std::iter::repeat_n(value, rows).collect::<StringArray>()))
+fn folder_text<'a>(file: &'a PlainFile, column: &str) -> Option<&'a str> {
+    file.partitions.iter().find(|(name, _)| same_name(name, column)).map(|(_, text)| text.as_str())
 }
 
 #[async_trait]

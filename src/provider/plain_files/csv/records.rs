@@ -18,6 +18,7 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use object_store::ObjectStoreExt;
 
+use super::quotes::Quotes;
 use crate::error::{Error, Result, bail, error};
 use crate::provider::plain_files::listing::PlainFile;
 
@@ -89,12 +90,9 @@ impl Dialect {
         ] {
             format = byte.into_iter().fold(format, set);
         }
-        let nulls = options
-            .null_regex
-            .clone()
-            .or(options.null_value.as_ref().map(|text| format!("^({})?$", regex::escape(text))));
+        let nulls = options.null_regex.clone().or(options.null_value.as_deref().map(regex::escape));
         if let Some(nulls) = nulls {
-            let nulls = regex::Regex::new(&nulls)
+            let nulls = regex::Regex::new(&format!("^({nulls})?$"))
                 .map_err(|e| error!(InvalidArgument, "'format.null_regex' is no pattern: {e}"))?;
             format = format.with_null_regex(nulls);
         }
@@ -127,9 +125,11 @@ impl Dialect {
         let builder = ReaderBuilder::new(Arc::new(Schema::new(texts)))
             .with_format(self.format()?.with_header(self.has_header));
         let (decoder, bytes) = (builder.with_batch_size(BATCH_SIZE).build_decoder(), rest);
+        let head = head.slice_ref(head.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&head));
+        let quotes = Quotes::new(&self.options, &name, self.skip_rows);
         let batches = stream::try_unfold(
-            (decoder, head, bytes, name),
-            async |(mut decoder, mut buffer, mut bytes, name)| {
+            (decoder, quotes, head, bytes, name),
+            async |(mut decoder, mut quotes, mut buffer, mut bytes, name)| {
                 while decoder.capacity() > 0 {
                     while buffer.is_empty()
                         && let Some(more) = bytes.try_next().await?
@@ -137,15 +137,20 @@ impl Dialect {
                         buffer = more;
                     }
                     // An empty buffer tells the decoder that the file has ended.
-                    let (is_end, read) =
-                        (buffer.is_empty(), decoder.decode(&buffer).map_err(|e| explain(&name, e))?);
+                    let (is_end, read) = (buffer.is_empty(), decoder.decode(&buffer));
+                    // A stray quote is the better reason for a wrong number of cells.
+                    let checked = read.as_ref().map_or(buffer.len(), |read| *read);
+                    if is_end || checked > 0 {
+                        quotes.check(&buffer[..checked])?;
+                    }
+                    let read = read.map_err(|e| explain(&name, e))?;
                     buffer.advance(read);
                     if is_end {
                         break;
                     }
                 }
                 let batch = decoder.flush().map_err(|e| explain(&name, e))?;
-                Ok::<_, Error>(batch.map(|batch| (batch, (decoder, buffer, bytes, name))))
+                Ok::<_, Error>(batch.map(|batch| (batch, (decoder, quotes, buffer, bytes, name))))
             },
         );
         Ok(Records {
@@ -201,7 +206,8 @@ fn explain(name: &str, error: ArrowError) -> Error {
             return error!(InvalidFiles, "{name} is not UTF-8 text. Save it as UTF-8.");
         }
         () if cause.contains("expected 1 got") => {
-            "If a title stands above the heading, count its lines in OPTIONS ('format.skip_rows' '1') of CREATE EXTERNAL TABLE."
+            "If a title stands above the heading, count its lines in OPTIONS ('format.skip_rows' '1') of CREATE EXTERNAL TABLE. \
+             A file of one column with decimal commas needs ('format.delimiter' ';', 'format.decimal_separator' ',')."
         }
         () => {
             "A value with the delimiter in it, such as a decimal comma, needs quotes. For rows that end early, CREATE EXTERNAL \

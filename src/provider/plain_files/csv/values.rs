@@ -2,11 +2,11 @@
 
 use std::sync::{Arc, LazyLock};
 
-use arrow::array::{ArrayRef, AsArray, StringArray, TimestampMicrosecondArray};
-use arrow::compute::cast;
+use arrow::array::{ArrayRef, AsArray, BooleanArray, StringArray};
 use arrow::compute::kernels::cast_utils::string_to_timestamp_nanos;
-use arrow::datatypes::{DataType, TimeUnit, TimestampMicrosecondType};
-use lakeshift_core::delta::log::stats::lack_of_zone;
+use arrow::compute::{cast, nullif};
+use arrow::datatypes::{DataType, TimeUnit};
+use lakeshift_core::delta::log::stats::{in_zone, would_be_cut};
 use lakeshift_core::zone::Zone;
 use regex::Regex;
 
@@ -126,29 +126,23 @@ fn with_point(text: &str) -> String {
     text.replace('.', "").replace(',', ".")
 }
 
-/// A value that is none of that type becomes null. A time without a zone is in `zone`.
+/// A value that the type does not hold becomes null. A time without a zone is in `zone`.
 pub(super) fn convert(
     texts: &ArrayRef,
     to: &DataType,
     decimal_separator: Option<char>,
     zone: Zone,
 ) -> Result<ArrayRef> {
+    let mut texts = texts.clone();
     if to.is_numeric() && decimal_separator == Some(',') {
         // Without a comma, a point may have been meant either way.
         let number = |text: Option<&str>| {
             text.filter(|text| text.contains(',') || !text.contains('.')).map(with_point)
         };
-        return Ok(cast(&texts.as_string::<i32>().iter().map(number).collect::<StringArray>(), to)?);
+        texts = Arc::new(texts.as_string::<i32>().iter().map(number).collect::<StringArray>());
     }
-    let values = cast(texts, to)?;
-    if *to != timestamp() || zone == Zone::UTC {
-        return Ok(values);
-    }
-    let has_no_zone = lack_of_zone()?;
-    let times = values.as_primitive::<TimestampMicrosecondType>().iter().zip(texts.as_string::<i32>());
-    let times =
-        times.map(|(time, text)| if has_no_zone(text?) { Some(zone.to_instant(time?)) } else { time });
-    Ok(Arc::new(times.collect::<TimestampMicrosecondArray>().with_data_type(to.clone())))
+    let is_cut = BooleanArray::from_unary(texts.as_string::<i32>(), |text| would_be_cut(text, to));
+    Ok(in_zone(nullif(&cast(&texts, to)?, &is_cut)?, &texts, zone)?)
 }
 
 #[cfg(test)]

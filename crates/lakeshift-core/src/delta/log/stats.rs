@@ -45,6 +45,12 @@ pub fn partition_values<'a>(
     let values = reshape(&texts, to, Matching::Name).map_err(|e| {
         error!(DamagedLog, "A value of the partition column {name} cannot be read: {e}.").caused_by(e)
     })?;
+    in_zone(values, &texts, zone)
+}
+
+/// Corrects the timestamps that were read from `texts` as UTC, where those name no zone.
+pub fn in_zone(values: ArrayRef, texts: &ArrayRef, zone: Zone) -> Result<ArrayRef> {
+    let to = values.data_type();
     if zone == Zone::UTC || !matches!(to, DataType::Timestamp(_, Some(_))) {
         return Ok(values);
     }
@@ -55,8 +61,27 @@ pub fn partition_values<'a>(
     Ok(Arc::new(times.collect::<TimestampMicrosecondArray>().with_data_type(to.clone())))
 }
 
+/// Whether a cast of the text to this type would drop digits or a time of day, of which Arrow says nothing.
+pub fn would_be_cut(text: &str, to: &DataType) -> bool {
+    let time = || string_to_datetime(&chrono::Utc, text).ok();
+    match to {
+        DataType::Decimal128(_, scale) => {
+            without_exponent(text.trim()).split_once('.').is_some_and(|(_, fraction)| {
+                fraction.trim_end_matches('0').len() > usize::from(scale.unsigned_abs())
+            })
+        }
+        DataType::Date32 => {
+            text.len() > 10 && time().is_some_and(|time| time.time() != chrono::NaiveTime::MIN)
+        }
+        DataType::Timestamp(_, _) => {
+            text.len() > 26 && time().is_some_and(|time| time.timestamp_subsec_nanos() % 1000 != 0)
+        }
+        _ => false,
+    }
+}
+
 /// A test of whether the text of a timestamp leaves its zone to the reader.
-pub fn lack_of_zone() -> Result<impl Fn(&str) -> bool> {
+pub(crate) fn lack_of_zone() -> Result<impl Fn(&str) -> bool> {
     let zones: [Tz; 2] = ["+00:00".parse()?, "+01:00".parse()?];
     Ok(move |text: &str| {
         let [here, there] = zones.each_ref().map(|zone| string_to_datetime(zone, text).ok());

@@ -104,7 +104,7 @@ impl Manifests<'_> {
     async fn records(&self, file: &Location) -> Result<(i64, Vec<Avro>)> {
         let bytes = self.log.storage.read(file).await?;
         let bytes = bytes.ok_or_else(|| {
-            missing(file).note("If its snapshot has expired, name the table's current metadata.")
+            missing(file).note("If its snapshot has expired, name the table's current metadata. Iceberg's paths are absolute, so a table that was moved has to go back.")
         })?;
         let reader = Reader::new(&bytes[..]).map_err(|e| invalid(file, e))?;
         let spec_id = reader

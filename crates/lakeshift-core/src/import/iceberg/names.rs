@@ -50,7 +50,9 @@ pub(super) fn physical(mut stored: Vec<(&Fields, u64)>, current: &Fields) -> Opt
         chosen.insert(number, name);
     });
     for (fields, _) in stored {
-        visit(fields, None, &mut |_, field| is_mapped |= id(field).is_none_or(|id| !chosen.contains_key(&id)));
+        visit(fields, None, &mut |_, field| {
+            is_mapped |= id(field).is_none_or(|id| !chosen.contains_key(&id))
+        });
     }
     is_mapped.then_some(chosen)
 }

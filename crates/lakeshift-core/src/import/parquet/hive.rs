@@ -10,7 +10,7 @@ use arrow::datatypes::DataType as Arrow;
 use futures::TryStreamExt;
 use percent_encoding::percent_decode_str;
 
-use crate::delta::log::stats::{lack_of_zone, partition_texts, partition_values};
+use crate::delta::log::stats::{lack_of_zone, partition_texts, partition_values, would_be_cut};
 use crate::delta::schema::reshape::{Matching, reshape};
 use crate::delta::schema::{ColumnMapping, DataType, StructField, same_name, type_name};
 use crate::delta::{Add, Column, DataFile, Log, Output, StringMap, TableSchema};
@@ -248,12 +248,13 @@ impl Partitions {
                 text.take_if(|text| {
                     text == DUCKDB_NULL && ![DataType::STRING, DataType::BINARY].contains(data_type)
                 });
-                if let (Arrow::Timestamp(_, _), Some(text)) = (column.logical.data_type(), text)
-                    && string_to_timestamp_nanos(text).is_ok_and(|time| time % 1000 != 0)
+                if let Some(text) =
+                    text.as_ref().filter(|text| would_be_cut(text, column.logical.data_type()))
                 {
+                    let kind = type_name(data_type);
                     return Err(refuse(error!(
                         InvalidParquetSource,
-                        "Delta keeps only the microseconds of {name}={text}."
+                        "A {kind} does not keep all of {name}={text}."
                     )));
                 }
             }

@@ -78,22 +78,31 @@ impl ParquetFolder {
         let places = files.iter().map(|file| (file.location.clone(), file.size)).collect();
         let mut footers = footer::read_all(storage, places, move |location, size, file| {
             let (names, log) = (names.clone(), of_files.clone());
-            let (layout, stats) = (
+            let (layout, has_values, stats) = (
                 Layout::of(&file),
+                footer::has_values(file.metadata()),
                 with_statistics.then(|| bounds::statistics(file.metadata(), file.schema())),
             );
-            async move { Ok((Twin::read(&log, &location, size, &layout, &names).await?, layout, stats)) }
-        });
-        let (mut columns, mut layouts, mut described) = (Columns::default(), HashMap::new(), Vec::new());
-        while let Some((twins, layout, stats)) = footers.try_next().await.map_err(not_parquet)? {
-            let (file, next) = (&files[described.len()].location, layouts.len());
-            if !layouts.contains_key(&layout) {
-                columns.merge(file, &layout.meant)?;
+            async move {
+                Ok((Twin::read(&log, &location, size, &layout, &names).await?, layout, has_values, stats))
             }
+        });
+        let (mut numbers, mut layouts, mut described) = (HashMap::new(), Vec::new(), Vec::new());
+        while let Some((twins, layout, has_values, stats)) = footers.try_next().await.map_err(not_parquet)? {
+            let file = &files[described.len()].location;
+            let number = *numbers.entry(layout).or_insert_with_key(|layout| {
+                layouts.push((layout.clone(), file, has_values.clone()));
+                layouts.len() - 1
+            });
+            layouts[number].2.iter_mut().zip(has_values).for_each(|(any, has)| *any |= has);
             partitions.compare(described.len(), file, twins);
-            described.push((*layouts.entry(layout).or_insert(next), stats));
+            described.push((number, stats));
         }
 
+        let mut columns = Columns::default();
+        layouts
+            .iter()
+            .try_for_each(|(layout, file, has_values)| columns.merge(file, &layout.meant, has_values))?;
         let mut fields = columns.finish()?;
         let partition_fields = partitions.columns(&self.partitioned_by, &mut fields)?;
         if fields.is_empty() {
@@ -112,15 +121,14 @@ impl ParquetFolder {
         let stored = schema.columns.iter().filter(|column| !column.is_partition);
         let physical = Fields::from_iter(stored.map(|column| column.physical.clone()));
         let wanted = Wanted { found_as: physical.clone(), matching: Matching::Name, physical };
-        let rewrite = |(layout, number): (Layout, usize)| {
-            (number, wanted.rewrite(&layout, &layout.stored, &[]).map(Arc::new))
-        };
-        let rewrites: HashMap<_, _> = layouts.into_iter().map(rewrite).collect();
+        let rewrites = Vec::from_iter(
+            layouts.iter().map(|(layout, _, _)| wanted.rewrite(layout, &layout.stored, &[]).map(Arc::new)),
+        );
         let files = files.into_iter().zip(described).zip(partitions.values(&schema)?).map(
             |((file, (layout, stats)), values)| {
                 let (path, rewrite) = (
                     LogPath::relative(file.location.below(&root).unwrap_or_default()),
-                    rewrites[&layout].clone(),
+                    rewrites[layout].clone(),
                 );
                 // They would be those of other names or types.
                 let stats = stats.filter(|_| rewrite.is_none());
