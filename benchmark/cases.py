@@ -72,23 +72,25 @@ def replace(bench: Bench) -> Iterator[Result]:
 def branch(bench: Bench) -> Iterator[Result]:
     source = bench.table("lineitem", 2, 100)
 
-    def changed(statement: str) -> Sample:
+    def changed(command: Command, depth: str = "SHALLOW") -> Sample:
         """A clone has rewritten one file, for one in a hundred of its rows."""
         bench.reset(source)
         update = "UPDATE c SET l_comment = 'late' WHERE l_orderkey < 500000 AND l_partkey % 100 = 0"
-        timed(bench.lakeshift("CREATE TABLE c SHALLOW CLONE t", update))
+        timed(
+            bench.lakeshift(f"CREATE TABLE c {depth} CLONE t LOCATION {literal(bench.scratch / 'c')}", update)
+        )
         os.sync()
-        return timed(bench.lakeshift(statement))
+        return timed(command)
 
-    # One way round. A diff gives both.
-    baseline = changed("SELECT count(*) FROM (SELECT * FROM c EXCEPT ALL SELECT * FROM t)")
-    diffs = [changed("SELECT count(*) FROM table_diff('t', 'c')") for _ in range(bench.runs)]
-    yield Comparison("diff after 1% of 2 GB changed", summary(diffs), {"EXCEPT ALL": baseline}, 0.05)
+    # lakeshift's own EXCEPT ALL runs out of memory, and DuckDB cannot read a shallow clone.
+    baseline = changed(python("except_all", bench.scratch / "t", bench.scratch / "c"), "DEEP")
+    diffs = [changed(bench.lakeshift("SELECT count(*) FROM table_diff('t', 'c')")) for _ in range(bench.runs)]
+    yield Comparison("diff after 1% of 2 GB changed", summary(diffs), {"DuckDB's EXCEPT ALL": baseline}, 0.05)
     yield compare(
         "PROMOTE after 1% of 2 GB changed",
         0.1,
         bench.runs,
-        partial(changed, "ALTER TABLE c PROMOTE"),
+        partial(changed, bench.lakeshift("ALTER TABLE c PROMOTE")),
         {"deep clone": partial(bench.deep_clone, source)},
     )
 

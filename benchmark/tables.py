@@ -1,4 +1,4 @@
-"""Makes the benchmark's tables, and runs the baselines that use deltalake.
+"""Makes the benchmark's tables, and runs the baselines that use deltalake or DuckDB.
 
 It is a program of its own, so that its libraries do not count towards the memory of what is timed.
 """
@@ -12,6 +12,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import deltalake
+import duckdb
 
 Action = dict[str, object]
 TIME = 1_700_000_000_000
@@ -124,6 +125,14 @@ def convert(root: Path) -> None:
 
 def rewrite(source: Path, target: str) -> None:
     deltalake.write_deltalake(target, deltalake.DeltaTable(source).to_pyarrow_dataset().scanner().to_reader())
+
+
+def except_all(source: Path, clone: str) -> None:
+    """One way round, where a diff gives both. It spills beside the source."""
+    files = [deltalake.DeltaTable(root).file_uris() for root in (clone, source)]
+    settings = {"memory_limit": "12GB", "temp_directory": str(source.with_name("spill"))}
+    query = "SELECT count(*) FROM (FROM read_parquet(?) EXCEPT ALL FROM read_parquet(?))"
+    assert duckdb.connect(config={**settings}).execute(query, files).fetchall()[0][0] > 0
 
 
 def load(root: Path, expected: int) -> None:
