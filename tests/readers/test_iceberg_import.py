@@ -13,7 +13,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from pyiceberg.catalog.sql import SqlCatalog
+from pyiceberg.manifest import DataFile, DataFileContent, FileFormat
 from pyiceberg.transforms import BucketTransform, DayTransform
+from pyiceberg.typedef import Record
 from pyiceberg.types import LongType, StringType
 
 from metastores import Glue
@@ -208,6 +210,26 @@ def test_what_delta_cannot_have_is_refused_by_name(lake, create):
     assert "format version 3" in lake.refusal(f"CONVERT TO DELTA {source(table)}")
 
 
+def test_equality_deletes_are_refused(lake, create):
+    """pyiceberg writes none, so the entry is made by hand."""
+    rows = pa.table({"id": [1]})
+    table = create(rows.schema)
+    table.append(rows)
+    deletes = DataFile.from_args(
+        content=DataFileContent.EQUALITY_DELETES,
+        file_path=f"{table.location()}/deletes.parquet",
+        file_format=FileFormat.PARQUET,
+        partition=Record(),
+        record_count=1,
+        file_size_in_bytes=1,
+        equality_ids=[1],
+    )
+    with table.transaction() as transaction, transaction.update_snapshot().fast_append() as snapshot:
+        snapshot.append_data_file(deletes)
+    assert "equality deletes" in lake.refusal(f"CONVERT TO DELTA {source(table)}")
+    assert not (folder(table) / "_delta_log").exists()
+
+
 def test_metadata_cannot_name_the_files_of_another_users_table(lake, create, tmp_path):
     lake.sql(
         f"CREATE TABLE secret LOCATION '{tmp_path}/secret' AS SELECT 1L AS id",
@@ -215,7 +237,9 @@ def test_metadata_cannot_name_the_files_of_another_users_table(lake, create, tmp
     )
     table = create(pa.schema({"id": pa.int64()}))
     table.add_files([str(file) for file in (tmp_path / "secret").glob("*.parquet")])
-    assert "owner of TABLE main.default.secret" in lake.as_user("ann").refusal(f"CREATE TABLE c CLONE {source(table)}")
+    assert "owner of TABLE main.default.secret" in lake.as_user("ann").refusal(
+        f"CREATE TABLE c CLONE {source(table)}"
+    )
     assert "outside its folder" in lake.refusal(f"CONVERT TO DELTA {source(table)}")
 
 

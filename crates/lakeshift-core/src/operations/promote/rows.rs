@@ -215,6 +215,8 @@ impl RowMerge {
 
     /// Decides about equal rows, and empties the group.
     fn settle(&mut self, group: &mut Group) {
+        // They were read in parallel. A DRY RUN is to choose the same ones as the real run.
+        group.iter_mut().for_each(|places| places.sort_unstable());
         let [by_clone, by_source, by_both, in_clone, in_source] = &*group;
         let (clone_lost, source_lost) = (by_clone.len() + by_both.len(), by_source.len() + by_both.len());
         let (inserted, deleted) =
