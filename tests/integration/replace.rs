@@ -120,7 +120,7 @@ fn a_table_can_be_put_back_from_its_own_shallow_clone() {
     samples::with_vector(&sandbox, "t");
     sandbox.run("CREATE TABLE saved SHALLOW CLONE t");
     sandbox.run("INSERT OVERWRITE t VALUES (9, 'z')");
-    assert_eq!(sandbox.cells("REPLACE TABLE t DEEP CLONE saved", COUNTS), "0|1");
+    assert_eq!(sandbox.cells("REPLACE TABLE t DEEP CLONE saved FORCE", COUNTS), "0|1");
     sandbox.assert_rows("t", ROWS);
 }
 

@@ -129,7 +129,7 @@ fn the_longest_location_wins_and_the_environment_is_the_default() {
     for (folder, key) in [("a/t", "OUTER_"), ("a/b/t", "INNER_"), ("a/bb", "OUTER_"), ("ab", "mock-id")] {
         let root = format!("s3://first/{folder}");
         client.sql(&format!(
-            "CREATE TABLE delta.`{root}/t` AS SELECT 1 AS id; COPY (SELECT 1) TO '{root}/a.csv';
+            "CREATE TABLE delta.`{root}/t` AS SELECT 1 AS id; COPY (SELECT 1 AS n) TO '{root}/a.csv';
              CREATE EXTERNAL TABLE plain STORED AS CSV LOCATION '{root}/a.csv'; SELECT * FROM plain, delta.`{root}/t`"
         ));
         let requests = client.mock().take_requests();
