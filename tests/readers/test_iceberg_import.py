@@ -143,7 +143,8 @@ def test_a_refresh_follows_renames_and_takes_only_new_files(lake, store, create)
         lambda: table.append(rows),
         lambda: table.update_schema().rename_column("a", "c").commit(),
         lambda: table.update_schema().rename_column("b", "a").commit(),
-        lambda: table.append(pa.table({"id": [2], "c": ["c"], "a": ["y"]})),
+        # It is the larger file, so its names become the physical ones.
+        lambda: table.append(pa.table({"id": range(2, 202), "c": ["c"] * 200, "a": ["y"] * 200})),
         lambda: table.delete("id = 1"),
     ]:
         change()

@@ -306,11 +306,11 @@ mod tests {
         for parameters in [&[][..], &[(PROVIDER, "PARQUET")], &[(PROVIDER, "hive")]] {
             assert_eq!(format(EXTERNAL_TABLE, parameters, PARQUET), Format::Parquet);
         }
+        assert_eq!(format(EXTERNAL_TABLE, &[("table_type", "ICEBERG")], PARQUET), Format::Iceberg);
         for (name, found) in [
             ("view", format("VIRTUAL_VIEW", &[(PROVIDER, "delta")], "")),
             ("view", format("MATERIALIZED_VIEW", &[], PARQUET)),
             ("governed by Lake Formation", format("GOVERNED", &[], PARQUET)),
-            ("Iceberg", format(EXTERNAL_TABLE, &[("table_type", "ICEBERG")], PARQUET)),
             ("Hudi", format(EXTERNAL_TABLE, &[(PROVIDER, "hudi")], PARQUET)),
             ("Hudi", format(EXTERNAL_TABLE, &[], "org.apache.hudi.hadoop.HoodieParquetInputFormat")),
             ("Hive ACID", format("MANAGED_TABLE", &[("transactional", "TRUE")], PARQUET)),
