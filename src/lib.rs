@@ -26,7 +26,7 @@
 //!
 //! | feature | adds |
 //! |---|---|
-//! | `shell` | the `lakeshift` command |
+//! | `shell` | the `lakeshift` command, also as the function `run_command` |
 //! | `server` | Unity Catalog's REST API, in the module `server` |
 //! | `postgres` | a catalog in PostgreSQL |
 //! | `cluster` | copies on Ballista, in the module `cluster` |
@@ -39,6 +39,8 @@
 
 #![warn(missing_docs)]
 
+#[cfg(feature = "shell")]
+mod cli;
 #[cfg(feature = "cluster")]
 pub mod cluster;
 mod error;
@@ -57,6 +59,8 @@ pub use datafusion;
 pub use lakeshift_core::copy::Progress;
 pub use lakeshift_core::operations::upkeep::MaintenanceOperation;
 
+#[cfg(feature = "shell")]
+pub use self::cli::run_command;
 pub use self::error::{Error, ErrorClass, Position, Result};
 pub use self::session::{
     CloneCall, CloneReport, MoveCall, MoveReport, SessionExt, TimeZone, reported_failure,

@@ -1,7 +1,5 @@
-//! The `lakeshift` command. It uses nothing but the library's public API.
-
-mod cli;
+//! The `lakeshift` command.
 
 fn main() -> std::process::ExitCode {
-    cli::main()
+    lakeshift::run_command(std::env::args_os()).into()
 }

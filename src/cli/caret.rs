@@ -1,7 +1,7 @@
 //! Points at the place of a syntax error.
 
+use crate::{Error, ErrorClass, Position};
 use console::Term;
-use lakeshift::{Error, ErrorClass, Position};
 
 use super::screen;
 

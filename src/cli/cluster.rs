@@ -3,8 +3,8 @@
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::num::NonZeroU16;
 
+use crate::cluster::{Executor, Scheduler};
 use clap::Args;
-use lakeshift::cluster::{Executor, Scheduler};
 
 use super::{Failure, announce, warnings};
 
@@ -70,7 +70,7 @@ impl ExecutorFlags {
     }
 }
 
-fn serve(bind: IpAddr, server: impl Future<Output = lakeshift::Result<()>>) -> Result<(), Failure> {
+fn serve(bind: IpAddr, server: impl Future<Output = crate::Result<()>>) -> Result<(), Failure> {
     if !bind.is_loopback() {
         warnings::print(&format!(
             "there is no authentication. Whoever can reach {bind} can use the executors' rights to storage."

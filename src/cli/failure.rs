@@ -1,7 +1,6 @@
 //! The ways in which a run ends badly, with their messages and exit statuses.
 
 use std::io::{self, Write};
-use std::process::ExitCode;
 
 use arrow::error::ArrowError;
 use console::Term;
@@ -20,8 +19,8 @@ pub enum Failure {
     PipeClosed,
 }
 
-impl From<lakeshift::Error> for Failure {
-    fn from(error: lakeshift::Error) -> Self {
+impl From<crate::Error> for Failure {
+    fn from(error: crate::Error) -> Self {
         Self::Message(error.to_string())
     }
 }
@@ -40,7 +39,7 @@ impl From<ArrowError> for Failure {
     fn from(error: ArrowError) -> Self {
         match error {
             ArrowError::IoError(_, error) => error.into(),
-            error => lakeshift::Error::from(error).into(),
+            error => crate::Error::from(error).into(),
         }
     }
 }
@@ -51,15 +50,16 @@ impl Failure {
         if matches!(self, Self::Interrupted) { Self::Stopped } else { self }
     }
 
-    pub fn report(&self) -> ExitCode {
+    /// Prints the message, and returns the exit status.
+    pub fn report(&self) -> u8 {
         let (message, status) = match self {
             Self::Message(message) => (message.as_str(), 1),
-            Self::Reported => return ExitCode::FAILURE,
+            Self::Reported => return 1,
             Self::Interrupted => {
                 ("Interrupted. A clone or a move goes on from here when you run it again.", 130)
             }
             Self::Stopped => ("Interrupted.", 130),
-            Self::PipeClosed => return ExitCode::from(141),
+            Self::PipeClosed => return 141,
         };
         let message = match screen::columns(&Term::stderr()) {
             // A message can quote a table's values.
@@ -67,6 +67,6 @@ impl Failure {
             None => message.to_owned(),
         };
         _ = writeln!(io::stderr(), "{message}");
-        ExitCode::from(status)
+        status
     }
 }

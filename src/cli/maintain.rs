@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::{Error, MaintenanceAction, MaintenanceOutcome};
 use arrow::array::{ArrayRef, RecordBatch, StringArray, UInt64Array};
-use lakeshift::{Error, MaintenanceAction, MaintenanceOutcome};
 
 use super::{Failure, Runner};
 

@@ -1,4 +1,4 @@
-//! The command line.
+//! The command line. It uses nothing but the library's public API.
 //!
 //! `flags` says what to do. A `source` of statements comes from `input` or from the interactive `shell`, `runner` runs
 //! each on a `runtime` that Ctrl-C interrupts, and `output` prints its result. Whatever goes wrong ends as a `failure`.
@@ -23,22 +23,25 @@ mod shell;
 mod source;
 mod warnings;
 
+use std::ffi::OsString;
 use std::io::{self, IsTerminal};
-use std::process::ExitCode;
 
+use crate::Parameters;
 use clap::error::ErrorKind;
 use clap::{CommandFactory, FromArgMatches};
-use lakeshift::Parameters;
 
 use self::failure::Failure;
 use self::flags::{Flags, Task};
 use self::runner::Runner;
 use self::source::Source;
 
-pub fn main() -> ExitCode {
+/// Runs the `lakeshift` command, and returns its exit status. The first argument is the program's name.
+///
+/// It is meant to be all that a process does: it takes over Ctrl-C and `tracing`, and exits at a wrong flag.
+pub fn run_command(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     hide_caught_panic();
     warnings::install();
-    let matches = Flags::command().get_matches();
+    let matches = Flags::command().get_matches_from(arguments);
     let flags = Flags::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let parameters = flags.session.parameters();
     let parameters =
@@ -53,7 +56,7 @@ pub fn main() -> ExitCode {
         run(flags, parameters, sources.into_iter().map(|(_, scripts)| scripts).collect::<Result<_, _>>()?)
     };
     match std::thread::Builder::new().stack_size(runtime::STACK).spawn(run).map(|thread| thread.join()) {
-        Ok(Ok(Ok(()))) => ExitCode::SUCCESS,
+        Ok(Ok(Ok(()))) => 0,
         Ok(Ok(Err(failure))) => failure.report(),
         Ok(Err(panic)) => std::panic::resume_unwind(panic),
         Err(error) => Failure::Message(format!("Cannot start a thread: {error}.")).report(),

@@ -4,8 +4,8 @@ use std::io::IsTerminal;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use crate::Progress;
 use indicatif::ProgressStyle;
-use lakeshift::Progress;
 
 const TEMPLATE: &str = "{wide_bar} {msg} files  {bytes}/{total_bytes}  {bytes_per_sec}  {eta} left";
 

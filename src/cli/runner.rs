@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use std::io::{self, Write};
 use std::time::Instant;
 
-use lakeshift::datafusion::prelude::{DataFrame, SessionContext};
-use lakeshift::{Parameters, SessionExt, Warehouse, WarehouseBuilder, reported_failure};
+use crate::{Parameters, SessionExt, Warehouse, WarehouseBuilder, reported_failure};
+use datafusion::prelude::{DataFrame, SessionContext};
 
 use super::Failure;
 use super::output::{self, Expanded, Format};

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use lakeshift::server::Server;
+use crate::server::Server;
 
 use super::runner::SessionFlags;
 use super::{Failure, Runner, announce, warnings};

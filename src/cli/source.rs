@@ -1,6 +1,6 @@
 //! A script, and where each of its lines came from, so that an error can say where it is.
 
-use lakeshift::{Error, Parameters, Position, Script};
+use crate::{Error, Parameters, Position, Script};
 
 use super::{Failure, caret};
 

@@ -24,7 +24,7 @@ pub(crate) use self::node::{Command, CommandNode};
 use self::operator::CommandExec;
 pub(crate) use self::request::{Answer, Request, Work};
 pub(crate) use self::result::{Columns, Nested, TextMap, Time, batch, row, schema};
-pub(crate) use self::scope::{Scope, TemporaryView};
+pub(crate) use self::scope::{Scope, TemporaryView, ViewRows};
 pub(crate) use self::settings::Key;
 use crate::spark::guard;
 

@@ -3,18 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use datafusion::logical_expr::LogicalPlan;
 use lakeshift_core::catalog::SchemaName;
 use lakeshift_core::warehouse::Warehouse;
 use lakeshift_core::zone::Zone;
 
 use super::settings::{Choices, Settings};
 
-#[derive(Debug)]
+/// Its clones are the same session.
+#[derive(Clone, Debug)]
 pub(crate) struct Scope {
     pub warehouse: Warehouse,
     /// The schema that `USE` chose.
-    pub current_schema: Mutex<SchemaName>,
-    choices: Mutex<Choices>,
+    pub current_schema: Arc<Mutex<SchemaName>>,
+    choices: Arc<Mutex<Choices>>,
     temporary_views: Arc<Mutex<TemporaryViews>>,
 }
 
@@ -26,7 +28,14 @@ pub(crate) struct TemporaryView {
     pub name: String,
     /// Each column's name and comment, unless the rows name their own.
     pub columns: Vec<(String, Option<String>)>,
-    pub query: SessionQuery,
+    pub rows: ViewRows,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum ViewRows {
+    Query(SessionQuery),
+    /// The scan of a table that the application gave.
+    Given(Arc<LogicalPlan>),
 }
 
 /// A query, with what it takes to mean later what it meant when it was typed.
@@ -65,18 +74,18 @@ impl Scope {
         lock(&self.temporary_views)
     }
 
-    pub fn capture(&self, text: String) -> SessionQuery {
+    pub fn capture(&self, text: String) -> ViewRows {
         let schema = lock(&self.current_schema).clone();
         let temporary_names = self.temporary_views().keys().cloned().collect();
-        SessionQuery { text, schema, time_zone: self.settings().time_zone, temporary_names }
+        ViewRows::Query(SessionQuery { text, schema, time_zone: self.settings().time_zone, temporary_names })
     }
 
     /// The scope of a view's query. Partition timestamps stay in the session's zone, which says who wrote them.
     pub fn for_view(&self, schema: &SchemaName, time_zone: Zone) -> Self {
         Self {
             warehouse: self.warehouse.clone(),
-            current_schema: schema.clone().into(),
-            choices: self.choices().in_zone(time_zone).into(),
+            current_schema: Arc::new(schema.clone().into()),
+            choices: Arc::new(self.choices().in_zone(time_zone).into()),
             temporary_views: self.temporary_views.clone(),
         }
     }

@@ -16,6 +16,7 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use datafusion::catalog::TableProvider;
 use datafusion::execution::FunctionRegistry;
 use datafusion::execution::session_state::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
@@ -95,6 +96,16 @@ pub(crate) async fn table_to_move(
     let planner = Planner::new(host, scope, "");
     planner.may_move(name).await?;
     planner.entry(name).await
+}
+
+/// A temporary view that was not typed as SQL.
+pub(crate) async fn give_temporary(
+    host: &SessionState,
+    scope: &Arc<Scope>,
+    name: &Name,
+    table: Arc<dyn TableProvider>,
+) -> Result<()> {
+    Planner::new(host, scope, "").give_temporary(name, table).await
 }
 
 impl<'a> Planner<'a> {

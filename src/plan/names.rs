@@ -12,7 +12,7 @@ use lakeshift_core::table::{Table, TableRef};
 
 use super::Planner;
 use crate::error::{Error, Result, bail, error};
-use crate::exec::TemporaryView;
+use crate::exec::{TemporaryView, ViewRows};
 use crate::plan::system_tables::SystemTable;
 use crate::provider::WarehouseCatalog;
 use crate::sql::{Name, Namespace, Object};
@@ -155,7 +155,8 @@ impl Planner<'_> {
         match &self.sight {
             Sight::All => Ok(found),
             Sight::Temporary(views)
-                if views.last().is_some_and(|view| view.query.temporary_names.contains(&short)) =>
+                if let Some(ViewRows::Query(query)) = views.last().map(|view| &view.rows)
+                    && query.temporary_names.contains(&short) =>
             {
                 found.map(Some).ok_or_else(|| error!(TableNotFound, "The temporary view {name} is gone."))
             }

@@ -7,11 +7,12 @@ mod time_zone;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::catalog::MemTable;
+use datafusion::catalog::{MemTable, TableProvider};
 use datafusion::dataframe::DataFrame;
 use datafusion::execution::context::SessionContext;
 use datafusion::logical_expr::LogicalPlan;
 use lakeshift_core::catalog::SchemaName;
+use lakeshift_core::copy::{Observer, Progress};
 use lakeshift_core::delta::Direction;
 use tracing::Instrument;
 
@@ -21,6 +22,7 @@ pub use self::time_zone::TimeZone;
 use crate::error::{Error, Result, bail, error};
 use crate::exec::{CommandNode, CommandPlanner, Scope};
 use crate::provider::{Catalogs, PlainFiles};
+use crate::sql::parse_name;
 use crate::{Parameters, Warehouse, plan};
 
 const FAILURE_KEY: &str = "lakeshift.failure";
@@ -34,6 +36,7 @@ pub fn reported_failure(result: &DataFrame) -> Option<&str> {
 }
 
 /// What a session's configuration carries once lakeshift is installed.
+#[derive(Clone)]
 struct Installed {
     scope: Arc<Scope>,
     catalogs: Catalogs,
@@ -54,6 +57,16 @@ pub trait SessionExt: sealed::Sealed {
     /// query runs when the frame is collected; [`Error::from`](crate::Error) gives the class of an error there.
     /// Dropping the future stops a statement as safely as a crash would.
     async fn lakeshift_sql(&self, sql: &str) -> Result<DataFrame>;
+
+    /// The same, and has `observer` called as this statement copies files: often, and from any thread.
+    async fn lakeshift_sql_with_progress(
+        &self,
+        sql: &str,
+        observer: impl Fn(Progress) + Send + Sync + 'static,
+    ) -> Result<DataFrame>;
+
+    /// Makes or replaces a temporary view that has the rows of `table`. `DROP VIEW` lets go of it.
+    async fn lakeshift_temporary_view(&self, name: &str, table: Arc<dyn TableProvider>) -> Result<()>;
 
     /// Plans one statement, and changes nothing. A plan that changes something can be executed once.
     async fn lakeshift_plan(&self, sql: &str) -> Result<LogicalPlan>;
@@ -96,35 +109,25 @@ impl SessionExt for SessionContext {
     }
 
     async fn lakeshift_sql(&self, sql: &str) -> Result<DataFrame> {
-        let plan = self.lakeshift_plan(sql).await?;
-        let planned_command = CommandNode::of(&plan).map(|node| node.command.clone());
-        let command = planned_command.as_ref().map(|command| command.name());
-        let has_effects = command.is_some() || matches!(plan, LogicalPlan::Copy(_) | LogicalPlan::Dml(_));
-        let frame = self.execute_logical_plan(plan).await?;
-        if !has_effects {
-            return Ok(frame);
-        }
-        let (planned, installed) = (frame.schema().inner().clone(), installed(self)?);
-        // The text may hold secrets, so the span has only the kind of statement.
-        let batches = frame.collect().instrument(tracing::info_span!("statement", kind = command)).await;
-        let batches = installed.with_suggestion(batches.map_err(Error::from)).await?;
-        if planned_command.as_ref().is_some_and(|command| !command.request.keeps_names()) {
-            installed.refresh(self).await;
-        }
-        let mut schema = batches.first().map_or(planned, |batch| batch.schema());
-        if let Some(failure) = planned_command.as_ref().and_then(|command| command.failure.get()) {
-            Arc::make_mut(&mut schema).metadata.insert(FAILURE_KEY.to_owned(), failure.to_owned());
-        }
-        Ok(self.read_table(Arc::new(MemTable::try_new(schema, vec![batches])?))?)
+        installed(self)?.run(self, sql).await
+    }
+
+    async fn lakeshift_sql_with_progress(
+        &self,
+        sql: &str,
+        observer: impl Fn(Progress) + Send + Sync + 'static,
+    ) -> Result<DataFrame> {
+        let mut installed = Arc::unwrap_or_clone(installed(self)?);
+        Arc::make_mut(&mut installed.scope).warehouse.observer = Some(Observer(Arc::new(observer)));
+        installed.run(self, sql).await
+    }
+
+    async fn lakeshift_temporary_view(&self, name: &str, table: Arc<dyn TableProvider>) -> Result<()> {
+        plan::give_temporary(&self.state(), &installed(self)?.scope, &parse_name(name)?, table).await
     }
 
     async fn lakeshift_plan(&self, sql: &str) -> Result<LogicalPlan> {
-        let installed = installed(self)?;
-        // This spells out each `IDENTIFIER('name')`, and reports a parameter that has no value.
-        let sql = Parameters::new().bind(sql)?;
-        let planned =
-            plan::plan(&self.state(), &installed.scope, &sql).instrument(tracing::info_span!("plan")).await;
-        installed.with_suggestion(planned).await
+        installed(self)?.plan(self, sql).await
     }
 
     fn lakeshift_time_zone(&self) -> Result<TimeZone> {
@@ -145,6 +148,37 @@ impl SessionExt for SessionContext {
 }
 
 impl Installed {
+    async fn run(&self, context: &SessionContext, sql: &str) -> Result<DataFrame> {
+        let plan = self.plan(context, sql).await?;
+        let planned_command = CommandNode::of(&plan).map(|node| node.command.clone());
+        let command = planned_command.as_ref().map(|command| command.name());
+        let has_effects = command.is_some() || matches!(plan, LogicalPlan::Copy(_) | LogicalPlan::Dml(_));
+        let frame = context.execute_logical_plan(plan).await?;
+        if !has_effects {
+            return Ok(frame);
+        }
+        let planned = frame.schema().inner().clone();
+        // The text may hold secrets, so the span has only the kind of statement.
+        let batches = frame.collect().instrument(tracing::info_span!("statement", kind = command)).await;
+        let batches = self.with_suggestion(batches.map_err(Error::from)).await?;
+        if planned_command.as_ref().is_some_and(|command| !command.request.keeps_names()) {
+            self.refresh(context).await;
+        }
+        let mut schema = batches.first().map_or(planned, |batch| batch.schema());
+        if let Some(failure) = planned_command.as_ref().and_then(|command| command.failure.get()) {
+            Arc::make_mut(&mut schema).metadata.insert(FAILURE_KEY.to_owned(), failure.to_owned());
+        }
+        Ok(context.read_table(Arc::new(MemTable::try_new(schema, vec![batches])?))?)
+    }
+
+    async fn plan(&self, context: &SessionContext, sql: &str) -> Result<LogicalPlan> {
+        // This spells out each `IDENTIFIER('name')`, and reports a parameter that has no value.
+        let sql = Parameters::new().bind(sql)?;
+        let planned =
+            plan::plan(&context.state(), &self.scope, &sql).instrument(tracing::info_span!("plan")).await;
+        self.with_suggestion(planned).await
+    }
+
     /// The statement has taken effect, so a stale list of names must not make it look failed.
     async fn refresh(&self, context: &SessionContext) {
         if let Err(error) = self.catalogs.refresh(context).await {

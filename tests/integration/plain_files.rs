@@ -88,6 +88,8 @@ fn every_file_of_a_folder_counts_and_is_read_by_its_own_heading() {
         ("day=2/more/B.CSV", b"Credit,Debit\n200,2\n"),
         ("day=2/empty.csv", b""),
         ("_SUCCESS", b"done"),
+        ("day=2/c.csv._COPYING_", b"debit,credit\n9,9"),
+        ("day=2/c.csv.crc", b"crc"),
     ]);
     sandbox.run("COPY (SELECT 3 AS debit, 300 AS credit) TO '$DIR/in/day=3/c.csv.gz' STORED AS CSV OPTIONS ('format.compression' 'gzip')");
     assert_eq!(load(&sandbox, "", "").unwrap(), ["1|100|1", "2|200|2", "3|300|3"]);

@@ -7,9 +7,9 @@ use std::path::Path;
 use std::pin::pin;
 use std::time::Duration;
 
+use crate::Script;
 use encoding_rs::{Encoding, UTF_8};
 use futures::{StreamExt, stream};
-use lakeshift::Script;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 

@@ -2,11 +2,11 @@
 
 use std::collections::VecDeque;
 
+use crate::{Result, TimeZone};
 use arrow::array::RecordBatch;
+use datafusion::prelude::DataFrame;
 use futures::stream::{BoxStream, Fuse};
 use futures::{StreamExt, TryStreamExt};
-use lakeshift::datafusion::prelude::DataFrame;
-use lakeshift::{Result, TimeZone};
 
 use super::local_times;
 

@@ -4,6 +4,7 @@
 
 use std::sync::Arc;
 
+use crate::{Result, TimeZone};
 use arrow::array::{
     Array, ArrayData, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, StringArray, make_array,
 };
@@ -11,7 +12,6 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType, FieldRef, Int64Type, Schema, TimeUnit};
 use arrow::error::ArrowError;
 use chrono::{DateTime, FixedOffset};
-use lakeshift::{Result, TimeZone};
 
 use super::text;
 

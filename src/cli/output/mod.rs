@@ -9,8 +9,8 @@ mod text;
 
 use std::io::{self, BufWriter, Write};
 
-use lakeshift::TimeZone;
-use lakeshift::datafusion::prelude::DataFrame;
+use crate::TimeZone;
+use datafusion::prelude::DataFrame;
 
 use self::batches::Batches;
 pub use self::local_times::spell as with_local_times;

@@ -1,10 +1,10 @@
 //! Values as text. One that Arrow cannot spell is an error of the statement, where Arrow would print it as the value.
 
+use crate::Error;
 use arrow::array::{Array, RecordBatch};
 use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
-use lakeshift::Error;
 
 pub const SPELLING: FormatOptions<'static> = FormatOptions::new().with_null("NULL").with_display_error(false);
 

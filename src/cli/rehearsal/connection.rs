@@ -5,9 +5,9 @@ use std::path::Path;
 use std::process::{Command, Output};
 use std::time::Duration;
 
+use crate::{Parameters, SessionExt, Warehouse};
 use async_trait::async_trait;
-use lakeshift::datafusion::prelude::SessionContext;
-use lakeshift::{Parameters, SessionExt, Warehouse};
+use datafusion::prelude::SessionContext;
 use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType};
 
 use crate::cli::output;
@@ -41,7 +41,7 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub async fn open(folders: Folders, parameters: Parameters, user: &str) -> lakeshift::Result<Self> {
+    pub async fn open(folders: Folders, parameters: Parameters, user: &str) -> crate::Result<Self> {
         let builder = Warehouse::builder()
             .location(&folders.warehouse)
             .user(user)
@@ -55,10 +55,10 @@ impl Connection {
 
 #[async_trait]
 impl AsyncDB for Connection {
-    type Error = lakeshift::Error;
+    type Error = crate::Error;
     type ColumnType = DefaultColumnType;
 
-    async fn run(&mut self, sql: &str) -> lakeshift::Result<DBOutput<DefaultColumnType>> {
+    async fn run(&mut self, sql: &str) -> crate::Result<DBOutput<DefaultColumnType>> {
         if let Some(user) = sql.strip_prefix("CONNECT AS ") {
             let user = user.trim().trim_end_matches(';');
             *self = Self::open(self.folders.clone(), self.parameters.clone(), user).await?;
@@ -103,7 +103,7 @@ impl AsyncDB for Connection {
         receiver.await.map_err(io::Error::other)?
     }
 
-    fn error_sql_state(error: &lakeshift::Error) -> Option<String> {
+    fn error_sql_state(error: &crate::Error) -> Option<String> {
         Some(error.class().sqlstate().to_owned())
     }
 }

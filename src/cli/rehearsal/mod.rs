@@ -8,7 +8,7 @@ mod records;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use lakeshift::Parameters;
+use crate::Parameters;
 use sqllogictest::Record;
 
 use self::connection::{Connection, Folders};

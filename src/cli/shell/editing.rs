@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use lakeshift::Script;
+use crate::Script;
 use rustyline::completion::{Completer, FilenameCompleter, Pair};
 use rustyline::highlight::{CmdKind, Highlighter};
 use rustyline::hint::Hinter;

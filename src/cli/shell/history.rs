@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use lakeshift::Script;
+use crate::Script;
 use lakeshift_core::catalog::holds_token;
 use rustyline::history::{DefaultHistory, History};
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lakeshift::{Error, SessionExt};
+use crate::{Error, SessionExt};
 use tokio::time::{Instant, timeout_at};
 
 use super::keywords;

@@ -1,6 +1,6 @@
 //! Sorts the tokens of SQL that is still being typed into the kinds that colours and completion tell apart.
 
-use lakeshift::Script;
+use crate::Script;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {

@@ -15,7 +15,7 @@ use lakeshift_core::storage::Routes;
 use lakeshift_core::table::TableRef;
 
 use crate::error::{Error, ErrorClass, Result, bail};
-use crate::exec::{Scope, TemporaryView};
+use crate::exec::{Scope, TemporaryView, ViewRows};
 use crate::plan::Planner;
 use crate::plan::column_facts::ColumnFacts;
 use crate::plan::names::Sight;
@@ -94,8 +94,13 @@ impl Planner<'_> {
         let outer = if let Sight::Temporary(views) = &self.sight { &views[..] } else { &[] };
         self.check_nesting(outer.iter().map(|outer| quote(&outer.name)), quote(&view.name))?;
         let sight = Sight::Temporary(outer.iter().chain([view]).cloned().collect());
-        let scope = self.scope.for_view(&view.query.schema, view.query.time_zone);
-        let rows = self.inner_query(scope, &view.query.text, Vec::new(), sight).await?;
+        let rows = match &view.rows {
+            ViewRows::Query(query) => {
+                let scope = self.scope.for_view(&query.schema, query.time_zone);
+                self.inner_query(scope, &query.text, Vec::new(), sight).await?
+            }
+            ViewRows::Given(scan) => scan.as_ref().clone(),
+        };
         name_columns(rows, &quote(&view.name), &view.columns)
     }
 

@@ -7,6 +7,7 @@ use datafusion::logical_expr::{DdlStatement, Expr, LogicalPlan, LogicalPlanBuild
 use datafusion::sql::parser::{CopyToSource, CopyToStatement, Statement};
 use datafusion::sql::sqlparser::ast::Value;
 use lakeshift_core::storage::Location;
+use lakeshift_core::storage::hive_layout::DUCKDB_NULL;
 
 use crate::error::{Result, bail, error};
 use crate::plan::Planner;
@@ -41,9 +42,9 @@ impl Planner<'_> {
             );
         }
         let warehouse = &self.scope.warehouse;
-        if let Some(holder) = warehouse.catalog.holders(&location).await?.first()
-            && (is_file
-                || (location.local_path().is_none() && warehouse.storage.head(&location).await?.is_some()))
+        if (is_file
+            || (location.local_path().is_none() && warehouse.storage.head(&location).await?.is_some()))
+            && let Some(holder) = warehouse.catalog.holders(&location).await?.first()
         {
             bail!(
                 LocationOverlap,
@@ -124,7 +125,7 @@ fn with_folder_names(rows: LogicalPlan, partitions: &[String]) -> Result<Logical
         if !partitions.contains(field.name()) {
             return Ok(value);
         }
-        let null = if field.data_type().is_string() { "" } else { "NULL" };
+        let null = if field.data_type().is_string() { "" } else { DUCKDB_NULL };
         Ok(when(value.clone().is_null(), lit(null))
             .otherwise(cast(value, DataType::Utf8))?
             .alias(field.name()))

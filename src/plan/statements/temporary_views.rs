@@ -2,14 +2,18 @@
 
 use std::sync::Arc;
 
+use datafusion::catalog::TableProvider;
+use datafusion::common::TableReference;
 use datafusion::logical_expr::LogicalPlan;
 use lakeshift_core::catalog::quote;
 use lakeshift_core::error as core;
 use lakeshift_core::operations::RowStream;
+use uuid::Uuid;
 
 use crate::error::{Result, bail};
-use crate::exec::{Request, Scope, TemporaryView, Work};
+use crate::exec::{Request, Scope, TemporaryView, ViewRows, Work};
 use crate::plan::Planner;
+use crate::plan::query::scan_as;
 use crate::sql::Name;
 
 #[derive(Debug, PartialEq)]
@@ -32,12 +36,22 @@ impl Planner<'_> {
         query: String,
     ) -> Result<LogicalPlan> {
         let view =
-            Arc::new(TemporaryView { name: short_name(name)?, columns, query: self.scope.capture(query) });
+            Arc::new(TemporaryView { name: short_name(name)?, columns, rows: self.scope.capture(query) });
         if !replaces && self.scope.temporary_views().contains_key(&view.name) {
             return Err(name_taken(&view.name).into());
         }
         self.temporary_rows(&view).await?;
         self.request(TemporaryRequest::Create { view, replaces })
+    }
+
+    /// Makes or replaces a temporary view of a table that the application has.
+    pub(crate) async fn give_temporary(&mut self, name: &Name, table: Arc<dyn TableProvider>) -> Result<()> {
+        let name = short_name(name)?;
+        let scan = scan_as(&format!("{name} {}", Uuid::new_v4()), table, TableReference::bare(&*name))?;
+        let view = Arc::new(TemporaryView { name, columns: Vec::new(), rows: ViewRows::Given(scan.into()) });
+        self.temporary_rows(&view).await?;
+        self.scope.temporary_views().insert(view.name.clone(), view);
+        Ok(())
     }
 
     pub(crate) fn rename_temporary(&self, view: &TemporaryView, to: &Name) -> Result<LogicalPlan> {

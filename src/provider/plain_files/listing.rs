@@ -6,6 +6,7 @@ use datafusion::catalog::Session;
 use datafusion::datasource::listing::ListingTableUrl;
 use futures::TryStreamExt;
 use glob::{MatchOptions, Pattern};
+use lakeshift_core::storage::hive_layout::is_hidden;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 
 use crate::error::{Error, Result, bail};
@@ -34,11 +35,10 @@ pub(super) async fn list(session: &dyn Session, locations: &[ListingTableUrl]) -
             },
         };
         if found.is_empty() {
-            let hides = |part: &str| part.starts_with('.') || (part.starts_with('_') && !part.contains('='));
             found = store.list(Some(location.prefix())).try_collect().await.map_err(failed)?;
             found.retain(|file| {
                 location.strip_prefix(&file.location).map(Vec::from_iter).is_some_and(|parts| {
-                    !parts.iter().copied().any(hides)
+                    !is_hidden(&parts.join("/"))
                         && location.get_glob().as_ref().is_none_or(|wildcard| matches(wildcard, &parts))
                 })
             });

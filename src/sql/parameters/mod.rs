@@ -10,11 +10,12 @@ mod variables;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use datafusion::scalar::ScalarValue;
 use regex::Captures;
 use sqlparser::tokenizer::{Location, Token};
 
 use self::identifier::spell_identifiers;
-use self::quoting::{is_digits, push_apart, string};
+use self::quoting::{is_digits, literal, push_apart, string};
 use self::variables::{VARIABLE, misplaced};
 use super::script::{Piece, pieces};
 use super::tokens::LONGEST_STATEMENT;
@@ -37,7 +38,14 @@ const BEFORE_NUMBER: [&[&str]; 5] =
 /// # }
 /// ```
 #[derive(Clone, Default)]
-pub struct Parameters(BTreeMap<String, String>);
+pub struct Parameters(BTreeMap<String, Value>);
+
+#[derive(Clone)]
+struct Value {
+    text: String,
+    /// How SQL spells it, unless it is a string.
+    literal: Option<String>,
+}
 
 /// It leaves out the values, which may be secrets.
 impl std::fmt::Debug for Parameters {
@@ -55,8 +63,25 @@ impl Parameters {
     /// Gives `name` a value. Names are case-sensitive.
     #[must_use]
     pub fn with(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        self.0.insert(name.into(), value.into());
+        self.0.insert(name.into(), Value { text: value.into(), literal: None });
         self
+    }
+
+    /// Gives `name` a value that keeps its type in `:name`: a null, a boolean, a number, bytes, a date or a timestamp.
+    pub fn with_typed(mut self, name: impl Into<String>, value: impl Into<ScalarValue>) -> Result<Self> {
+        let (name, value) = (name.into(), value.into());
+        if let Some(Some(text)) = value.try_as_str() {
+            return Ok(self.with(name, text));
+        }
+        let (text, literal) = literal(&value).ok_or_else(|| {
+            error!(
+                InvalidArgument,
+                "SQL has no literal for the {} value of :{name}. Give a string, and cast it.",
+                value.data_type()
+            )
+        })?;
+        self.0.insert(name, Value { text, literal: Some(literal) });
+        Ok(self)
     }
 
     /// One statement with its values in place, for [`lakeshift_sql`](crate::SessionExt::lakeshift_sql).
@@ -104,13 +129,13 @@ impl Parameters {
                         && !before.is_field_of_type() =>
                 {
                     let value = self.value(name.text, &format!(":{}", name.text), piece.start)?;
-                    let is_count = before.wants_number() && is_digits(value);
+                    let spelled = match &self.0[name.text].literal {
+                        _ if before.wants_number() && is_digits(value) => value.to_owned(),
+                        Some(literal) => literal.clone(),
+                        None => string(value),
+                    };
                     index += 1;
-                    push_apart(
-                        &mut bound,
-                        &if is_count { value.to_owned() } else { string(value) },
-                        pieces.get(index),
-                    );
+                    push_apart(&mut bound, &spelled, pieces.get(index));
                 }
                 _ if !has_variable => bound.extend(taken.iter().map(|piece| piece.text)),
                 Some(Token::SingleQuotedString(_) | Token::DoubleQuotedString(_))
@@ -139,11 +164,11 @@ impl Parameters {
     }
 
     fn value(&self, name: &str, typed: &str, at: Location) -> Result<&str> {
-        self.0.get(name).map(String::as_str).ok_or_else(|| {
+        self.0.get(name).map(|value| value.text.as_str()).ok_or_else(|| {
             let literally = if typed.starts_with('$') { format!(" For that text itself, write ${typed}.") } else { String::new() };
             error!(
                 UnboundParameter,
-                "{typed} has no value. Give it one with --param {name}=value, or in Rust with Parameters.{literally}"
+                "{typed} has no value. Give it one with --param {name}=value, or from a program as a parameter.{literally}"
             )
             .suggest(name, self.0.keys())
             .at(at)

@@ -1,4 +1,8 @@
-//! Writes a value so that it is read back as one string, one name or one number.
+//! Writes a value so that it is read back as one literal or one name.
+
+use arrow::datatypes::DataType;
+use arrow::util::display::array_value_to_string;
+use datafusion::scalar::ScalarValue;
 
 use crate::sql::script::Piece;
 
@@ -28,6 +32,28 @@ pub(super) fn name(text: &str) -> Option<String> {
 
 pub(super) fn string(value: &str) -> String {
     format!("'{}'", escape(value, '\''))
+}
+
+/// The text of a value that is no string, and its literal.
+pub(super) fn literal(value: &ScalarValue) -> Option<(String, String)> {
+    if value.is_null() {
+        return Some(("NULL".into(), "NULL".into()));
+    }
+    let text = array_value_to_string(&value.to_array().ok()?, 0).ok()?;
+    let literal = match value.data_type() {
+        kind if kind.is_integer() || kind == DataType::Boolean => text.clone(),
+        kind if kind.is_binary() => format!("X'{text}'"),
+        DataType::Float32 => format!("CAST('{text}' AS FLOAT)"),
+        DataType::Float64 => format!("CAST('{text}' AS DOUBLE)"),
+        DataType::Decimal128(precision, scale @ 0..) => {
+            format!("CAST('{text}' AS DECIMAL({precision}, {scale}))")
+        }
+        DataType::Date32 => format!("DATE '{text}'"),
+        DataType::Timestamp(_, Some(_)) => format!("TIMESTAMP '{text}'"),
+        DataType::Timestamp(_, None) => format!("TIMESTAMP_NTZ '{text}'"),
+        _ => return None,
+    };
+    Some((text, literal))
 }
 
 /// The result is on one line, and has no `${`, which Spark would replace when it reads stored text.

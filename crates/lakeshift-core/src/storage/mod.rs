@@ -11,6 +11,7 @@ mod deleting;
 mod digest;
 mod failure;
 mod folders;
+pub mod hive_layout;
 mod listing;
 pub mod local;
 mod location;

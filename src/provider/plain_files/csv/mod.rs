@@ -23,6 +23,7 @@ use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use lakeshift_core::delta::schema::same_name;
+use lakeshift_core::storage::hive_layout::{DUCKDB_NULL, NULL};
 use lakeshift_core::zone::Zone;
 
 use self::headings::Headings;
@@ -30,10 +31,6 @@ use self::records::{Dialect, Records};
 use self::values::Kind;
 use super::listing::{self, PlainFile};
 use crate::error::{Error, Result, bail};
-
-const NULL_FOLDER: &str = "__HIVE_DEFAULT_PARTITION__";
-/// How `COPY` and DuckDB spell it.
-const COPY_NULL: &str = "NULL";
 
 #[derive(Debug)]
 pub(super) struct CsvTable(Arc<Reading>);
@@ -100,7 +97,7 @@ impl CsvTable {
         let has_words = |field: &&Field| {
             let values = files.iter().filter_map(|file| folder_text(file, field.name()));
             let kind = values
-                .filter(|text| !["", NULL_FOLDER, COPY_NULL].contains(text))
+                .filter(|text| !["", NULL, DUCKDB_NULL].contains(text))
                 .fold(Kind::Null, |kind, text| kind.and(Kind::of(text, None)));
             field.data_type().is_string() && (!declared.is_empty() || kind.data_type().is_string())
         };
@@ -209,7 +206,7 @@ impl Reading {
             );
         };
         let is_null =
-            ["", NULL_FOLDER].contains(&text) || (text == COPY_NULL && !self.with_words.contains(column));
+            ["", NULL].contains(&text) || (text == DUCKDB_NULL && !self.with_words.contains(column));
         Ok(Arc::new(std::iter::repeat_n((!is_null).then_some(text), rows).collect::<StringArray>()))
     }
 }

@@ -22,7 +22,7 @@ use crate::delta::schema::reshape::{Matching, reshape};
 use crate::delta::schema::{ColumnMapping, row_checks, same_name, user_types};
 use crate::delta::{Add, Column, Definition, Log, Snapshot, StringMap, TableSchema};
 use crate::error::{Result, bail, error};
-use crate::storage::{Location, LogPath, failure};
+use crate::storage::{Location, LogPath, failure, hive_layout};
 
 const IN_FOLDER_NAMES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
@@ -215,7 +215,7 @@ impl DataWriter {
         let mut folder = self.folder.clone();
         for index in self.schema.partitions.iter().filter(|_| self.schema.mapping == ColumnMapping::None) {
             let name = self.schema.columns[*index].physical.name();
-            let value = values.get(name).and_then(Option::as_deref).unwrap_or("__HIVE_DEFAULT_PARTITION__");
+            let value = values.get(name).and_then(Option::as_deref).unwrap_or(hive_layout::NULL);
             let [name, value] = [name.as_str(), value].map(|text| utf8_percent_encode(text, IN_FOLDER_NAMES));
             let mut segment = format!("{name}={value}");
             segment.truncate(LONGEST_FOLDER_NAME);

@@ -1,4 +1,4 @@
-//! Hive's layout: folders named `column=value`, and files that are not data.
+//! The partition columns that folders named `column=value` give.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,21 +17,9 @@ use crate::delta::{Add, Column, DataFile, Log, Output, StringMap, TableSchema};
 use crate::error::{ErrorClass, Result, bail, error};
 use crate::import::footer::Layout;
 use crate::import::relative_or_absolute;
+use crate::storage::hive_layout::{DUCKDB_NULL, NULL};
 use crate::storage::{FileInfo, Location};
 use crate::zone::Zone;
-
-const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
-/// In a column of text it may be a word.
-const DUCKDB_NULL: &str = "NULL";
-
-/// Markers, checksums, and the work in progress of a job. A partition column's name may start with `_`.
-pub(super) fn is_hidden(name: &str) -> bool {
-    let (folders, file) = name.rsplit_once('/').unwrap_or(("", name));
-    let hides = |folder: &str| folder.starts_with('.') || (folder.starts_with('_') && !folder.contains('='));
-    folders.split('/').any(hides)
-        || file.starts_with(['.', '_'])
-        || ["_$folder$", "._COPYING_", ".crc"].iter().any(|ending| file.ends_with(ending))
-}
 
 /// What a file stores in a column that one of its folders is named after.
 pub(super) enum Twin {
@@ -268,22 +256,5 @@ impl Partitions {
             }
         }
         Ok(self.values)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::is_hidden;
-
-    #[test]
-    fn markers_and_work_in_progress_are_hidden_but_a_partition_with_an_underscore_is_not() {
-        for name in
-            ["_SUCCESS", "a=1/.x.crc", "_temporary/0/x.parquet", "a=1_$folder$", "x._COPYING_", "a=1/_x=1"]
-        {
-            assert!(is_hidden(name), "{name}");
-        }
-        for name in ["x.parquet", "000000_0", "_day=1/x.parquet", "a=_/b/x.parquet"] {
-            assert!(!is_hidden(name), "{name}");
-        }
     }
 }

@@ -9,10 +9,10 @@ use std::sync::Arc;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
 
-use super::hive;
 use crate::catalog::quote;
 use crate::delta::Log;
 use crate::error::{Error, Result, bail, error};
+use crate::storage::hive_layout::is_hidden;
 use crate::storage::{CONCURRENCY, FileInfo, Location, Storage, missing};
 
 const STREAM_LOG: &str = "_spark_metadata";
@@ -115,8 +115,7 @@ pub(super) async fn data_files(storage: &Arc<Storage>, root: &Location) -> Resul
             return owner.refuse(root, &folder);
         }
     }
-    let (mut data, others): (Vec<_>, Vec<_>) =
-        all.into_iter().partition(|file| !hive::is_hidden(&name(file)));
+    let (mut data, others): (Vec<_>, Vec<_>) = all.into_iter().partition(|file| !is_hidden(&name(file)));
     data.retain(|file| file.size > 0);
     let stream_log =
         Vec::from_iter(others.iter().filter(|file| file.location.parent() == root.child(STREAM_LOG)));
