@@ -4,13 +4,16 @@ import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from measure import Command, Sample, timed
+from measure import Command, Sample, alternate, timed
 
 TABLES = Path(__file__).with_name("tables.py")
 KB, MB = 1000, 1_000_000
+LARGE, SMALL, FEW = (40, 30 * MB), (20_000, 16 * KB), (2_000, 16 * KB)
+SHAPES = {"40 files of 30 MB": LARGE, "20,000 files of 16 KB": SMALL}
 
 
 @dataclass(frozen=True)
@@ -90,6 +93,17 @@ class Bench:
 
     def convert(self, source: Path) -> Sample:
         return self.fresh(self.lakeshift("ALTER TABLE t SET MANAGED"), external=source)
+
+
+def compare(
+    work: str,
+    target: float,
+    runs: int,
+    ours: Callable[[], Sample],
+    baselines: dict[str, Callable[[], Sample]],
+) -> Comparison:
+    medians = alternate(runs, {"": ours} | baselines)
+    return Comparison(work, medians.pop(""), medians, target)
 
 
 def python(job: str, *arguments: str | Path) -> Command:

@@ -5,8 +5,20 @@ import subprocess
 import sys
 from pathlib import Path
 
+import catalogs
+import clones
+import cluster
+import object_stores
+import queries
 from bench import Bench, Comparison, Observation
-from cases import CASES
+
+CASES = [
+    *(clones.local, clones.rewrite, object_stores.buckets, object_stores.servers, cluster.cluster),
+    *(clones.replace, clones.shallow, clones.refresh, clones.branch, clones.parquet, clones.schema),
+    *(clones.convert, clones.fence, object_stores.stall),
+    *(clones.scan, queries.scans, queries.tpch, queries.merge, queries.memory),
+    *(catalogs.catalog, catalogs.wide, clones.start, clones.growth, clones.limits),
+]
 
 
 def row(result: Comparison | Observation) -> str:

@@ -18,9 +18,13 @@ T = TypeVar("T")
 class Sample:
     seconds: float
     megabytes: float | None = None
+    # The shortest and the longest time, if `seconds` is a median.
+    spread: tuple[float, float] | None = None
 
     def __str__(self) -> str:
-        time = f"{self.seconds:.2f} s" if self.seconds >= 0.5 else f"{self.seconds * 1000:.3g} ms"
+        unit, scale = ("s", 1) if self.seconds >= 1 else ("ms", 1000)
+        median, *ends = (f"{float(f'{n * scale:.3g}'):g}" for n in [self.seconds, *(self.spread or [])])
+        time = f"{median} {unit} ({' to '.join(ends)})" if ends else f"{median} {unit}"
         return time if self.megabytes is None else f"{time}, {self.megabytes:.0f} MB"
 
 
@@ -55,11 +59,13 @@ def alternate(runs: int, contenders: Mapping[str, Callable[[], Sample]]) -> dict
 
 def summary(samples: Sequence[Sample]) -> Sample:
     peaks = [sample.megabytes for sample in samples if sample.megabytes is not None]
-    return Sample(statistics.median(sample.seconds for sample in samples), max(peaks, default=None))
+    times = [sample.seconds for sample in samples]
+    spread = (min(times), max(times)) if len(times) > 1 else None
+    return Sample(statistics.median(times), max(peaks, default=None), spread)
 
 
 class Shell:
-    """A running lakeshift, so that a statement's time holds no start-up."""
+    """A running lakeshift or peer, so that a statement's time holds no start-up."""
 
     def __init__(self, command: Command) -> None:
         self.process = subprocess.Popen(
@@ -78,7 +84,7 @@ class Shell:
         print(f"{sql};", file=self.process.stdin, flush=True)
         line = self.process.stdout.readline()
         if not line:
-            raise RuntimeError(f"lakeshift failed at: {sql}")
+            raise RuntimeError(f"{self.process.args!r} failed at: {sql}")
         rows: list[dict[str, Any]] = json.loads(line)
         return rows
 

@@ -84,8 +84,11 @@ def changed(root: Path, count: int, size: int) -> None:
     commit(root, 2, removes + [random_file(root, index, size) for index in range(len(old))])
 
 
-def log_only(root: Path, count: int) -> None:
-    """Neither a shallow clone nor a file list looks at a data file, so there are none."""
+def log_only(root: Path, count: int, replaced: int = 0) -> None:
+    """Neither a shallow clone nor a file list looks at a data file, so there are none.
+
+    With `replaced`, version 2 has that many other files in the place of some of version 1.
+    """
 
     def stats(index: int) -> dict[str, object]:
         low = {
@@ -97,10 +100,36 @@ def log_only(root: Path, count: int) -> None:
         return {"numRecords": 1000, "minValues": low, "maxValues": high, "nullCount": dict.fromkeys(low, 0)}
 
     start(root, {"id": "long", "amount": "double", "city": "string"})
-    commit(
-        root, 1, (add(file_name(index), random.randrange(1 << 27), stats(index)) for index in range(count))
-    )
+    names = [file_name(index) for index in range(count)]
+    commit(root, 1, (add(name, random.randrange(1 << 27), stats(index)) for index, name in enumerate(names)))
     deltalake.DeltaTable(root).create_checkpoint()
+    if replaced:
+        old: list[Action] = [
+            {"remove": {"path": name, "dataChange": True}} for name in random.sample(names, replaced)
+        ]
+        commit(root, 2, old + [add(file_name(index), 1 << 20, stats(index)) for index in range(replaced)])
+
+
+def events(root: Path, millions: int) -> None:
+    """A file for each million rows, as delta-rs writes it. `key` is unique, and spread over every file."""
+    rows = """
+        SELECT id, id * 2654435761 % 4294967296 AS key, 'kind ' || hash(id, 1) % 20 AS kind,
+            (hash(id, 2) % 100000)::BIGINT AS amount, md5(id::TEXT) AS note,
+            {'zip': (hash(id, 3) % 99999)::INT, 'street': md5('s' || id), 'city': 'city ' || hash(id, 4) % 5000} AS address
+        FROM range(?, ?) AS ids(id)
+    """
+    for start in range(0, millions * 10**6, 10**6):
+        part = duckdb.execute(rows, [start, start + 10**6]).to_arrow_table()
+        deltalake.write_deltalake(root, part, mode="append")
+
+
+def tpch(root: Path) -> None:
+    subprocess.run(
+        ["tpchgen-cli", "parquet", "--scale-factor", "1", "--quiet", "--output-dir", root], check=True
+    )
+    for file in list(root.glob("*.parquet")):
+        (root / file.stem).mkdir()
+        deltalake.convert_to_deltalake(file.rename(root / file.stem / file.name).parent)
 
 
 def lineitem(root: Path, gigabytes: int = 1, parts: int = 16) -> None:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import asdict
 from datetime import date
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 from ._native import Session
 from .errors import ReportedFailure
@@ -164,7 +164,7 @@ class Lake:
         """Let go of the catalog and the temporary views. Results that you hold can still be read."""
         self._session.close()
 
-    def __enter__(self) -> "Lake":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -174,7 +174,10 @@ class Lake:
         return f"<lakeshift.Lake {self._session.location!r} as {self._session.user!r}>"
 
     def _move(self, verb: str, table: str, truncate: bool, progress: Observer) -> MoveReport:
-        clauses = {f"ALTER TABLE IDENTIFIER(:table) {verb} MANAGED": True, "TRUNCATE UNIFORM HISTORY": truncate}
+        clauses = {
+            f"ALTER TABLE IDENTIFIER(:table) {verb} MANAGED": True,
+            "TRUNCATE UNIFORM HISTORY": truncate,
+        }
         return MoveReport(**self._row(clauses, progress, table=_table(table)))
 
     def _row(self, clauses: Mapping[str, object], progress: Observer, **values: object) -> dict[str, Any]:

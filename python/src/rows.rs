@@ -118,7 +118,9 @@ impl Batches {
         let start = async move {
             let frame = frame.get()?.clone();
             let frame = if limit.is_some() { frame.limit(0, limit)? } else { frame };
-            lakeshift::Result::Ok(frame.execute_stream().await?.map(move |batch| conform(batch?, &schema)))
+            Ok::<_, lakeshift::Error>(
+                frame.execute_stream().await?.map(move |batch| conform(batch?, &schema)),
+            )
         };
         Ok(self.worker.insert(Worker::start(futures::stream::once(start).try_flatten())?))
     }

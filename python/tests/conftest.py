@@ -49,7 +49,9 @@ def python():
     """Runs a program in a process of its own, and returns what it printed. A hang fails."""
 
     def run(program):
-        done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=120)
+        done = subprocess.run(
+            [sys.executable, "-c", program], capture_output=True, text=True, check=False, timeout=120
+        )
         assert done.returncode == 0, done.stderr
         return done.stdout
 

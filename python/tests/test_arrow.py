@@ -29,7 +29,9 @@ def test_a_shallow_clone_is_read_with_its_deleted_rows_left_out(place, read, req
     lake.sql("CREATE TABLE t LOCATION :at AS SELECT id FROM range(20000)", at=f"{root}/t")
     lake.clone("t", "dev", shallow=True, properties={"delta.enableDeletionVectors": "true"})
     lake.sql("DELETE FROM dev WHERE id % 3 = 0")
-    assert sorted(row["id"] for row in read(lake.sql("SELECT * FROM dev"))) == [n for n in range(20000) if n % 3]
+    assert sorted(row["id"] for row in read(lake.sql("SELECT * FROM dev"))) == [
+        n for n in range(20000) if n % 3
+    ]
 
 
 @pytest.mark.parametrize("reader", ["rows", "polars", "duckdb", "pyarrow"])
@@ -74,7 +76,9 @@ def test_a_change_runs_once_and_at_the_call_and_a_query_keeps_its_version(lake):
     assert before.rows() == [{"n": 3}]
 
 
-@pytest.mark.parametrize("make", [polars.DataFrame, pandas.DataFrame.from_arrow, duckdb.from_arrow, pyarrow.table])
+@pytest.mark.parametrize(
+    "make", [polars.DataFrame, pandas.DataFrame.from_arrow, duckdb.from_arrow, pyarrow.table]
+)
 def test_a_frame_is_a_temporary_view(lake, make):
     rows = [{"Id": 1, "Name": "a", "tags": ["x"], "at": datetime(2024, 1, 1, tzinfo=UTC)}]
     lake.register("Frame", make(pyarrow.Table.from_pylist(rows)))

@@ -11,7 +11,12 @@ import lakeshift
 
 VALUES = [
     *(None, True, -1, 2**63, -(2**63), 0.1, 1e300, float("-inf"), Decimal("-0.010"), Decimal("1E+3"), b""),
-    *("", "'; DROP TABLE orders --\\", "${x} :x \0", datetime(2024, 1, 1, tzinfo=timezone(timedelta(hours=5)))),
+    *(
+        "",
+        "'; DROP TABLE orders --\\",
+        "${x} :x \0",
+        datetime(2024, 1, 1, tzinfo=timezone(timedelta(hours=5))),
+    ),
 ]
 
 

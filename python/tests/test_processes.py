@@ -98,9 +98,11 @@ print("end")
 
 def test_the_command_has_the_exit_statuses_of_the_binary(lake):
     command = ["lakeshift", "--warehouse", "lake", "--format", "csv"]
-    failed = subprocess.run([*command, "-c", "SELECT * FROM nothing"], capture_output=True, text=True)
+    failed = subprocess.run(
+        [*command, "-c", "SELECT * FROM nothing"], capture_output=True, text=True, check=False
+    )
     assert (failed.returncode, failed.stderr[:25]) == (1, "[TABLE_OR_VIEW_NOT_FOUND]")
-    wrong = subprocess.run([*command, "--wrong"], capture_output=True, text=True)
+    wrong = subprocess.run([*command, "--wrong"], capture_output=True, text=True, check=False)
     assert wrong.returncode == 2 and "Usage: lakeshift" in wrong.stderr
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen([*command, "-c", "SELECT 1 AS a", "-c", ENDLESS], **pipes) as process:

@@ -1,35 +1,32 @@
-"""The cases. Each yields its results as it gets them."""
+"""The cases of clones and moves. Each yields its results as it gets them."""
 
-import contextlib
-import itertools
 import json
 import os
 import subprocess
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from bench import KB, MB, Bench, Comparison, Observation, Result, by_path, literal, python
+from bench import (
+    FEW,
+    KB,
+    LARGE,
+    MB,
+    SHAPES,
+    SMALL,
+    Bench,
+    Comparison,
+    Observation,
+    Result,
+    by_path,
+    compare,
+    literal,
+    python,
+)
 from load import Load, load, profile
 from measure import Command, Sample, Shell, alternate, summary, timed
-from store import minio, proxy
-
-LARGE, SMALL, FEW = (40, 30 * MB), (20_000, 16 * KB), (2_000, 16 * KB)
-SHAPES = {"40 files of 30 MB": LARGE, "20,000 files of 16 KB": SMALL}
-SOURCE, TARGETS = "s3://source/t", (f"s3://target/{number}" for number in itertools.count())
-
-
-def compare(
-    work: str,
-    target: float,
-    runs: int,
-    ours: Callable[[], Sample],
-    baselines: dict[str, Callable[[], Sample]],
-) -> Comparison:
-    medians = alternate(runs, {"": ours} | baselines)
-    return Comparison(work, medians.pop(""), medians, target)
+from object_stores import SOURCE, TARGETS, object_store, s5cmd
 
 
 def cp_and_sync(bench: Bench, source: Path) -> list[Command]:
@@ -41,9 +38,9 @@ def local(bench: Bench) -> Iterator[Result]:
     for shape, sizes in SHAPES.items():
         source = bench.table("files", *sizes)
         cp = partial(bench.fresh, *cp_and_sync(bench, source))
-        yield compare(
-            f"deep clone, {shape}", 1.0, bench.runs, partial(bench.deep_clone, source), {"cp and sync": cp}
-        )
+        # An even number of runs, so that each goes first as often as the other.
+        target, ours = 0.8 if sizes == SMALL else 1.0, partial(bench.deep_clone, source)
+        yield compare(f"deep clone, {shape}", target, 2 * bench.runs, ours, {"cp and sync": cp})
 
 
 def rewrite(bench: Bench) -> Iterator[Result]:
@@ -82,7 +79,7 @@ def branch(bench: Bench) -> Iterator[Result]:
         os.sync()
         return timed(command)
 
-    # lakeshift's own EXCEPT ALL runs out of memory, and DuckDB cannot read a shallow clone.
+    # DuckDB cannot read a shallow clone.
     baseline = changed(python("except_all", bench.scratch / "t", bench.scratch / "c"), "DEEP")
     diffs = [changed(bench.lakeshift("SELECT count(*) FROM table_diff('t', 'c')")) for _ in range(bench.runs)]
     yield Comparison("diff after 1% of 2 GB changed", summary(diffs), {"DuckDB's EXCEPT ALL": baseline}, 0.05)
@@ -109,6 +106,17 @@ def shallow(bench: Bench) -> Iterator[Result]:
         partial(shallow_clone, bench, source),
         {"deltalake file list": baseline},
     )
+
+
+def refresh(bench: Bench) -> Iterator[Result]:
+    source = by_path(bench.table("log_only", 1_000_000, 10))
+    first, again = [], []
+    for _ in range(bench.runs):
+        first.append(bench.fresh(bench.lakeshift(f"CREATE TABLE c SHALLOW CLONE {source} VERSION AS OF 1")))
+        os.sync()
+        again.append(timed(bench.lakeshift(f"REPLACE TABLE c SHALLOW CLONE {source}")))
+    work = "refresh a shallow clone of 1,000,000 files after one commit"
+    yield Comparison(work, summary(again), {"its first clone": summary(first)}, 0.1)
 
 
 def schema(bench: Bench) -> Iterator[Result]:
@@ -181,84 +189,6 @@ def scan(bench: Bench) -> Iterator[Result]:
     yield compare("scan of a shallow clone", 1.05, 3 * bench.runs, clone, {"scan of its source": source})
 
 
-@contextlib.contextmanager
-def object_store(bench: Bench, table: Path) -> Iterator[int]:
-    """A new MinIO that has `table` at `SOURCE`."""
-    folder = bench.folder / "minio"
-    subprocess.run(["rm", "-rf", folder], check=True)
-    try:
-        with minio(folder) as port:
-            timed(s5cmd(f"{table}/", SOURCE))
-            yield port
-    finally:
-        subprocess.run(["rm", "-rf", folder], check=True)
-
-
-def s5cmd(source: str, target: str) -> Command:
-    return ["s5cmd", "--log", "error", "cp", source, f"{target}/"]
-
-
-def buckets(bench: Bench) -> Iterator[Result]:
-    def ours() -> Sample:
-        return bench.fresh(bench.cloning(SOURCE, next(TARGETS)))
-
-    def rclone() -> Sample:
-        # Its default of four transfers would be an easy baseline.
-        options = [
-            "--transfers",
-            "64",
-            "--no-check-dest",
-            "--s3-no-check-bucket",
-            "--s3-no-head",
-            "--use-server-modtime",
-        ]
-        return bench.fresh(
-            ["rclone", "copy", *options, SOURCE.replace("//", ""), next(TARGETS).replace("//", "")]
-        )
-
-    baselines = {"s5cmd": lambda: bench.fresh(s5cmd(f"{SOURCE}/*", next(TARGETS))), "rclone": rclone}
-    for shape, sizes in SHAPES.items():
-        with object_store(bench, bench.table("files", *sizes)):
-            yield compare(f"deep clone on MinIO, {shape}", 1.0, min(bench.runs, 3), ours, baselines)
-
-
-def longest_stall(bench: Bench, table: str, where: str) -> Observation:
-    """One process inserts row after row by name, while another converts the table."""
-    insert = f"INSERT INTO {table} VALUES (1)"
-    with Shell(bench.lakeshift()) as writer, Shell(bench.lakeshift()) as mover, ThreadPoolExecutor() as pool:
-        [before] = writer.run(f"SELECT count(*) AS n FROM (DESCRIBE HISTORY {table})")
-        quiet = [writer.timed(insert) for _ in range(20)]
-        move, busy = pool.submit(mover.timed, f"ALTER TABLE {table} SET MANAGED"), []
-        while not move.done():
-            busy.append(writer.timed(insert))
-        [after] = writer.run(f"SELECT count(*) AS n FROM (DESCRIBE HISTORY {table})")
-        assert after["n"] == before["n"] + len(quiet) + len(busy) + 2, "a commit was lost"
-    longest, longest_quiet = (Sample(max(sample.seconds for sample in samples)) for samples in [busy, quiet])
-    return Observation(
-        f"longest INSERT during a move of 2,000 files, {where}",
-        f"{longest} among {len(busy)}, in a move of {move.result()}. With no move: median {summary(quiet)}, longest {longest_quiet}",
-    )
-
-
-def stall(bench: Bench) -> Iterator[Result]:
-    source = bench.table("files", *FEW)
-    bench.reset(source)
-    yield longest_stall(bench, "t", "local")
-    with object_store(bench, source) as port:
-        with proxy(port, delay=0) as requests:
-            timed(bench.cloning(SOURCE, "s3://target/c"))
-        counts = ", ".join(f"{count:,} {method}" for method, count in requests.most_common())
-        yield Observation(
-            "requests per file, deep clone of 2,000 files on MinIO",
-            f"{requests.total() / FEW[0]:.3f}: {counts}",
-        )
-        schema = f"CREATE SCHEMA s3 MANAGED LOCATION {literal('s3://target/managed')}"
-        timed(bench.lakeshift(schema, f"CREATE TABLE s3.t LOCATION {literal(SOURCE)}"))
-        os.sync()
-        with proxy(port, delay=0.02):
-            yield longest_stall(bench, "s3.t", "MinIO with 20 ms on each request")
-
-
 def start(bench: Bench) -> Iterator[Result]:
     bench.reset()
     yield Observation(
@@ -316,22 +246,3 @@ def limits(bench: Bench) -> Iterator[Result]:
     for shape, sizes in SHAPES.items():
         with object_store(bench, bench.table("files", *sizes)):
             yield Observation(f"MinIO, {shape}", profile(bench.runs, on_minio))
-
-
-CASES = [
-    local,
-    rewrite,
-    buckets,
-    replace,
-    branch,
-    shallow,
-    schema,
-    parquet,
-    convert,
-    fence,
-    scan,
-    stall,
-    start,
-    growth,
-    limits,
-]
