@@ -25,7 +25,7 @@ def with_extensions(*names: str) -> Any:  # noqa: ANN401
 def delta_rs(tables: list[Path], sql: str) -> list[dict[str, Any]]:
     roots = {table.name: table for table in tables}
     if sql.startswith("MERGE"):
-        source = deltalake.DeltaTable(roots["changes"]).to_pyarrow_table()
+        source = deltalake.DeltaTable(roots["changes"]).to_pyarrow_table(engine="datafusion")
         merge = deltalake.DeltaTable(roots["t"]).merge(source, "t.id = c.id", "c", "t")
         done = merge.when_matched_update_all().when_not_matched_insert_all().execute()
         return [{"num_updated_rows": done["num_target_rows_updated"]}]

@@ -128,8 +128,9 @@ def tpch(root: Path) -> None:
         ["tpchgen-cli", "parquet", "--scale-factor", "1", "--quiet", "--output-dir", root], check=True
     )
     for file in list(root.glob("*.parquet")):
-        (root / file.stem).mkdir()
-        deltalake.convert_to_deltalake(file.rename(root / file.stem / file.name).parent)
+        # Converted in place, the table would get field ids that make DuckDB read nulls.
+        deltalake.write_deltalake(root / file.stem, duckdb.read_parquet(str(file)).to_arrow_reader())
+        file.unlink()
 
 
 def lineitem(root: Path, gigabytes: int = 1, parts: int = 16) -> None:

@@ -155,6 +155,14 @@ impl From<DataFusionError> for Error {
         }
         let root = error.find_root();
         let class = match root {
+            DataFusionError::ResourcesExhausted(_) => {
+                let cause = error!(
+                    LimitExceeded,
+                    "The statement needs more memory than its limit, for a step that cannot use temporary files. Raise \
+                     the memory limit, or work on fewer rows at a time."
+                );
+                return keep_cause(cause.core, error.into()).into();
+            }
             DataFusionError::SQL(cause, _) => return cause.as_ref().clone().into(),
             DataFusionError::Plan(_)
             | DataFusionError::SchemaError(_, _)

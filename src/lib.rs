@@ -63,7 +63,7 @@ pub use lakeshift_core::operations::upkeep::MaintenanceOperation;
 pub use self::cli::run_command;
 pub use self::error::{Error, ErrorClass, Position, Result};
 pub use self::session::{
-    CloneCall, CloneReport, MoveCall, MoveReport, SessionExt, TimeZone, reported_failure,
+    CloneCall, CloneReport, MoveCall, MoveReport, SessionExt, TimeZone, limited_session, reported_failure,
 };
 pub use self::sql::{Parameters, Script};
 pub use self::warehouse::{MaintenanceAction, MaintenanceOutcome, Warehouse, WarehouseBuilder};

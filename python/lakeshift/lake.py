@@ -27,6 +27,7 @@ def connect(
     catalog: Place | None = None,
     user: str | None = None,
     cluster: str | None = None,
+    memory_limit: str | None = None,
 ) -> "Lake":
     """Open a warehouse, and make it on first use.
 
@@ -37,8 +38,9 @@ def connect(
         catalog: A postgres:// URL or an SQLite file. The default is catalog.db in the warehouse.
         user: The principal that statements run as. It is believed, not checked.
         cluster: The URL of the scheduler whose executors copy files.
+        memory_limit: Such as "4GB". Beyond it, statements use temporary files. The default is half the machine's.
     """
-    given = {"WAREHOUSE": warehouse, "CATALOG": catalog, "USER": user, "CLUSTER": cluster}
+    given = {"WAREHOUSE": warehouse, "CATALOG": catalog, "USER": user, "CLUSTER": cluster, "MEMORY_LIMIT": memory_limit}
     options = [
         os.environ.get(f"LAKESHIFT_{name}") if value is None else os.fspath(value)
         for name, value in given.items()
@@ -66,7 +68,7 @@ class Lake:
         /,
         *,
         progress: Observer = None,
-        **values: object,
+        **values: Any,  # noqa: ANN401
     ) -> Result:
         """Run one statement. A change has taken effect when this returns, and a query runs when it is read.
 

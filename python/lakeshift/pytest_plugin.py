@@ -30,10 +30,9 @@ def shallow_clone(lakeshift_options: dict[str, Any]) -> Iterator[Callable[[str],
             # The test gets a session of its own, which it may close or point at another schema.
             keeper = afterwards.enter_context(connect(**lakeshift_options))
             name = LAST_PART.sub(f"pytest_{uuid.uuid4().hex}", schema)
-            cloned: list[dict[str, Any]] = []
-            afterwards.callback(_drop, keeper, name, schema, cloned)
+            afterwards.callback(_drop, keeper, name, schema)
             create = "CREATE SCHEMA IDENTIFIER(:name) SHALLOW CLONE IDENTIFIER(:schema)"
-            cloned += keeper.sql(create, name=name, schema=schema).rows()
+            keeper.sql(create, name=name, schema=schema)
             lake = afterwards.enter_context(connect(**lakeshift_options))
             lake.sql("USE SCHEMA IDENTIFIER(:name)", name=name)
             return lake
@@ -41,13 +40,19 @@ def shallow_clone(lakeshift_options: dict[str, Any]) -> Iterator[Callable[[str],
         yield clone
 
 
-def _drop(lake: Lake, name: str, schema: str, cloned: list[dict[str, Any]]) -> None:
+def _drop(lake: Lake, name: str, schema: str) -> None:
     lake.sql("DROP SCHEMA IF EXISTS IDENTIFIER(:name) CASCADE", name=name)
     # A dropped clone would keep its source's old files from VACUUM for as long as it can be undropped.
-    for clone in (row["table_name"] for row in cloned if row["status"] == "CLONED"):
-        source = f"{schema}.{LAST_PART.findall(clone)[0]}"
-        try:
-            release = "ALTER TABLE IDENTIFIER(:source) RELEASE CLONE IDENTIFIER(:clone)"
-            lake.sql(release, source=source, clone=clone)
-        except Error as error:
-            warnings.warn(f"{clone} may hold files of {source} until upkeep purges it: {error}", stacklevel=1)
+    listed = """
+        SELECT tableName FROM (SHOW TABLES IN IDENTIFIER(:schema))
+        EXCEPT SELECT viewName FROM (SHOW VIEWS IN IDENTIFIER(:schema))
+    """
+    try:
+        for table in lake.sql(listed, schema=schema).rows():
+            source = f"{schema}.`{table['tableName'].replace('`', '``')}`"
+            for clone in lake.sql("SHOW CLONES OF IDENTIFIER(:source)", source=source).rows():
+                if clone["dropped"] and f".{name.rpartition('.')[2]}." in clone["clone_name"]:
+                    release = "ALTER TABLE IDENTIFIER(:source) RELEASE CLONE :location"
+                    lake.sql(release, source=source, location=clone["location"])
+    except Error as error:
+        warnings.warn(f"{name} may hold files of {schema} until upkeep purges it: {error}", stacklevel=1)

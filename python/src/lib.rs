@@ -5,6 +5,7 @@ mod error;
 mod parameters;
 mod rows;
 mod session;
+mod types;
 mod values;
 mod warnings;
 mod worker;

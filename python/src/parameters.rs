@@ -5,7 +5,7 @@ use lakeshift::datafusion::scalar::ScalarValue;
 use lakeshift::{ErrorClass, Parameters};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDate, PyDateTime, PyDict, PyFloat, PyString, PyTzInfo};
+use pyo3::types::{PyBytes, PyDate, PyDateTime, PyDict, PyString, PyTzInfo};
 
 use crate::error::{raise, refuse};
 
@@ -18,7 +18,8 @@ pub fn parameters(values: &Bound<'_, PyDict>) -> PyResult<Parameters> {
 
 fn scalar(name: &str, value: &Bound<'_, PyAny>) -> PyResult<ScalarValue> {
     let py = value.py();
-    Ok(if value.is_none() {
+    // pandas' missing time is a datetime that differs from itself.
+    Ok(if value.is_none() || (value.is_instance_of::<PyDateTime>() && value.ne(value)?) {
         ScalarValue::Null
     } else if value.is_instance_of::<PyString>() {
         value.extract::<String>()?.into()
@@ -27,8 +28,6 @@ fn scalar(name: &str, value: &Bound<'_, PyAny>) -> PyResult<ScalarValue> {
     } else if value.hasattr("__index__")? {
         decimal(name, &value.call_method0("__index__")?.to_string())
             .map(|decimal| value.extract::<i64>().map_or(decimal, Into::into))?
-    } else if value.is_instance_of::<PyFloat>() {
-        value.extract::<f64>()?.into()
     } else if value.is_instance(&py.import("decimal")?.getattr("Decimal")?)? {
         decimal(name, &value.call_method1("__format__", ("f",))?.to_string())?
     } else if let Ok(bytes) = value.cast::<PyBytes>() {
@@ -43,6 +42,8 @@ fn scalar(name: &str, value: &Bound<'_, PyAny>) -> PyResult<ScalarValue> {
         ScalarValue::TimestampMicrosecond(Some(instant.timestamp_micros()), Some("+00:00".into()))
     } else if value.is_instance_of::<PyDate>() {
         ScalarValue::Date32(Some(value.extract::<NaiveDate>()?.to_epoch_days()))
+    } else if value.is_instance(&py.import("numbers")?.getattr("Real")?)? {
+        value.extract::<f64>()?.into()
     } else if value.hasattr("__fspath__")? {
         py.import("os")?.call_method1("fsdecode", (value,))?.extract::<String>()?.into()
     } else {

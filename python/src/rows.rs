@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::thread::{self, ThreadId};
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchIterator, RecordBatchOptions};
-use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{Schema, SchemaRef};
 use arrow::error::ArrowError;
 use arrow::ffi::FFI_ArrowSchema;
@@ -16,6 +15,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
 use crate::error::raise;
+use crate::types::{cast, going_out};
 use crate::values::{texts, values};
 use crate::worker::{Owned, Worker};
 
@@ -28,15 +28,15 @@ pub struct Rows {
 }
 
 impl Rows {
-    pub fn of(frame: DataFrame) -> Self {
+    pub fn of(frame: DataFrame) -> lakeshift::Result<Self> {
         // DataFusion's plan can call a column free of nulls that is not.
         let fields = frame.schema().fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
-        let schema = Schema::new(Vec::from_iter(fields)).into();
-        Self {
+        let schema = going_out(&RecordBatch::new_empty(Schema::new(Vec::from_iter(fields)).into()))?.schema();
+        Ok(Self {
             schema,
             failure: lakeshift::reported_failure(&frame).map(str::to_owned),
             frame: Owned::new(frame).into(),
-        }
+        })
     }
 
     fn batches(&self, limit: Option<usize>) -> PyResult<Batches> {
@@ -119,7 +119,7 @@ impl Batches {
             let frame = frame.get()?.clone();
             let frame = if limit.is_some() { frame.limit(0, limit)? } else { frame };
             Ok::<_, lakeshift::Error>(
-                frame.execute_stream().await?.map(move |batch| conform(batch?, &schema)),
+                frame.execute_stream().await?.map(move |batch| conform(going_out(&batch?)?, &schema)),
             )
         };
         Ok(self.worker.insert(Worker::start(futures::stream::once(start).try_flatten())?))
@@ -145,12 +145,8 @@ impl Batches {
 
 /// The reader gets only the buffers, and trusts that they have the types that it was told.
 fn conform(batch: RecordBatch, schema: &SchemaRef) -> lakeshift::Result<RecordBatch> {
-    let exactly = CastOptions { safe: false, ..CastOptions::default() };
-    let columns = batch
-        .columns()
-        .iter()
-        .zip(schema.fields())
-        .map(|(column, field)| cast_with_options(column, field.data_type(), &exactly));
+    let columns =
+        batch.columns().iter().zip(schema.fields()).map(|(column, field)| cast(column, field.data_type()));
     let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
     Ok(RecordBatch::try_new_with_options(schema.clone(), columns.collect::<Result<_, _>>()?, &options)?)
 }

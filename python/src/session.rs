@@ -1,19 +1,23 @@
 //! A DataFusion session with lakeshift installed.
 
+use std::fmt::Display;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use arrow::array::RecordBatchReader;
+use arrow::array::{RecordBatch, RecordBatchReader};
 use arrow::ffi_stream::ArrowArrayStreamReader;
 use arrow_pyarrow::FromPyArrow;
 use lakeshift::datafusion::catalog::MemTable;
 use lakeshift::datafusion::prelude::SessionContext;
-use lakeshift::{Progress, SessionExt, Warehouse, WarehouseBuilder};
+use lakeshift::{ErrorClass, Progress, SessionExt, Warehouse, WarehouseBuilder, limited_session};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::error::raise;
+use crate::error::{raise, refuse};
 use crate::parameters::parameters;
 use crate::rows::Rows;
+use crate::types::{coming_in, refuse_private};
 use crate::worker::{self, Owned};
 
 /// The columns of `lakeshift maintain`.
@@ -44,8 +48,10 @@ impl Session {
         catalog: Option<&str>,
         user: Option<&str>,
         cluster: Option<&str>,
+        memory_limit: Option<&str>,
     ) -> PyResult<Self> {
         worker::start(py)?;
+        let memory_limit = memory_limit.map(str::to_owned);
         let options: [(_, fn(_, &str) -> _); 4] = [
             (location, WarehouseBuilder::location),
             (catalog, WarehouseBuilder::catalog),
@@ -57,7 +63,7 @@ impl Session {
             None => builder,
         });
         let open = async move {
-            let (context, warehouse) = (SessionContext::new(), builder.open().await?);
+            let (context, warehouse) = (limited_session(memory_limit.as_deref())?, builder.open().await?);
             context.install_lakeshift(warehouse.clone()).await?;
             let (location, user) = (warehouse.location(), warehouse.user().to_owned());
             Ok(Self { open: Owned::new((context, warehouse)).into(), location, user })
@@ -77,7 +83,7 @@ impl Session {
         let (report, mut newest) = tokio::sync::watch::channel(Progress::default());
         let work = async move {
             let observer = move |progress| _ = report.send(progress);
-            Ok(Rows::of(context.lakeshift_sql_with_progress(&parameters.bind(&sql)?, observer).await?))
+            Rows::of(context.lakeshift_sql_with_progress(&parameters.bind(&sql)?, observer).await?)
         };
         worker::run(py, work, || {
             let news =
@@ -88,11 +94,24 @@ impl Session {
     }
 
     fn register(&self, py: Python<'_>, name: String, frame: &Bound<'_, PyAny>) -> PyResult<()> {
-        let ((context, _), mut reader) = (self.open()?, ArrowArrayStreamReader::from_pyarrow_bound(frame)?);
-        let (schema, mut batches) = (reader.schema(), Vec::new());
-        while let Some(batch) = py.detach(|| reader.next()) {
+        let unreadable = |cause: &dyn Display| {
+            let advice = "Cast a column of nulls or of 128-bit integers to a type that SQL has, and copy a slice of nested structs.";
+            refuse(ErrorClass::InvalidArgument, &format!("Cannot read the frame: {cause}. {advice}"))
+        };
+        let (context, _) = self.open()?;
+        let mut reader = ArrowArrayStreamReader::from_pyarrow_bound(frame).map_err(|cause| {
+            if cause.is_instance_of::<PyValueError>(py) { unreadable(&cause) } else { cause }
+        })?;
+        refuse_private(&reader.schema()).map_err(raise)?;
+        let (schema, mut batches) =
+            (coming_in(&RecordBatch::new_empty(reader.schema())).map_err(raise)?.schema(), Vec::new());
+        // Arrow panics at a slice of a struct within a struct.
+        while let Some(batch) = py
+            .detach(|| catch_unwind(AssertUnwindSafe(|| reader.next())))
+            .map_err(|_| unreadable(&"Arrow fails at it"))?
+        {
             py.check_signals()?;
-            batches.push(batch.map_err(raise)?);
+            batches.push(coming_in(&batch.map_err(|cause| unreadable(&cause))?).map_err(raise)?);
         }
         let table = Arc::new(MemTable::try_new(schema, vec![batches]).map_err(raise)?);
         worker::run(py, async move { context.lakeshift_temporary_view(&name, table).await }, || Ok(()))

@@ -1,19 +1,19 @@
 //! Arrow's values as Python's, for programs that have no Arrow library.
 
 use arrow::array::{Array, ArrayRef, AsArray};
-use arrow::compute::cast;
 use arrow::datatypes::{
     DataType, Date32Type, DurationMicrosecondType, Float64Type, Int64Type, TimeUnit,
     TimestampMicrosecondType, UInt64Type,
 };
 use arrow::util::display::{ArrayFormatter, FormatOptions};
-use chrono::{DateTime, NaiveDate, TimeDelta};
+use chrono::{DateTime, Datelike, NaiveDate, TimeDelta};
 use lakeshift::ErrorClass;
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::error::{raise, refuse};
+use crate::types::cast;
 
 type Values<'py> = PyResult<Vec<Bound<'py, PyAny>>>;
 
@@ -40,13 +40,14 @@ pub fn values<'py>(py: Python<'py>, array: &ArrayRef) -> Values<'py> {
         }
         DataType::Date32 | DataType::Date64 => {
             each(py, to(&DataType::Date32)?.as_primitive::<Date32Type>(), |days| {
-                NaiveDate::from_epoch_days(days).ok_or_else(too_far)
+                NaiveDate::from_epoch_days(days).filter(has_python_year).ok_or_else(too_far)
             })
         }
         DataType::Timestamp(_, zone) => {
             let micros = to(&DataType::Timestamp(TimeUnit::Microsecond, zone.clone()))?;
             each(py, micros.as_primitive::<TimestampMicrosecondType>(), |micros| {
-                let time = DateTime::from_timestamp_micros(micros).ok_or_else(too_far)?;
+                let time =
+                    DateTime::from_timestamp_micros(micros).filter(has_python_year).ok_or_else(too_far)?;
                 if zone.is_some() {
                     time.into_bound_py_any(py)
                 } else {
@@ -87,6 +88,10 @@ pub fn values<'py>(py: Python<'py>, array: &ArrayRef) -> Values<'py> {
     }
 }
 
+fn has_python_year(day: &impl Datelike) -> bool {
+    (1..=9999).contains(&day.year())
+}
+
 /// Each value as Arrow spells it.
 pub fn texts(array: &ArrayRef) -> PyResult<Vec<Option<String>>> {
     let (options, nulls) = (FormatOptions::new().with_null("NULL"), array.logical_nulls());
@@ -109,5 +114,14 @@ fn dict<'a, 'py: 'a, K: IntoPyObject<'py>>(
     py: Python<'py>,
     entries: impl Iterator<Item = (K, &'a Bound<'py, PyAny>)>,
 ) -> PyResult<Bound<'py, PyDict>> {
-    pyo3::types::IntoPyDict::into_py_dict(entries, py)
+    let dict = PyDict::new(py);
+    for (count, (key, value)) in (1..).zip(entries) {
+        if dict.set_item(key, value).is_err() || dict.len() != count {
+            return Err(refuse(
+                ErrorClass::QueryFailed,
+                "A struct or a map has keys that a dict cannot hold. Read the result as Arrow.",
+            ));
+        }
+    }
+    Ok(dict)
 }

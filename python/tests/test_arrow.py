@@ -1,6 +1,6 @@
 """Results that other libraries read, and their frames as temporary views."""
 
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
 import duckdb
@@ -89,6 +89,38 @@ def test_a_frame_is_a_temporary_view(lake, make):
     lake.sql("DROP VIEW frame")
     with pytest.raises(lakeshift.Error, match="TABLE_OR_VIEW_NOT_FOUND"):
         lake.sql("SELECT * FROM frame")
+
+
+def test_a_time_without_a_zone_keeps_its_clock_in_any_unit(lake):
+    noon = datetime.fromisoformat("2020-06-01 12:00")
+    times = pyarrow.array([noon], pyarrow.timestamp("ns"))
+    lake.sql("SET TIME ZONE 'America/New_York'")
+    lake.register("frame", pyarrow.table({"at": times, "all": pyarrow.ListArray.from_arrays([0, 1], times)}))
+    lake.sql("CREATE TABLE kept AS SELECT * FROM frame")
+    assert lake.sql("SELECT * FROM kept").rows() == [{"at": noon, "all": [noon]}]
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda: pyarrow.table({"at": pyarrow.array([1], pyarrow.timestamp("ns"))}), "at .* nanoseconds"),
+        (lambda: duckdb.sql(f"SELECT {2**127 - 1}::HUGEINT AS big"), "column big"),
+        (lambda: pandas.DataFrame({"month": [pandas.Period("2020-01")]}), "column month"),
+        (lambda: polars.DataFrame({"thing": [object()]}), "column thing"),
+        (lambda: polars.DataFrame({"nothing": [None]}), "Cast a column of nulls"),
+        (lambda: pyarrow.table({"c": [{"a": {"x": n}} for n in range(3)]}).slice(1), "copy a slice"),
+    ],
+)
+def test_a_frame_that_would_be_misread_is_refused(lake, make, cause):
+    with pytest.raises(lakeshift.Error, match=cause):
+        lake.register("frame", make())
+
+
+@every_reader
+def test_days_between_two_dates_are_a_timedelta(lake, read):
+    [row] = read(lake.sql("SELECT DATE '2020-01-31' - DATE '2020-01-01' AS days"))
+    # DuckDB's own intervals have months, days and nanoseconds.
+    assert row["days"] in (timedelta(days=30), pyarrow.MonthDayNano([0, 0, 30 * 86400 * 10**9]))
 
 
 def test_a_frame_is_not_copied_in_either_direction(lake):

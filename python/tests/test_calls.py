@@ -26,6 +26,10 @@ def test_a_parameter_comes_back_as_it_went_in(lake, value):
     assert lake.sql("SELECT :x AS x", x=value).rows() == [{"x": value}]
 
 
+def test_a_minus_sign_belongs_to_its_number(lake):
+    assert lake.sql("SELECT :x::STRING AS a, 1-:x AS b", x=-5).rows() == [{"a": "-5", "b": 6}]
+
+
 def test_a_parameter_that_sql_cannot_hold_is_refused(lake):
     with pytest.raises(TypeError, match=":x cannot take a list"):
         lake.sql("SELECT :x", x=[1])

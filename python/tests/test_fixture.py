@@ -5,6 +5,8 @@ def test_that_fails(shallow_clone):
     lake = shallow_clone("`my-lab`.`a-b`")
     lake.sql("DELETE FROM `t-1`")
     assert lake.sql("SELECT * FROM v").rows() == []
+    lake.sql("ALTER TABLE `t-1` RENAME TO other")
+    lake.clone("other", "third", shallow=True)
     lake.close()
     raise ZeroDivisionError
 

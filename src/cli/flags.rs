@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
@@ -78,4 +79,12 @@ pub fn print_completions(shell: Shell) -> io::Result<()> {
     clap_complete::generate(shell, &mut Flags::command(), "lakeshift", &mut script);
     io::stdout().write_all(&script)?;
     io::stdout().flush()
+}
+
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
+    // In upper case, `M` would be months.
+    match humantime::parse_duration(&text.to_lowercase()) {
+        Ok(pause) if !text.contains('.') && (1..=u32::MAX.into()).contains(&pause.as_secs()) => Ok(pause),
+        _ => Err("give a whole number above zero and a unit, such as 90s, 15m, 6h or 1d"),
+    }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use crate::{Error, MaintenanceAction, MaintenanceOutcome};
 use arrow::array::{ArrayRef, RecordBatch, StringArray, UInt64Array};
 
+use super::flags::duration;
 use super::{Failure, Runner};
 
 #[derive(clap::Args)]
@@ -70,12 +71,4 @@ fn rows(actions: &[MaintenanceAction]) -> Result<RecordBatch, Error> {
         ("location", text(|action| Some(action.location.clone()))),
         ("message", text(|action| action.outcome.error().map(Error::to_string))),
     ])?)
-}
-
-fn duration(text: &str) -> Result<Duration, &'static str> {
-    // In upper case, `M` would be months.
-    match humantime::parse_duration(&text.to_lowercase()) {
-        Ok(pause) if !text.contains('.') && (1..=u32::MAX.into()).contains(&pause.as_secs()) => Ok(pause),
-        _ => Err("give a whole number above zero and a unit, such as 90s, 15m, 6h or 1d"),
-    }
 }

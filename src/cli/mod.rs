@@ -76,7 +76,7 @@ fn run(
         Some(Task::Maintain(options)) => {
             maintain::run(&Runner::on_existing(&session)?, options).map_err(Failure::for_good)
         }
-        Some(Task::Test(options)) => rehearsal::run(options, &parameters),
+        Some(Task::Test(options)) => rehearsal::run(options, &parameters, session.memory_limit.as_deref()),
         #[cfg(feature = "server")]
         Some(Task::Serve(options)) => serve::run(&session, options),
         #[cfg(feature = "cluster")]

@@ -36,6 +36,15 @@ pub struct SessionFlags {
     #[arg(long, value_name = "URL", env = "LAKESHIFT_CLUSTER")]
     cluster: Option<String>,
 
+    /// How long a task of that cluster may take before it is sent again
+    #[cfg(feature = "cluster")]
+    #[arg(long, value_name = "DURATION", default_value = "30m", value_parser = super::flags::duration)]
+    task_time_limit: std::time::Duration,
+
+    /// The memory for statements, such as 4GB. Beyond it they use temporary files [default: half of the machine's]
+    #[arg(long, value_name = "SIZE", env = "LAKESHIFT_MEMORY_LIMIT", global = true)]
+    pub memory_limit: Option<String>,
+
     /// How results are printed
     #[arg(long, value_enum, ignore_case = true, default_value_t = Format::Table, global = true)]
     format: Format,
@@ -93,7 +102,7 @@ impl Runner {
         }
         #[cfg(feature = "cluster")]
         if let Some(url) = &flags.cluster {
-            builder = builder.cluster(url);
+            builder = builder.cluster_with_time_limit(url, flags.task_time_limit);
         }
         if let Some(catalog) = &flags.catalog {
             builder = builder.catalog(catalog);
@@ -101,7 +110,7 @@ impl Runner {
         if let Some(user) = &flags.user {
             builder = builder.user(user);
         }
-        let context = SessionContext::new();
+        let context = crate::limited_session(flags.memory_limit.as_deref())?;
         let opened = runtime.interruptible(async {
             let warehouse = builder.open().await?;
             context.install_lakeshift(warehouse.clone()).await?;

@@ -4,6 +4,7 @@
 //! that executor's finished share of every job that is still running.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt};
@@ -14,6 +15,7 @@ use super::address::Address;
 use super::operator::Codec;
 use super::session::Session;
 use super::task::{Report, Task};
+use super::watch::Watch;
 use super::{checks, split};
 use crate::WarehouseBuilder;
 use crate::error::Result;
@@ -23,8 +25,14 @@ impl WarehouseBuilder {
     /// files of large deep clones and moves. No other statement needs the cluster to be up.
     ///
     /// Executors reach storage through their own variables and profiles, not through [`object_store`](Self::object_store).
-    pub fn cluster(mut self, url: &str) -> Self {
-        let cluster = Address::parse(url).map(|scheduler| Cluster { scheduler, codec: Codec::default() });
+    pub fn cluster(self, url: &str) -> Self {
+        self.cluster_with_time_limit(url, Duration::from_mins(30))
+    }
+
+    /// The same, with another time limit than 30 minutes for a task of up to 1 GiB. A late task is sent again.
+    pub fn cluster_with_time_limit(mut self, url: &str, time_limit: Duration) -> Self {
+        let cluster =
+            Address::parse(url).map(|scheduler| Cluster { scheduler, codec: Codec::default(), time_limit });
         self.0.cluster = Some(cluster.map(|cluster| Arc::new(cluster) as _).map_err(|error| error.core));
         self
     }
@@ -34,12 +42,20 @@ impl WarehouseBuilder {
 struct Cluster {
     scheduler: Address,
     codec: Codec,
+    time_limit: Duration,
 }
 
 impl Cluster {
-    async fn run(&self, session: &Session, storage: &Storage, task: Task) -> Result<(Tally, Copied)> {
+    async fn run(
+        &self,
+        session: &Session,
+        watch: &Watch,
+        storage: &Storage,
+        task: Task,
+    ) -> Result<(Tally, Copied)> {
         let task = Task { routes: storage.routes().all.clone(), ..task };
-        let (executor, report) = session.run(self.codec.plan(&task)?).await?;
+        watch.expect(task.tally());
+        let (executor, report) = session.run(self.codec.plan(&task)?, watch).await?;
         let copied = Report::read(&report)
             .map_err(|error| error.note(format_args!("That was on the executor at {executor}.")))?;
         checks::check_task(storage, &task.jobs, &copied.faults).await?;
@@ -61,10 +77,10 @@ impl Delegate for Cluster {
         meter: &Meter,
         on_fault: OnFault,
     ) -> Result<Copied, lakeshift_core::error::Error> {
-        let session = Session::open(&self.scheduler).await?;
+        let (session, watch) = (Session::open(&self.scheduler).await?, Watch::new(self.time_limit));
         let copy = async {
             let mut reports = futures::stream::iter(split::tasks(jobs.iter().map(|job| Ok(job?)), total))
-                .map_ok(|task| self.run(&session, storage, task))
+                .map_ok(|task| self.run(&session, &watch, storage, task))
                 .try_buffer_unordered(split::TASKS_IN_FLIGHT)
                 .boxed();
             let mut all = Copied::default();

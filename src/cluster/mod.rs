@@ -15,6 +15,7 @@ mod scheduler;
 mod session;
 mod split;
 mod task;
+mod watch;
 
 pub use self::executor::Executor;
 pub use self::scheduler::Scheduler;

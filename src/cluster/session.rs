@@ -20,6 +20,7 @@ use tonic::client::GrpcService;
 use tonic::transport::Channel;
 
 use super::address::{Address, TIMEOUT, innermost};
+use super::watch::Watch;
 use crate::error::{Error, Result, bail, error};
 
 const RENEWAL: Duration = Duration::from_secs(1);
@@ -90,11 +91,13 @@ impl Session {
     }
 
     /// Runs a plan as a job. Returns the executor that ran it, and its report.
-    pub async fn run(&self, plan: Bytes) -> Result<(String, Vec<u8>)> {
+    pub async fn run(&self, plan: Bytes, watch: &Watch) -> Result<(String, Vec<u8>)> {
         let mut attempt = 1;
         loop {
             let outcome = async {
-                timeout(TIMEOUT, self.fetch(self.submit(&plan).await?)).await.map_err(Failure::from)?
+                timeout(TIMEOUT, self.fetch(watch.over(self.submit(&plan)).await??))
+                    .await
+                    .map_err(Failure::from)?
             };
             let cause = match outcome.await {
                 Ok(report) => return Ok(report),

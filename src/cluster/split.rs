@@ -26,6 +26,11 @@ fn work(Tally { files, bytes }: Tally) -> u64 {
     bytes.saturating_add(files.saturating_mul(WORK_PER_FILE))
 }
 
+/// How many of the largest tasks it amounts to.
+pub(super) fn shares(task: Tally) -> u32 {
+    work(task).div_ceil(LARGEST_TASK).try_into().unwrap_or(u32::MAX)
+}
+
 pub(super) fn is_worth_it(copy: Tally) -> bool {
     copy.files > 1 && work(copy) >= LEAST_FOR_A_CLUSTER
 }

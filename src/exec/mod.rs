@@ -6,6 +6,7 @@ mod request;
 mod result;
 mod scope;
 mod settings;
+mod spilling_joins;
 mod whole_copy;
 
 use std::sync::Arc;
@@ -17,7 +18,7 @@ use datafusion::error::Result;
 use datafusion::execution::context::QueryPlanner;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::{Extension, LogicalPlan, UserDefinedLogicalNode};
-use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::{ExecutionPlan, replace_children_if_necessary};
 use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, PhysicalPlanner};
 
 pub(crate) use self::node::{Command, CommandNode};
@@ -26,12 +27,31 @@ pub(crate) use self::request::{Answer, Request, Work};
 pub(crate) use self::result::{Columns, Nested, TextMap, Time, batch, row, schema};
 pub(crate) use self::scope::{Scope, TemporaryView, ViewRows};
 pub(crate) use self::settings::Key;
+use self::spilling_joins::with_spilling_joins;
 use crate::spark::guard;
 
 /// A session has one slot for a query planner, so this one wraps the app's and hands it all that is not ours.
 #[derive(Clone, Debug)]
 pub(crate) struct CommandPlanner {
     pub host: Arc<dyn QueryPlanner + Send + Sync>,
+}
+
+impl CommandPlanner {
+    async fn by_host(&self, plan: &LogicalPlan, session: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
+        let plan = guard(plan.clone())?;
+        let planned = self.host.create_physical_plan(&plan, session).await?;
+        // Only a query can be run a second time, and not what takes its rows.
+        match (&plan, &planned.children()[..]) {
+            (LogicalPlan::Copy(copy), [rows]) => {
+                let rows = with_spilling_joins(Arc::clone(rows), &copy.input, &self.host, session)?;
+                whole_copy::whole(replace_children_if_necessary(planned, vec![rows])?, &copy.output_url)
+            }
+            _ if plan.exists(|node| Ok(matches!(node, LogicalPlan::Copy(_) | LogicalPlan::Dml(_))))? => {
+                Ok(planned)
+            }
+            _ => with_spilling_joins(planned, &plan, &self.host, session),
+        }
+    }
 }
 
 #[async_trait]
@@ -43,17 +63,13 @@ impl QueryPlanner for CommandPlanner {
     ) -> Result<Arc<dyn ExecutionPlan>> {
         if let Some(CommandNode { command, input, .. }) = CommandNode::of(plan) {
             let input = match input {
-                Some(input) => Some(self.host.create_physical_plan(&guard(input.clone())?, session).await?),
+                Some(input) => Some(self.by_host(input, session).await?),
                 None => None,
             };
             return Ok(Arc::new(CommandExec::new(command.clone(), input)));
         }
         if !plan.exists(|node| Ok(CommandNode::of(node).is_some()))? {
-            let planned = self.host.create_physical_plan(&guard(plan.clone())?, session).await?;
-            return match plan {
-                LogicalPlan::Copy(copy) => whole_copy::whole(planned, &copy.output_url),
-                _ => Ok(planned),
-            };
+            return self.by_host(plan, session).await;
         }
         // A command under EXPLAIN, or under a DataFrame's own operators.
         DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(self.clone())])

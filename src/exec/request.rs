@@ -21,7 +21,7 @@ pub(crate) trait Request: Comparable + Debug + Send + Sync {
     /// `input` has the rows of the statement's query, if it has one.
     fn work<'a>(&'a self, scope: &'a Scope, input: RowStream) -> Work<'a>;
 
-    /// Whether the session's list of tables is still good afterwards. Making it anew reads the whole catalog.
+    /// Whether the session's list of tables is still good afterwards.
     fn keeps_names(&self) -> bool {
         false
     }

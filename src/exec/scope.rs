@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use datafusion::execution::memory_pool::MemoryLimit;
+use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::logical_expr::LogicalPlan;
 use lakeshift_core::catalog::SchemaName;
 use lakeshift_core::warehouse::Warehouse;
@@ -14,6 +16,8 @@ use super::settings::{Choices, Settings};
 #[derive(Clone, Debug)]
 pub(crate) struct Scope {
     pub warehouse: Warehouse,
+    /// The session's memory and temporary files.
+    pub runtime: Arc<RuntimeEnv>,
     /// The schema that `USE` chose.
     pub current_schema: Arc<Mutex<SchemaName>>,
     choices: Arc<Mutex<Choices>>,
@@ -49,11 +53,14 @@ pub(crate) struct SessionQuery {
 }
 
 impl Scope {
-    pub fn new(warehouse: Warehouse) -> Self {
+    pub fn new(warehouse: Warehouse, runtime: Arc<RuntimeEnv>) -> Self {
         // Other sessions may use the same warehouse, each in a zone of its own.
-        let warehouse = Warehouse { zone: Arc::default(), ..warehouse };
+        let mut warehouse = Warehouse { zone: Arc::default(), ..warehouse };
+        if let MemoryLimit::Finite(limit) = runtime.memory_pool.memory_limit() {
+            warehouse.memory = limit;
+        }
         let (current_schema, choices, temporary_views) = Default::default();
-        Self { warehouse, current_schema, choices, temporary_views }
+        Self { warehouse, runtime, current_schema, choices, temporary_views }
     }
 
     pub fn settings(&self) -> Settings {
@@ -84,6 +91,7 @@ impl Scope {
     pub fn for_view(&self, schema: &SchemaName, time_zone: Zone) -> Self {
         Self {
             warehouse: self.warehouse.clone(),
+            runtime: self.runtime.clone(),
             current_schema: Arc::new(schema.clone().into()),
             choices: Arc::new(self.choices().in_zone(time_zone).into()),
             temporary_views: self.temporary_views.clone(),

@@ -7,7 +7,7 @@ use lakeshift_core::catalog::Privilege::{
     CreateSchema, CreateTable, Modify, ReadFiles, Select, UseCatalog, UseSchema, WriteFiles,
 };
 use lakeshift_core::catalog::Right::{self, Ownership, Privilege};
-use lakeshift_core::catalog::{self, SchemaName, Securable, TableName, same_principal};
+use lakeshift_core::catalog::{self, Excerpt, Part, SchemaName, Securable, TableName, same_principal};
 use lakeshift_core::delta::Snapshot;
 use lakeshift_core::foreign::Format;
 use lakeshift_core::import::IcebergTable;
@@ -247,7 +247,7 @@ impl Planner<'_> {
     }
 
     async fn may_read_members(&self, schema: SchemaName) -> Result<()> {
-        let directory = self.directory().await?;
+        let directory = self.excerpt(Part::Members(schema.clone())).await?;
         let Members { tables, views } = Members::of(&directory, &schema);
         self.may_use(&Securable::Schema(schema)).await?;
         let mut members = tables.iter().map(Securable::from).chain(views.iter().map(Securable::from));
@@ -281,7 +281,8 @@ impl Planner<'_> {
             }
             // It has no row, so only a right on its schema can cover it.
             Resolved::Foreign(name, _) => {
-                let (directory, schema) = (self.directory().await?, Securable::Schema(name.schema));
+                let (directory, schema) =
+                    (self.excerpt(Part::Schema(name.schema.clone())).await?, Securable::Schema(name.schema));
                 return Ok([Privilege(UseSchema)]
                     .iter()
                     .chain(rights)
@@ -291,7 +292,7 @@ impl Planner<'_> {
             // The app answers for its own tables, and a system table shows each principal its own part.
             Resolved::Host(_, _) | Resolved::System(_) | Resolved::OtherFormat(_) => return Ok(()),
         };
-        let directory = self.directory().await?;
+        let directory = self.excerpt(Part::Table(name.clone())).await?;
         // The statement will say that there is no such table, which is only for those who may look.
         let Some(on) = directory.find(&name) else {
             return self.may_use(&Securable::Schema(name.schema)).await;
@@ -301,7 +302,17 @@ impl Planner<'_> {
 
     /// What does not exist is left for the statement to report.
     async fn need_on(&self, right: Right, on: &Securable) -> Result<()> {
-        let directory = self.directory().await?;
+        let (whole, part);
+        let directory: &Excerpt = match on {
+            Securable::Location(_) => {
+                whole = self.directory().await?;
+                &whole
+            }
+            Securable::Catalog(_) | Securable::Schema(_) | Securable::Table { .. } => {
+                part = self.excerpt(Part::about(on)).await?;
+                &part
+            }
+        };
         match on {
             _ if directory.owner(on).is_some() => Ok(directory.require(self.principal(), right, on)?),
             Securable::Schema(name) if directory.catalog(&name.catalog).is_ok() => {
@@ -331,7 +342,7 @@ impl Planner<'_> {
             Resolved::View(view) => view.name,
             _ => return self.need(&[to_replace], name).await,
         };
-        let exists = self.directory().await?.find(&full_name).is_some();
+        let exists = self.excerpt(Part::Table(full_name.clone())).await?.find(&full_name).is_some();
         if exists && matches!(mode, CreateMode::Replace | CreateMode::CreateOrReplace) {
             return self.need(&[to_replace], name).await;
         }

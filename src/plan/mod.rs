@@ -6,6 +6,7 @@ mod dependents;
 mod foreign;
 mod identity;
 mod names;
+mod projection;
 mod query;
 mod statements;
 mod stored_expressions;
@@ -22,7 +23,7 @@ use datafusion::execution::session_state::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use lakeshift_core::catalog::{Directory, ForeignCatalog, TableEntry, TableName, ViewEntry};
+use lakeshift_core::catalog::{Directory, Excerpt, ForeignCatalog, Part, TableEntry, TableName, ViewEntry};
 use lakeshift_core::foreign::Entry;
 use lakeshift_core::operations::clone::CloneRequest;
 use lakeshift_core::table::{Table, TableRef};
@@ -59,6 +60,7 @@ struct Planner<'a> {
 #[derive(Default)]
 struct Shared {
     directory: Mutex<Option<Arc<Directory>>>,
+    excerpts: Mutex<HashMap<Part, Arc<Excerpt>>>,
     foreign_catalogs: OnceCell<Vec<ForeignCatalog>>,
     /// The names that have been looked up in a metastore, each with its entry if that is not a Delta table's.
     mirrored: Mutex<HashMap<TableName, Option<Entry>>>,
@@ -244,7 +246,19 @@ impl<'a> Planner<'a> {
         Ok(known().insert(directory.into()).clone())
     }
 
+    /// The same for the part of it that is about some names.
+    async fn excerpt(&self, part: Part) -> Result<Arc<Excerpt>> {
+        let known = || self.shared.excerpts.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(excerpt) = known().get(&part) {
+            return Ok(excerpt.clone());
+        }
+        let excerpt = Arc::new(self.scope.warehouse.catalog.excerpt(&part).await?);
+        known().insert(part, excerpt.clone());
+        Ok(excerpt)
+    }
+
     fn forget_directory(&self) {
+        self.shared.excerpts.lock().unwrap_or_else(PoisonError::into_inner).clear();
         self.shared.directory.lock().unwrap_or_else(PoisonError::into_inner).take();
     }
 

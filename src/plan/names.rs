@@ -4,7 +4,7 @@ use std::sync::{Arc, PoisonError};
 
 use datafusion::catalog::TableProvider;
 use datafusion::common::TableReference;
-use lakeshift_core::catalog::{SchemaName, Securable, TableEntry, TableName, ViewEntry};
+use lakeshift_core::catalog::{Part, SchemaName, Securable, TableEntry, TableName, ViewEntry};
 use lakeshift_core::foreign::{Entry, Format};
 use lakeshift_core::import::{IcebergTable, ImportSource, ParquetFolder};
 use lakeshift_core::storage::Location;
@@ -68,7 +68,8 @@ impl Planner<'_> {
             Namespace::Catalog(name) => Ok(Securable::Catalog(name.clone())),
             Namespace::Schema(name) => self.schema_name(name).map(Securable::Schema),
             Namespace::Either(name) => {
-                let (schema, directory) = (self.schema_name(name)?, self.directory().await?);
+                let schema = self.schema_name(name)?;
+                let directory = self.excerpt(Part::Schema(schema.clone())).await?;
                 let is_catalog = name.0.len() == 1
                     && directory.schema(&schema).is_err()
                     && directory.catalog(&schema.schema).is_ok();
@@ -82,17 +83,21 @@ impl Planner<'_> {
         if let Object::Table(name) = object {
             self.resolve(name).await?;
         }
-        let directory = self.directory().await?;
         match object {
             Object::Namespace(namespace) => {
                 let securable = self.namespace(namespace).await?;
-                Ok(directory.check_exists(&securable).map(|()| securable)?)
+                Ok(self
+                    .excerpt(Part::about(&securable))
+                    .await?
+                    .check_namespace(&securable)
+                    .map(|()| securable)?)
             }
             Object::Location(name) => {
-                Ok(directory.location(name).map(|_| Securable::Location(name.clone()))?)
+                Ok(self.directory().await?.location(name).map(|_| Securable::Location(name.clone()))?)
             }
             Object::Table(name) => {
                 let name = self.table_or_view_name(name).await?;
+                let directory = self.excerpt(Part::Table(name.clone())).await?;
                 directory.schema(&name.schema)?;
                 Ok(directory.find(&name).ok_or_else(|| name.not_found())?)
             }

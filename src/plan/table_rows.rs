@@ -20,6 +20,7 @@ use lakeshift_core::operations::RowStream;
 use super::query::in_lower_case;
 use super::{Planner, identity};
 use crate::error::{Result, bail};
+use crate::plan::projection::project;
 use crate::provider::DeltaTable;
 
 /// What must be true of every row. Each check's outcome travels in a column after the table's own.
@@ -92,7 +93,7 @@ impl Planner<'_> {
         });
         let stored =
             stored.chain(carried.iter().map(|(expression, name)| Ok(expression.clone().alias(name))));
-        let stored = LogicalPlanBuilder::from(input.clone()).project(stored.collect::<Result<Vec<_>>>()?)?;
+        let stored = project(input.clone(), stored.collect::<Result<Vec<_>>>()?)?;
 
         let (mut complete, mut conditions) = (Vec::new(), Vec::from_iter(demand));
         for (index, column) in schema.columns.iter().enumerate() {
@@ -125,8 +126,10 @@ impl Planner<'_> {
                 (false, _) => generated.alias(name(column)),
             });
         }
-        let complete =
-            stored.project(complete.into_iter().chain(carried.iter().map(|(_, name)| ident(name))))?;
+        let complete = match schema.columns.iter().any(is_generated) {
+            true => project(stored, complete.into_iter().chain(carried.iter().map(|(_, name)| ident(name))))?,
+            false => stored,
+        };
         for (what, text) in stored_conditions(definition, &schema) {
             conditions.push((format!("{what} ({text})"), self.condition(&text, &what, complete.schema())?));
         }
@@ -142,7 +145,9 @@ impl Planner<'_> {
             };
             outputs.push(outcome.alias(format!("Check {index}")));
         }
-        Ok((complete.project(outputs)?.build()?, Checks(checks)))
+        // Each layer of a wide table costs the optimizer dearly.
+        let is_complete = checks.is_empty() && outputs.len() == complete.schema().fields().len();
+        Ok((if is_complete { complete } else { project(complete, outputs)? }, Checks(checks)))
     }
 
     /// `rows`, which have the columns of `new`, with the outcomes of the conditions that `old` lacks.

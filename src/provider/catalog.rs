@@ -1,26 +1,28 @@
 //! Lets plain DataFusion calls, such as `SessionContext::table`, read the warehouse's tables by their full names.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
 use datafusion::catalog::{CatalogProvider, SchemaProvider, TableProvider};
 use datafusion::datasource::TableType;
 use datafusion::execution::context::SessionContext;
-use lakeshift_core::catalog::{Privilege, Right, SchemaName, Securable};
+use lakeshift_core::catalog::{Part, Privilege, Right, SchemaName, Securable};
 use lakeshift_core::delta::Access;
 use lakeshift_core::table::{Table, TableRef};
 use lakeshift_core::warehouse::Warehouse;
 
 use super::DeltaTable;
-use crate::error::{Result, bail};
+use crate::error::{Result, bail, error};
 
-/// A table is looked up anew for each query. Only the lists of names are remembered, because DataFusion asks for
-/// those without waiting.
+type Names = BTreeMap<SchemaName, Vec<String>>;
+
+/// A table is looked up anew for each query. The lists of names are read when DataFusion first asks for them, and kept
+/// until a statement may have changed them.
 #[derive(Clone, Debug)]
 pub(crate) struct Catalogs {
     warehouse: Warehouse,
-    names: Arc<RwLock<BTreeMap<SchemaName, Vec<String>>>>,
+    names: Arc<Mutex<Option<Arc<Names>>>>,
 }
 
 impl Catalogs {
@@ -28,19 +30,13 @@ impl Catalogs {
         Self { warehouse, names: Arc::default() }
     }
 
-    /// Reads the names again, and registers each catalog whose name the session has not taken for one of its own.
+    /// Forgets the names, and registers each catalog whose name the session has not taken for one of its own.
     pub async fn refresh(&self, context: &SessionContext) -> Result<()> {
-        let (directory, user) = (self.warehouse.catalog.directory().await?, &self.warehouse.user);
-        let schemas = directory.schemas.iter().map(|schema| &schema.name);
-        let schemas = schemas.filter(|name| directory.shows(user, &Securable::Schema((*name).clone())));
-        let mut names: BTreeMap<_, Vec<_>> = schemas.map(|name| (name.clone(), Vec::new())).collect();
-        for table in directory.tables.iter().filter(|table| directory.shows(user, &(*table).into())) {
-            names.entry(table.name.schema.clone()).or_default().push(table.name.table.clone());
-        }
-        *self.names.write().unwrap_or_else(PoisonError::into_inner) = names;
-        for name in directory.catalogs.iter().map(|catalog| catalog.name.clone()) {
-            let wanted = name == SchemaName::default().catalog
-                || directory.shows(user, &Securable::Catalog(name.clone()));
+        self.names.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let (known, user) = (self.warehouse.catalog.excerpt(&Part::Catalogs).await?, &self.warehouse.user);
+        for name in known.catalogs.iter().map(|catalog| catalog.name.clone()) {
+            let wanted =
+                name == SchemaName::default().catalog || known.shows(user, &Securable::Catalog(name.clone()));
             if wanted && context.catalog(&name).is_none() {
                 context
                     .register_catalog(name.clone(), Arc::new(WarehouseCatalog { all: self.clone(), name }));
@@ -49,8 +45,32 @@ impl Catalogs {
         Ok(())
     }
 
-    fn names(&self) -> std::sync::RwLockReadGuard<'_, BTreeMap<SchemaName, Vec<String>>> {
-        self.names.read().unwrap_or_else(PoisonError::into_inner)
+    /// DataFusion neither waits for the names nor takes an error. The caller's thread may be its runtime's only one, so
+    /// they are read on another.
+    fn names(&self) -> Arc<Names> {
+        let mut names = self.names.lock().unwrap_or_else(PoisonError::into_inner);
+        if names.is_none() {
+            match std::thread::scope(|threads| threads.spawn(|| self.read_names()).join()) {
+                Ok(Ok(read)) => *names = Some(read.into()),
+                Ok(Err(error)) => tracing::warn!("the tables cannot be listed: {error}"),
+                Err(panic) => std::panic::resume_unwind(panic),
+            }
+        }
+        names.clone().unwrap_or_default()
+    }
+
+    fn read_names(&self) -> Result<Names> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let runtime = runtime.map_err(|error| error!(Internal, "Cannot start a runtime: {error}."))?;
+        let (catalog, user) = (&self.warehouse.catalog, &self.warehouse.user);
+        let directory = runtime.block_on(async { catalog.with_own_connections().directory().await })?;
+        let schemas = directory.schemas.iter().map(|schema| &schema.name);
+        let schemas = schemas.filter(|name| directory.shows(user, &Securable::Schema((*name).clone())));
+        let mut names: Names = schemas.map(|name| (name.clone(), Vec::new())).collect();
+        for table in directory.tables.iter().filter(|table| directory.shows(user, &(*table).into())) {
+            names.entry(table.name.schema.clone()).or_default().push(table.name.table.clone());
+        }
+        Ok(names)
     }
 
     /// DataFusion's own planner comes this way, so the check of `plan::access` is made here too.
@@ -58,14 +78,7 @@ impl Catalogs {
         let (warehouse, name) = (&self.warehouse, schema.table(table));
         warehouse.refresh_routes().await?;
         Box::pin(warehouse.mirror_table(&name)).await?;
-        // That spares the administrator a read of the whole catalog.
-        if self.warehouse.is_administrator()
-            && let Some(entry) = warehouse.catalog.table(&name).await?
-        {
-            return DeltaTable::new(Table::read(warehouse, entry).await?.as_of(None, Access::Read).await?)
-                .map(Some);
-        }
-        let directory = warehouse.catalog.directory().await?;
+        let directory = warehouse.catalog.excerpt(&Part::Table(name.clone())).await?;
         let Some(securable) = directory.find(&name) else { return Ok(None) };
         directory.require(&warehouse.user, Right::Privilege(Privilege::Select), &securable)?;
         if matches!(securable, Securable::Table { is_view: true, .. }) {

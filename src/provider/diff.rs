@@ -11,7 +11,7 @@ use datafusion::physical_plan::streaming::PartitionStream;
 use futures::{TryStreamExt, stream};
 use lakeshift_core::operations::diff::RowDiff;
 
-use super::sort::SORTER;
+use super::sort::sorter;
 use crate::error::{Error, Result};
 
 pub(crate) fn diff_table(diff: Arc<RowDiff>) -> Result<Arc<dyn TableProvider>> {
@@ -30,8 +30,10 @@ impl PartitionStream for DiffRows {
         &self.schema
     }
 
-    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let rows = stream::iter([self.diff.clone().read(SORTER)]).try_flatten().err_into::<Error>();
+    fn execute(&self, context: Arc<TaskContext>) -> SendableRecordBatchStream {
+        let rows = stream::iter([self.diff.clone().read(sorter(&context.runtime_env()))])
+            .try_flatten()
+            .err_into::<Error>();
         Box::pin(RecordBatchStreamAdapter::new(self.schema.clone(), rows.err_into()))
     }
 }

@@ -13,6 +13,6 @@ pub(crate) use self::catalog::{Catalogs, WarehouseCatalog};
 pub(crate) use self::diff::diff_table;
 pub(crate) use self::plain_files::{PlainFiles, plain_files};
 pub(crate) use self::pruning::Pruner;
-pub(crate) use self::sort::SORTER;
+pub(crate) use self::sort::sorter;
 pub(crate) use self::stream::stream_table;
 pub(crate) use self::table::DeltaTable;

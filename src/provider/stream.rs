@@ -8,10 +8,10 @@ use datafusion::catalog::streaming::StreamingTable;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::PartitionStream;
-use futures::{StreamExt, TryStreamExt};
+use futures::TryStreamExt;
 use lakeshift_core::operations::RowStream;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorClass, Result};
 
 pub(crate) fn stream_table(schema: SchemaRef, rows: RowStream) -> Result<Arc<dyn TableProvider>> {
     Ok(Arc::new(StreamingTable::try_new(schema.clone(), vec![partition(schema, rows)])?))
@@ -39,7 +39,11 @@ impl PartitionStream for Once {
 
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
         let rows = self.rows.lock().unwrap_or_else(PoisonError::into_inner).take();
-        let rows = futures::stream::iter(rows).flatten().err_into::<Error>();
+        let again = || {
+            Err(ErrorClass::LimitExceeded
+                .error("The rows cannot be read again to save memory. Raise the memory limit."))
+        };
+        let rows = futures::stream::iter([rows.map_or_else(again, Ok)]).try_flatten().err_into::<Error>();
         Box::pin(RecordBatchStreamAdapter::new(self.schema.clone(), rows.err_into()))
     }
 }

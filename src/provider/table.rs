@@ -6,10 +6,11 @@ use arrow::array::{ArrayRef, Int64Array, StringArray, TimestampMicrosecondArray}
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::not_impl_err;
+use datafusion::common::{DFSchema, not_impl_err};
 use datafusion::datasource::TableType;
 use datafusion::error::Result;
 use datafusion::logical_expr::dml::InsertOp;
+use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown};
 use datafusion::physical_plan::ExecutionPlan;
 use lakeshift_core::delta::data::change_feed::{ChangedFile, change_type_field};
@@ -17,7 +18,7 @@ use lakeshift_core::delta::{Column, Output, Snapshot, TableSchema};
 use lakeshift_core::operations::change_rows::Scanned;
 
 use super::pruning::Pruner;
-use super::scan::{DeltaScanExec, ScanFile};
+use super::scan::{DeltaScanExec, ScanFile, Wanted};
 use crate::error::bail;
 
 /// The columns that say where a row is: its file's number, its position and its row id.
@@ -124,7 +125,7 @@ impl TableProvider for DeltaTable {
         TableType::Base
     }
 
-    /// Filters only skip files and row groups. DataFusion applies them again to the rows.
+    /// Filters skip only what is cheap to skip. DataFusion applies them again.
     fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
         Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
     }
@@ -134,15 +135,21 @@ impl TableProvider for DeltaTable {
         session: &dyn Session,
         projection: Option<&Vec<usize>>,
         filters: &[Expr],
-        _limit: Option<usize>,
+        limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let pruner = Arc::new(Pruner::new(session, &self.schema, self.snapshot.log.zone, filters));
         let all = self.schema();
         let (files, skipped) = self.files(&pruner).await?;
         let projection = projection.cloned().unwrap_or_else(|| (0..all.fields().len()).collect());
-        let columns = (all.project(&projection)?.into(), projection);
+        let schema = Arc::new(all.project(&projection)?);
+        let (columns, limit) = (DFSchema::try_from(schema.clone())?, limit.filter(|_| filters.is_empty()));
+        let filters = filters.iter().filter(|filter| !filter.is_volatile());
+        let filters = filters.filter_map(|filter| {
+            session.create_physical_expr(unnormalize_col(filter.clone()), &columns).ok()
+        });
+        let wanted = Wanted { schema, projection, filters: filters.collect(), limit };
         let partitions = session.config().target_partitions();
-        Ok(Arc::new(DeltaScanExec::new(&self.snapshot, files, skipped, columns, pruner, partitions)))
+        Ok(Arc::new(DeltaScanExec::new(&self.snapshot, files, skipped, wanted, pruner, partitions)))
     }
 
     async fn insert_into(

@@ -9,7 +9,7 @@ use axum::{Extension, Json, Router, middleware};
 use bytes::Bytes;
 use futures::StreamExt;
 use http::{Method, Uri};
-use lakeshift_core::catalog::{Privilege, SchemaName, TableEntry, TableName, same_principal};
+use lakeshift_core::catalog::{Part, Privilege, SchemaName, TableEntry, TableName, same_principal};
 use lakeshift_core::storage::{CONCURRENCY, Use};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -70,7 +70,7 @@ pub(super) fn router(gate: Gate) -> Router {
 
 async fn list_catalogs(Extension(caller): Extension<Caller>, paging: Parameters<Paging>) -> Reply {
     let Query(paging) = paging?;
-    let visible = Visible::read(&caller).await?;
+    let visible = Visible::read(&caller, &Part::Catalogs).await?;
     let page = paging.cut(visible.catalogs(), |entry| entry.name.as_str())?;
     let infos = page.items.iter().map(|entry| info::catalog(entry, caller.spelling));
     Ok(Json(info::list("catalogs", &page, infos.collect())))
@@ -78,7 +78,7 @@ async fn list_catalogs(Extension(caller): Extension<Caller>, paging: Parameters<
 
 async fn get_catalog(Extension(caller): Extension<Caller>, name: Name) -> Reply {
     let Path(name) = name?;
-    let visible = Visible::read(&caller).await?;
+    let visible = Visible::read(&caller, &Part::Catalogs).await?;
     Ok(Json(info::catalog(visible.catalog(&name)?, caller.spelling)))
 }
 
@@ -112,7 +112,7 @@ async fn list_tables(
         warehouse.mirror_schemas(&schema.catalog).await?;
         warehouse.mirror_tables(&schema).await
     };
-    let visible = Visible::read_after(&caller, &catalog_name, mirror).await?;
+    let visible = Visible::read_after(&caller, &catalog_name, &Part::Members(schema.clone()), mirror).await?;
     let relations = visible.relations(&schema)?;
     let page = paging.cut(relations, |relation| relation.name().table.as_str())?;
     let reads: Vec<_> = page.items.iter().map(|relation| list_item(&caller, &visible, *relation)).collect();
@@ -138,7 +138,9 @@ async fn table_credentials(Extension(caller): Extension<Caller>, body: Bytes) ->
             .failure(format!("Cannot read the body: {cause}. Send a JSON object of table_id and operation."))
     })?;
     // A client may keep an id after another engine has dropped the entry, and put a new table in its folder.
-    let name = Visible::read(&caller).await?.table_by_id(&table_id)?.name.clone();
+    let found = caller.warehouse.catalog.table_by_id(&table_id).await?;
+    let part = found.map_or(Part::Catalogs, |table| Part::Table(table.name));
+    let name = Visible::read(&caller, &part).await?.table_by_id(&table_id)?.name.clone();
     let visible = with_table(&caller, &name).await?;
     let entry = visible.table_by_id(&table_id)?;
     // Keys that write can read too.
@@ -150,7 +152,7 @@ async fn table_credentials(Extension(caller): Extension<Caller>, body: Bytes) ->
     };
     let Caller { principal, spelling, warehouse } = &caller;
     let table = warehouse.open_for_client(entry).await?;
-    let keys = match warehouse.temporary_keys(&visible.directory, principal, &table, usage).await {
+    let keys = match warehouse.temporary_keys(principal, &table, usage).await {
         // Clients retry a 500 for minutes before they show it.
         Err(error) if error.class() == ErrorClass::Storage && !error.is_retryable() => {
             return Err(Code::FailedPrecondition.failure(error));
@@ -161,7 +163,7 @@ async fn table_credentials(Extension(caller): Extension<Caller>, body: Bytes) ->
 }
 
 async fn with_schemas(caller: &Caller, catalog: &str) -> Result<Visible> {
-    Visible::read_after(caller, catalog, async {
+    Visible::read_after(caller, catalog, &Part::Schemas, async {
         caller.warehouse.mirror_schemas(&catalog.to_lowercase()).await.map(drop)
     })
     .await
@@ -171,16 +173,18 @@ async fn with_schemas(caller: &Caller, catalog: &str) -> Result<Visible> {
 async fn with_table(caller: &Caller, name: &TableName) -> Result<Visible, Failure> {
     use ErrorClass::{Catalog, ForeignCatalog, Storage};
     let mirror = async { caller.warehouse.mirror_table(name).await.map(drop) };
-    Visible::read_after(caller, &name.schema.catalog, mirror).await.map_err(|error| {
-        if matches!(error.class(), Catalog | ForeignCatalog | Storage) {
-            return error.into();
-        }
-        if same_principal(&caller.principal, caller.warehouse.catalog.administrator()) {
-            return Code::FailedPrecondition.failure(error);
-        }
-        tracing::warn!("{name} is left out: {error}");
-        absent(&caller.principal, Code::TableNotFound, "table", name)
-    })
+    Visible::read_after(caller, &name.schema.catalog, &Part::Table(name.clone()), mirror).await.map_err(
+        |error| {
+            if matches!(error.class(), Catalog | ForeignCatalog | Storage) {
+                return error.into();
+            }
+            if same_principal(&caller.principal, caller.warehouse.catalog.administrator()) {
+                return Code::FailedPrecondition.failure(error);
+            }
+            tracing::warn!("{name} is left out: {error}");
+            absent(&caller.principal, Code::TableNotFound, "table", name)
+        },
+    )
 }
 
 async fn wrong_method(method: Method, uri: Uri) -> Failure {

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use lakeshift_core::catalog::{
-    CatalogEntry, Directory, Privilege, Right, SchemaEntry, SchemaName, Securable, TableEntry, TableName,
+    CatalogEntry, Excerpt, Part, Privilege, Right, SchemaEntry, SchemaName, Securable, TableEntry, TableName,
     ViewEntry, quote,
 };
 
@@ -12,7 +12,7 @@ use super::failure::{Code, Failure};
 use crate::error::{ErrorClass, Result};
 
 pub(super) struct Visible {
-    pub directory: Directory,
+    pub directory: Excerpt,
     user: String,
 }
 
@@ -41,24 +41,25 @@ impl Relation<'_> {
 
 impl Visible {
     /// Each request reads anew, so that a `REVOKE` or a move holds from the next one on.
-    pub async fn read(caller: &Caller) -> Result<Self> {
-        Ok(Self { directory: caller.warehouse.catalog.directory().await?, user: caller.principal.clone() })
+    pub async fn read(caller: &Caller, part: &Part) -> Result<Self> {
+        Ok(Self { directory: caller.warehouse.catalog.excerpt(part).await?, user: caller.principal.clone() })
     }
 
     /// The same, after `mirror` if the principal may see `catalog` and that is a foreign one.
     pub async fn read_after(
         caller: &Caller,
         catalog: &str,
+        part: &Part,
         mirror: impl Future<Output = lakeshift_core::error::Result<()>>,
     ) -> Result<Self> {
         let (visible, foreign) =
-            (Self::read(caller).await?, caller.warehouse.catalog.foreign_catalogs().await?);
+            (Self::read(caller, part).await?, caller.warehouse.catalog.foreign_catalogs().await?);
         if !visible.catalog(catalog).is_ok_and(|entry| foreign.iter().any(|one| one.name == entry.name)) {
             return Ok(visible);
         }
         match Box::pin(mirror).await {
             Err(error) if error.class() != ErrorClass::SchemaNotFound => Err(error.into()),
-            _ => Self::read(caller).await,
+            _ => Self::read(caller, part).await,
         }
     }
 

@@ -1,6 +1,7 @@
 //! The public way in: lakeshift, installed into a DataFusion session.
 
 mod calls;
+mod memory;
 mod stores;
 mod time_zone;
 
@@ -17,6 +18,7 @@ use lakeshift_core::delta::Direction;
 use tracing::Instrument;
 
 pub use self::calls::{CloneCall, CloneReport, MoveCall, MoveReport};
+pub use self::memory::limited_session;
 use self::stores::SessionStores;
 pub use self::time_zone::TimeZone;
 use crate::error::{Error, Result, bail, error};
@@ -96,7 +98,7 @@ impl SessionExt for SessionContext {
         let stores = Arc::new(SessionStores(self.runtime_env().object_store_registry.clone()));
         let Warehouse(mut warehouse) = warehouse;
         warehouse.storage = warehouse.storage.borrowing_from(stores).into();
-        let scope = Scope::new(warehouse);
+        let scope = Scope::new(warehouse, self.runtime_env());
         let catalogs = Catalogs::new(scope.warehouse.clone());
         catalogs.refresh(self).await?;
         let state = self.state_ref();

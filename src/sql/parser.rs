@@ -103,7 +103,7 @@ impl<'a> Parser<'a> {
         }
         while self.eat_token(&Token::SemiColon) {}
         if *self.peek(0) != Token::EOF {
-            bail!(Syntax, "This takes one statement, and got more. Split the text with Script::split.");
+            bail!(Syntax, "This takes one statement, and got more. Run them one by one.");
         }
         Ok(())
     }

@@ -34,7 +34,7 @@ fn parse_plain(text: &str) -> Result<Option<Statement>> {
         _ => return Ok(None),
     };
     if Script::split(text).all().count() > 1 {
-        bail!(Syntax, "This takes one statement, and got more. Split the text with Script::split.");
+        bail!(Syntax, "This takes one statement, and got more. Run them one by one.");
     }
     let rest = Script::code(Script::split(rest).all().next().unwrap_or_default());
     if let Some(zone) = after_word(rest, "TIME").and_then(|rest| after_word(rest, "ZONE")).filter(|_| !resets)

@@ -38,18 +38,24 @@ pub struct Connection {
     context: SessionContext,
     folders: Folders,
     parameters: Parameters,
+    memory_limit: Option<String>,
 }
 
 impl Connection {
-    pub async fn open(folders: Folders, parameters: Parameters, user: &str) -> crate::Result<Self> {
+    pub async fn open(
+        folders: Folders,
+        parameters: Parameters,
+        user: &str,
+        memory_limit: Option<&str>,
+    ) -> crate::Result<Self> {
         let builder = Warehouse::builder()
             .location(&folders.warehouse)
             .user(user)
             .write_only_below(&folders.warehouse)
             .write_only_below(&folders.scratch);
-        let context = SessionContext::new();
+        let context = crate::limited_session(memory_limit)?;
         context.install_lakeshift(builder.open().await?).await?;
-        Ok(Self { context, folders, parameters })
+        Ok(Self { context, folders, parameters, memory_limit: memory_limit.map(str::to_owned) })
     }
 }
 
@@ -61,7 +67,9 @@ impl AsyncDB for Connection {
     async fn run(&mut self, sql: &str) -> crate::Result<DBOutput<DefaultColumnType>> {
         if let Some(user) = sql.strip_prefix("CONNECT AS ") {
             let user = user.trim().trim_end_matches(';');
-            *self = Self::open(self.folders.clone(), self.parameters.clone(), user).await?;
+            *self =
+                Self::open(self.folders.clone(), self.parameters.clone(), user, self.memory_limit.as_deref())
+                    .await?;
             return Ok(DBOutput::StatementComplete(0));
         }
         // Our two variables work without `control substitution on`, which changes what `\` and `$` mean.

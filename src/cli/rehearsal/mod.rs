@@ -25,10 +25,14 @@ pub struct Flags {
     files: Vec<PathBuf>,
 }
 
-pub fn run(Flags { files }: Flags, parameters: &Parameters) -> Result<(), Failure> {
+pub fn run(
+    Flags { files }: Flags,
+    parameters: &Parameters,
+    memory_limit: Option<&str>,
+) -> Result<(), Failure> {
     let runtime = Runtime::start()?;
     let root = tempfile::Builder::new().prefix("lakeshift-test-").tempdir().map_err(no_folder)?;
-    let result = run_all(&runtime, &files, root.path(), parameters);
+    let result = run_all(&runtime, &files, root.path(), parameters, memory_limit);
     // The workers of an interrupted statement could make a folder anew, so they end before it is removed.
     drop(runtime);
     drop(root);
@@ -40,10 +44,11 @@ fn run_all(
     files: &[PathBuf],
     root: &Path,
     parameters: &Parameters,
+    memory_limit: Option<&str>,
 ) -> Result<(), Failure> {
     let mut failed = 0;
     for file in files {
-        match runtime.interruptible(run_file(file, root, parameters)) {
+        match runtime.interruptible(run_file(file, root, parameters, memory_limit)) {
             Ok(()) => writeln!(io::stdout(), "ok    {}", file.display())?,
             Err(failure @ Failure::Message(_)) => {
                 writeln!(io::stdout(), "FAIL  {}", file.display())?;
@@ -57,12 +62,18 @@ fn run_all(
     if failed == 0 { Ok(()) } else { Err(Failure::Reported) }
 }
 
-async fn run_file(file: &Path, root: &Path, parameters: &Parameters) -> Result<(), Failure> {
+async fn run_file(
+    file: &Path,
+    root: &Path,
+    parameters: &Parameters,
+    memory_limit: Option<&str>,
+) -> Result<(), Failure> {
     let mut records = records::read(file)?;
     let folder = tempfile::tempdir_in(root).map_err(no_folder)?;
     let folders = Folders::make(folder.path()).map_err(no_folder)?;
-    let mut runner =
-        sqllogictest::Runner::new(|| Connection::open(folders.clone(), parameters.clone(), FIRST_PRINCIPAL));
+    let mut runner = sqllogictest::Runner::new(|| {
+        Connection::open(folders.clone(), parameters.clone(), FIRST_PRINCIPAL, memory_limit)
+    });
     for (name, path) in folders.variables() {
         runner.set_var(name.to_owned(), path.to_owned());
     }

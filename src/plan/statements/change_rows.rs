@@ -26,6 +26,7 @@ use crate::error::{Result, bail};
 use crate::exec::{Request, Scope, Work, row};
 use crate::plan::Planner;
 use crate::plan::identity::check_takes_values;
+use crate::plan::projection::project;
 use crate::plan::query::{in_lower_case, qualifier, scan_as};
 use crate::plan::table_rows::{Checks, Mixed, fills_itself, is_generated};
 use crate::provider::DeltaTable;
@@ -133,8 +134,10 @@ impl Planner<'_> {
             });
         };
         // The source is on the left, where DataFusion builds its hash table and learns which files can match.
-        let marked = LogicalPlanBuilder::from(source.clone())
-            .project(columns(source).chain([lit(true).alias(IN_SOURCE)]))?;
+        let marked = LogicalPlanBuilder::from(project(
+            source.clone(),
+            columns(source).chain([lit(true).alias(IN_SOURCE)]),
+        )?);
         let pairs = marked.clone().cross_join(target.clone())?.build()?;
         let on = self.predicate_over(&pairs, predicate).await?;
         let has = |when| clauses.iter().any(|clause| clause.when == when);
@@ -302,8 +305,10 @@ impl Planner<'_> {
         let number = |index: usize| lit(index as i64);
         let first =
             case(clauses.iter().enumerate().map(|(index, clause)| (clause.applies.clone(), number(index))));
-        let rows = LogicalPlanBuilder::from(sides.both.clone())
-            .project(columns(&sides.both).chain([first.alias(CLAUSE)]))?;
+        let rows = LogicalPlanBuilder::from(project(
+            sides.both.clone(),
+            columns(&sides.both).chain([first.alias(CLAUSE)]),
+        )?);
         let rows = rows.filter(ident(CLAUSE).is_not_null())?.build()?;
         let by_clause = |values: Vec<(usize, Expr)>| match (clauses.len(), &values[..]) {
             (1, [(_, only)]) => only.clone(),

@@ -55,7 +55,7 @@ impl Planner<'_> {
         } = clone;
         let (target, source, directory) =
             (self.namespace(&target).await?, self.namespace(&source).await?, self.directory().await?);
-        directory.check_exists(&source)?;
+        directory.check_namespace(&source)?;
         if target == source {
             bail!(
                 InvalidArgument,
@@ -237,7 +237,7 @@ impl Request for CloneNamespaceRequest {
                             error.class(),
                             ErrorClass::SchemaAlreadyExists | ErrorClass::CatalogAlreadyExists
                         )
-                        && warehouse.catalog.directory().await?.check_exists(&self.target).is_ok() =>
+                        && warehouse.catalog.directory().await?.check_namespace(&self.target).is_ok() =>
                 {
                     Ok(Vec::new())
                 }

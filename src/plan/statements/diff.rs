@@ -11,12 +11,11 @@ use lakeshift_core::operations::clone::schema::Members;
 use lakeshift_core::operations::diff::{DefinitionChanges, DiffSummary};
 use lakeshift_core::operations::{RowStream, TABLES_AT_ONCE};
 use lakeshift_core::table::Table;
-use lakeshift_core::warehouse::Warehouse;
 
 use crate::error::Result;
 use crate::exec::{Request, Scope, Work, row};
 use crate::plan::Planner;
-use crate::provider::SORTER;
+use crate::provider::sorter;
 use crate::sql::{Diff, Retargeting};
 
 const CHANGED: &str = "CHANGED";
@@ -117,7 +116,10 @@ impl Request for DiffTables {
     fn work<'a>(&'a self, scope: &'a Scope, _: RowStream) -> Work<'a> {
         Work::row(async move {
             Ok(Difference::from(
-                Lineage::read(&scope.warehouse).await?.diff(self.0.each_ref(), SORTER).await?,
+                Lineage::read(&scope.warehouse)
+                    .await?
+                    .diff(self.0.each_ref(), sorter(&scope.runtime))
+                    .await?,
             ))
         })
     }
@@ -134,9 +136,9 @@ impl Request for DiffSchemas {
 
     fn work<'a>(&'a self, scope: &'a Scope, _: RowStream) -> Work<'a> {
         let rows = async move {
-            let (warehouse, lineage) = (&scope.warehouse, Lineage::read(&scope.warehouse).await?);
+            let lineage = Lineage::read(&scope.warehouse).await?;
             let compared = Vec::from_iter(
-                self.members.iter().map(|(name, sides)| compare(warehouse, &lineage, name, sides)),
+                self.members.iter().map(|(name, sides)| compare(scope, &lineage, name, sides)),
             );
             let rows: Vec<_> = stream::iter(compared).buffered(TABLES_AT_ONCE).collect().await;
             Ok(rows.into_iter().flatten().collect())
@@ -155,7 +157,7 @@ impl Request for DiffSchemas {
 
 /// `None` if the two are alike.
 async fn compare(
-    warehouse: &Warehouse,
+    scope: &Scope,
     lineage: &Lineage,
     name: &str,
     sides: &[Option<Member>; 2],
@@ -164,7 +166,7 @@ async fn compare(
         [None, _] => ("ADDED", None, None),
         [_, None] => ("REMOVED", None, None),
         [Some(Member::Table(old)), Some(Member::Table(new))] => {
-            match Box::pin(compare_tables(warehouse, lineage, old, new)).await {
+            match Box::pin(compare_tables(scope, lineage, old, new)).await {
                 Ok(summary) if summary.is_empty() => return None,
                 Ok(summary) => (CHANGED, Some(summary.into()), None),
                 Err(error) => (FAILED, None, Some(error.to_string())),
@@ -197,12 +199,12 @@ pub(super) fn view_difference(
 }
 
 async fn compare_tables(
-    warehouse: &Warehouse,
+    scope: &Scope,
     lineage: &Lineage,
     old: &TableEntry,
     new: &TableEntry,
 ) -> Result<DiffSummary> {
-    let old = Table::reopen(warehouse, old).await?.as_of(None, Access::Read).await?;
-    let new = Table::reopen(warehouse, new).await?.as_of(None, Access::Read).await?;
-    Ok(lineage.diff([&old, &new], SORTER).await?)
+    let old = Table::reopen(&scope.warehouse, old).await?.as_of(None, Access::Read).await?;
+    let new = Table::reopen(&scope.warehouse, new).await?.as_of(None, Access::Read).await?;
+    Ok(lineage.diff([&old, &new], sorter(&scope.runtime)).await?)
 }

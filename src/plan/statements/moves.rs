@@ -54,7 +54,7 @@ impl Planner<'_> {
     pub(crate) async fn move_tables(&self, within: Securable, clause: MoveClause) -> Result<LogicalPlan> {
         let MoveClause { direction, truncates_uniform, force, copies, dry_run } = clause;
         let directory = self.directory().await?;
-        directory.check_exists(&within)?;
+        directory.check_namespace(&within)?;
         let to_repoint = self.scope.warehouse.catalog.moves_to_repoint().await?;
         // Any other table is not read, so a fault in it is no failure here.
         let can_go = |table: &&TableEntry| match direction {

@@ -4,7 +4,7 @@ use std::sync::PoisonError;
 
 use datafusion::logical_expr::LogicalPlan;
 use lakeshift_core::catalog::{
-    CatalogEntry, Directory, SchemaEntry, SchemaName, Securable, TableName, quote,
+    CatalogEntry, Directory, Part, SchemaEntry, SchemaName, Securable, TableName, quote,
 };
 use lakeshift_core::clock;
 use lakeshift_core::operations::RowStream;
@@ -85,7 +85,7 @@ impl Planner<'_> {
                 return Box::pin(self.promote_schema(name, dry_run)).await;
             }
             NamespaceAction::Use => {
-                self.directory().await?.check_exists(&securable)?;
+                self.excerpt(Part::about(&securable)).await?.check_namespace(&securable)?;
                 NamespaceRequest::Use(name)
             }
         })

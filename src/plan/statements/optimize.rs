@@ -20,7 +20,7 @@ use super::insert::position;
 use crate::error::{Result, bail};
 use crate::exec::{Nested, Request, Scope, Work, row};
 use crate::plan::Planner;
-use crate::provider::{Pruner, SORTER};
+use crate::provider::{Pruner, sorter};
 use crate::sql::Name;
 
 #[derive(Debug, PartialEq)]
@@ -131,7 +131,7 @@ impl Request for OptimizeTable {
             let pruner = pruner.clone();
             (text.clone(), Box::new(move |add: &_| Ok(pruner.keeps(add))) as FileFilter)
         });
-        let order = self.order.clone().map(|order| (order, SORTER));
+        let order = self.order.clone().map(|order| (order, sorter(&scope.runtime)));
         Work::row(async {
             let OptimizeMetrics { added, removed, partitions, considered } =
                 scope.warehouse.optimize(self.table.clone(), Optimize { filter, order }).await?;

@@ -21,7 +21,7 @@ use crate::error::{Error, Result, bail};
 use crate::exec::{Request, Scope, Work, row};
 use crate::plan::Planner;
 use crate::plan::query::in_lower_case;
-use crate::provider::{SORTER, stream_table};
+use crate::provider::{sorter, stream_table};
 use crate::sql::{Name, Retargeting};
 
 const BLOCKED: &str = "BLOCKED";
@@ -238,7 +238,7 @@ impl Request for Promote {
 #[async_trait::async_trait]
 impl Engine for Session {
     fn sorter(&self) -> Sorter {
-        SORTER
+        sorter(&self.scope.runtime)
     }
 
     async fn check(

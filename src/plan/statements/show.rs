@@ -3,13 +3,13 @@
 use std::collections::HashSet;
 
 use datafusion::logical_expr::LogicalPlan;
-use lakeshift_core::catalog::{Securable, TableName};
+use lakeshift_core::catalog::{Part, Securable, TableName};
 use lakeshift_core::operations::RowStream;
 use lakeshift_core::operations::clone::schema::Members;
 use lakeshift_core::operations::moves::MoveStatus;
 use lakeshift_core::storage::Location;
 
-use crate::error::Result;
+use crate::error::{Result, bail};
 use crate::exec::{Answer, Request, Scope, Time, Work, batch, row};
 use crate::plan::Planner;
 use crate::plan::system_tables::SystemTable;
@@ -34,15 +34,25 @@ row! {
 
 impl Planner<'_> {
     pub(crate) async fn show(&mut self, show: Show) -> Result<LogicalPlan> {
-        let (directory, user) = (self.directory().await?, self.principal());
+        let part = match &show {
+            Show::Moves => {
+                let directory = self.directory().await?;
+                let shown = directory
+                    .tables
+                    .iter()
+                    .filter(|table| directory.shows(self.principal(), &(*table).into()));
+                return self.request(ShowMoves(shown.map(|table| table.name.clone()).collect()));
+            }
+            Show::Catalogs { .. } => Part::Catalogs,
+            Show::Schemas { .. } => Part::Schemas,
+            Show::Tables { schema, .. } => Part::Members(self.schema_or_current(schema.as_ref())?),
+        };
+        let (directory, user) = (self.excerpt(part).await?, self.principal());
         let listed = |securable: Securable, pattern: &Option<String>, name: &str| {
             (matches(pattern.as_deref(), name) && directory.shows(user, &securable)).then(|| name.to_owned())
         };
         let (name, subject, rows) = match show {
-            Show::Moves => {
-                let shown = directory.tables.iter().filter(|table| directory.shows(user, &(*table).into()));
-                return self.request(ShowMoves(shown.map(|table| table.name.clone()).collect()));
-            }
+            Show::Moves => bail!(Internal, "SHOW MOVES was planned twice."),
             Show::Catalogs { pattern } => {
                 let names = directory.catalogs.iter().map(|catalog| &catalog.name);
                 let names = names.filter_map(|name| listed(Securable::Catalog(name.clone()), &pattern, name));

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use arrow::array::{AsArray, Decimal128Array};
 use arrow::datatypes::DataType::{self, Decimal256, Float64, Int8, Int64, Utf8};
 use arrow::datatypes::Field;
+use arrow::datatypes::{Decimal256Type, Int64Type};
 use datafusion::common::ScalarValue;
 use datafusion::functions_aggregate::{
     array_agg, average, bit_and_or_xor as bits, bool_and_or, correlation, count, covariance, first_last,
@@ -188,14 +190,12 @@ impl<'a> Call<'a> {
     }
 }
 
-/// DataFusion's sums wrap around. This one is of a type so wide that it cannot, and has 38 digits or fails.
-fn exact_total(call: &Call<'_>) -> Result<Term> {
+/// DataFusion's sums wrap around. This one is of a type so wide that it cannot, and then fits into `kind` or fails.
+fn exact_total(call: &Call<'_>, kind: DataType) -> Result<Term> {
     let (precision, scale) = types::digits(&call.kind(0)).unwrap_or_default();
-    let (binder, kind) = (call.binder, types::decimal(MOST_DIGITS, scale));
-    if precision <= 26 {
-        return call.on(binder.cast_all(call.args.clone(), &kind)?).over_rows(sum::sum_udaf());
-    }
-    let widened = call.args[0].clone().plainly_as(&Decimal256(76, scale as i8));
+    let wider =
+        if precision <= 26 { types::decimal(MOST_DIGITS, scale) } else { Decimal256(76, scale as i8) };
+    let widened = widened(call.args[0].clone(), wider);
     let options = arrow::compute::CastOptions { safe: call.is_lenient(), ..Default::default() };
     let narrow = Kernel::of_arrays(call.name, kind.clone(), move |sums, _| {
         arrow::compute::cast_with_options(&sums[0], &kind, &options).map_err(|_| overflow(&kind))
@@ -203,15 +203,29 @@ fn exact_total(call: &Call<'_>) -> Result<Term> {
     Ok(narrow.call(vec![call.on(vec![widened]).over_rows(sum::sum_udaf())?]))
 }
 
+/// A number as a wider decimal of the same scale. A cast would check each value, which takes longer than the sum.
+fn widened(number: Term, kind: DataType) -> Term {
+    let kernel = Kernel::of_arrays(&format!("as {kind}"), kind.clone(), move |arrays, _| {
+        let digits: Decimal128Array = match arrays[0].as_primitive_opt() {
+            Some(decimals) => decimals.clone(),
+            None => arrow::compute::cast(&arrays[0], &Int64)?.as_primitive::<Int64Type>().unary(i128::from),
+        };
+        Ok(match kind {
+            Decimal256(_, _) => {
+                Arc::new(digits.unary::<_, Decimal256Type>(wide).with_data_type(kind.clone()))
+            }
+            _ => Arc::new(digits.with_data_type(kind.clone())),
+        })
+    });
+    kernel.harmless().call(vec![number])
+}
+
 fn total(call: Call<'_>) -> Result<Term> {
     let Some((precision, scale)) = types::digits(&call.kind(0)) else {
         return of_doubles(call.cast_all(&Float64)?, sum::sum_udaf());
     };
     let kind = if call.kind(0).is_integer() { Int64 } else { types::decimal(precision + 10, scale) };
-    call.on(vec![exact_total(&call)?]).rows(kind.clone(), move |row| match kind {
-        Int64 => i64::try_from(row[0].digits()).map(Value::Int).map_err(|_| overflow(&kind)),
-        _ => Ok(row[0].clone()),
-    })
+    exact_total(&call, kind)
 }
 
 fn mean(call: Call<'_>) -> Result<Term> {
@@ -221,12 +235,15 @@ fn mean(call: Call<'_>) -> Result<Term> {
     let kind = types::decimal(i32::from(precision) + 4, i32::from(scale) + 4);
     let more = types::scale(&kind) - i32::from(scale);
     let count = call.on(vec![call.args[0].again(call.name)?]).over_rows(count::count_udaf())?;
-    call.on(vec![exact_total(&call)?, count]).rows(kind.clone(), move |row| {
-        let total = decimal::shift(wide(row[0].digits()), more, Rounding::HalfUp);
-        let mean = total
-            .and_then(|total| decimal::divide(total, wide(row[1].digits()), Rounding::HalfUp)?.to_i128());
-        mean.map(Value::Digits).ok_or_else(|| overflow(&kind))
-    })
+    call.on(vec![exact_total(&call, types::decimal(MOST_DIGITS, scale.into()))?, count]).rows(
+        kind.clone(),
+        move |row| {
+            let total = decimal::shift(wide(row[0].digits()), more, Rounding::HalfUp);
+            let mean = total
+                .and_then(|total| decimal::divide(total, wide(row[1].digits()), Rounding::HalfUp)?.to_i128());
+            mean.map(Value::Digits).ok_or_else(|| overflow(&kind))
+        },
+    )
 }
 
 /// An aggregate can make a `NaN` of either sign. The kernel after it leaves one.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, Scalar};
 use arrow::compute::kernels::numeric;
 use arrow::datatypes::DataType::{self, Float64, Int32, Int64, Null, Utf8};
-use arrow::datatypes::{Float64Type, i256};
+use arrow::datatypes::{Decimal128Type, Float64Type, i256};
 use datafusion::logical_expr::ScalarUDF;
 use datafusion_spark::function::bitwise;
 
@@ -112,6 +112,12 @@ fn by_arrow(call: Call<'_>, operation: Operation, kind: DataType) -> Term {
             _ => compute(&sides[0], &sides[1]),
         };
         let result = result.map_err(|_| overflow(&kind))?;
+        // Arrow only checks that it fits into 128 bits.
+        if let (DataType::Decimal128(38, _), Some(decimals)) =
+            (&kind, result.as_primitive_opt::<Decimal128Type>())
+        {
+            decimals.validate_decimal_precision(38).map_err(|_| overflow(&kind))?;
+        }
         Ok(match result.as_primitive_opt::<Float64Type>() {
             Some(doubles) => Arc::new(doubles.unary::<_, Float64Type>(one_nan)) as ArrayRef,
             None => result,
@@ -178,7 +184,8 @@ fn of_decimals(call: Call<'_>, operation: Operation, a: &DataType, b: &DataType)
     // Past 38 digits, Spark gives up digits after the point, but keeps 6 of them.
     let scale = exact.min((MOST_DIGITS - (precision - exact)).max(6));
     let kind = if operation == Quotient { Int64 } else { types::decimal(precision, scale) };
-    if matches!(operation, Add | Subtract | Multiply) && precision <= MOST_DIGITS {
+    let is_exact_product = operation == Multiply && scale == exact && !call.is_lenient();
+    if is_exact_product || (matches!(operation, Add | Subtract | Multiply) && precision <= MOST_DIGITS) {
         let call = call.cast(0, &types::decimal(p1, s1))?.cast(1, &types::decimal(p2, s2))?;
         return Ok(by_arrow(call, operation, kind));
     }

@@ -131,6 +131,12 @@ impl Parameters {
                     let value = self.value(name.text, &format!(":{}", name.text), piece.start)?;
                     let spelled = match &self.0[name.text].literal {
                         _ if before.wants_number() && is_digits(value) => value.to_owned(),
+                        // A cast binds more tightly than a minus sign.
+                        Some(literal)
+                            if literal.starts_with('-') && starts_with_cast(&pieces[index + 1..]) =>
+                        {
+                            format!("({literal})")
+                        }
                         Some(literal) => literal.clone(),
                         None => string(value),
                     };
@@ -218,6 +224,11 @@ impl<'a> Before<'a> {
 
 fn is_bare_word(piece: &Piece<'_>) -> bool {
     matches!(&piece.token, Some(Token::Word(word)) if word.quote_style.is_none())
+}
+
+fn starts_with_cast(pieces: &[Piece<'_>]) -> bool {
+    let first = pieces.iter().find(|piece| !matches!(piece.token, Some(Token::Whitespace(_))));
+    first.is_some_and(|first| matches!(first.token, Some(Token::DoubleColon)))
 }
 
 fn is_in_run(piece: &Piece<'_>) -> bool {

@@ -22,7 +22,10 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/7_tokens.sql"),
     include_str!("migrations/8_connections.sql"),
     include_str!("migrations/9_view_clones.sql"),
+    include_str!("migrations/10_indexes.sql"),
 ];
+
+const ONLY_POSTGRES: &str = "-- PostgreSQL alone runs the rest.";
 
 const MOST_IDLE: usize = 4;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
@@ -113,6 +116,10 @@ impl Database {
         Ok(database)
     }
 
+    pub(super) fn with_own_connections(&self) -> Self {
+        Self::new(self.address.clone())
+    }
+
     pub fn file(&self) -> Option<&Location> {
         match &self.address {
             Address::Sqlite(file) => Some(file),
@@ -198,7 +205,8 @@ impl Database {
                 .refused(Refusal::Other));
         }
         for (version, script) in (1_i64..).zip(MIGRATIONS).skip(applied as usize) {
-            self.call(connection.inner()?.execute(*script)).await?;
+            let both = script.split_once(ONLY_POSTGRES).filter(|_| self.file().is_some());
+            self.call(connection.inner()?.execute(both.map_or(*script, |(both, _)| both))).await?;
             connection.execute(sqlx::query("INSERT INTO migrations VALUES ($1)").bind(version)).await?;
         }
         connection.commit().await

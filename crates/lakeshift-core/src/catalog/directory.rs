@@ -1,10 +1,11 @@
 //! All that the catalog knows, read at once, so that what follows from it can be worked out without I/O.
 
 use std::collections::{BTreeSet, HashMap};
+use std::ops::Deref;
 
+use super::excerpt::grant;
 use super::{
-    Catalog, CatalogEntry, CredentialEntry, Grant, LocationEntry, Move, Phase, Privilege, SchemaEntry,
-    SchemaName, Securable, TableEntry, TableKind, TableName, ViewEntry, catalog_not_found,
+    Catalog, CredentialEntry, Excerpt, LocationEntry, Move, Phase, Securable, TableEntry, TableKind,
 };
 use crate::clock::Millis;
 use crate::error::Result;
@@ -12,22 +13,16 @@ use crate::storage::Location;
 
 #[derive(Debug)]
 pub struct Directory {
-    pub administrator: String,
+    all: Excerpt,
     /// Where managed tables go if neither their schema nor their catalog has a place.
     pub storage_root: Location,
     /// The catalog's own files and folders.
     pub(super) own_files: Vec<Location>,
-    pub catalogs: Vec<CatalogEntry>,
-    pub schemas: Vec<SchemaEntry>,
-    pub tables: Vec<TableEntry>,
     pub dropped: Vec<(TableEntry, Millis)>,
-    pub views: Vec<ViewEntry>,
     pub moves: Vec<Move>,
-    pub grants: Vec<Grant>,
     pub credentials: Vec<CredentialEntry>,
     pub locations: Vec<LocationEntry>,
-    /// Both by [`Securable::key`].
-    owners: HashMap<String, String>,
+    /// By [`Securable::key`].
     optimization: HashMap<String, bool>,
 }
 
@@ -35,92 +30,40 @@ impl Catalog {
     /// Each list is in the order of its names. They are read one after another, and not at one instant.
     pub async fn directory(&self) -> Result<Directory> {
         let mut session = self.read().await?;
-        let (mut tables, mut dropped, mut grants, mut optimization) =
-            (Vec::new(), Vec::new(), Vec::new(), HashMap::new());
+        let (mut tables, mut dropped, mut optimization) = (Vec::new(), Vec::new(), HashMap::new());
         for row in session.all("SELECT * FROM tables", &[]).await? {
             match row.optional_number("dropped_at")? {
                 Some(at) => dropped.push((self.table_entry(&row)?, at)),
                 None => tables.push(self.table_entry(&row)?),
             }
         }
-        tables.sort_by(|a, b| a.name.cmp(&b.name));
         dropped.sort_by(|a, b| (&a.0.name, a.1).cmp(&(&b.0.name, b.1)));
-        for row in session.all("SELECT * FROM grants", &[]).await? {
-            let privilege = row.choice("privilege", &Privilege::EACH, Privilege::name)?;
-            grants.push(Grant {
-                securable: row.text("securable")?,
-                principal: row.text("principal")?,
-                privilege,
-            });
-        }
-        grants.sort_by_cached_key(|grant| {
-            (grant.principal.clone(), grant.privilege.name(), grant.securable.clone())
-        });
         for row in session.all("SELECT * FROM predictive_optimization", &[]).await? {
             optimization.insert(row.text("securable")?, row.text("setting")? == "ENABLE");
         }
         let (catalogs, schemas) = (session.catalogs().await?, session.schemas().await?);
-        let views = session.views().await?;
+        let (views, grants) =
+            (session.views().await?, session.select("SELECT * FROM grants", &[], grant).await?);
         let moves = session.moves().await?;
         let (credentials, locations) = (session.credentials().await?, session.locations().await?);
+        let mut all = Excerpt::new(self, catalogs, schemas, tables, views, grants);
+        all.owners.extend(
+            locations.iter().map(|one| (Securable::Location(one.name.clone()).key(), one.owner.clone())),
+        );
+        let (storage_root, own_files) = (self.managed_root(), self.own_files());
+        Ok(Directory { all, storage_root, own_files, dropped, moves, credentials, locations, optimization })
+    }
+}
 
-        let owned = catalogs.iter().map(|catalog| (Securable::Catalog(catalog.name.clone()), &catalog.owner));
-        let owned =
-            owned.chain(schemas.iter().map(|schema| (Securable::Schema(schema.name.clone()), &schema.owner)));
-        let owned = owned.chain(tables.iter().map(|table| (table.into(), &table.owner)));
-        let owned = owned.chain(views.iter().map(|view| (view.into(), &view.owner)));
-        let owned =
-            owned.chain(locations.iter().map(|one| (Securable::Location(one.name.clone()), &one.owner)));
-        Ok(Directory {
-            administrator: self.administrator.clone(),
-            storage_root: self.managed_root(),
-            own_files: self.own_files(),
-            owners: owned.map(|(securable, owner)| (securable.key(), owner.clone())).collect(),
-            catalogs,
-            schemas,
-            tables,
-            dropped,
-            views,
-            moves,
-            grants,
-            credentials,
-            locations,
-            optimization,
-        })
+impl Deref for Directory {
+    type Target = Excerpt;
+
+    fn deref(&self) -> &Excerpt {
+        &self.all
     }
 }
 
 impl Directory {
-    pub fn catalog(&self, name: &str) -> Result<&CatalogEntry> {
-        self.catalogs.iter().find(|catalog| catalog.name == name).ok_or_else(|| catalog_not_found(name))
-    }
-
-    pub fn schema(&self, name: &SchemaName) -> Result<&SchemaEntry> {
-        self.catalog(&name.catalog)?;
-        self.schemas.iter().find(|schema| schema.name == *name).ok_or_else(|| name.not_found())
-    }
-
-    /// A table is known to exist by having an id.
-    pub fn check_exists(&self, securable: &Securable) -> Result<()> {
-        match securable {
-            Securable::Catalog(name) => self.catalog(name).map(drop),
-            Securable::Schema(name) => self.schema(name).map(drop),
-            Securable::Location(name) => self.location(name).map(drop),
-            Securable::Table { .. } => Ok(()),
-        }
-    }
-
-    /// The table or the view that has a name.
-    pub fn find(&self, name: &TableName) -> Option<Securable> {
-        let table = self.tables.iter().find(|table| table.name == *name).map(Securable::from);
-        table.or_else(|| self.views.iter().find(|view| view.name == *name).map(Securable::from))
-    }
-
-    /// `None` if there is no such thing.
-    pub fn owner(&self, securable: &Securable) -> Option<&str> {
-        self.owners.get(&securable.key()).map(String::as_str)
-    }
-
     /// Where new managed tables go, for a schema or for a catalog.
     pub fn managed_location(&self, securable: &Securable) -> &Location {
         let own = |securable| match securable {

@@ -10,12 +10,14 @@ pub mod database;
 mod directory;
 mod dropped;
 mod entry;
+mod excerpt;
 mod holds;
 mod locations;
 mod maintenance;
 mod mirror;
 mod moves;
 mod name;
+mod nearby;
 mod permits;
 mod reservations;
 mod rights;
@@ -35,6 +37,7 @@ pub use self::database::Address;
 use self::database::{Database, Row};
 pub use self::directory::Directory;
 pub use self::entry::{TableEntry, TableKind};
+pub use self::excerpt::{Excerpt, Part};
 pub use self::holds::{ClonedFrom, Holder, Pin, Readers};
 pub use self::locations::{CredentialEntry, LocationEntry};
 pub use self::maintenance::MaintenanceRecord;
@@ -111,6 +114,17 @@ impl Catalog {
             );
         }
         Ok(Self { database, root, first_root: known, administrator })
+    }
+
+    /// For use on another runtime. A connection is served by the one that opened it.
+    pub fn with_own_connections(&self) -> Self {
+        let (root, first_root) = (self.root.clone(), self.first_root.clone());
+        Self {
+            database: self.database.with_own_connections(),
+            root,
+            first_root,
+            administrator: self.administrator.clone(),
+        }
     }
 
     pub fn root(&self) -> &Location {

@@ -1,6 +1,6 @@
 //! Who may do what. These are the rules; `plan::access` says which of them each statement needs.
 
-use super::{Directory, EVERYONE, Grant, Privilege, Securable, TableKind, quote};
+use super::{Directory, EVERYONE, Excerpt, Grant, Privilege, Securable, TableKind, quote};
 use crate::error::{Error, ErrorClass, Result, bail};
 use crate::storage::Location;
 
@@ -27,7 +27,7 @@ pub fn check_principal(name: &str) -> Result<()> {
     Ok(())
 }
 
-impl Directory {
+impl Excerpt {
     pub fn owns(&self, who: &str, securable: &Securable) -> bool {
         let mut owners = securable.lineage().filter_map(|level| self.owner(&level));
         same_principal(who, &self.administrator)
@@ -95,6 +95,33 @@ impl Directory {
         self.grants.iter().filter(shown).filter_map(|grant| Some((grant, level(grant)?))).collect()
     }
 
+    /// The first of the rights that it takes, from the catalog down, that `who` lacks.
+    fn first_missing(&self, who: &str, right: Right, securable: &Securable) -> Option<(Right, Securable)> {
+        let mut needed = vec![(right, securable.clone())];
+        needed.extend(securable.lineage().filter_map(|level| match level {
+            Securable::Catalog(_) => Some((Right::Privilege(Privilege::UseCatalog), level)),
+            Securable::Schema(_) => Some((Right::Privilege(Privilege::UseSchema), level)),
+            Securable::Table { .. } | Securable::Location(_) => None,
+        }));
+        needed.into_iter().rev().find(|(right, on)| match right {
+            _ if self.owns(who, on) => false,
+            Right::Ownership => true,
+            Right::Privilege(privilege) => !self.is_granted(who, *privilege, on),
+        })
+    }
+
+    fn is_granted(&self, who: &str, privilege: Privilege, securable: &Securable) -> bool {
+        let (keys, who): (Vec<_>, _) =
+            (securable.lineage().map(|level| level.key()).collect(), who.to_lowercase());
+        self.grants.iter().any(|grant| {
+            (grant.principal == who || grant.principal == EVERYONE)
+                && [privilege, Privilege::All].contains(&grant.privilege)
+                && keys.contains(&grant.securable)
+        })
+    }
+}
+
+impl Directory {
     /// The rule for a path. Where it touches a table, it takes `right` on that table; with `None`, it may touch none.
     /// The rest of managed storage and the catalog's own files are the administrator's. Any other path takes
     /// `files` on the external location that it lies in, if there is one.
@@ -164,30 +191,5 @@ impl Directory {
         let catalogs = self.catalogs.iter().filter_map(|catalog| catalog.managed_location.as_ref());
         let schemas = self.schemas.iter().filter_map(|schema| schema.managed_location.as_ref());
         catalogs.chain(schemas).chain([&self.storage_root]).chain(&self.own_files)
-    }
-
-    /// The first of the rights that it takes, from the catalog down, that `who` lacks.
-    fn first_missing(&self, who: &str, right: Right, securable: &Securable) -> Option<(Right, Securable)> {
-        let mut needed = vec![(right, securable.clone())];
-        needed.extend(securable.lineage().filter_map(|level| match level {
-            Securable::Catalog(_) => Some((Right::Privilege(Privilege::UseCatalog), level)),
-            Securable::Schema(_) => Some((Right::Privilege(Privilege::UseSchema), level)),
-            Securable::Table { .. } | Securable::Location(_) => None,
-        }));
-        needed.into_iter().rev().find(|(right, on)| match right {
-            _ if self.owns(who, on) => false,
-            Right::Ownership => true,
-            Right::Privilege(privilege) => !self.is_granted(who, *privilege, on),
-        })
-    }
-
-    fn is_granted(&self, who: &str, privilege: Privilege, securable: &Securable) -> bool {
-        let (keys, who): (Vec<_>, _) =
-            (securable.lineage().map(|level| level.key()).collect(), who.to_lowercase());
-        self.grants.iter().any(|grant| {
-            (grant.principal == who || grant.principal == EVERYONE)
-                && [privilege, Privilege::All].contains(&grant.privilege)
-                && keys.contains(&grant.securable)
-        })
     }
 }

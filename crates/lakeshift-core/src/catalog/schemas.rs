@@ -81,11 +81,7 @@ impl Session<'_> {
     /// Its tables can be brought back into a new schema of the same name.
     pub async fn drop_schema(&mut self, name: &SchemaName, cascade: bool, now: Millis) -> Result<()> {
         self.schema(name).await?;
-        let select =
-            "SELECT * FROM tables WHERE catalog_name = $1 AND schema_name = $2 AND dropped_at IS NULL";
-        let tables = self.select(select, &[name], Catalog::table_entry).await?;
-        let views: Vec<_> =
-            self.views().await?.into_iter().filter(|view| view.name.schema == *name).collect();
+        let (tables, views) = (self.tables_in(name).await?, self.views_in(name).await?);
         let first = tables.iter().map(|table| &table.name).chain(views.iter().map(|view| &view.name)).min();
         if let Some(first) = first.filter(|_| !cascade) {
             bail!(NotEmpty, "The schema {name} holds {first}. Drop what is in it first, or add CASCADE.");

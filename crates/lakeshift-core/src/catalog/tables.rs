@@ -4,7 +4,7 @@ use uuid::Uuid;
 
 use super::database::Row;
 use super::session::{Session, Values};
-use super::{Catalog, Move, Phase, TableEntry, TableKind, TableName, name, quote};
+use super::{Catalog, Move, Phase, SchemaName, TableEntry, TableKind, TableName, name, quote};
 use crate::clock::Millis;
 use crate::error::{Error, ErrorClass, Result, bail, error};
 use crate::storage::Location;
@@ -253,9 +253,7 @@ impl Session<'_> {
         location: &Location,
         meets: fn(&Location, &Location) -> bool,
     ) -> Result<()> {
-        // The files of a dropped external table are its owner's again.
-        let select = "SELECT * FROM tables WHERE dropped_at IS NULL OR kind = 'MANAGED'";
-        for table in self.select(select, &[], Catalog::table_entry).await? {
+        for table in self.tables_near(location).await? {
             if meets(&table.location, location) {
                 bail!(
                     LocationOverlap,
@@ -275,7 +273,7 @@ impl Session<'_> {
         meets: fn(&Location, &Location) -> bool,
     ) -> Result<()> {
         self.check_no_table_at(location, meets).await?;
-        for moved in self.select("SELECT * FROM moves", &[], Catalog::move_entry).await? {
+        for moved in self.moves_near(location).await? {
             // The very location that a table left holds a fence, which gives a better message.
             let left = matches!(moved.phase, Phase::Done { .. }) && moved.source != *location;
             let reserved = if moved.phase.is_active() {
@@ -301,6 +299,12 @@ impl Session<'_> {
     pub async fn table(&mut self, name: &TableName) -> Result<Option<TableEntry>> {
         let select = "SELECT * FROM tables WHERE catalog_name = $1 AND schema_name = $2 AND table_name = $3 AND dropped_at IS NULL";
         Ok(self.select(select, &[name], Catalog::table_entry).await?.pop())
+    }
+
+    pub async fn tables_in(&mut self, schema: &SchemaName) -> Result<Vec<TableEntry>> {
+        let select =
+            "SELECT * FROM tables WHERE catalog_name = $1 AND schema_name = $2 AND dropped_at IS NULL";
+        self.select(select, &[schema], Catalog::table_entry).await
     }
 
     pub async fn table_by_id(&mut self, id: &str) -> Result<Option<TableEntry>> {

@@ -101,6 +101,14 @@ impl Session<'_> {
         Ok(views)
     }
 
+    /// In the order of their names.
+    pub async fn views_in(&mut self, schema: &SchemaName) -> Result<Vec<ViewEntry>> {
+        let select = "SELECT * FROM views WHERE catalog_name = $1 AND schema_name = $2";
+        let mut views = self.select(select, &[schema], |_, row| view_entry(row)).await?;
+        views.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(views)
+    }
+
     pub async fn view(&mut self, name: &TableName) -> Result<Option<ViewEntry>> {
         let select = "SELECT * FROM views WHERE catalog_name = $1 AND schema_name = $2 AND table_name = $3";
         Ok(self.select(select, &[name], |_, row| view_entry(row)).await?.pop())

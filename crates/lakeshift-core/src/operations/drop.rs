@@ -1,6 +1,6 @@
 //! `DROP` of tables, schemas and catalogs, and `UNDROP`. They take names away or give them back, and delete no file.
 
-use crate::catalog::{Holder, Phase, SchemaName, TableEntry, TableKind};
+use crate::catalog::{Holder, Part, Phase, SchemaName, TableEntry, TableKind};
 use crate::clock::{self, Millis};
 use crate::error::{ErrorClass, Result, bail};
 use crate::retention::{RealPaths, holders};
@@ -53,11 +53,13 @@ impl Warehouse {
     /// Drops one schema of `catalog`, or the catalog itself.
     pub async fn drop_namespace(&self, catalog: &str, schema: Option<&str>, cascade: bool) -> Result<()> {
         if cascade {
-            let mut tables = self.catalog.tables().await?;
-            tables.retain(|table| {
-                table.name.schema.catalog == catalog
-                    && schema.is_none_or(|schema| table.name.schema.schema == schema)
-            });
+            let mut tables = match schema {
+                Some(schema) => {
+                    self.catalog.excerpt(&Part::Members(SchemaName::new(catalog, schema))).await?.tables
+                }
+                None => self.catalog.tables().await?,
+            };
+            tables.retain(|table| table.name.schema.catalog == catalog);
             // The tables of a foreign catalog live on.
             if self.catalog.foreign_catalogs().await?.iter().any(|foreign| foreign.name == catalog) {
                 let copies = self.catalog.managed_copies().await?;

@@ -42,4 +42,5 @@ pub const TABLES_AT_ONCE: usize = 4;
 pub type RowStream = BoxStream<'static, Result<RecordBatch>>;
 
 /// Sorts rows by their last column, however many there are.
-pub type Sorter = fn(arrow::datatypes::SchemaRef, RowStream) -> Result<RowStream>;
+pub type Sorter =
+    std::sync::Arc<dyn Fn(arrow::datatypes::SchemaRef, RowStream) -> Result<RowStream> + Send + Sync>;

@@ -56,7 +56,6 @@ impl Warehouse {
     /// `None` if its store has no temporary keys: a disk, a public bucket, an application's own store, or another cloud.
     pub async fn temporary_keys(
         &self,
-        directory: &Directory,
         who: &str,
         table: &Table,
         usage: Use,
@@ -67,20 +66,25 @@ impl Warehouse {
         }
         let Some(vendor) = self.storage.vendor(root)? else { return Ok(None) };
         let routes = self.storage.routes();
-        let credential = |folder| routes.to(folder).map(|route| route.credential.clone()).unwrap_or_default();
+        let credential =
+            |folder: &Location| routes.to(folder).map(|route| route.credential.clone()).unwrap_or_default();
         let (held, _) = self.catalog.holds_of(root).await?;
-        let sources = held.iter().filter(|folder| {
+        let mut sources = held;
+        sources.retain(|folder| {
             folder.origin().starts_with("s3:")
                 && !root.contains(folder)
                 && credential(folder) == credential(root)
-                && may_read(directory, who, folder)
         });
+        if !sources.is_empty() {
+            let directory = self.catalog.directory().await?;
+            sources.retain(|folder| may_read(&directory, who, folder));
+        }
         // Writers clean up the log. No data file may go, since another engine's `VACUUM` knows nothing of the shallow
         // clones that read it. And our own clean-ups decide by the records in our folder.
         let log = &table.snapshot.log;
         let writes =
             (usage == Use::Write).then(|| Writes { deletable: log.folder(), read_only: log.own_folder() });
-        let mut reach = Reach { table: root.clone(), writes, sources: sources.cloned().collect() };
+        let mut reach = Reach { table: root.clone(), writes, sources };
         match vendor.vend(&reach, who).await {
             // Only time travel needs the others, and after `DETACH` there are none left.
             Err(error) if error.class() == ErrorClass::LimitExceeded && !reach.sources.is_empty() => {

@@ -40,7 +40,7 @@ async fn has_moved_on(warehouse: &Warehouse, clone: &Location, holders: &[Holder
     if ids.is_empty() {
         return Ok(false);
     }
-    let moves = warehouse.catalog.moves().await?;
+    let moves = warehouse.catalog.moves_at(clone).await?;
     let left = moves.iter().rfind(|moved| moved.source == *clone && moved.done_at_version().is_some());
     let was_its = left.is_some_and(|moved| ids.contains(&&moved.table_id));
     Ok(was_its && !has_open_table(warehouse, clone).await.unwrap_or(true))

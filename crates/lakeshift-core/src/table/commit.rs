@@ -90,7 +90,7 @@ impl Table {
         match &self.entry {
             None => Self::at_path(snapshot),
             Some(entry) if self.mid_move || snapshot.fence()?.is_some() => {
-                Self::settle(warehouse, Self::current(warehouse, entry).await?).await
+                Self::follow(warehouse, Self::current(warehouse, entry).await?, Some(snapshot), true).await
             }
             Some(entry) => Ok(Self::new(Some(entry.clone()), snapshot)),
         }
@@ -111,7 +111,7 @@ pub(crate) async fn expired_log(
 ) -> Result<Option<(Listing, Version)>> {
     let Some(retention) = snapshot.properties().log_retention()? else { return Ok(None) };
     let (listing, now, root) = (snapshot.log.list().await?, warehouse.now(), snapshot.root());
-    let moves = warehouse.catalog.moves().await?;
+    let moves = warehouse.catalog.moves_at(root).await?;
     let involves = |moved: &Move| [&moved.source, &moved.destination].contains(&root);
     let is_moving = moves.iter().any(|moved| moved.phase.is_active() && involves(moved));
     if is_moving || windows::open_conversion(warehouse, &moves, root).await?.is_some() {

@@ -15,7 +15,7 @@ const MOST_FOLDERS: usize = 64;
 
 /// In the order in which they were found.
 #[derive(Debug, Default)]
-pub struct Holds(Vec<Location>);
+pub struct Holds(pub(crate) Vec<Location>);
 
 impl Holds {
     /// What any version in a table's log reads outside its root.
@@ -125,7 +125,7 @@ impl Holds {
                 folders => markers::tables_of(warehouse, &folders).await?,
             },
         };
-        let moves = warehouse.catalog.moves().await?;
+        let moves = warehouse.catalog.moves_at(holder).await?;
         let table = moves.iter().rfind(|moved| moved.destination == *holder).map(|moved| &moved.table_id);
         let mut roots = Vec::new();
         for moved in moves.iter().filter(|moved| Some(&moved.table_id) == table && moved.source != *holder) {

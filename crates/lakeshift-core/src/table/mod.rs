@@ -119,18 +119,23 @@ impl Table {
     }
 
     pub async fn read(warehouse: &Warehouse, entry: TableEntry) -> Result<Self> {
-        Self::follow(warehouse, entry, false).await
+        Self::follow(warehouse, entry, None, false).await
     }
 
     /// Like [`Self::read`], but finishes any move that has written its fence.
     pub(crate) async fn settle(warehouse: &Warehouse, entry: TableEntry) -> Result<Self> {
-        Self::follow(warehouse, entry, true).await
+        Self::follow(warehouse, entry, None, true).await
     }
 
-    async fn follow(warehouse: &Warehouse, mut entry: TableEntry, finish: bool) -> Result<Self> {
+    /// `newest` spares reading the log at the entry's location again.
+    async fn follow(warehouse: &Warehouse, mut entry: TableEntry, mut newest: Option<Snapshot>, finish: bool) -> Result<Self> {
         let mut mid_move = false;
         for _ in 0..MOST_FENCES {
-            let snapshot = match Snapshot::require(&warehouse.log(&entry.location)).await {
+            let snapshot = match newest.take().filter(|known| *known.root() == entry.location) {
+                Some(known) => Ok(known),
+                None => Snapshot::require(&warehouse.log(&entry.location)).await,
+            };
+            let snapshot = match snapshot {
                 Err(error) if error.class() == ErrorClass::MissingDeltaTable => {
                     return Err(error.note(format_args!("That is the location of {}.", entry.name)));
                 }

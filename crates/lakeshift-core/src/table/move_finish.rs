@@ -35,9 +35,12 @@ pub async fn finish(warehouse: &Warehouse, fenced: &Snapshot, fence: &Fence, met
         open_destination(&mut copy, fenced, fence).await.map_err(as_plain_failure)?;
     }
     // A metastore that is down must not stop a writer. The move's own statement tries again, and reports that.
-    if let Some(moved) =
-        warehouse.catalog.find_move(&fence.move_id).await?.filter(|moved| moved.phase.is_active())
-        && let Err(error) = Box::pin(repoint::repoint(warehouse, &moved)).await
+    let active = warehouse.catalog.find_move(&fence.move_id).await?.filter(|moved| moved.phase.is_active());
+    if active.is_none() && !opened_here {
+        return Ok(copy.copied);
+    }
+    if let Some(moved) = &active
+        && let Err(error) = Box::pin(repoint::repoint(warehouse, moved)).await
     {
         tracing::warn!("the entry of {} still names its old location: {error}", fence.table);
     }

@@ -33,6 +33,8 @@ pub struct Warehouse {
     pub lease_folder: PathBuf,
     /// The time zone of the session that uses it. A log keeps the one that it was opened with.
     pub zone: Arc<RwLock<Zone>>,
+    /// That session's limit in bytes, which the buffers of writers go by.
+    pub memory: usize,
 }
 
 impl Warehouse {
@@ -43,6 +45,7 @@ impl Warehouse {
     pub fn log(&self, root: &Location) -> Log {
         Log {
             zone: *self.zone.read().unwrap_or_else(PoisonError::into_inner),
+            memory: self.memory,
             ..Log::new(&self.storage, root)
         }
     }

@@ -86,6 +86,7 @@ impl Warehouse {
             clock,
             user,
             observer,
+            memory: usize::MAX,
             cluster,
             lease_folder,
             zone: Arc::default(),

@@ -1,6 +1,9 @@
 //! Reads the rows of one data file as the table means them.
 
+use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use arrow::array::{
     ArrayRef, ArrowPrimitiveType, AsArray, Int64Array, RecordBatch, RecordBatchOptions, UInt32Array,
@@ -12,13 +15,14 @@ use arrow::datatypes::{FieldRef, Fields, Float32Type, Float64Type, Schema};
 use arrow::error::ArrowError;
 use futures::StreamExt;
 use futures::stream::BoxStream;
-use parquet::arrow::arrow_reader::RowSelection;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, RowSelection};
 use parquet::arrow::{PARQUET_FIELD_ID_META_KEY, ProjectionMask};
+use parquet::bloom_filter::Sbbf;
 use roaring::RoaringTreemap;
 
 use crate::delta::log::stats::partition_values;
 use crate::delta::parquet_file::calendar::Rebase;
-use crate::delta::parquet_file::{ParquetBuilder, ParquetFile, unreadable};
+use crate::delta::parquet_file::{ParquetBuilder, ParquetFile, leaves, unreadable};
 use crate::delta::schema::ColumnMapping;
 use crate::delta::schema::reshape::{Matching, reshape};
 use crate::delta::{Add, Column, Definition, Log};
@@ -74,21 +78,28 @@ enum Source {
     Either(Box<[Source; 2]>),
 }
 
+#[derive(Clone)]
 pub struct DataFile {
     location: Location,
     add: Add,
     zone: Zone,
     matching: Matching,
     deleted: RoaringTreemap,
-    pub parquet: ParquetBuilder,
+    /// The positions that may be read, in ascending order.
+    within: Vec<Range<u64>>,
+    limit: Option<usize>,
+    file: ParquetFile,
+    pub parquet: ArrowReaderMetadata,
 }
 
 impl DataFile {
     pub async fn open(log: &Log, add: &Add, mapping: ColumnMapping) -> Result<Self> {
         let location = log.root.resolve(&add.path)?;
-        let opened =
-            futures::try_join!(ParquetFile::open(&log.storage, &location, add.size), add.deleted_rows(log));
-        let (parquet, deleted) = opened.map_err(|error| match error.class() {
+        let opened = futures::try_join!(
+            ParquetFile::with_footer(&log.storage, &location, add.size),
+            add.deleted_rows(log)
+        );
+        let ((file, parquet), deleted) = opened.map_err(|error| match error.class() {
             _ if add.path.is_absolute() => explain_broken_clone(error, &log.root),
             ErrorClass::FileNotFound => {
                 error.note("If this is an old version, VACUUM has removed it. Read a newer one.")
@@ -103,7 +114,58 @@ impl DataFile {
         if matching == Matching::FieldId && !parquet.schema().fields().iter().any(has_id) {
             bail!(DamagedFile, "The table finds its columns by id, but {location} has no field ids.");
         }
-        Ok(Self { location, add: add.clone(), zone: log.zone, matching, deleted, parquet })
+        let within = std::iter::once(0..u64::MAX).collect();
+        Ok(Self {
+            location,
+            add: add.clone(),
+            zone: log.zone,
+            matching,
+            deleted,
+            within,
+            limit: None,
+            file,
+            parquet,
+        })
+    }
+
+    /// Has the bytes that are fetched from now on added to `counter`.
+    pub fn count_bytes(&mut self, counter: &Arc<AtomicU64>) {
+        self.file.fetched = counter.clone();
+    }
+
+    /// Lets a read fetch only the pages of its rows. A file whose index cannot be read does without.
+    pub async fn load_page_index(&mut self) {
+        if self.parquet.metadata().offset_index().is_none()
+            && let Ok(indexed) = self.file.with_page_index(&self.parquet).await
+        {
+            self.parquet = indexed;
+        }
+    }
+
+    /// That of a leaf column in one row group, if there is one that can be read.
+    pub async fn bloom_filter(&self, group: usize, leaf: usize) -> Option<Sbbf> {
+        self.builder().get_row_group_column_bloom_filter(group, leaf).await.ok()?
+    }
+
+    fn builder(&self) -> ParquetBuilder {
+        ParquetBuilder::new_with_metadata(self.file.clone(), self.parquet.clone())
+    }
+
+    /// The file's leaf columns that hold these outputs, in ascending order.
+    pub fn leaves(&self, outputs: &[Output]) -> Vec<usize> {
+        let (all, fields) = (leaves::by_column(&self.parquet), self.parquet.schema().fields());
+        let of = |column: Column| {
+            let index = self.find(&column)?;
+            Some(leaves::needed(
+                &all[index],
+                fields[index].data_type(),
+                column.physical.data_type(),
+                self.matching,
+            ))
+        };
+        BTreeSet::from_iter(outputs.iter().filter_map(|output| of(output.stored()?)).flatten())
+            .into_iter()
+            .collect()
     }
 
     /// The index of a column among the file's top-level fields.
@@ -134,6 +196,16 @@ impl DataFile {
         self.without(&(others - rows))
     }
 
+    /// Reads only from these positions, given in ascending order.
+    pub fn within(self, positions: Vec<Range<u64>>) -> Self {
+        Self { within: positions, ..self }
+    }
+
+    /// Reads no more than this many rows.
+    pub fn at_most(self, limit: Option<usize>) -> Self {
+        Self { limit, ..self }
+    }
+
     pub fn read_all(self, outputs: &[Output]) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         let row_groups = (0..self.parquet.metadata().num_row_groups()).collect();
         self.read(outputs, row_groups, BATCH_SIZE)
@@ -153,14 +225,18 @@ impl DataFile {
             outputs.iter().map(|output| self.source(output, &stored)).collect::<Result<Vec<_>>>()?;
         let schema = Arc::new(Schema::new(outputs.iter().map(Output::field).collect::<Fields>()));
 
-        let (selection, mut positions) = self.live_rows(&row_groups);
+        let (selection, positions) = self.live_rows(&row_groups);
+        let mut positions = positions.into_iter().flatten();
         let footer = self.parquet.metadata().file_metadata();
         let rebases: Vec<_> = stored.iter().map(|index| Rebase::of(&self.location, footer, *index)).collect();
-        let mask = ProjectionMask::roots(self.parquet.parquet_schema(), stored);
+        let mask = ProjectionMask::leaves(self.parquet.parquet_schema(), self.leaves(outputs));
         let mut builder =
-            self.parquet.with_projection(mask).with_row_groups(row_groups).with_batch_size(batch_size);
-        if !self.deleted.is_empty() {
+            self.builder().with_projection(mask).with_row_groups(row_groups).with_batch_size(batch_size);
+        if selection.skipped_row_count() > 0 {
             builder = builder.with_row_selection(selection);
+        }
+        if let Some(limit) = self.limit {
+            builder = builder.with_limit(limit);
         }
         let counts = sources.iter().any(|source| matches!(source, Source::Position(_) | Source::Either(_)));
         let location = self.location;
@@ -210,8 +286,13 @@ impl DataFile {
         })
     }
 
+    /// The positions of the rows that a read of these row groups gives.
+    pub fn live_positions(&self, row_groups: &[usize]) -> Vec<Range<i64>> {
+        self.live_rows(row_groups).1
+    }
+
     /// The rows to read, counted within the chosen row groups, and their positions in the whole file.
-    fn live_rows(&self, row_groups: &[usize]) -> (RowSelection, impl Iterator<Item = i64> + Send + use<>) {
+    fn live_rows(&self, row_groups: &[usize]) -> (RowSelection, Vec<Range<i64>>) {
         let (mut selected, mut positions) = (Vec::new(), Vec::new());
         let (mut start, mut skipped) = (0, 0);
         for (index, group) in self.parquet.metadata().row_groups().iter().enumerate() {
@@ -219,13 +300,17 @@ impl DataFile {
             if row_groups.binary_search(&index).is_ok() {
                 let mut deleted = self.deleted.iter();
                 deleted.advance_to(start);
-                let mut from = start;
-                for to in deleted.take_while(|row| *row < end).chain([end]) {
-                    if from < to {
-                        selected.push((from - skipped) as usize..(to - skipped) as usize);
-                        positions.push(from as i64..to as i64);
+                let mut deleted = deleted.peekable();
+                for range in &self.within {
+                    let (mut from, until) = (range.start.max(start), range.end.min(end));
+                    while from < until {
+                        let to = deleted.next_if(|row| *row < until).unwrap_or(until);
+                        if from < to {
+                            selected.push((from - skipped) as usize..(to - skipped) as usize);
+                            positions.push(from as i64..to as i64);
+                        }
+                        from = from.max(to + 1);
                     }
-                    from = to + 1;
                 }
             } else {
                 skipped += end - start;
@@ -233,7 +318,7 @@ impl DataFile {
             start = end;
         }
         let rows = (start - skipped) as usize;
-        (RowSelection::from_consecutive_ranges(selected.into_iter(), rows), positions.into_iter().flatten())
+        (RowSelection::from_consecutive_ranges(selected.into_iter(), rows), positions)
     }
 }
 

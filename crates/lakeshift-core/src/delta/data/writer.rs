@@ -164,7 +164,7 @@ impl DataWriter {
     /// One partition rolls over by itself. Many could each hold nearly a whole file.
     async fn bound_memory(&mut self, written: &RecordBatch) -> Result<()> {
         self.buffered += written.get_array_memory_size();
-        if self.buffered > MOST_BUFFERED && self.open.len() > 4 {
+        if self.buffered > MOST_BUFFERED.min(self.log.memory / 2) && self.open.len() > 4 {
             self.close_files().await?;
         }
         Ok(())
@@ -196,6 +196,11 @@ impl DataWriter {
         rows: usize,
         origins: &[&StringMap],
     ) -> Result<BTreeMap<StringMap, Vec<u32>>> {
+        if self.schema.partitions.is_empty() {
+            return Ok(BTreeMap::from_iter(
+                (rows > 0).then(|| (StringMap::new(), (0..rows as u32).collect())),
+            ));
+        }
         let texts = self.schema.partitions.iter().map(|index| {
             let column = &self.schema.columns[*index];
             partition_texts_from(&columns[*index], origins.iter().copied(), column, self.log.zone)

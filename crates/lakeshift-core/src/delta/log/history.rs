@@ -3,6 +3,8 @@
 //! A commit's time is its in-commit timestamp, else its recorded original time, else its file's time. `times`
 //! has the records.
 
+use std::ops::Range;
+
 use futures::{StreamExt, TryStreamExt};
 
 use super::listing::Listing;
@@ -10,6 +12,9 @@ use crate::clock::{self, Millis};
 use crate::delta::{CommitInfo, Snapshot, Version};
 use crate::error::{Result, bail};
 use crate::storage::CONCURRENCY;
+
+/// A search for a time ends by reading this many commits on each side at once.
+const NEIGHBOURS: usize = 16;
 
 #[derive(Debug)]
 pub struct HistoryEntry {
@@ -21,12 +26,59 @@ pub struct HistoryEntry {
 impl Snapshot {
     /// The newest `limit` commits up to this version that are still in the log, oldest first.
     pub async fn history(&self, listing: &Listing, limit: usize) -> Result<Vec<HistoryEntry>> {
+        let fallback = self.file_times(listing).await?;
+        self.entries(&fallback, fallback.len().saturating_sub(limit)..fallback.len()).await
+    }
+
+    /// For each commit up to this version, the time that it has unless it has an in-commit timestamp.
+    async fn file_times(&self, listing: &Listing) -> Result<Vec<(Version, Millis)>> {
         let recorded = self.log.recorded_times(&self.definition.metadata.id).await?;
         let commits = listing.commits.range(..=self.version);
-        let fallback: Vec<_> = commits
+        Ok(commits
             .map(|(version, file)| (*version, *recorded.get(version).unwrap_or(&file.modified)))
-            .collect();
-        let (skipped, wanted) = fallback.split_at(fallback.len().saturating_sub(limit));
+            .collect())
+    }
+
+    /// Enough of the history from version `first` on to place `time` in it: a commit on each side, or its end on that side.
+    async fn history_around(
+        &self,
+        listing: &Listing,
+        first: Version,
+        time: Millis,
+    ) -> Result<Vec<HistoryEntry>> {
+        let fallback = self.file_times(listing).await?;
+        let (start, end) = (fallback.partition_point(|(version, _)| *version < first), fallback.len());
+        let (mut low, mut high) = (start, end);
+        while high - low > NEIGHBOURS {
+            let middle = low.midpoint(high);
+            match self.entries(&fallback, middle..middle + 1).await?.pop() {
+                Some(entry) if entry.time > time => high = middle,
+                _ => low = middle,
+            }
+        }
+        let near = low.saturating_sub(NEIGHBOURS)..end.min(high + NEIGHBOURS);
+        let mut history = self.entries(&fallback, near.clone()).await?;
+        // A time that was counted on from a commit that was not read may be wrong.
+        let is_anchor = |entry: &HistoryEntry| {
+            let is_own = entry.info.in_commit_timestamp().is_some()
+                || fallback[near.clone()].contains(&(entry.version, entry.time));
+            is_own && (entry.time < time || entry.version <= first)
+        };
+        let reaches = (near.start == 0 || history.iter().any(is_anchor))
+            && (near.end == end || history.last().is_some_and(|last| last.time > time));
+        if !reaches {
+            history = self.entries(&fallback, 0..end).await?;
+        }
+        history.retain(|entry| entry.version >= first);
+        Ok(history)
+    }
+
+    async fn entries(
+        &self,
+        fallback: &[(Version, Millis)],
+        wanted: Range<usize>,
+    ) -> Result<Vec<HistoryEntry>> {
+        let (skipped, wanted) = (&fallback[..wanted.start], &fallback[wanted]);
         let mut previous =
             skipped.iter().fold(Millis::MIN, |previous, (_, time)| (*time).max(previous.saturating_add(1)));
         let infos = futures::stream::iter(wanted.to_vec()).map(|(version, time)| async move {
@@ -46,7 +98,7 @@ impl Snapshot {
 
     /// The first version that was committed at `time` or later.
     pub async fn version_since(&self, time: Millis) -> Result<Version> {
-        let history = self.history(&self.log.list().await?, usize::MAX).await?;
+        let history = self.history_around(&self.log.list().await?, 0, time).await?;
         match history.iter().find(|entry| entry.time >= time) {
             // Unless the log starts at 0, a commit that is gone may have been the first.
             Some(entry) if entry.time == time || entry.version == 0 => Ok(entry.version),
@@ -57,9 +109,7 @@ impl Snapshot {
     /// The version that was current at `time`. A time outside the history is an error, never clamped.
     pub async fn version_at(&self, time: Millis) -> Result<Version> {
         let listing = self.log.list().await?;
-        let mut history = self.history(&listing, usize::MAX).await?;
-        let earliest = listing.earliest(self.version);
-        history.retain(|entry| entry.version >= earliest);
+        let history = self.history_around(&listing, listing.earliest(self.version), time).await?;
         let asked = clock::display(time);
         let (Some(first), Some(last)) = (history.first(), history.last()) else {
             bail!(

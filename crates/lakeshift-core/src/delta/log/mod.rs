@@ -21,6 +21,7 @@ use std::sync::Arc;
 use futures::TryStreamExt;
 
 use self::listing::Listing;
+pub(crate) use self::reader::PathFilter;
 use self::reader::{ActionReader, Wanted};
 use super::{Action, CommitInfo, Version};
 use crate::clock::Millis;
@@ -50,11 +51,13 @@ pub struct Log {
     pub root: Location,
     /// The zone in which its reader takes partition timestamps that name none.
     pub zone: Zone,
+    /// The limit of that reader's session, in bytes.
+    pub memory: usize,
 }
 
 impl Log {
     pub fn new(storage: &Arc<Storage>, root: &Location) -> Self {
-        Self { storage: storage.clone(), root: root.clone(), zone: Zone::UTC }
+        Self { storage: storage.clone(), root: root.clone(), zone: Zone::UTC, memory: usize::MAX }
     }
 
     pub fn folder(&self) -> Location {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StructArray};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, StructArray};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, FieldRef, Int64Type};
 use arrow::error::ArrowError;
@@ -11,7 +11,8 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
-    ArrowReaderBuilder, ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
+    ArrowPredicateFn, ArrowReaderBuilder, ArrowReaderMetadata, ArrowReaderOptions,
+    ParquetRecordBatchReaderBuilder, RowFilter,
 };
 use parquet::errors::ParquetError;
 use parquet::file::metadata::RowGroupMetaData;
@@ -38,6 +39,9 @@ pub enum Wanted {
     AllFiles,
 }
 
+/// Chooses files by their paths, as the log spells them.
+pub type PathFilter = Arc<dyn Fn(&str) -> bool + Send + Sync>;
+
 pub struct ActionReader {
     file: Location,
     source: Source,
@@ -55,6 +59,16 @@ impl ActionReader {
     }
 
     pub async fn open(storage: &Arc<Storage>, file: &FileInfo, wanted: Wanted) -> Result<Self> {
+        Self::open_some(storage, file, wanted, None).await
+    }
+
+    /// With `paths`, it may leave out the other adds of a checkpoint, and then decodes only their paths.
+    pub async fn open_some(
+        storage: &Arc<Storage>,
+        file: &FileInfo,
+        wanted: Wanted,
+        paths: Option<&PathFilter>,
+    ) -> Result<Self> {
         if file.location.name().ends_with(".json") {
             let (file, bytes) = storage.open(&file.location).await?.ok_or_else(|| missing(&file.location))?;
             return Ok(Self::json(&file, bytes, wanted));
@@ -90,13 +104,13 @@ impl ActionReader {
             })
             .unzip();
         let batches = if sizes.iter().all(|size| *size <= LARGEST_ROW_GROUP) {
-            select(builder, groups, leaves).build().map(StreamExt::boxed)
+            select(builder, groups, leaves, paths).build().map(StreamExt::boxed)
         } else {
             let copy = storage.download(file).await?;
             let options = ArrowReaderOptions::new().with_schema(builder.schema().clone());
             ArrowReaderMetadata::try_new(builder.metadata().clone(), options)
                 .map(|metadata| ParquetRecordBatchReaderBuilder::new_with_metadata(copy, metadata))
-                .and_then(|builder| select(builder, groups, leaves).build())
+                .and_then(|builder| select(builder, groups, leaves, paths).build())
                 .map(|batches| futures::stream::iter(batches).err_into().boxed())
         };
         let source = Source::Parquet(batches.map_err(|error| unreadable(&file.location, error))?);
@@ -116,10 +130,21 @@ impl ActionReader {
 }
 
 fn select<T>(
-    builder: ArrowReaderBuilder<T>,
+    mut builder: ArrowReaderBuilder<T>,
     groups: Vec<usize>,
     leaves: Vec<usize>,
+    paths: Option<&PathFilter>,
 ) -> ArrowReaderBuilder<T> {
+    let path =
+        builder.parquet_schema().columns().iter().position(|leaf| leaf.path().parts() == ["add", "path"]);
+    if let (Some(wants), Some(path)) = (paths.cloned(), path) {
+        let mask = ProjectionMask::leaves(builder.parquet_schema(), [path]);
+        let chosen = ArrowPredicateFn::new(mask, move |adds: RecordBatch| {
+            let paths = cast(adds.column(0).as_struct().column(0), &DataType::Utf8)?;
+            Ok(BooleanArray::from_unary(paths.as_string::<i32>(), &*wants))
+        });
+        builder = builder.with_row_filter(RowFilter::new(vec![Box::new(chosen)]));
+    }
     let mask = ProjectionMask::leaves(builder.parquet_schema(), leaves);
     builder.with_projection(mask).with_row_groups(groups).with_batch_size(4096)
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use futures::{StreamExt, TryStreamExt};
 
-use super::reader::{ActionReader, Wanted};
+use super::reader::{ActionReader, PathFilter, Wanted};
 use super::snapshot::CommitFile;
 use crate::delta::{Action, Add, Listing, Log, Snapshot, Version};
 use crate::error::{Error, Result};
@@ -14,6 +14,7 @@ use crate::storage::{CONCURRENCY, Digest, FileInfo, LogPath};
 pub struct FileReplay {
     log: Log,
     wanted: Wanted,
+    paths: Option<PathFilter>,
     commits: Vec<CommitFile>,
     checkpoint: Vec<FileInfo>,
     reader: Option<ActionReader>,
@@ -31,6 +32,7 @@ impl FileReplay {
         Self {
             log: snapshot.log.clone(),
             wanted,
+            paths: None,
             commits: snapshot.commits.clone(),
             checkpoint: snapshot.checkpoint.iter().rev().cloned().collect(),
             reader: None,
@@ -61,7 +63,7 @@ impl FileReplay {
                 commit.read(&self.log, self.wanted).await?
             } else if let Some(part) = self.checkpoint.pop() {
                 self.in_checkpoint = true;
-                ActionReader::open(&self.log.storage, &part, self.wanted).await?
+                ActionReader::open_some(&self.log.storage, &part, self.wanted, self.paths.as_ref()).await?
             } else {
                 return Ok(None);
             });
@@ -70,6 +72,7 @@ impl FileReplay {
 
     fn is_newest(&mut self, action: &Action) -> bool {
         match action {
+            Action::Add(add) if self.paths.as_ref().is_some_and(|wants| !wants(add.path.as_str())) => false,
             Action::Add(add) if self.in_checkpoint => {
                 self.settled.is_empty() || !self.settled.contains(&add.key())
             }
@@ -105,6 +108,11 @@ impl Snapshot {
     /// The live files.
     pub fn files(&self) -> FileReplay {
         FileReplay::new(self, Wanted::LiveFiles)
+    }
+
+    /// Some of the live files. `paths` has to choose alike among the spellings of one.
+    pub(crate) fn files_among(&self, paths: Option<PathFilter>) -> FileReplay {
+        FileReplay { paths, ..self.files() }
     }
 
     /// The live files and the tombstones.

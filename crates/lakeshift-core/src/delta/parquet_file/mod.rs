@@ -1,9 +1,11 @@
 //! A Parquet file, a data file or a checkpoint: opens one with the types that Delta means, and sets up a new one.
 
 pub mod calendar;
+pub(crate) mod leaves;
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::datatypes::{DataType, FieldRef, Fields, Schema, TimeUnit};
 use bytes::Bytes;
@@ -14,7 +16,9 @@ use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::arrow::async_reader::AsyncFileReader;
 use parquet::basic::Type;
 use parquet::errors::ParquetError;
-use parquet::file::metadata::{FileMetaData, KeyValue, ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::metadata::{
+    FileMetaData, KeyValue, PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader,
+};
 use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
 
 use super::Properties;
@@ -27,18 +31,30 @@ const FOOTER_GUESS: u64 = 64 << 10;
 /// Only ever in a footer in memory.
 const RECOUNTED: &str = "lakeshift.recounted";
 
+#[derive(Clone)]
 pub struct ParquetFile {
     storage: Arc<Storage>,
     location: Location,
     size: u64,
     /// The end of the file, which the first request fetched.
     tail: Bytes,
+    /// The bytes that it and its clones have fetched besides.
+    pub fetched: Arc<AtomicU64>,
 }
 
 pub type ParquetBuilder = ParquetRecordBatchStreamBuilder<ParquetFile>;
 
 impl ParquetFile {
     pub async fn open(storage: &Arc<Storage>, location: &Location, size: u64) -> Result<ParquetBuilder> {
+        let (file, footer) = Self::with_footer(storage, location, size).await?;
+        Ok(ParquetBuilder::new_with_metadata(file, footer))
+    }
+
+    pub async fn with_footer(
+        storage: &Arc<Storage>,
+        location: &Location,
+        size: u64,
+    ) -> Result<(Self, ArrowReaderMetadata)> {
         let range = size.saturating_sub(FOOTER_GUESS)..size;
         let tail = match storage.read_ranges(location, std::slice::from_ref(&range)).await {
             Ok(mut parts) => parts.pop().filter(|tail| tail.len() as u64 == range.end - range.start),
@@ -50,12 +66,32 @@ impl ParquetFile {
         let Some(tail) = tail else {
             bail!(DamagedFile, "The file {location} does not have the {size} bytes that the log says.");
         };
-        let mut file = Self { storage: storage.clone(), location: location.clone(), size, tail };
+        let mut file = Self {
+            storage: storage.clone(),
+            location: location.clone(),
+            size,
+            tail,
+            fetched: Arc::default(),
+        };
         // A writer's embedded Arrow schema would bring dictionaries and views, which Delta does not know.
         let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
         let metadata =
             ArrowReaderMetadata::load_async(&mut file, options).await.and_then(int96_as_microseconds);
-        Ok(ParquetBuilder::new_with_metadata(file, metadata.map_err(|error| unreadable(location, error))?))
+        Ok((file, metadata.map_err(|error| unreadable(location, error))?))
+    }
+
+    /// The footer with the bounds and the places of the pages, where the file has them.
+    pub async fn with_page_index(
+        &mut self,
+        footer: &ArrowReaderMetadata,
+    ) -> Result<ArrowReaderMetadata, ParquetError> {
+        let mut reader = ParquetMetaDataReader::new_with_metadata(footer.metadata().as_ref().clone())
+            .with_page_index_policy(PageIndexPolicy::Optional);
+        reader.load_page_index(self).await?;
+        ArrowReaderMetadata::try_new(
+            reader.finish()?.into(),
+            ArrowReaderOptions::new().with_schema(footer.schema().clone()),
+        )
     }
 
     fn cached(&self, range: &Range<u64>) -> Option<Bytes> {
@@ -78,6 +114,10 @@ impl AsyncFileReader for ParquetFile {
             if let Some(parts) = ranges.iter().map(|range| self.cached(range)).collect() {
                 return Ok(parts);
             }
+            self.fetched.fetch_add(
+                ranges.iter().map(|range| range.end.saturating_sub(range.start)).sum(),
+                Ordering::Relaxed,
+            );
             let parts = self.storage.read_ranges(&self.location, &ranges).await;
             parts.map_err(|e| ParquetError::External(e.into()))
         }

@@ -5,6 +5,7 @@
 //! named rows out of their files.
 
 mod rewrite;
+mod writers;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};

@@ -7,6 +7,7 @@ use arrow::datatypes::{DataType, Field, Schema};
 use futures::{StreamExt, TryStreamExt};
 use roaring::RoaringTreemap;
 
+use super::writers::Writers;
 use super::{Counts, Fate};
 use crate::delta::data::change_feed::{DELETE, INSERT, POSTIMAGE, PREIMAGE};
 use crate::delta::{
@@ -37,7 +38,7 @@ impl Touched {
 pub(in crate::operations) struct Rewrite {
     table: Snapshot,
     schema: TableSchema,
-    data: DataWriter,
+    data: Writers,
     /// Absent if the adds and removes say all that there is to say.
     changes: Option<DataWriter>,
     vectors: VectorFile,
@@ -49,7 +50,7 @@ impl Rewrite {
         Ok(Self {
             table: table.clone(),
             schema: definition.schema()?,
-            data: DataWriter::new(&table.log, definition, Some(table), &definition.row_tracking_fields())?,
+            data: Writers::new(table)?,
             changes: (removes_rows && definition.records_changes())
                 .then(|| DataWriter::for_changes(table))
                 .transpose()?,
@@ -68,7 +69,7 @@ impl Rewrite {
     ) -> Result<()> {
         let tracking = [row_ids.clone(), new_null_array(&DataType::Int64, rows.num_rows())];
         let count = self.table.definition.row_tracking_fields().len();
-        self.data.write_from(&extended(rows, &tracking[..count])?, origins).await?;
+        self.data.idle().await?.write_from(&extended(rows, &tracking[..count])?, origins).await?;
         match &mut self.changes {
             Some(changes) => {
                 let label = if fate == Fate::Insert { INSERT } else { POSTIMAGE };
@@ -82,7 +83,7 @@ impl Rewrite {
     pub async fn adopt_rows(&mut self, rows: &RecordBatch, partition: &StringMap) -> Result<()> {
         let count = self.table.definition.row_tracking_fields().len();
         let tracking = vec![new_null_array(&DataType::Int64, rows.num_rows()); count];
-        self.data.copy(&extended(rows, &tracking)?, partition).await
+        self.data.idle().await?.copy(&extended(rows, &tracking)?, partition).await
     }
 
     pub fn writes_change_data(&self) -> bool {
@@ -115,6 +116,10 @@ impl Rewrite {
             let log = log.clone();
             async move { Ok::<_, Error>((DataFile::open(&log, &add, mapping).await?, add, touched)) }
         };
+        if !self.table.definition.writes_deletion_vectors() {
+            self.data
+                .expect(&self.table, touched.iter().fold(0, |sum, (add, _)| add.size.saturating_add(sum)))?;
+        }
         let mut files = futures::stream::iter(touched).map(open).buffered(READ_AHEAD);
         let (mut gone, mut copied, mut with_vectors) = (Vec::new(), 0, 0);
         // A removed file may have columns that the new definition lacks.
@@ -129,11 +134,8 @@ impl Rewrite {
                     commit.files.push(&Action::Add(add.with_vector(vector, file_rows)))?;
                     with_vectors += 1;
                 } else {
-                    let mut batches = file.read_all(&whole_row)?;
-                    while let Some(batch) = batches.try_next().await? {
-                        copied += batch.num_rows() as u64;
-                        self.data.copy(&batch, &add.partition_values).await?;
-                    }
+                    copied += file_rows - file.deleted().len();
+                    self.data.start_copy(file.read_all(&whole_row)?, add.partition_values.clone()).await?;
                 }
             }
             gone.push((add, touched));

@@ -3,7 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::clock::Millis;
-use crate::delta::{Add, Snapshot};
+use crate::copy::Tally;
+use crate::delta::{Add, FileReplay};
 use crate::error::Result;
 use crate::operations::respell::Spellings;
 use crate::storage::{Digest, LogPath};
@@ -27,16 +28,21 @@ pub(super) struct Diff {
     /// An import's columns may get other physical names from one run to the next, by which its statistics go.
     pub compares_stats: bool,
     spellings: Spellings,
+    /// The target's files that it compares with.
+    pub compared: Tally,
     /// Whether a file stays in the target under another spelling than a new clone would give it.
     pub keeps_other_spelling: bool,
 }
 
 impl Diff {
-    pub async fn against(target: Option<&Snapshot>, needs_row_ids: bool) -> Result<Self> {
+    pub async fn against(target: Option<FileReplay>, needs_row_ids: bool) -> Result<Self> {
         let mut diff = Self { needs_row_ids, ..Self::default() };
-        let Some(mut files) = target.map(Snapshot::files) else { return Ok(diff) };
+        let Some(mut files) = target else { return Ok(diff) };
         while let Some(adds) = files.next().await? {
-            adds.iter().for_each(|add| diff.spellings.note(&add.path));
+            for add in &adds {
+                diff.spellings.note(&add.path);
+                diff.compared.count(add.size);
+            }
             diff.by_path.extend(adds.iter().map(|add| {
                 let live = Live {
                     key: add.key(),
@@ -90,6 +96,10 @@ impl Diff {
     /// Whether one of the target's files is among those admitted.
     pub fn survives(&self, add: &Add) -> bool {
         self.survivors.contains(&add.key())
+    }
+
+    pub fn all_survive(&self) -> bool {
+        self.survivors.len() as u64 == self.compared.files
     }
 
     fn live(&self, path: &LogPath) -> Option<&Live> {

@@ -2,7 +2,7 @@
 //!
 //! Add actions keep their statistics, partition values, tags and deletion vectors, so no table feature has to be
 //! understood row by row. `plan` decides the commit and the copies: `placement` picks where each file goes, and `diff`
-//! what a `REPLACE` can leave alone. `schema` and `catalog` do that for many tables, and `replica` copies the source's
+//! what a `REPLACE` can leave alone, among the files that `refresh` names. `schema` and `catalog` do that for many tables, and `replica` copies the source's
 //! own commits.
 
 pub mod catalog;
@@ -13,6 +13,7 @@ pub mod lineage;
 mod own_clone;
 pub(super) mod placement;
 mod plan;
+mod refresh;
 mod release;
 pub mod replica;
 pub mod schema;

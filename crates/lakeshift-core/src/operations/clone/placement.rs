@@ -16,6 +16,9 @@ use crate::error::{Result, error};
 use crate::storage::{Location, LogPath};
 
 const PREFIX_LENGTH: usize = 24;
+/// Clones of clones would otherwise grow a name until the file system refuses it.
+const LONGEST_NAME: usize = 199;
+const IN_PLACE_OF_LONG_NAME: &str = "part.parquet";
 
 pub(super) struct Placement<'a> {
     pub source: &'a Snapshot,
@@ -122,9 +125,13 @@ impl Namer<'_> {
 }
 
 pub(super) fn unique_name(id: Uuid, file: &Location) -> String {
-    // Clones of clones would otherwise grow a name until the file system refuses it.
-    let name = Some(file.name()).filter(|name| name.len() < 200).unwrap_or("part.parquet");
+    let name = Some(file.name()).filter(|name| name.len() <= LONGEST_NAME).unwrap_or(IN_PLACE_OF_LONG_NAME);
     format!("{}-{name}", &id.simple().to_string()[..PREFIX_LENGTH])
+}
+
+/// Whether the copy of each file with this [`original_name`] has it too, and no other file's copy does.
+pub(super) fn keeps_name(name: &str) -> bool {
+    name.len() <= LONGEST_NAME && original_name(name) != IN_PLACE_OF_LONG_NAME
 }
 
 /// Without the prefixes that [`unique_name`] has given it.

@@ -2,6 +2,7 @@
 
 use super::diff::Diff;
 use super::placement::Placement;
+use super::refresh::{Base, Refresh};
 use super::{CloneMetrics, Cloning, Depth};
 use crate::catalog::ClonedFrom;
 use crate::clock::Millis;
@@ -109,16 +110,31 @@ impl<'a> ClonePlan<'a> {
     pub async fn add_files(mut self, target: &Log) -> Result<Self> {
         let (warehouse, depth, counts_rows) =
             (self.cloning.warehouse, self.cloning.request.depth, self.definition.counts_rows());
-        let mut diff = Diff::against(self.current, self.definition.tracks_rows()).await?;
-        diff.compares_stats = self.cloning.import.is_some();
         let mut keeps_names = false;
         if depth == Depth::Deep {
             self.inventory = Inventory::take(&warehouse.storage, &target.root).await?;
             let origin = target::origin(target).await?;
             keeps_names = origin.is_some_and(|id| Some(id.as_str()) == self.cloning.lender_of_names());
         }
+        let fingerprint =
+            self.cloning.fingerprint(self.source.version, &target.root, &self.definition).await?;
+        let refresh = match self.current {
+            Some(current) => {
+                Box::pin(self.cloning.refresh_of(current, &self.definition, &self.inventory)).await?
+            }
+            None => None,
+        };
+        let files_of =
+            |table: &Snapshot| table.files_among(refresh.as_ref().map(|refresh| refresh.paths.clone()));
+        let mut diff = Diff::against(self.current.map(files_of), self.definition.tracks_rows()).await?;
+        diff.compares_stats = self.cloning.import.is_some();
+        if let Some(Refresh { base, .. }) = &refresh {
+            self.metrics.source.files = base.files.files.saturating_sub(diff.compared.files);
+            self.metrics.source.bytes = base.files.bytes.saturating_sub(diff.compared.bytes);
+            (self.newest_file, self.holds) = (base.newest_file, Holds(base.holds.clone()));
+        }
         let placement = Placement { source: self.source, target: &target.root, depth, keeps_names };
-        let (mut files, mut vectors) = (self.source.files(), VectorLengths::default());
+        let (mut files, mut vectors) = (files_of(self.source), VectorLengths::default());
         while let Some(adds) = files.next().await? {
             let mut admitted = Vec::with_capacity(adds.len());
             for mut add in adds {
@@ -148,8 +164,8 @@ impl<'a> ClonePlan<'a> {
         }
         vectors.check(&warehouse.storage).await.map_err(|error| self.explain(error))?;
         self.respells = diff.keeps_other_spelling;
-        if let Some(current) = self.current {
-            let mut files = current.files();
+        if let Some(current) = self.current.filter(|_| !diff.all_survive()) {
+            let mut files = files_of(current);
             while let Some(adds) = files.next().await? {
                 for add in adds.iter().filter(|add| !diff.survives(add)) {
                     self.metrics.removed.count(add.size);
@@ -158,6 +174,10 @@ impl<'a> ClonePlan<'a> {
             }
         }
         let CloneMetrics { source, removed, copied, .. } = self.metrics;
+        if let Some(fingerprint) = fingerprint.filter(|_| !self.respells) {
+            let (version, newest_file, holds) = (self.source.version, self.newest_file, self.holds.0.clone());
+            Base { version, fingerprint, files: source, newest_file, holds }.record_in(&mut self.commit);
+        }
         for (key, value) in [
             ("sourceTableSize", source.bytes),
             ("sourceNumOfFiles", source.files),

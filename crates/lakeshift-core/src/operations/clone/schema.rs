@@ -5,7 +5,7 @@ use uuid::Uuid;
 
 use super::{Author, CloneMetrics, CloneRequest, CloneSource, Cloning, Depth};
 use crate::catalog::{
-    CatalogEntry, Directory, Finished, Reservation, SchemaEntry, SchemaName, Securable, Staging, TableEntry,
+    CatalogEntry, Excerpt, Finished, Reservation, SchemaEntry, SchemaName, Securable, Staging, TableEntry,
     TableKind, TableName, ViewEntry,
 };
 use crate::clock::{self, Millis};
@@ -26,7 +26,7 @@ pub struct Members {
 }
 
 impl Members {
-    pub fn of(directory: &Directory, schema: &SchemaName) -> Self {
+    pub fn of(directory: &Excerpt, schema: &SchemaName) -> Self {
         Self {
             tables: directory.tables.iter().filter(|table| table.name.schema == *schema).cloned().collect(),
             views: directory.views.iter().filter(|view| view.name.schema == *schema).cloned().collect(),

@@ -74,9 +74,12 @@ impl RowMerge {
                 "The source was replaced with other columns or partitions, which do not fit the clone's rows."
             );
         }
-        let merge =
-            Self::compare(parts::between(lineage, [base, clone, source]).await?, merged.schema()?, sort)
-                .await?;
+        let merge = Self::compare(
+            parts::between(lineage, [base, clone, source]).await?,
+            merged.schema()?,
+            sort.clone(),
+        )
+        .await?;
         merge.refuse_dropped_values(lineage, versions, merged, sort).await.map(|()| merge)
     }
 
@@ -101,8 +104,9 @@ impl RowMerge {
             let mut is_lost = seen.added > 0 && kept.keys().any(|path| !own.contains_key(path));
             if !is_lost && updates_count {
                 let parts = parts::between(lineage, [base, base, side]).await?;
-                is_lost = Self::compare(parts, side.definition.schema()?, sort).await?.of_source.removed
-                    > seen.removed;
+                is_lost =
+                    Self::compare(parts, side.definition.schema()?, sort.clone()).await?.of_source.removed
+                        > seen.removed;
             }
             if is_lost {
                 bail!(

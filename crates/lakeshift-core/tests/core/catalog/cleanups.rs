@@ -114,7 +114,7 @@ async fn a_purge_ends_the_holds_and_then_the_record_of_a_dropped_table(site: Sit
 
     catalog.forget_dropped(&table, 30).await.unwrap();
     let directory = catalog.directory().await.unwrap();
-    assert_eq!((directory.dropped, directory.grants), (Vec::new(), Vec::new()));
+    assert_eq!((&directory.dropped, &directory.grants), (&Vec::new(), &Vec::new()));
     assert!(catalog.pin(&pin("late", "x"), &[table.location.child("p=1")]).await.unwrap());
     assert_eq!(catalog.finished_cleanups().await.unwrap(), [table.id]);
 }

@@ -2,7 +2,7 @@
 
 use futures::future::join_all;
 use lakeshift_core::catalog::{
-    Catalog, CatalogEntry, CredentialEntry, EVERYONE, LocationEntry, Move, Privilege, Right, SchemaEntry,
+    Catalog, CatalogEntry, CredentialEntry, EVERYONE, LocationEntry, Move, Part, Privilege, Right, SchemaEntry,
     SchemaName, Securable, TableEntry, TableName, ViewEntry,
 };
 use lakeshift_core::error::ErrorClass;
@@ -21,6 +21,8 @@ on_both_databases! {
     grants_follow_a_table_and_not_its_name,
     no_table_is_made_around_an_external_location,
     an_owner_owns_all_that_is_below,
+    an_excerpt_has_one_name_with_the_grants_above_it,
+    an_overlap_is_found_whatever_the_order_of_punctuation,
     a_conversion_enables_optimization_unless_somebody_has_decided,
 }
 
@@ -116,7 +118,10 @@ async fn a_catalog_that_holds_anything_is_dropped_only_with_cascade(site: Site) 
     catalog.create_catalog(&dev).await.unwrap();
     catalog.undrop_table(&table).await.unwrap();
     let directory = catalog.directory().await.unwrap();
-    assert_eq!((directory.tables, directory.views, directory.grants), (vec![table], Vec::new(), Vec::new()));
+    assert_eq!(
+        (&directory.tables, &directory.views, &directory.grants),
+        (&vec![table], &Vec::new(), &Vec::new())
+    );
 }
 
 async fn views_read_back_and_keep_their_grants_when_replaced(site: Site) {
@@ -240,4 +245,33 @@ async fn no_table_is_made_around_an_external_location(site: Site) {
     catalog.create_location(&inner).await.unwrap();
     assert_eq!(refusal(catalog.classify(&around).await), ErrorClass::LocationOverlap);
     assert!(catalog.classify(&inner.url).await.is_ok());
+}
+
+async fn an_excerpt_has_one_name_with_the_grants_above_it(site: Site) {
+    let catalog = site.open().await;
+    let_everyone_in(&catalog).await;
+    let (table, other) = (publish(&catalog, "t", "t").await, publish(&catalog, "other", "other").await);
+    catalog.grant(&(&other).into(), "bob", &[Privilege::Select]).await.unwrap();
+    for level in Securable::from(&table).lineage() {
+        catalog.grant(&level, "ann", &[Privilege::Select]).await.unwrap();
+        for (part, tables) in [(Part::Table(name("t")), 1), (Part::Members(SchemaName::default()), 2)] {
+            let excerpt = catalog.excerpt(&part).await.unwrap();
+            assert_eq!(excerpt.tables.len(), tables);
+            assert_eq!(["ann", "bob"].map(|who| excerpt.shows(who, &(&table).into())), [true, false], "{level}");
+        }
+        catalog.revoke(&level, "ann", &[Privilege::All]).await.unwrap();
+    }
+}
+
+async fn an_overlap_is_found_whatever_the_order_of_punctuation(site: Site) {
+    let catalog = site.open().await;
+    for (index, path) in ["a/b/~é", "a/b-", "a/b0", "a/B", "x y/_z"].into_iter().enumerate() {
+        publish(&catalog, &format!("t{index}"), path).await;
+    }
+    for path in ["a", "a/b", "a/b/~é", "a/b/~é/c/d", "x y", ""] {
+        assert_eq!(refusal(catalog.classify(&at(path)).await), ErrorClass::LocationOverlap, "{path}");
+    }
+    for path in ["a/b/~", "a/b.", "ab", "x"] {
+        catalog.classify(&at(path)).await.unwrap();
+    }
 }

@@ -27,7 +27,7 @@ struct InMemory;
 #[async_trait::async_trait]
 impl Engine for InMemory {
     fn sorter(&self) -> Sorter {
-        |schema, rows| {
+        Arc::new(|schema, rows| {
             let sorted = async move {
                 let all = concat_batches(&schema, &rows.try_collect::<Vec<_>>().await?)?;
                 let order: UInt32Array =
@@ -35,7 +35,7 @@ impl Engine for InMemory {
                 Ok(take_record_batch(&all, &order)?)
             };
             Ok(futures::stream::once(sorted).boxed())
-        }
+        })
     }
 
     async fn check(&self, _: [&Definition; 2], _: RowStream) -> Result<()> {

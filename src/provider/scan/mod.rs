@@ -1,13 +1,18 @@
 //! The physical operator that reads a Delta table's files.
+//!
+//! `reader` reads one file, `row_filter` finds its few matching rows first, and `fields` which fields of a struct are used.
+
+mod fields;
+mod reader;
+mod row_filter;
 
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::SchemaRef;
-use datafusion::common::Statistics;
 use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{ColumnStatistics, Statistics};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -18,14 +23,21 @@ use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, apply
 use datafusion::physical_plan::filter_pushdown::{
     ChildPushdownResult, FilterPushdownPhase, FilterPushdownPropagation,
 };
+use datafusion::physical_plan::metrics::{
+    BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet, RecordOutput,
+};
+use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, StatisticsArgs,
+    replace_children_if_necessary,
 };
-use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
-use lakeshift_core::delta::{Add, DataFile, DeletionVector, Log, Output, Snapshot, Version};
+use lakeshift_core::delta::{Snapshot, Version};
 
+use self::fields::UsedFields;
+pub(super) use self::reader::ScanFile;
+use self::reader::{Counters, LateFilter, Piece, Reader};
 use super::pruning::Pruner;
 
 /// Below this much work, a file is not split and a table is read in one piece, in the order of its writes.
@@ -37,21 +49,18 @@ const OPENING_COST: u64 = 256 << 10;
 /// Files that are opened ahead of the one being read, to hide a store's latency.
 const READ_AHEAD: usize = 8;
 
-#[derive(Debug)]
-pub(super) struct ScanFile {
-    pub add: Add,
-    /// If set, only the rows that this vector names are read.
-    pub within: Option<DeletionVector>,
-    /// The values of the columns that follow the table's own.
-    pub extra: Vec<Output>,
-}
+/// Beyond these, estimating the range of each column would cost more than it is worth.
+const MOST_FILES_FOR_RANGES: usize = 1000;
+const MOST_COLUMNS_FOR_RANGES: usize = 32;
 
-/// One of `parts` equal runs of a file's row groups.
-#[derive(Clone, Debug)]
-struct Piece {
-    file: Arc<ScanFile>,
-    part: usize,
-    parts: usize,
+/// What a query asks of a table.
+pub(super) struct Wanted {
+    pub schema: SchemaRef,
+    /// Each column's index among the table's own and the extra ones.
+    pub projection: Vec<usize>,
+    /// Over `schema`.
+    pub filters: Vec<Arc<dyn PhysicalExpr>>,
+    pub limit: Option<usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -62,49 +71,27 @@ pub(super) struct DeltaScanExec {
     skipped: usize,
     rows: Option<u64>,
     partitions: Arc<[Vec<Piece>]>,
-    late_filter: Option<Arc<LateFilter>>,
+    ranges: Option<Vec<ColumnStatistics>>,
+    metrics: ExecutionPlanMetricsSet,
     properties: Arc<PlanProperties>,
 }
 
-#[derive(Debug)]
-struct Reader {
-    log: Log,
-    schema: SchemaRef,
-    projection: Vec<usize>,
-    pruner: Arc<Pruner>,
-}
-
-/// A filter that is filled in while the query runs, such as the range of the keys on a join's other side. It is how
-/// a `MERGE` reads only the files that its source can match.
-#[derive(Debug)]
-struct LateFilter {
-    filter: Arc<dyn PhysicalExpr>,
-    /// With the generation of the filter that it was made from.
-    pruner: Mutex<Option<(u64, Arc<Pruner>)>>,
-}
-
-impl LateFilter {
-    fn pruner(&self, reader: &Reader) -> Arc<Pruner> {
-        let (generation, mut cached) =
-            (snapshot_generation(&self.filter), self.pruner.lock().unwrap_or_else(PoisonError::into_inner));
-        cached.take_if(|(made_from, _)| *made_from != generation);
-        let make = || reader.pruner.at_run_time(reader.schema.clone(), self.filter.clone());
-        cached.get_or_insert_with(|| (generation, make().into())).1.clone()
-    }
-}
-
 impl DeltaScanExec {
-    /// `columns` is the schema of the result, and each column's index among the table's own and the extra ones.
     pub fn new(
         snapshot: &Snapshot,
         mut files: Vec<ScanFile>,
         skipped: usize,
-        (schema, projection): (SchemaRef, Vec<usize>),
+        wanted: Wanted,
         pruner: Arc<Pruner>,
         most_partitions: usize,
     ) -> Self {
         files.sort_by_key(|file| file.add.modification_time);
         let rows = files.iter().try_fold(0_u64, |sum, file| sum.checked_add(file.add.num_records()?));
+        let is_small =
+            files.len() <= MOST_FILES_FOR_RANGES && wanted.projection.len() <= MOST_COLUMNS_FOR_RANGES;
+        let ranges = is_small.then(|| {
+            pruner.ranges(&Vec::from_iter(files.iter().map(|file| file.add.clone())), &wanted.projection)
+        });
         let work = files
             .iter()
             .fold(0_u64, |sum, file| sum.saturating_add(file.add.size).saturating_add(OPENING_COST));
@@ -124,64 +111,28 @@ impl DeltaScanExec {
         }
 
         let properties = PlanProperties::new(
-            EquivalenceProperties::new(schema.clone()),
+            EquivalenceProperties::new(wanted.schema.clone()),
             Partitioning::UnknownPartitioning(count),
             EmissionType::Incremental,
             Boundedness::Bounded,
         );
         Self {
-            reader: Arc::new(Reader { log: snapshot.log.clone(), schema, projection, pruner }),
+            reader: Reader::new(snapshot.log.clone(), wanted, pruner).into(),
             version: snapshot.version,
             files: file_count,
             skipped,
             rows,
             partitions: partitions.into(),
-            late_filter: None,
+            ranges,
+            metrics: ExecutionPlanMetricsSet::new(),
             properties: properties.into(),
         }
     }
-}
 
-impl Reader {
-    async fn open(
-        self: Arc<Self>,
-        Piece { file: scanned, part, parts }: Piece,
-        late_filter: Option<Arc<LateFilter>>,
-        batch_size: usize,
-    ) -> crate::Result<BoxStream<'static, crate::Result<RecordBatch>>> {
-        let ScanFile { add, within, extra } = &*scanned;
-        let late = late_filter.map(|filter| filter.pruner(&self));
-        if late.as_ref().is_some_and(|late| !late.keeps(add)) {
-            return Ok(futures::stream::empty().boxed());
-        }
-        let table = &self.pruner.schema;
-        let mut file = DataFile::open(&self.log, add, table.mapping).await?;
-        if let Some(vector) = within {
-            file = file.only(&vector.read(&self.log.storage, &self.log.root).await?);
-        }
-        let count = file.parquet.metadata().num_row_groups();
-        let mut groups = (count * part / parts..count * (part + 1) / parts).collect();
-        late.iter().chain([&self.pruner]).for_each(|pruner| pruner.retain_row_groups(&file, &mut groups));
-
-        let output = |index: &usize| match table.columns.get(*index) {
-            Some(column) => Output::Column(column.clone()),
-            None => extra[index - table.columns.len()].clone(),
-        };
-        let batches =
-            file.read(&self.projection.iter().map(output).collect::<Vec<_>>(), groups, batch_size)?;
-        // An extra column may be stored under another name.
-        let named = move |batch: crate::Result<RecordBatch>| {
-            let (_, mut columns, rows) = batch?.into_parts();
-            // Delta Spark stores a CHAR value as it was given, and pads it as it is read.
-            for (values, index) in columns.iter_mut().zip(&self.projection) {
-                if let Some(column) = self.pruner.schema.columns.get(*index) {
-                    *values = column.lengths.pad(values)?;
-                }
-            }
-            let options = RecordBatchOptions::new().with_row_count(Some(rows));
-            Ok(RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?)
-        };
-        Ok(batches.err_into().map(named).boxed())
+    fn with_reader(&self, change: impl FnOnce(&mut Reader)) -> Arc<dyn ExecutionPlan> {
+        let mut scan = self.clone();
+        change(Arc::make_mut(&mut scan.reader));
+        Arc::new(scan)
     }
 }
 
@@ -212,10 +163,10 @@ impl ExecutionPlan for DeltaScanExec {
         &self,
         visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
     ) -> Result<TreeNodeRecursion> {
-        apply_expression_roots(self.late_filter.iter().map(|late| &late.filter), visit)
+        apply_expression_roots(self.reader.late_filter.iter().map(|late| &late.filter), visit)
     }
 
-    /// Takes the filters that change at run time. They only skip files and row groups, so none counts as applied.
+    /// Takes the filters that change at run time. They skip only what is cheap to skip, so none counts as applied.
     fn handle_child_pushdown_result(
         &self,
         _: FilterPushdownPhase,
@@ -225,14 +176,31 @@ impl ExecutionPlan for DeltaScanExec {
         let filters = offered.parent_filters.iter().map(|offer| offer.filter.clone());
         let late: Vec<_> = filters.filter(|filter| snapshot_generation(filter) != 0).collect();
         let result = FilterPushdownPropagation::all_unsupported(offered);
-        let earlier = self.late_filter.iter().filter(|_| !late.is_empty()).map(|late| late.filter.clone());
+        let earlier =
+            self.reader.late_filter.iter().filter(|_| !late.is_empty()).map(|late| late.filter.clone());
         Ok(match conjunction_opt(earlier.chain(late.clone())) {
-            Some(filter) => {
-                let late_filter = Some(Arc::new(LateFilter { filter, pruner: Mutex::default() }));
-                result.with_updated_node(Arc::new(Self { late_filter, ..self.clone() }) as _)
-            }
+            Some(filter) => result.with_updated_node(
+                self.with_reader(|reader| reader.late_filter = Some(LateFilter::new(filter).into())),
+            ),
             None => result,
         })
+    }
+
+    /// The projection stays. A struct that it takes only some fields of gets nulls in the others, which are not read.
+    fn try_swapping_with_projection(
+        &self,
+        projection: &ProjectionExec,
+    ) -> Result<Option<Arc<dyn ExecutionPlan>>> {
+        let fields = UsedFields::of(projection.expr().iter().map(|column| &column.expr));
+        if fields == self.reader.fields {
+            return Ok(None);
+        }
+        let scan = self.with_reader(|reader| reader.fields = fields);
+        replace_children_if_necessary(Arc::new(projection.clone()), vec![scan]).map(Some)
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        Some(self.metrics.clone_inner())
     }
 
     /// Never exact, so that no answer comes from the log's counts in place of the files.
@@ -243,17 +211,24 @@ impl ExecutionPlan for DeltaScanExec {
     ) -> Result<Arc<Statistics>> {
         let share = arguments.partition().map_or(1, |_| self.partitions.len());
         let rows = self.rows.map_or(Precision::Absent, |rows| Precision::Inexact(rows as usize / share));
-        Ok(Statistics::new_unknown(&self.schema()).with_num_rows(rows).into())
+        let mut statistics = Statistics::new_unknown(&self.schema()).with_num_rows(rows);
+        if let Some(ranges) = &self.ranges {
+            statistics.column_statistics.clone_from(ranges);
+        }
+        Ok(statistics.into())
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let (reader, batch_size) = (self.reader.clone(), context.session_config().batch_size());
-        let late_filter = self.late_filter.clone();
+        let (counters, baseline) =
+            (Counters::new(&self.metrics, partition), BaselineMetrics::new(&self.metrics, partition));
+        let ahead = if reader.limit.is_some_and(|limit| limit <= batch_size) { 1 } else { READ_AHEAD };
         let pieces = futures::stream::iter(self.partitions.get(partition).cloned().unwrap_or_default());
         let batches = pieces
-            .map(move |piece| reader.clone().open(piece, late_filter.clone(), batch_size))
-            .buffered(READ_AHEAD)
-            .try_flatten();
+            .map(move |piece| reader.clone().open(piece, batch_size, counters.clone()))
+            .buffered(ahead)
+            .try_flatten()
+            .map_ok(move |batch| batch.record_output(&baseline));
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches.err_into())))
     }
 }

@@ -1,28 +1,30 @@
-//! Skips the files and row groups that cannot hold a matching row.
+//! Skips the files that cannot hold a matching row, by what the log says. `footer` does that within a file.
 //!
 //! Skipping is only an optimisation, so anything that is unknown, unreadable or doubtful keeps the rows.
+
+mod footer;
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, RecordBatch, StringArray, UInt64Array, new_null_array,
+    Array, ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch, StringArray, UInt64Array, new_null_array,
 };
+use arrow::compute::{cast, max, min};
 use arrow::datatypes::{DataType, Date32Type, SchemaRef, TimestampMicrosecondType, UInt64Type};
 use datafusion::catalog::Session;
 use datafusion::common::pruning::PruningStatistics;
-use datafusion::common::{Column as ColumnRef, DFSchema, ScalarValue};
+use datafusion::common::stats::Precision;
+use datafusion::common::{Column as ColumnRef, ColumnStatistics, DFSchema, ScalarValue};
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::utils::conjunction_opt;
 use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicateBuilder};
 use lakeshift_core::delta::log::stats::{Stats, partition_values};
-use lakeshift_core::delta::parquet_file::calendar::{self, FIRST_COMMON_INSTANT, FIRST_GREGORIAN_DAY};
-use lakeshift_core::delta::{Add, Column, DataFile, Lengths, TableSchema};
+use lakeshift_core::delta::parquet_file::calendar::{FIRST_COMMON_INSTANT, FIRST_GREGORIAN_DAY};
+use lakeshift_core::delta::{Add, Column, Lengths, TableSchema};
 use lakeshift_core::zone::Zone;
-use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
-use parquet::file::metadata::RowGroupMetaData;
 
 /// A double holds this many digits, and some writers pass a decimal's bounds through one.
 const EXACT_DIGITS: u8 = 15;
@@ -80,22 +82,30 @@ impl Pruner {
             retain(files, keep);
         }
         if let Some(predicate) = &self.on_bounds {
-            let stats = Stats::of(files.iter());
-            let [min, max, nulls] = ["minValues", "maxValues", "nullCount"].map(|key| stats.object(key));
-            let keep = predicate
-                .prune(&FileBounds { schema: &self.schema, zone: self.zone, files, stats, min, max, nulls })
-                .ok();
+            let keep = predicate.prune(&FileBounds::of(self, files)).ok();
             retain(files, keep);
         }
     }
 
-    pub(super) fn retain_row_groups(&self, file: &DataFile, groups: &mut Vec<usize>) {
-        if let Some(predicate) =
-            self.on_bounds.as_ref().filter(|_| file.parquet.metadata().num_row_groups() > 1)
-        {
-            let keep = predicate.prune(&RowGroupBounds { schema: &self.schema, file }).ok();
-            groups.retain(|group| keep.as_ref().is_none_or(|keep| keep[*group]));
-        }
+    /// Estimates for the optimizer: the range of each of these columns that has integers or dates.
+    pub(super) fn ranges(&self, files: &[Add], columns: &[usize]) -> Vec<ColumnStatistics> {
+        let bounds = FileBounds::of(self, files);
+        let range = |index: &usize| {
+            let column = self.schema.columns.get(*index)?;
+            let kind = Some(column.logical.data_type())
+                .filter(|kind| kind.is_integer() || **kind == DataType::Date32)?;
+            let end = |stats, pick: fn(&Int64Array) -> Option<i64>| {
+                let ends = cast(&bounds.bounds(column, stats)?, &DataType::Int64).ok()?;
+                let end = pick(ends.as_primitive()).filter(|_| ends.null_count() == 0)?;
+                ScalarValue::from(end).cast_to(kind).ok().map(Precision::Inexact)
+            };
+            Some(
+                ColumnStatistics::new_unknown()
+                    .with_min_value(end(&bounds.min, min)?)
+                    .with_max_value(end(&bounds.max, max)?),
+            )
+        };
+        columns.iter().map(|index| range(index).unwrap_or_default()).collect()
     }
 
     fn partitions_of(&self, files: &[Add]) -> Option<RecordBatch> {
@@ -147,7 +157,13 @@ struct FileBounds<'a> {
     nulls: Stats<'a>,
 }
 
-impl FileBounds<'_> {
+impl<'a> FileBounds<'a> {
+    fn of(pruner: &'a Pruner, files: &'a [Add]) -> Self {
+        let stats = Stats::of(files.iter());
+        let [min, max, nulls] = ["minValues", "maxValues", "nullCount"].map(|key| stats.object(key));
+        Self { schema: &pruner.schema, zone: pruner.zone, files, stats, min, max, nulls }
+    }
+
     fn bounds(&self, column: &Column, stats: &Stats<'_>) -> Option<ArrayRef> {
         match column.logical.data_type() {
             data_type if !has_trusted_bounds(data_type) => None,
@@ -219,58 +235,4 @@ fn widen(bounds: ArrayRef, column: &Column, direction: i64) -> Option<ArrayRef> 
         }
         _ => bounds,
     })
-}
-
-struct RowGroupBounds<'a> {
-    schema: &'a TableSchema,
-    file: &'a DataFile,
-}
-
-impl RowGroupBounds<'_> {
-    fn converter(&self, column: &ColumnRef) -> Option<StatisticsConverter<'_>> {
-        let (column, parquet) = (find(self.schema, column)?, &self.file.parquet);
-        let stored = parquet.schema().field(self.file.find(column)?);
-        let converter =
-            StatisticsConverter::try_new(stored.name(), parquet.schema(), parquet.parquet_schema()).ok()?;
-        let leaf = converter.parquet_column_index()?;
-        // Very old writers ordered bytes as signed numbers.
-        let old = |group: &RowGroupMetaData| {
-            group.column(leaf).statistics().is_some_and(|stats| stats.is_min_max_deprecated())
-        };
-        let trusted = stored.data_type() == column.logical.data_type()
-            && has_trusted_bounds(stored.data_type())
-            && !self.groups().any(old)
-            && !calendar::moves_values(parquet.metadata(), leaf);
-        trusted.then(|| converter.with_missing_null_counts_as_zero(false))
-    }
-
-    fn groups(&self) -> std::slice::Iter<'_, RowGroupMetaData> {
-        self.file.parquet.metadata().row_groups().iter()
-    }
-}
-
-impl PruningStatistics for RowGroupBounds<'_> {
-    fn min_values(&self, column: &ColumnRef) -> Option<ArrayRef> {
-        self.converter(column)?.row_group_mins(self.groups()).ok()
-    }
-
-    fn max_values(&self, column: &ColumnRef) -> Option<ArrayRef> {
-        self.converter(column)?.row_group_maxes(self.groups()).ok()
-    }
-
-    fn null_counts(&self, column: &ColumnRef) -> Option<ArrayRef> {
-        Some(Arc::new(self.converter(column)?.row_group_null_counts(self.groups()).ok()?))
-    }
-
-    fn row_counts(&self) -> Option<ArrayRef> {
-        Some(Arc::new(self.groups().map(|group| group.num_rows().unsigned_abs()).collect::<UInt64Array>()))
-    }
-
-    fn num_containers(&self) -> usize {
-        self.groups().len()
-    }
-
-    fn contained(&self, _: &ColumnRef, _: &HashSet<ScalarValue>) -> Option<BooleanArray> {
-        None
-    }
 }
