@@ -109,12 +109,15 @@ def shallow(bench: Bench) -> Iterator[Result]:
 
 
 def refresh(bench: Bench) -> Iterator[Result]:
-    source = by_path(bench.table("log_only", 1_000_000, 10))
-    first, again = [], []
+    source, first, again = bench.table("log_only", 1_000_000, 10), [], []
+    commit, aside = bench.scratch / "t" / "_delta_log" / f"{2:020}.json", bench.scratch / "aside"
     for _ in range(bench.runs):
-        first.append(bench.fresh(bench.lakeshift(f"CREATE TABLE c SHALLOW CLONE {source} VERSION AS OF 1")))
+        bench.reset(source)
+        commit.rename(aside)
+        first.append(timed(bench.lakeshift("CREATE TABLE c SHALLOW CLONE t")))
+        aside.rename(commit)
         os.sync()
-        again.append(timed(bench.lakeshift(f"REPLACE TABLE c SHALLOW CLONE {source}")))
+        again.append(timed(bench.lakeshift("REPLACE TABLE c SHALLOW CLONE t")))
     work = "refresh a shallow clone of 1,000,000 files after one commit"
     yield Comparison(work, summary(again), {"its first clone": summary(first)}, 0.1)
 

@@ -155,11 +155,11 @@ impl From<DataFusionError> for Error {
         }
         let root = error.find_root();
         let class = match root {
-            DataFusionError::ResourcesExhausted(_) => {
+            DataFusionError::ResourcesExhausted(step) => {
                 let cause = error!(
                     LimitExceeded,
                     "The statement needs more memory than its limit, for a step that cannot use temporary files. Raise \
-                     the memory limit, or work on fewer rows at a time."
+                     the memory limit, or work on fewer rows at a time. {step}."
                 );
                 return keep_cause(cause.core, error.into()).into();
             }

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use bytesize::ByteSize;
-use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::prelude::{SessionConfig, SessionContext};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
+use super::pool::{FILES_PER_MERGE, Pool};
 use crate::error::{Result, bail, error};
 
 /// Sorting takes about this much for each core, before it holds a row.
@@ -19,12 +19,17 @@ const LEAST_PER_CORE: u64 = 32 << 20;
 pub fn limited_session(memory_limit: Option<&str>) -> Result<SessionContext> {
     let limit = memory_limit.map_or_else(|| Ok(default_limit()), parse)?;
     // The rest is for the row groups that are being read and written, which DataFusion does not count.
-    let pool = FairSpillPool::new(usize::try_from(limit / 4 * 3).unwrap_or(usize::MAX));
-    let runtime =
-        RuntimeEnvBuilder::new().with_memory_pool(Arc::new(pool)).with_max_temp_directory_size(u64::MAX);
-    let config = SessionConfig::new();
+    let pool = Pool::new(usize::try_from(limit / 4 * 3).unwrap_or(usize::MAX));
+    let runtime = RuntimeEnvBuilder::new()
+        .with_memory_pool(Arc::new(pool))
+        .with_max_temp_directory_size(u64::MAX)
+        .with_max_spill_merge_fan_in(FILES_PER_MERGE);
+    let mut config = SessionConfig::new();
     // DataFusion has a join that can spill only for two partitions or more.
     let partitions = config.target_partitions().min((limit / (4 * LEAST_PER_CORE)) as usize).max(2);
+    // With few cores, one of them builds a join's table sooner than all rows of both sides are dealt out.
+    let rows = &mut config.options_mut().optimizer.hash_join_single_partition_threshold_rows;
+    *rows = ((4 << 20) / partitions).max(*rows);
     Ok(SessionContext::new_with_config_rt(config.with_target_partitions(partitions), runtime.build_arc()?))
 }
 

@@ -2,6 +2,7 @@
 
 mod calls;
 mod memory;
+mod pool;
 mod stores;
 mod time_zone;
 

@@ -12,7 +12,13 @@ fn tight(sandbox: &Sandbox) -> Session {
     }
     let context = limited_session(Some("96MB")).unwrap();
     // A batch must stay a small part of so low a limit.
-    context.state_ref().write().config_mut().options_mut().set("datafusion.execution.batch_size", "512").unwrap();
+    context
+        .state_ref()
+        .write()
+        .config_mut()
+        .options_mut()
+        .set("datafusion.execution.batch_size", "512")
+        .unwrap();
     sandbox.install_into(context)
 }
 
@@ -34,7 +40,10 @@ fn what_cannot_spill_fails_and_changes_nothing() {
     let sandbox = Sandbox::new();
     let session = tight(&sandbox);
     let list = "SELECT size(collect_list(text)), 'x' FROM (SELECT text FROM a UNION ALL SELECT text FROM b)";
-    assert_mentions(session.fails(&format!("INSERT OVERWRITE a {list}"), ErrorClass::LimitExceeded), "Raise the memory limit");
+    assert_mentions(
+        session.fails(&format!("INSERT OVERWRITE a {list}"), ErrorClass::LimitExceeded),
+        "Raise the memory limit",
+    );
     assert_eq!(session.rows("SELECT count(*) FROM a"), ["80000"]);
 }
 
@@ -43,5 +52,10 @@ fn a_limit_that_is_no_size_or_too_low_is_refused() {
     for (limit, cause) in [("lots", "no memory limit"), ("-1GB", "no memory limit"), ("1000", "too low")] {
         assert_mentions(limited_session(Some(limit)).err().unwrap(), cause);
     }
-    assert_eq!(Sandbox::new().shell(&["--memory-limit", "1.5 gib", "--format", "csv", "-c", "SELECT 1 AS a"]).success(), "a\n1\n");
+    assert_eq!(
+        Sandbox::new()
+            .shell(&["--memory-limit", "1.5 gib", "--format", "csv", "-c", "SELECT 1 AS a"])
+            .success(),
+        "a\n1\n"
+    );
 }

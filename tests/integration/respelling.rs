@@ -35,11 +35,11 @@ fn versions(root: &Path) -> impl Iterator<Item = u64> {
     (0..).take_while(|version| disk::log_file(root, *version, "json").exists())
 }
 
-/// Gives a table's commits the escapes and the URLs that Spark cannot use.
+/// Gives a table's commits the escapes and the URLs that Spark cannot use, as 0.1.0 did. That recorded no base either.
 fn misspell(root: &Path) {
     for version in versions(root) {
         let file = disk::log_file(root, version, "json");
-        let text = fs::read_to_string(&file).unwrap();
+        let text = fs::read_to_string(&file).unwrap().replace("lakeshiftBase", "other");
         fs::write(file, text.replace('ü', "%C3%BC").replace("C++", "C%2B%2B").replace("file:/", "file:///"))
             .unwrap();
     }

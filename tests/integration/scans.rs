@@ -16,7 +16,9 @@ const ROWS: i64 = 75_000;
 fn paged() -> Sandbox {
     let (sandbox, key) = (Sandbox::new(), |id| id * 7919 % ROWS);
     let keys = Int64Array::from_iter((0..ROWS).map(|id| (id % 1000 != 999).then(|| key(id))));
-    let text = |spell: &dyn Fn(i64) -> String| Arc::new(StringArray::from_iter_values((0..ROWS).map(spell))) as ArrayRef;
+    let text = |spell: &dyn Fn(i64) -> String| {
+        Arc::new(StringArray::from_iter_values((0..ROWS).map(spell))) as ArrayRef
+    };
     let rows = RecordBatch::try_from_iter([
         ("id", Arc::new(Int64Array::from_iter_values(0..ROWS)) as ArrayRef),
         ("key", Arc::new(keys)),
@@ -57,7 +59,8 @@ fn a_rare_row_costs_a_small_part_of_its_file() {
     }
     assert_eq!(measured(&sandbox, "SELECT * FROM t WHERE tag = 't777'", "row_groups_skipped"), 2.0);
     assert_eq!(measured(&sandbox, "SELECT * FROM t WHERE key % 2 = 0", "rows_skipped"), 0.0);
-    let joined = "SELECT note FROM (SELECT explode(array(5L, 70000L)) AS wanted) JOIN t ON key = wanted";
+    sandbox.run("CREATE TABLE keys AS SELECT explode(array(5L, 70000L)) AS wanted");
+    let joined = "SELECT note FROM keys JOIN t ON key = wanted";
     assert!(measured(&sandbox, joined, "rows_skipped") > 74_000.0);
 }
 
@@ -67,7 +70,7 @@ fn skipping_changes_no_answer_also_among_deleted_rows() {
     sandbox.run("ALTER TABLE t SET TBLPROPERTIES (delta.enableDeletionVectors = true)");
     let mut live = Vec::from_iter((0..ROWS).map(|id| (id, (id % 1000 != 999).then_some(id * 7919 % ROWS))));
     for round in 0..12 {
-        let (at, width) = (random.random_range(0..ROWS), random.random_range(1..2500));
+        let (at, width) = (random.random_range(0..ROWS), random.random_range(1..1500));
         let within = |value: i64| (at..at + width).contains(&value);
         let range = format!("BETWEEN {at} AND {}", at + width - 1);
         let (filter, matches): (_, &dyn Fn(i64, Option<i64>) -> bool) = match round % 4 {
@@ -76,8 +79,13 @@ fn skipping_changes_no_answer_also_among_deleted_rows() {
             2 => (format!("key IS NULL OR key = {at}"), &|_, key| key.is_none_or(|key| key == at)),
             _ => (format!("id {range}"), &|id, _| within(id)),
         };
-        let expected = live.extract_if(.., |(id, key)| matches(*id, *key)).map(|(id, _)| format!("{id}|{id:-^100}"));
-        assert_eq!(sandbox.rows(&format!("SELECT id, note FROM t WHERE {filter} ORDER BY id")), Vec::from_iter(expected), "{filter}");
+        let expected =
+            live.extract_if(.., |(id, key)| matches(*id, *key)).map(|(id, _)| format!("{id}|{id:-^100}"));
+        assert_eq!(
+            sandbox.rows(&format!("SELECT id, note FROM t WHERE {filter} ORDER BY id")),
+            Vec::from_iter(expected),
+            "{filter}"
+        );
         sandbox.run(&format!("DELETE FROM t WHERE {filter}"));
         let totals = format!("{}|{}", live.len(), live.iter().map(|(id, _)| id).sum::<i64>());
         assert_eq!(sandbox.rows("SELECT count(*), sum(id) FROM t"), [totals], "{filter}");
@@ -88,7 +96,8 @@ fn skipping_changes_no_answer_also_among_deleted_rows() {
 fn a_filter_that_fails_for_a_row_it_does_not_reach_and_a_null_key_lose_no_row() {
     let sandbox = paged();
     assert_eq!(sandbox.rows("SELECT count(note) FROM t WHERE key <> 0 AND 10 div key = 10"), ["1"]);
-    let joined = "SELECT count(note) FROM (SELECT explode(array(5L, NULL)) AS wanted) JOIN t ON key <=> wanted";
+    sandbox.run("CREATE TABLE keys AS SELECT explode(array(5L, NULL)) AS wanted");
+    let joined = "SELECT count(note) FROM keys JOIN t ON key <=> wanted";
     assert_eq!(sandbox.rows(joined), ["76"]);
 }
 
@@ -107,7 +116,11 @@ fn one_field_is_read_without_its_siblings_whatever_the_struct_has_become() {
         ("s.later, s.in IS NULL", ["NULL|false", "NULL|true", "NULL|false"]),
         ("s.later, id", ["NULL|0", "NULL|1", "NULL|2"]),
     ] {
-        assert_eq!(sandbox.rows(&format!("SELECT {columns} FROM t WHERE id < 3 ORDER BY id")), expected, "{columns}");
+        assert_eq!(
+            sandbox.rows(&format!("SELECT {columns} FROM t WHERE id < 3 ORDER BY id")),
+            expected,
+            "{columns}"
+        );
     }
     assert_eq!(sandbox.rows("SELECT s.in.b FROM t WHERE s.big = md5('29999') AND s.in.c = 2"), ["7"]);
 }

@@ -19,8 +19,11 @@ fn version_at(sandbox: &Sandbox, millis: &str) -> String {
 fn each_time_in_the_history_means_its_version_although_file_times_ran_backwards() {
     let sandbox = Sandbox::new();
     let table = long_table(&sandbox);
-    (40..110).for_each(|version| disk::set_time(&disk::log_file(&table.root, version, "json"), commit_time(5)));
-    for row in sandbox.rows("SELECT version, unix_millis(timestamp) FROM (DESCRIBE HISTORY t) WHERE version % 13 IN (0, 6)") {
+    (40..110)
+        .for_each(|version| disk::set_time(&disk::log_file(&table.root, version, "json"), commit_time(5)));
+    for row in sandbox
+        .rows("SELECT version, unix_millis(timestamp) FROM (DESCRIBE HISTORY t) WHERE version % 13 IN (0, 6)")
+    {
         let (version, time) = row.split_once('|').unwrap();
         assert_eq!(version_at(&sandbox, time), version);
     }

@@ -22,7 +22,7 @@ use super::reader::Batches;
 use crate::error::Result;
 
 /// If more than one row in this many matches, skipping the others costs as much as decoding them.
-const RARITY: usize = 16;
+const RARITY: usize = 64;
 
 pub(super) struct RowFilter {
     /// Indices into the scan's result.

@@ -181,10 +181,15 @@ impl Storage {
         Ok(Some((info, bytes.map_err(move |error| failure("read", &location, error)).boxed())))
     }
 
-    /// A copy in a temporary file that has no name.
+    /// The file itself if it is on a disk, else a copy in a temporary file that has no name.
     pub async fn download(&self, file: &FileInfo) -> Result<std::fs::File> {
         let opened = self.open(&file.location).await?.filter(|(found, _)| found.size == file.size);
         let (_, mut bytes) = opened.ok_or_else(|| missing(&file.location))?;
+        if let Some(path) = file.location.local_path() {
+            let own = local::if_exists(std::fs::File::open(path))
+                .map_err(|error| failure("read", &file.location, error))?;
+            return own.ok_or_else(|| missing(&file.location));
+        }
         let mut copy = tempfile::tempfile().map_err(spool::spool_error)?;
         while let Some(chunk) = bytes.try_next().await? {
             copy.write_all(&chunk).map_err(spool::spool_error)?;

@@ -128,7 +128,12 @@ impl Table {
     }
 
     /// `newest` spares reading the log at the entry's location again.
-    async fn follow(warehouse: &Warehouse, mut entry: TableEntry, mut newest: Option<Snapshot>, finish: bool) -> Result<Self> {
+    async fn follow(
+        warehouse: &Warehouse,
+        mut entry: TableEntry,
+        mut newest: Option<Snapshot>,
+        finish: bool,
+    ) -> Result<Self> {
         let mut mid_move = false;
         for _ in 0..MOST_FENCES {
             let snapshot = match newest.take().filter(|known| *known.root() == entry.location) {

@@ -15,7 +15,7 @@ use arrow::datatypes::{FieldRef, Fields, Float32Type, Float64Type, Schema};
 use arrow::error::ArrowError;
 use futures::StreamExt;
 use futures::stream::BoxStream;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, RowSelection};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, RowSelection, RowSelectionPolicy};
 use parquet::arrow::{PARQUET_FIELD_ID_META_KEY, ProjectionMask};
 use parquet::bloom_filter::Sbbf;
 use roaring::RoaringTreemap;
@@ -232,6 +232,10 @@ impl DataFile {
         let mask = ProjectionMask::leaves(self.parquet.parquet_schema(), self.leaves(outputs));
         let mut builder =
             self.builder().with_projection(mask).with_row_groups(row_groups).with_batch_size(batch_size);
+        // Left to itself, the reader may decode all rows between a few, and then drop them.
+        if selection.row_count() < selection.skipped_row_count() / 32 {
+            builder = builder.with_row_selection_policy(RowSelectionPolicy::Selectors);
+        }
         if selection.skipped_row_count() > 0 {
             builder = builder.with_row_selection(selection);
         }

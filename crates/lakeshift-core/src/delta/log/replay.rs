@@ -8,7 +8,7 @@ use super::reader::{ActionReader, PathFilter, Wanted};
 use super::snapshot::CommitFile;
 use crate::delta::{Action, Add, Listing, Log, Snapshot, Version};
 use crate::error::{Error, Result};
-use crate::storage::{CONCURRENCY, Digest, FileInfo, LogPath};
+use crate::storage::{CONCURRENCY, Digest, FileInfo, LogPath, Spool};
 
 /// Memory grows with the file actions after the checkpoint, 16 bytes each, and not with the table.
 pub struct FileReplay {
@@ -110,9 +110,20 @@ impl Snapshot {
         FileReplay::new(self, Wanted::LiveFiles)
     }
 
-    /// Some of the live files. `paths` has to choose alike among the spellings of one.
-    pub(crate) fn files_among(&self, paths: Option<PathFilter>) -> FileReplay {
-        FileReplay { paths, ..self.files() }
+    /// This version with only some of its files, in memory, or `None` if those are more than `most`. `paths` has to
+    /// choose alike among the spellings of one.
+    pub(crate) async fn narrowed(self, paths: PathFilter, most: usize) -> Result<Option<Self>> {
+        let (mut files, mut lines, mut count) =
+            (FileReplay { paths: Some(paths), ..self.files() }, Spool::default(), 0);
+        while let Some(actions) = files.next_actions().await? {
+            count += actions.len();
+            if count > most {
+                return Ok(None);
+            }
+            actions.iter().try_for_each(|add| lines.push_json_line(add))?;
+        }
+        let commits = Vec::from_iter((count > 0).then_some(lines.to_bytes()?));
+        Ok(Some(Self::unlogged(&self.log, self.definition, commits)))
     }
 
     /// The live files and the tombstones.

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use crate::clock::Millis;
 use crate::copy::Tally;
-use crate::delta::{Add, FileReplay};
+use crate::delta::{Add, Snapshot};
 use crate::error::Result;
 use crate::operations::respell::Spellings;
 use crate::storage::{Digest, LogPath};
@@ -35,9 +35,9 @@ pub(super) struct Diff {
 }
 
 impl Diff {
-    pub async fn against(target: Option<FileReplay>, needs_row_ids: bool) -> Result<Self> {
+    pub async fn against(target: Option<&Snapshot>, needs_row_ids: bool) -> Result<Self> {
         let mut diff = Self { needs_row_ids, ..Self::default() };
-        let Some(mut files) = target else { return Ok(diff) };
+        let Some(mut files) = target.map(Snapshot::files) else { return Ok(diff) };
         while let Some(adds) = files.next().await? {
             for add in &adds {
                 diff.spellings.note(&add.path);

@@ -124,9 +124,10 @@ impl<'a> ClonePlan<'a> {
             }
             None => None,
         };
-        let files_of =
-            |table: &Snapshot| table.files_among(refresh.as_ref().map(|refresh| refresh.paths.clone()));
-        let mut diff = Diff::against(self.current.map(files_of), self.definition.tracks_rows()).await?;
+        let (source, current) = refresh
+            .as_ref()
+            .map_or((self.source, self.current), |changed| (&changed.source, Some(&changed.target)));
+        let mut diff = Diff::against(current, self.definition.tracks_rows()).await?;
         diff.compares_stats = self.cloning.import.is_some();
         if let Some(Refresh { base, .. }) = &refresh {
             self.metrics.source.files = base.files.files.saturating_sub(diff.compared.files);
@@ -134,7 +135,7 @@ impl<'a> ClonePlan<'a> {
             (self.newest_file, self.holds) = (base.newest_file, Holds(base.holds.clone()));
         }
         let placement = Placement { source: self.source, target: &target.root, depth, keeps_names };
-        let (mut files, mut vectors) = (files_of(self.source), VectorLengths::default());
+        let (mut files, mut vectors) = (source.files(), VectorLengths::default());
         while let Some(adds) = files.next().await? {
             let mut admitted = Vec::with_capacity(adds.len());
             for mut add in adds {
@@ -164,8 +165,8 @@ impl<'a> ClonePlan<'a> {
         }
         vectors.check(&warehouse.storage).await.map_err(|error| self.explain(error))?;
         self.respells = diff.keeps_other_spelling;
-        if let Some(current) = self.current.filter(|_| !diff.all_survive()) {
-            let mut files = files_of(current);
+        if let Some(current) = current.filter(|_| !diff.all_survive()) {
+            let mut files = current.files();
             while let Some(adds) = files.next().await? {
                 for add in adds.iter().filter(|add| !diff.survives(add)) {
                     self.metrics.removed.count(add.size);

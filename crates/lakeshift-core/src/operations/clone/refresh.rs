@@ -3,11 +3,13 @@
 //! A file keeps its name in a clone, less a prefix. So both tables can be narrowed to the names that those commits have,
 //! and the usual comparison of what is left gives the same commit as one of everything.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use futures::FutureExt;
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
+use tokio::task::JoinSet;
 use uuid::Uuid;
 
 use super::placement::{keeps_name, original_name};
@@ -22,8 +24,8 @@ use crate::storage::Location;
 /// The key of [`Base`] in a clone's `commitInfo`.
 const KEY: &str = "lakeshiftBase";
 
-/// Beyond this many names, comparing everything takes no longer.
-const MOST_NAMES: usize = 200_000;
+/// Beyond this many files, holding them would take more memory than comparing everything.
+const MOST_FILES: usize = 50_000;
 
 /// What the next refresh has to know of the files that it will not look at.
 #[derive(Serialize, Deserialize)]
@@ -40,7 +42,9 @@ pub(super) struct Base {
 
 pub(super) struct Refresh {
     pub base: Base,
-    pub paths: PathFilter,
+    /// Each with only the files that may have changed.
+    pub source: Snapshot,
+    pub target: Snapshot,
 }
 
 impl Base {
@@ -99,7 +103,7 @@ impl Cloning<'_> {
             .filter(|_| planned_as == target.version)
             .and_then(|base| Base::deserialize(base).ok());
         let Some(base) = base.filter(|base| base.version <= self.source.version) else { return Ok(None) };
-        let (mut names, mut can_narrow) = (HashSet::new(), true);
+        let (mut names, mut can_narrow) = (BTreeSet::new(), true);
         let visit = |_, action: &Action| {
             let path = match action {
                 Action::Add(add) => add.path.as_str(),
@@ -107,7 +111,7 @@ impl Cloning<'_> {
                 _ => return Ok(()),
             };
             with_name(path, |name| {
-                can_narrow &= keeps_name(name) && names.len() < MOST_NAMES;
+                can_narrow &= keeps_name(name) && names.len() < MOST_FILES;
                 names.extend(can_narrow.then(|| original_name(name).to_owned()));
             });
             Ok(())
@@ -123,8 +127,20 @@ impl Cloning<'_> {
         {
             return Ok(None);
         }
-        let paths = move |path: &str| with_name(path, |name| names.contains(original_name(name)));
-        Ok(Some(Refresh { base, paths: Arc::new(paths) }))
+        let paths: PathFilter =
+            Arc::new(move |path| with_name(path, |name| names.contains(original_name(name))));
+        let mut sides = JoinSet::new();
+        for (side, table) in [self.source, target].into_iter().enumerate() {
+            sides.spawn(
+                table.clone().narrowed(paths.clone(), MOST_FILES).map(move |narrowed| (side, narrowed)),
+            );
+        }
+        let mut narrowed = [None, None];
+        for (side, table) in sides.join_all().await {
+            narrowed[side] = table?;
+        }
+        let [source, target] = narrowed;
+        Ok(source.zip(target).map(|(source, target)| Refresh { base, source, target }))
     }
 }
 

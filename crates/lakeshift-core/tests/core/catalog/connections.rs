@@ -69,6 +69,15 @@ async fn a_catalog_of_the_first_release_keeps_its_tables_and_gains_clones(site: 
 async fn downgrade(catalog: &Catalog) {
     let mut session = catalog.database.write().await.unwrap();
     for undo in [
+        "DROP INDEX tables_by_location",
+        "DROP INDEX dropped_tables",
+        "DROP INDEX moves_by_source",
+        "DROP INDEX moves_by_destination",
+        "DROP INDEX active_moves",
+        "DROP INDEX reservations_by_name",
+        "DROP INDEX reservations_by_location",
+        "DROP INDEX cleanups_by_root",
+        "DROP INDEX clones_by_id",
         "DROP TABLE cloned_versions",
         "DROP TABLE schema_clones",
         "DROP TABLE view_clones",

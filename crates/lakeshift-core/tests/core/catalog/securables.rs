@@ -2,8 +2,8 @@
 
 use futures::future::join_all;
 use lakeshift_core::catalog::{
-    Catalog, CatalogEntry, CredentialEntry, EVERYONE, LocationEntry, Move, Part, Privilege, Right, SchemaEntry,
-    SchemaName, Securable, TableEntry, TableName, ViewEntry,
+    Catalog, CatalogEntry, CredentialEntry, EVERYONE, LocationEntry, Move, Part, Privilege, Right,
+    SchemaEntry, SchemaName, Securable, TableEntry, TableName, ViewEntry,
 };
 use lakeshift_core::error::ErrorClass;
 use lakeshift_core::storage::{Credential, Location};
@@ -257,7 +257,11 @@ async fn an_excerpt_has_one_name_with_the_grants_above_it(site: Site) {
         for (part, tables) in [(Part::Table(name("t")), 1), (Part::Members(SchemaName::default()), 2)] {
             let excerpt = catalog.excerpt(&part).await.unwrap();
             assert_eq!(excerpt.tables.len(), tables);
-            assert_eq!(["ann", "bob"].map(|who| excerpt.shows(who, &(&table).into())), [true, false], "{level}");
+            assert_eq!(
+                ["ann", "bob"].map(|who| excerpt.shows(who, &(&table).into())),
+                [true, false],
+                "{level}"
+            );
         }
         catalog.revoke(&level, "ann", &[Privilege::All]).await.unwrap();
     }
