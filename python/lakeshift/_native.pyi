@@ -21,7 +21,12 @@ class Rows:
 @final
 class Session:
     def __new__(
-        cls, location: str | None, catalog: str | None, user: str | None, cluster: str | None, memory_limit: str | None
+        cls,
+        location: str | None,
+        catalog: str | None,
+        user: str | None,
+        cluster: str | None,
+        memory_limit: str | None,
     ) -> Session: ...
     @property
     def location(self) -> str: ...

@@ -40,7 +40,13 @@ def connect(
         cluster: The URL of the scheduler whose executors copy files.
         memory_limit: Such as "4GB". Beyond it, statements use temporary files. The default is half the machine's.
     """
-    given = {"WAREHOUSE": warehouse, "CATALOG": catalog, "USER": user, "CLUSTER": cluster, "MEMORY_LIMIT": memory_limit}
+    given = {
+        "WAREHOUSE": warehouse,
+        "CATALOG": catalog,
+        "USER": user,
+        "CLUSTER": cluster,
+        "MEMORY_LIMIT": memory_limit,
+    }
     options = [
         os.environ.get(f"LAKESHIFT_{name}") if value is None else os.fspath(value)
         for name, value in given.items()

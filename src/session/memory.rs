@@ -24,7 +24,8 @@ pub fn limited_session(memory_limit: Option<&str>) -> Result<SessionContext> {
         .with_memory_pool(Arc::new(pool))
         .with_max_temp_directory_size(u64::MAX)
         .with_max_spill_merge_fan_in(FILES_PER_MERGE);
-    let mut config = SessionConfig::new();
+    // A sort merges whole batches, so under a low limit those have to be smaller too.
+    let mut config = SessionConfig::new().with_batch_size((limit / 100_000).min(8192) as usize);
     // DataFusion has a join that can spill only for two partitions or more.
     let partitions = config.target_partitions().min((limit / (4 * LEAST_PER_CORE)) as usize).max(2);
     // With few cores, one of them builds a join's table sooner than all rows of both sides are dealt out.

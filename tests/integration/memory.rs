@@ -10,16 +10,7 @@ fn tight(sandbox: &Sandbox) -> Session {
         let rows = format!("SELECT id + {first} AS id, repeat('{name}', 1000) AS text FROM range(80000)");
         sandbox.run(&format!("CREATE TABLE {name} AS {rows}"));
     }
-    let context = limited_session(Some("96MB")).unwrap();
-    // A batch must stay a small part of so low a limit.
-    context
-        .state_ref()
-        .write()
-        .config_mut()
-        .options_mut()
-        .set("datafusion.execution.batch_size", "512")
-        .unwrap();
-    sandbox.install_into(context)
+    sandbox.install_into(limited_session(Some("96MB")).unwrap())
 }
 
 #[test]

@@ -37,9 +37,10 @@ fn versions(root: &Path) -> impl Iterator<Item = u64> {
 
 /// Gives a table's commits the escapes and the URLs that Spark cannot use, as 0.1.0 did. That recorded no base either.
 fn misspell(root: &Path) {
+    let base = regex::Regex::new(r#","lakeshiftBase":.*?\]\}"#).unwrap();
     for version in versions(root) {
         let file = disk::log_file(root, version, "json");
-        let text = fs::read_to_string(&file).unwrap().replace("lakeshiftBase", "other");
+        let text = base.replace(&fs::read_to_string(&file).unwrap(), "").into_owned();
         fs::write(file, text.replace('ü', "%C3%BC").replace("C++", "C%2B%2B").replace("file:/", "file:///"))
             .unwrap();
     }
