@@ -47,6 +47,7 @@ def draw(comparisons: list[Comparison], file: Path) -> None:
         [result.target for result in comparisons], names, marker="|", s=260, color="black", label="target"
     )
     axes.set_xlabel("lakeshift's time over its baseline's (less is better)")
+    axes.set_xscale("log")
     axes.invert_yaxis()
     axes.legend(frameon=False)
     figure.savefig(file, metadata={"Date": None})
