@@ -62,9 +62,7 @@ pub fn going_out(batch: &RecordBatch) -> lakeshift::Result<RecordBatch> {
 /// The numbers in such a column mean something only to the library that made it.
 pub fn refuse_private(schema: &Schema) -> lakeshift::Result<()> {
     for field in schema.flattened_fields() {
-        if let Some(kind) =
-            field.extension_type_name().filter(|kind| kind.starts_with("pandas.") || kind.contains("POLARS"))
-        {
+        if let Some(kind) = field.extension_type_name().filter(|kind| kind.starts_with("pandas.")) {
             let message = format!(
                 "The column {} has the type {kind}, which SQL lacks. Cast it to another.",
                 field.name()

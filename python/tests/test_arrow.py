@@ -106,7 +106,6 @@ def test_a_time_without_a_zone_keeps_its_clock_in_any_unit(lake):
         (lambda: pyarrow.table({"at": pyarrow.array([1], pyarrow.timestamp("ns"))}), "at .* nanoseconds"),
         (lambda: duckdb.sql(f"SELECT {2**127 - 1}::HUGEINT AS big"), "column big"),
         (lambda: pandas.DataFrame({"month": [pandas.Period("2020-01")]}), "column month"),
-        (lambda: polars.DataFrame({"thing": [object()]}), "column thing"),
         (lambda: polars.DataFrame({"nothing": [None]}), "Cast a column of nulls"),
         (lambda: pyarrow.table({"c": [{"a": {"x": n}} for n in range(3)]}).slice(1), "copy a slice"),
     ],
