@@ -48,12 +48,13 @@ def assert_spark_can_use(spark, lake, location, ids):
 
 
 def misspell(location):
-    """Gives a new clone the escapes and the URLs that Spark cannot use."""
+    """Gives a new clone the escapes and the URLs that Spark cannot use, as 0.1.0 did. That recorded no base."""
     log = Path(location) / "_delta_log"
     for file in [*log.glob("*.checkpoint.parquet"), *log.glob("_last_checkpoint")]:
         file.unlink()
     [commit] = log.glob("*.json")
     text = commit.read_text(encoding="utf-8").replace('"file:/', '"file:///')
+    text = text.replace("lakeshiftBase", "other")
     for city, escaped in [("München", "M%C3%BCnchen"), ("AT&T", "AT%26T"), ("C++", "C%2B%2B")]:
         text = text.replace(f"city={city}/", f"city={escaped}/")
     commit.write_text(text, encoding="utf-8")
