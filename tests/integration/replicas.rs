@@ -377,3 +377,42 @@ fn a_lost_original_is_made_anew_from_its_replica() {
     sandbox.run(fail_back);
     sandbox.assert_rows_at("t", 0, &ROWS[..2]);
 }
+
+#[test]
+fn a_closing_commit_that_lands_after_its_fail_back_costs_no_row() {
+    // It lands beyond a gap, on top of the source's commits, or on top of new ones of the table's own.
+    for (theirs, own) in [(0, 0), (1, 0), (2, 0), (0, 1), (0, 2), (1, 1)] {
+        let sandbox = Sandbox::new();
+        samples::plain(&sandbox, "t");
+        sandbox.run(REPLICATE);
+        let (replica, fail_back) = (sandbox.path("r"), format!("{REPLICATE} FORCE"));
+        let write = |table: &str, count| {
+            (0..count).for_each(|id| sandbox.run(&format!("INSERT INTO {table} VALUES (1{id}, '{table}')")));
+            sandbox.rows(&format!("SELECT * FROM {table}"))
+        };
+        write("r", 2);
+        let their_rows = write("t", theirs);
+        let record = json!({"first": 2, "last": 3, "root": sandbox.cells(&fail_back, "set_aside_location")});
+        let own_rows = write("r", own);
+        let mut metadata = disk::action(&replica, 0, "metaData");
+        metadata["configuration"] = json!({"lakeshift.failingBack": record.to_string()});
+        let features = ["lakeshiftFailingBack"];
+        let protocol = json!({"minReaderVersion": 3, "minWriterVersion": 7, "readerFeatures": features, "writerFeatures": features});
+        let closing = format!("{}\n{}\n", json!({"protocol": protocol}), json!({"metaData": metadata}));
+        disk::write(&disk::log_file(&replica, 4, "json"), closing);
+        if theirs + own < 2 {
+            assert_eq!(sandbox.rows("SELECT * FROM r"), own_rows);
+        }
+
+        if own == 0 {
+            sandbox.run(REPLICATE);
+        } else {
+            sandbox.fails(REPLICATE, ReplicaDiverged);
+            let aside = sandbox.cells(&fail_back, "set_aside_location");
+            assert_eq!(sandbox.rows(&format!("SELECT * FROM delta.`{aside}`")), own_rows);
+        }
+        assert_same_history(&sandbox);
+        assert_eq!(sandbox.rows("SELECT * FROM r"), their_rows);
+        assert!(!disk::log_file(&replica, 4, "json").exists());
+    }
+}

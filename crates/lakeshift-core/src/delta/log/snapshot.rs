@@ -11,6 +11,7 @@ use super::action::Sidecar;
 use super::listing::Listing;
 use super::reader::{ActionReader, Wanted};
 use crate::clock::Millis;
+use crate::delta::definition::features::{FAILING_BACK, TABLE_MOVED};
 use crate::delta::{Action, Definition, Domain, Log, Metadata, Properties, Protocol, Txn, Version};
 use crate::error::ErrorClass::{DamagedFile, DamagedLog, FileNotFound, TruncatedLog};
 use crate::error::{Result, bail, error};
@@ -98,16 +99,25 @@ impl Snapshot {
         };
         // Asking for the next commit by name finds any that the listing missed.
         let snapshot = Self::load(log, &listing, head).await?.advance().await?;
-        // A rollback fills in the commits behind a fence before it lifts the fence. Any other gap is damage.
-        if listing.commits.keys().next_back() > Some(&snapshot.version) && !snapshot.is_fence() {
-            bail!(
-                TruncatedLog,
-                "The log of {} lacks version {}, but has later ones. Restore that file from a backup.",
-                log.root,
-                snapshot.version + 1
-            );
+        // A rollback fills in the commits behind a fence before it lifts the fence, and a fail-back's closing commit
+        // can arrive late. Any other gap is damage.
+        for (&later, _) in listing.commits.range(snapshot.version + 1..) {
+            if !snapshot.is_fence() && snapshot.closed_by(later).await?.is_none() {
+                bail!(
+                    TruncatedLog,
+                    "The log of {} lacks version {}, but has later ones. Restore that file from a backup.",
+                    log.root,
+                    snapshot.version + 1
+                );
+            }
         }
         Ok(Some(snapshot))
+    }
+
+    /// The definition in a later commit, if that is one with which a fail-back closes the table.
+    pub(crate) async fn closed_by(&self, later: Version) -> Result<Option<Definition>> {
+        let after = Self { version: later - 1, ..self.clone() }.advance_to(later).await?;
+        Ok(Some(after.definition).filter(|new| *new != self.definition && new.protocol.has(FAILING_BACK)))
     }
 
     /// Version 0 of a table that has no log. `commits` hold its adds, as lines of JSON.
@@ -244,13 +254,29 @@ impl Snapshot {
         Ok(self)
     }
 
-    /// The actions of a commit of this table, from memory if this snapshot has it.
-    pub(crate) async fn read_commit(&self, version: Version, wanted: Wanted) -> Result<ActionReader> {
+    fn known_commit(&self, version: Version) -> Option<&CommitFile> {
         let file = self.log.commit_file(version);
-        match self.commits.binary_search_by(|commit| commit.file.location.cmp(&file)) {
-            Ok(index) => self.commits[index].read(&self.log, wanted).await,
-            Err(_) => Ok(self.log.read_commit(version, wanted).await?.ok_or_else(|| missing(&file))?.1),
+        self.commits
+            .binary_search_by(|commit| commit.file.location.cmp(&file))
+            .ok()
+            .map(|index| &self.commits[index])
+    }
+
+    /// The size and the time of a commit of this table, from memory if this snapshot has it.
+    pub(crate) async fn commit_file(&self, version: Version) -> Result<Option<FileInfo>> {
+        match self.known_commit(version) {
+            Some(commit) => Ok(Some(commit.file.clone())),
+            None => self.log.storage.head(&self.log.commit_file(version)).await,
         }
+    }
+
+    /// The same for its actions.
+    pub(crate) async fn read_commit(&self, version: Version, wanted: Wanted) -> Result<ActionReader> {
+        if let Some(commit) = self.known_commit(version) {
+            return commit.read(&self.log, wanted).await;
+        }
+        let found = self.log.read_commit(version, wanted).await?;
+        Ok(found.ok_or_else(|| missing(&self.log.commit_file(version)))?.1)
     }
 
     pub fn root(&self) -> &Location {
@@ -281,7 +307,7 @@ impl Snapshot {
     }
 
     pub fn is_fence(&self) -> bool {
-        self.definition.protocol.has(crate::delta::definition::features::TABLE_MOVED)
+        self.definition.protocol.has(TABLE_MOVED)
     }
 
     /// The files and commits of a fence, under the number of the version before it. Only for copying them: the

@@ -86,7 +86,10 @@ impl Model {
             (Effect::Upkeep, None) if self.replica.has_diverged => None,
             _ => return Err(format!("the replica got a version {version} that it should not have")),
         };
-        let mut rows = self.replica_rows(version - 1);
+        // A closing commit that lands late may follow no version at all.
+        let follows = self.replica.own.contains_key(&(version - 1))
+            || version as usize <= self.table(MAIN).versions.len();
+        let mut rows = if follows { self.replica_rows(version - 1) } else { Vec::new() };
         rows.extend(new_rows);
         rows.sort_unstable();
         self.replica.own.insert(version, rows);

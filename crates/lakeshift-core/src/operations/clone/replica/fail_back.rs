@@ -7,6 +7,9 @@
 //! 5. The checkpoint goes, which opens the table at the source's version.
 //!
 //! After a crash the table is as it was or closed, and never a mix of the two. What closes it says how to go on.
+//!
+//! A put of step 2 that timed out may land after step 4 has freed its version. That commit is *late*: what it says of
+//! the table's own commits no longer holds, so they are compared anew, and the steps are taken again to remove it.
 
 use std::fmt;
 
@@ -19,7 +22,7 @@ use super::standing::Standing;
 use crate::catalog::Move;
 use crate::delta::definition::features::FAILING_BACK;
 use crate::delta::log::checkpoint;
-use crate::delta::{Access, Commit, Log, LogFileKind, Snapshot, Version};
+use crate::delta::{Access, Commit, Definition, Log, LogFileKind, Snapshot, Version};
 use crate::error::{ErrorClass, Result, bail, error};
 use crate::iceberg;
 use crate::operations::clone::{CloneRequest, CloneSource, Cloning};
@@ -57,13 +60,47 @@ impl SetAside {
         )
     }
 
-    /// That of a run which has closed the table.
-    pub(super) fn begun_in(table: &Snapshot) -> Result<Option<Self>> {
-        let record =
-            table.properties().text(PROPERTY).filter(|_| table.definition.protocol.has(FAILING_BACK));
+    fn recorded_in(closed: &Definition, log: &Log) -> Result<Option<Self>> {
+        let record = closed.properties().text(PROPERTY).filter(|_| closed.protocol.has(FAILING_BACK));
         record.map(serde_json::from_str).transpose().map_err(|e| {
-            error!(DamagedLog, "The table at {} is closed, but {PROPERTY} cannot be read: {e}.", table.root())
+            error!(DamagedLog, "The table at {} is closed, but {PROPERTY} cannot be read: {e}.", log.root)
         })
+    }
+
+    /// The folder is the same for each rerun, and another each time that the table diverges.
+    async fn of(log: &Log, first: Version, last: Version) -> Result<Self> {
+        let commit = log.storage.read(&log.commit_file(first)).await?.unwrap_or_default();
+        let name = format!("{first}-{:08x}", crc32fast::hash(&commit));
+        Ok(Self { first, last, root: log.set_aside_folder().child(&name) })
+    }
+}
+
+/// What an earlier fail-back has left in a log.
+pub(super) enum Closing {
+    /// It has set these commits aside and closed the table.
+    Begun(SetAside),
+    /// The table takes commits up to `open`. `late` is the record in a closing commit above that.
+    Open { open: Box<Snapshot>, late: Option<SetAside> },
+}
+
+impl Closing {
+    pub async fn of(newest: &Snapshot) -> Result<Self> {
+        let log = &newest.log;
+        let Some(record) = SetAside::recorded_in(&newest.definition, log)? else {
+            let mut late = None;
+            if let Some(later) = log.list_from(newest.version + 2).await?.commits.keys().next_back()
+                && let Some(closed) = newest.closed_by(*later).await?
+            {
+                late = SetAside::recorded_in(&closed, log)?;
+            }
+            return Ok(Self::Open { open: Box::new(newest.clone()), late });
+        };
+        let last = newest.version.saturating_sub(1);
+        if newest.version == CLOSING_VERSION || record == SetAside::of(log, record.first, last).await? {
+            return Ok(Self::Begun(record));
+        }
+        let open = Box::new(Snapshot::load(log, &log.list().await?, last).await?);
+        Ok(Self::Open { open, late: Some(record) })
     }
 }
 
@@ -94,20 +131,14 @@ impl Cloning<'_> {
                 self.request.source
             );
         }
-        // The same for each rerun, and another each time that the table diverges.
-        let commit = log.storage.read(&log.commit_file(first)).await?.unwrap_or_default();
-        let name = format!("{first}-{:08x}", crc32fast::hash(&commit));
-        Ok(SetAside { first, last: table.version, root: log.set_aside_folder().child(&name) })
+        SetAside::of(log, first, table.version).await
     }
 
     /// Step 1.
     pub(super) async fn set_aside(&self, standing: &Standing) -> Result<()> {
-        let (Some(SetAside { root, .. }), Some(source)) = (&standing.set_aside, &standing.newest) else {
+        let (Some(SetAside { root, .. }), Some(source)) = (&standing.set_aside, &standing.diverged) else {
             return Ok(());
         };
-        if source.definition.protocol.has(FAILING_BACK) {
-            return Ok(());
-        }
         let request = CloneRequest {
             source: CloneSource::Delta(TableRef::Path(source.root().clone()), None),
             resolved_source: None,
@@ -151,12 +182,14 @@ impl Cloning<'_> {
     async fn close(&self, table: &Snapshot, plan: &ReplicaPlan) -> Result<()> {
         let mut closed = Snapshot::require(&table.log).await?;
         let mut is_as_planned = closed == *table;
-        if is_as_planned && !table.definition.protocol.has(FAILING_BACK) {
+        let record = serde_json::to_string(&plan.standing.set_aside);
+        let record = record.map_err(|e| error!(Internal, "Cannot encode JSON: {e}."))?;
+        closed.definition.metadata.configuration.set(PROPERTY, record);
+        if is_as_planned && closed.version != CLOSING_VERSION {
             table.check_still_in_log().await?;
-            let record = serde_json::to_string(&plan.standing.set_aside);
-            let record = record.map_err(|e| error!(Internal, "Cannot encode JSON: {e}."))?;
+        }
+        if is_as_planned && !table.definition.protocol.has(FAILING_BACK) {
             closed.definition.protocol = closed.definition.protocol.with(FAILING_BACK);
-            closed.definition.metadata.configuration.set(PROPERTY, record);
             let commit = Commit {
                 definition: Some(closed.definition.clone()),
                 ..self.warehouse.new_commit("FAIL BACK")

@@ -1,6 +1,6 @@
 //! How the log of a replica stands to that of its source.
 
-use super::fail_back::SetAside;
+use super::fail_back::{Closing, SetAside};
 use super::paths::{Escapes, ReplicaPaths};
 use crate::delta::definition::features::CATCHING_UP;
 use crate::delta::{Log, Snapshot, Version};
@@ -16,6 +16,8 @@ pub(super) struct Standing {
     pub common: Option<Snapshot>,
     /// What becomes of its commits after that.
     pub set_aside: Option<SetAside>,
+    /// The newest of those, unless an earlier run has copied them.
+    pub diverged: Option<Snapshot>,
     pub escapes: Escapes,
 }
 
@@ -29,7 +31,8 @@ impl Cloning<'_> {
             );
         }
         let Some(newest) = self.newest(destination).await? else {
-            return Ok(Standing { newest: None, common: None, set_aside: None, escapes: Escapes::Hadoop });
+            let (newest, common, set_aside, diverged) = Default::default();
+            return Ok(Standing { newest, common, set_aside, diverged, escapes: Escapes::Hadoop });
         };
         refuse_unopened_destination(self.warehouse, &log.root).await?;
         let (escapes, target) = (Escapes::of(log).await?, &self.request.target.table);
@@ -40,22 +43,29 @@ impl Cloning<'_> {
                 self.request.source
             );
         }
-        let begun = SetAside::begun_in(&newest)?;
-        let last = match &begun {
-            Some(begun) => begun.first.checked_sub(1),
-            None => newest.version.checked_sub(newest.definition.protocol.has(CATCHING_UP).into()),
+        let closing = Box::pin(Closing::of(&newest)).await?;
+        let last = match &closing {
+            Closing::Begun(begun) => begun.first.checked_sub(1),
+            Closing::Open { open, .. } => {
+                open.version.checked_sub(open.definition.protocol.has(CATCHING_UP).into())
+            }
         };
         let first_own = match last {
             Some(last) => Box::pin(self.first_own(log, last, escapes)).await?,
             None => None,
         };
-        let set_aside = match (begun, first_own) {
-            (Some(begun), first) => Some(SetAside { first: first.unwrap_or(begun.first), ..begun }),
-            (None, Some(first)) if self.request.force => {
-                Some(self.decide_set_aside(destination, &newest, first).await?)
+        let (set_aside, diverged) = match (closing, first_own) {
+            (Closing::Begun(begun), first) => {
+                (Some(SetAside { first: first.unwrap_or(begun.first), ..begun }), None)
             }
-            (None, Some(first)) => return Err(self.diverged(log, first).await),
-            (None, None) => None,
+            (Closing::Open { open, .. }, Some(first)) if self.request.force => {
+                (Some(self.decide_set_aside(destination, &open, first).await?), Some(*open))
+            }
+            (Closing::Open { .. }, Some(first)) => return Err(self.diverged(log, first).await),
+            (Closing::Open { late, .. }, None) => {
+                let next = last.map_or(0, |last| last + 1);
+                (late.map(|late| SetAside { first: late.first.min(next), ..late }), None)
+            }
         };
         let last = set_aside.as_ref().map_or(last, |set_aside| set_aside.first.checked_sub(1));
         if let (Some(last), CloneSource::Delta(_, Some(_))) = (last, &self.request.source)
@@ -74,7 +84,7 @@ impl Cloning<'_> {
             },
             None => None,
         };
-        Ok(Standing { newest: Some(newest), common, set_aside, escapes })
+        Ok(Standing { newest: Some(newest), common, set_aside, diverged, escapes })
     }
 
     async fn newest(&self, destination: &Destination) -> Result<Option<Snapshot>> {
