@@ -6,7 +6,7 @@ use crate::catalog::Move;
 use crate::copy::{self, Job, Meter, OnFault};
 use crate::delta::definition::properties;
 use crate::delta::log::checkpoint;
-use crate::delta::{Action, Commit, Listing, Snapshot, Version};
+use crate::delta::{Action, Commit, FileNames, Listing, Snapshot, Version};
 use crate::error::{Result, bail};
 use crate::storage::Location;
 use crate::warehouse::Warehouse;
@@ -41,10 +41,24 @@ impl Table {
                 }
                 return Ok(self);
             }
-            let newer = self.catch_up(warehouse).await?;
+            let (snapshot, root) = (self.snapshot.clone().advance().await?, self.snapshot.root());
+            let fence = snapshot.fence()?;
+            // An append hardly ever conflicts, so its files need not wait for the move to end.
+            let bring_early = async {
+                let fence = fence
+                    .filter(|_| matches!(reads, Reads::Nothing) && commit.file_names == FileNames::New)?;
+                // Anybody who may write can put a fence into the log, so the catalog says where it leads.
+                let moved = warehouse.catalog.find_move(&fence.move_id).await.ok()??;
+                let is_ours = self.entry.as_ref()?.id == moved.table_id && moved.source == *root;
+                let destination = is_ours.then_some(moved.destination)?;
+                bring_files(warehouse, &commit, root, &destination).await.is_ok().then_some(destination)
+            };
+            let (newer, brought_to) =
+                futures::join!(Box::pin(self.catch_up(warehouse, snapshot)), Box::pin(bring_early));
+            let newer = newer?;
             conflict::check(&self.snapshot, &newer.snapshot, &mut commit, reads).await?;
-            if newer.snapshot.root() != self.snapshot.root() {
-                bring_files(warehouse, &commit, self.snapshot.root(), newer.snapshot.root()).await?;
+            if newer.snapshot.root() != brought_to.as_ref().unwrap_or(root) {
+                bring_files(warehouse, &commit, root, newer.snapshot.root()).await?;
             }
             self = newer;
         }
@@ -85,8 +99,7 @@ impl Table {
         }
     }
 
-    async fn catch_up(&self, warehouse: &Warehouse) -> Result<Self> {
-        let snapshot: Snapshot = self.snapshot.clone().advance().await?;
+    async fn catch_up(&self, warehouse: &Warehouse, snapshot: Snapshot) -> Result<Self> {
         match &self.entry {
             None => Self::at_path(snapshot),
             Some(entry) if self.mid_move || snapshot.fence()?.is_some() => {

@@ -264,8 +264,13 @@ impl<'a> MoveCopy<'a> {
 
     async fn commit_files(&self, source: &Snapshot, first: Version) -> Result<Vec<(Version, FileInfo)>> {
         let head = |version| async move {
-            let file = source.log.commit_file(version);
-            Ok((version, source.log.storage.head(&file).await?.ok_or_else(|| missing(&file))?))
+            Ok((
+                version,
+                source
+                    .commit_file(version)
+                    .await?
+                    .ok_or_else(|| missing(&source.log.commit_file(version)))?,
+            ))
         };
         futures::stream::iter(first..=source.version).map(head).buffered(CONCURRENCY).try_collect().await
     }

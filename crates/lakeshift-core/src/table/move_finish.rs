@@ -3,6 +3,9 @@
 //! Several processes may be here at once, and a slow one may wake after the next move. So every write to a log is
 //! put-if-absent, and the catalog is switched only while this very move is active.
 
+use std::future::pending;
+use std::time::Duration;
+
 use super::move_copy::{MoveCopy, Stage};
 use super::repoint;
 use crate::catalog::Phase;
@@ -14,6 +17,9 @@ use crate::warehouse::Warehouse;
 
 /// The subclass of the error for a fence that a writer without put-if-absent has replaced.
 pub(crate) const OVERWRITTEN: &str = "FENCE_OVERWRITTEN";
+
+/// Between two looks at a destination that a rival is opening. It grows, in case that takes long.
+const FIRST_PAUSE: Duration = Duration::from_millis(1);
 
 /// Whether the destination takes commits. Once true, this stays true.
 pub(crate) async fn is_open(warehouse: &Warehouse, fence: &Fence) -> Result<bool> {
@@ -28,15 +34,54 @@ pub(crate) async fn is_open(warehouse: &Warehouse, fence: &Fence) -> Result<bool
 
 /// Finishes the move whose fence is `fenced`, and returns what that still had to copy.
 pub async fn finish(warehouse: &Warehouse, fenced: &Snapshot, fence: &Fence, meter: &Meter) -> Result<Tally> {
+    let opens = !is_open(warehouse, fence).await?;
+    // The move's own process is usually ahead, and repeating each of its steps would only make a writer wait longer.
+    let overtaken = async {
+        // On a disk the steps are quick, and one that is dropped may leave a temporary file.
+        if fence.destination.is_local() {
+            return pending().await;
+        }
+        let (destination, mut pause) = (warehouse.log(&fence.destination), FIRST_PAUSE);
+        while !matches!(destination.commit_info(fence.opens_with).await, Ok(Some(info)) if info.move_id().is_some())
+        {
+            tokio::time::sleep(pause).await;
+            pause += pause / 2;
+        }
+    };
+    take_last_steps(warehouse, fenced, fence, meter, opens, overtaken).await
+}
+
+/// The same for whoever has just written the fence.
+pub async fn finish_own(
+    warehouse: &Warehouse,
+    fenced: &Snapshot,
+    fence: &Fence,
+    meter: &Meter,
+) -> Result<Tally> {
+    take_last_steps(warehouse, fenced, fence, meter, true, pending()).await
+}
+
+/// `opens` is false if the destination is known to be open. `overtaken` ends when a rival has opened it.
+async fn take_last_steps(
+    warehouse: &Warehouse,
+    fenced: &Snapshot,
+    fence: &Fence,
+    meter: &Meter,
+    opens: bool,
+    overtaken: impl Future<Output = ()>,
+) -> Result<Tally> {
     let lift = (fence.direction == Direction::ToExternal).then_some(fence.opens_with);
     let mut copy = MoveCopy::new(warehouse, meter, &fence.destination, lift);
-    let opened_here = !is_open(warehouse, fence).await?;
-    if opened_here {
-        open_destination(&mut copy, fenced, fence).await.map_err(as_plain_failure)?;
+    if opens {
+        tokio::select! {
+            biased;
+            opened = Box::pin(open_destination(&mut copy, fenced, fence)) => opened.map_err(as_plain_failure)?,
+            () = overtaken => {}
+        }
     }
     // A metastore that is down must not stop a writer. The move's own statement tries again, and reports that.
     let active = warehouse.catalog.find_move(&fence.move_id).await?.filter(|moved| moved.phase.is_active());
-    if active.is_none() && !opened_here {
+    if active.is_none() && !opens {
         return Ok(copy.copied);
     }
     if let Some(moved) = &active
@@ -46,8 +91,7 @@ pub async fn finish(warehouse: &Warehouse, fenced: &Snapshot, fence: &Fence, met
     }
     // Step 5. After a crash before this, clients follow the fence to the open destination.
     // The store's time of the fence counts too, so that a slow clock here does not shorten the window.
-    let fenced_at =
-        warehouse.storage.head(&fenced.log.commit_file(fence.version)).await?.map(|file| file.modified);
+    let fenced_at = fenced.commit_file(fence.version).await?.map(|file| file.modified);
     let (now, progress) = (warehouse.now().max(fenced_at.unwrap_or(0)), meter.progress());
     let switch = warehouse.catalog.change_move(&fence.move_id, |moved| {
         (moved.phase, moved.lease) = (Phase::Done { fence: fence.version, at: now }, None);
@@ -60,7 +104,7 @@ pub async fn finish(warehouse: &Warehouse, fenced: &Snapshot, fence: &Fence, met
     });
     switch.await?;
     // They only make reads faster, and would have opened the old location too early.
-    if opened_here
+    if opens
         && lift.is_some()
         && let Err(error) = copy.copy_checkpoints(&fenced.log, fence.version - 1).await
     {

@@ -376,7 +376,7 @@ impl<'a> RunningMove<'a> {
     async fn finish(&self, fenced: &Snapshot, copied: &mut Tally) -> Result<Version> {
         let fence =
             fenced.fence()?.ok_or_else(|| move_finish::overwritten(self.record.direction, self.name))?;
-        let rest = move_finish::finish(self.warehouse, fenced, &fence, &self.meter).await;
+        let rest = move_finish::finish_own(self.warehouse, fenced, &fence, &self.meter).await;
         *copied += rest.map_err(|error| match error.subclass() {
             Some(move_finish::OVERWRITTEN) => error,
             _ => error.note(format_args!(
