@@ -10,8 +10,8 @@ use futures::StreamExt;
 
 use super::{Copied, Fault, Job, Meter, OnFault};
 use crate::error::{Result, error};
-use crate::storage::local::{HAS_BARRIER, Temporary, if_exists, sync_contents};
-use crate::storage::{Location, blocking, failure};
+use crate::storage::local::{HAS_BARRIER, if_exists, sync_contents};
+use crate::storage::{Location, Temporary, blocking, failure};
 
 /// A worker copies a batch before it turns to the barrier.
 const BATCH_FILES: usize = 256;
@@ -117,12 +117,12 @@ impl Worker {
             self.meter.advance(1, job.size.unwrap_or(0));
             return Ok(checked);
         };
-        let (temporary, mut target) = Temporary::beside(&to)?;
+        let (temporary, target) = Temporary::unnamed_beside(&to)?;
         let mut left = size;
         while left > 0 {
             self.carry_on()?;
             // `io::copy` uses `copy_file_range`, which makes a reflink where the file system can.
-            let count = io::copy(&mut (&mut source).take(left.min(STRIDE)), &mut target)?;
+            let count = io::copy(&mut (&mut source).take(left.min(STRIDE)), &mut &*target)?;
             if count == 0 {
                 return Err(io::Error::new(ErrorKind::UnexpectedEof, "the source shrank during the copy"));
             }

@@ -86,6 +86,11 @@ impl Inventory {
         self.size(file).is_some_and(|held| size.is_none_or(|size| size == held))
     }
 
+    /// Whether a copy is done. An unfinished one in Azure leaves an empty blob.
+    pub(crate) fn has_whole(&self, file: &Location, size: Option<u64>) -> bool {
+        self.size(file).is_some_and(|held| size.map_or(held > 0, |size| size == held))
+    }
+
     /// Deletes the part-written files that an interrupted run left. They are only litter, so this may fail.
     pub(crate) async fn sweep(&mut self, storage: &Storage) {
         _ = storage.delete(std::mem::take(&mut self.temporary)).await;
@@ -207,9 +212,7 @@ impl CopyPlan {
         self.wanted.count(job.size.unwrap_or(0));
         // An interrupted run may have given a file its name, and not made that durable.
         self.new_names.note(&job.to);
-        // An unfinished copy in Azure leaves an empty blob.
-        let unfinished = job.size.is_none() && inventory.size(&job.to) == Some(0);
-        if !unfinished && inventory.holds(&job.to, job.size) {
+        if inventory.has_whole(&job.to, job.size) {
             self.in_place.count(job.size.unwrap_or(0));
             return Ok(false);
         }

@@ -12,8 +12,9 @@ use super::progress::FileGauge;
 use super::sources::SourceSizes;
 use super::{Copied, Fault, Job, Meter, OnFault};
 use crate::error::{Result, error};
-use crate::storage::local::Temporary;
-use crate::storage::{ByteStream, CONCURRENCY, FileInfo, Location, SpooledList, Storage, blocking, failure};
+use crate::storage::{
+    ByteStream, CONCURRENCY, FileInfo, Location, SpooledList, Storage, Temporary, blocking, failure,
+};
 
 const PART_SIZE: u64 = 8 << 20;
 const MOST_PARTS: u64 = 10_000;

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{self, BufRead, ErrorKind, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use super::{FileInfo, Location, blocking, failure};
+use super::{FileInfo, Location, Temporary, blocking, failure};
 use crate::clock::Millis;
 use crate::error::Result;
 
@@ -21,42 +21,6 @@ const RACES: usize = 20;
 
 /// Whether one call can make any number of files durable.
 pub(crate) const HAS_BARRIER: bool = cfg!(target_os = "linux");
-
-/// A file under a temporary name, which is removed unless it is renamed.
-pub struct Temporary(Option<PathBuf>);
-
-impl Temporary {
-    /// In the folder of `path`, which is made if need be.
-    pub fn beside(path: &Path) -> io::Result<(Self, File)> {
-        let temporary = path.with_file_name(format!("{TEMPORARY_PREFIX}{}", uuid::Uuid::new_v4().simple()));
-        let file = File::create_new(&temporary).or_else(|error| match path.parent() {
-            Some(folder) if error.kind() == ErrorKind::NotFound => {
-                fs::create_dir_all(folder)?;
-                File::create_new(&temporary)
-            }
-            _ => Err(error),
-        })?;
-        Ok((Self(Some(temporary)), file))
-    }
-
-    pub fn path(&self) -> &Path {
-        self.0.as_deref().unwrap_or(Path::new(""))
-    }
-
-    pub fn rename(mut self, to: &Path) -> io::Result<()> {
-        fs::rename(self.path(), to)?;
-        self.0 = None;
-        Ok(())
-    }
-}
-
-impl Drop for Temporary {
-    fn drop(&mut self) {
-        if let Some(path) = &self.0 {
-            _ = fs::remove_file(path);
-        }
-    }
-}
 
 /// The names that any number of copies got on a local disk, to be made durable in one step at the end.
 #[derive(Debug, Default)]

@@ -22,6 +22,7 @@ mod server_copy;
 mod settings;
 mod spool;
 pub mod stores;
+mod temporary;
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::ops::Range;
@@ -42,7 +43,8 @@ pub use self::log_path::LogPath;
 pub use self::spool::{Spool, SpooledList};
 pub use self::stores::Lender;
 use self::stores::{Store, Stores};
-use crate::clock::Millis;
+pub use self::temporary::Temporary;
+use crate::clock::{Millis, SECOND};
 use crate::error::{Error, ErrorClass, Result, bail, error};
 
 /// How many small requests one statement keeps in flight.
@@ -61,6 +63,11 @@ impl FileInfo {
     fn new(store: &Location, meta: &ObjectMeta) -> Self {
         let location = store.with_key(meta.location.to_string());
         Self { location, size: meta.size, modified: meta.last_modified.timestamp_millis() }
+    }
+
+    /// Whether a second look has found the same file. Some stores give a time in seconds, and in milliseconds in a listing.
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        self.size == other.size && (self.modified - other.modified).abs() < SECOND
     }
 
     /// Consoles and Hadoop stand in for a folder with an empty object, which a client may list without its slash.

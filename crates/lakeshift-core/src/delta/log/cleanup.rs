@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::reader::{ActionReader, Wanted};
 use super::snapshot::CommitFile;
-use crate::clock::{DAY, Millis, SECOND};
+use crate::clock::{DAY, Millis};
 use crate::delta::definition::properties::PROTECTED_BEFORE;
 use crate::delta::{Action, Listing, LogFileKind, Snapshot, Version};
 use crate::error::{Result, bail};
@@ -79,14 +79,8 @@ impl Snapshot {
         let own = self.log.commit_file(self.version);
         let last = self.commits.last().filter(|commit| commit.file.location == own);
         let known = last.map(|commit| &commit.file);
-        // Some stores give a time in seconds here, and in milliseconds in a listing.
-        let same = |found: &FileInfo| {
-            known.is_none_or(|known| {
-                known.size == found.size && (known.modified - found.modified).abs() < SECOND
-            })
-        };
         let found = self.log.storage.head(&own).await?;
-        if found.as_ref().is_some_and(same) {
+        if found.as_ref().is_some_and(|found| known.is_none_or(|known| known.is_same(found))) {
             return Ok(found);
         }
         // A fail-back puts other commits under the same numbers.

@@ -14,7 +14,7 @@ use uuid::Uuid;
 
 use super::placement::{keeps_name, original_name};
 use super::{Cloning, Depth};
-use crate::clock::{Millis, SECOND};
+use crate::clock::Millis;
 use crate::copy::{Inventory, Tally};
 use crate::delta::log::PathFilter;
 use crate::delta::{Action, Commit, Definition, Snapshot, Version};
@@ -67,9 +67,8 @@ impl Cloning<'_> {
         }
         let (source, file) = (self.source, self.source.log.commit_file(version));
         let Some(found) = source.log.storage.head(&file).await? else { return Ok(None) };
-        // Some stores give a time in seconds here, and in milliseconds in a listing.
         let mut read = source.commits.iter().map(|commit| &commit.file).filter(|read| read.location == file);
-        if read.any(|read| read.size != found.size || (read.modified - found.modified).abs() >= SECOND) {
+        if read.any(|read| !read.is_same(&found)) {
             return Ok(None);
         }
         let (is_deep, id) = (self.request.depth == Depth::Deep, &source.definition.metadata.id);
@@ -155,8 +154,7 @@ async fn has_lost_a_file(target: &Snapshot, inventory: &Inventory) -> Result<boo
     while let Some(actions) = live.next_actions().await? {
         for action in actions {
             for (path, size) in action.files()? {
-                let found = inventory.size(&target.root().resolve(&path)?);
-                if found.is_none_or(|found| size.map_or(found == 0, |size| size != found)) {
+                if !inventory.has_whole(&target.root().resolve(&path)?, size) {
                     return Ok(true);
                 }
             }
