@@ -5,6 +5,7 @@ mod operator;
 mod request;
 mod result;
 mod scope;
+mod semi_joins;
 mod settings;
 mod spilling_joins;
 mod whole_copy;
@@ -28,6 +29,7 @@ pub(crate) use self::result::{Columns, Nested, TextMap, Time, batch, row, schema
 pub(crate) use self::scope::{Scope, TemporaryView, ViewRows};
 pub(crate) use self::settings::Key;
 use self::spilling_joins::with_spilling_joins;
+use crate::provider::group_by_dictionaries;
 use crate::spark::guard;
 
 /// A session has one slot for a query planner, so this one wraps the app's and hands it all that is not ours.
@@ -38,8 +40,8 @@ pub(crate) struct CommandPlanner {
 
 impl CommandPlanner {
     async fn by_host(&self, plan: &LogicalPlan, session: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
-        let plan = guard(plan.clone())?;
-        let planned = self.host.create_physical_plan(&plan, session).await?;
+        let plan = semi_joins::push_down(guard(plan.clone())?)?;
+        let planned = group_by_dictionaries(self.host.create_physical_plan(&plan, session).await?)?;
         // Only a query can be run a second time, and not what takes its rows.
         match (&plan, &planned.children()[..]) {
             (LogicalPlan::Copy(copy), [rows]) => {

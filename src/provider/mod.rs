@@ -2,6 +2,7 @@
 
 mod catalog;
 mod diff;
+mod grouping;
 mod plain_files;
 mod pruning;
 mod scan;
@@ -11,6 +12,7 @@ mod table;
 
 pub(crate) use self::catalog::{Catalogs, WarehouseCatalog};
 pub(crate) use self::diff::diff_table;
+pub(crate) use self::grouping::group_by_dictionaries;
 pub(crate) use self::plain_files::{PlainFiles, plain_files};
 pub(crate) use self::pruning::Pruner;
 pub(crate) use self::sort::sorter;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
+use lakeshift::datafusion::prelude::{SessionConfig, SessionContext};
 use parquet::arrow::ArrowWriter;
 use parquet::file::properties::WriterProperties;
 use rand::rngs::StdRng;
@@ -123,4 +124,64 @@ fn one_field_is_read_without_its_siblings_whatever_the_struct_has_become() {
         );
     }
     assert_eq!(sandbox.rows("SELECT s.in.b FROM t WHERE s.big = md5('29999') AND s.in.c = 2"), ["7"]);
+}
+
+#[test]
+fn grouping_by_a_dictionary_gives_the_groups_of_the_strings() {
+    let sandbox = paged();
+    let key = |every: u32, count: u32| {
+        format!("IF(id % {every} = 0, NULL, repeat('é', id % 2) || id * 7 % {count})")
+    };
+    let rows = |from: u32| {
+        format!(
+            "SELECT id, {} AS few, {} AS many, {} AS more, {} AS p FROM range({from}, {from} + 12000)",
+            key(11, 5),
+            key(97, 701),
+            key(89, 1009),
+            key(3, 1)
+        )
+    };
+    sandbox.run(&format!(
+        "CREATE TABLE g PARTITIONED BY (p) TBLPROPERTIES (delta.enableDeletionVectors = true) AS {}",
+        rows(0)
+    ));
+    sandbox.run("ALTER TABLE g ADD COLUMN later STRING");
+    sandbox.run(&format!("INSERT INTO g SELECT *, IF(id % 5 = 0, NULL, '') FROM ({})", rows(12000)));
+    sandbox.run("DELETE FROM g WHERE id % 13 = 0 OR few = '2'");
+    let context =
+        SessionContext::new_with_config(SessionConfig::new().with_target_partitions(3).with_batch_size(1000));
+    let session = sandbox.install_into(context);
+    // The file of `t` has no dictionaries.
+    for (table, keys) in [("g", "few"), ("g", "p, few"), ("g", "many, more"), ("g", "later"), ("t", "tag")] {
+        for filter in ["true", "id % 3 <> 1", "id = 15000"] {
+            let query = |rows: &str| {
+                format!(
+                    "SELECT {keys}, count(*), sum(id), min(id), avg(id) FROM {rows} WHERE {filter} GROUP BY {keys} ORDER BY {keys}"
+                )
+            };
+            let is_ours = |query: &str| {
+                session.rows(&format!("EXPLAIN ANALYZE {query}")).concat().contains("GroupByDictionary")
+            };
+            let spelled =
+                Vec::from_iter(keys.split(", ").map(|key| format!("{key} || '' AS {key}"))).join(", ");
+            let (ours, usual) = (query(table), query(&format!("(SELECT id, {spelled} FROM {table})")));
+            assert!(filter == "id = 15000" || is_ours(&ours) && !is_ours(&usual), "{ours}");
+            assert_eq!(session.rows(&ours), session.rows(&usual), "{ours}");
+        }
+    }
+}
+
+#[test]
+fn an_in_over_a_join_narrows_its_own_table_first() {
+    let sandbox = paged();
+    sandbox.run("CREATE TABLE keys AS SELECT explode(array(5L, 5L, 70000L, NULL)) AS wanted");
+    let query = |join: &str| {
+        format!(
+            "SELECT a.id, length(b.note) FROM t a {join} t b ON a.id = b.id + 10 WHERE a.id IN (SELECT wanted FROM keys) ORDER BY a.id"
+        )
+    };
+    assert_eq!(sandbox.rows(&query("JOIN")), ["70000|100"]);
+    assert_eq!(sandbox.rows(&query("LEFT JOIN")), ["5|NULL", "70000|100"]);
+    let plan = sandbox.rows(&format!("EXPLAIN ANALYZE {}", query("JOIN"))).concat();
+    assert!(plan.find("join_type=Inner").unwrap() < plan.find("Semi").unwrap(), "{plan}");
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, FieldRef};
 use datafusion::functions::core::getfield::GetFieldFunc;
 use datafusion::physical_expr::expressions::{Column as ColumnRef, Literal};
+use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 use lakeshift_core::delta::Column;
 use lakeshift_core::delta::schema::is_variant;
@@ -71,4 +72,9 @@ fn narrow(logical: &FieldRef, physical: &FieldRef, paths: &[&[String]]) -> (Fiel
         Arc::new(field.as_ref().clone().with_data_type(DataType::Struct(children.into())))
     };
     (with(logical, seen), with(physical, stored))
+}
+
+/// Whether an expression reads one of the columns at these indices.
+pub(in crate::provider) fn uses_any(expression: &Arc<dyn PhysicalExpr>, columns: &[usize]) -> bool {
+    collect_columns(expression).iter().any(|column| columns.contains(&column.index()))
 }

@@ -36,6 +36,7 @@ use futures::{StreamExt, TryStreamExt};
 use lakeshift_core::delta::{Snapshot, Version};
 
 use self::fields::UsedFields;
+pub(super) use self::fields::uses_any;
 pub(super) use self::reader::ScanFile;
 use self::reader::{Counters, LateFilter, Piece, Reader};
 use super::pruning::Pruner;
@@ -127,6 +128,14 @@ impl DeltaScanExec {
             metrics: ExecutionPlanMetricsSet::new(),
             properties: properties.into(),
         }
+    }
+
+    /// The same scan, which gives these columns of strings as dictionaries, if it can.
+    pub fn with_dictionaries(&self, columns: &[usize]) -> Option<Self> {
+        let reader = self.reader.with_dictionaries(columns)?;
+        let properties = PlanProperties::clone(&self.properties)
+            .with_eq_properties(EquivalenceProperties::new(reader.schema.clone()));
+        Some(Self { reader: reader.into(), ranges: None, properties: properties.into(), ..self.clone() })
     }
 
     fn with_reader(&self, change: impl FnOnce(&mut Reader)) -> Arc<dyn ExecutionPlan> {

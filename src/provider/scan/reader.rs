@@ -5,17 +5,17 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr_common::physical_expr::snapshot_generation;
 use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet, MetricBuilder};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use lakeshift_core::delta::schema::reshape::{Matching, reshape};
-use lakeshift_core::delta::{Add, DataFile, DeletionVector, Log, Output};
+use lakeshift_core::delta::{Add, DataFile, DeletionVector, Lengths, Log, Output};
 
 use super::Wanted;
-use super::fields::UsedFields;
+use super::fields::{UsedFields, uses_any};
 use super::row_filter::RowFilter;
 use crate::error::Result;
 use crate::provider::Pruner;
@@ -53,6 +53,8 @@ pub(super) struct Reader {
     filters: Vec<Arc<dyn PhysicalExpr>>,
     pub limit: Option<usize>,
     pub fields: UsedFields,
+    /// The indices in the result of the columns that come as dictionaries.
+    dictionaries: Vec<usize>,
     pub late_filter: Option<Arc<LateFilter>>,
     pruner: Arc<Pruner>,
     vain_searches: Arc<AtomicUsize>,
@@ -107,8 +109,35 @@ impl LateFilter {
 
 impl Reader {
     pub fn new(log: Log, Wanted { schema, projection, filters, limit }: Wanted, pruner: Arc<Pruner>) -> Self {
-        let (fields, late_filter, vain_searches) = Default::default();
-        Self { log, schema, projection, filters, limit, fields, late_filter, pruner, vain_searches }
+        let (fields, dictionaries, late_filter, vain_searches) = Default::default();
+        Self {
+            log,
+            schema,
+            projection,
+            filters,
+            limit,
+            fields,
+            dictionaries,
+            late_filter,
+            pruner,
+            vain_searches,
+        }
+    }
+
+    /// `None` unless these are plain strings of the table, which no filter needs as such.
+    pub fn with_dictionaries(&self, columns: &[usize]) -> Option<Self> {
+        if self.late_filter.is_some() || self.filters.iter().any(|filter| uses_any(filter, columns)) {
+            return None;
+        }
+        let mut fields = self.schema.fields().to_vec();
+        for at in columns {
+            let column = self.pruner.schema.columns.get(self.projection[*at])?;
+            if *column.logical.data_type() != DataType::Utf8 || matches!(column.lengths, Lengths::Char(_)) {
+                return None;
+            }
+            fields[*at] = Output::Dictionary(column.clone()).field();
+        }
+        Some(Self { schema: Schema::new(fields).into(), dictionaries: columns.to_vec(), ..self.clone() })
     }
 
     pub async fn open(
@@ -218,6 +247,7 @@ impl Reader {
     fn outputs(&self, scanned: &ScanFile, columns: &[usize], fields: &UsedFields) -> Vec<Output> {
         let table = &self.pruner.schema.columns;
         let output = |at: &usize| match table.get(self.projection[*at]) {
+            Some(column) if self.dictionaries.contains(at) => Output::Dictionary(column.clone()),
             Some(column) => Output::Column(fields.narrow(column)),
             None => scanned.extra[self.projection[*at] - table.len()].clone(),
         };
@@ -238,7 +268,9 @@ impl Reader {
         // An extra column may be stored under another name.
         let named = move |batch: Result<RecordBatch>| {
             let (_, mut arrays, rows) = batch?.into_parts();
-            for (values, at) in arrays.iter_mut().zip(&columns) {
+            for (values, at) in
+                arrays.iter_mut().zip(&columns).filter(|(_, at)| !reader.dictionaries.contains(at))
+            {
                 if let Some(column) = reader.pruner.schema.columns.get(reader.projection[*at]) {
                     // Delta Spark stores a CHAR value as it was given, and pads it as it is read.
                     *values =

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, Scalar};
+use arrow::array::{ArrayRef, AsArray, Decimal128Array, Scalar};
 use arrow::compute::kernels::numeric;
 use arrow::datatypes::DataType::{self, Float64, Int32, Int64, Null, Utf8};
 use arrow::datatypes::{Decimal128Type, Float64Type, i256};
@@ -106,6 +106,9 @@ fn by_arrow(call: Call<'_>, operation: Operation, kind: DataType) -> Term {
         _ => numeric::mul,
     };
     let kernel = Kernel::of_arrays(call.name, kind.clone(), move |sides, rows| {
+        if let Some(result) = of_short_decimals(sides, rows, operation, &kind) {
+            return Ok(result);
+        }
         let result = match (sides[0].len() == rows, sides[1].len() == rows) {
             (true, false) => compute(&sides[0], &Scalar::new(&sides[1])),
             (false, true) => compute(&Scalar::new(&sides[0]), &sides[1]),
@@ -124,6 +127,35 @@ fn by_arrow(call: Call<'_>, operation: Operation, kind: DataType) -> Term {
         })
     });
     kernel.call(call.args)
+}
+
+/// Most decimals have at most 18 digits. Their sums and products cannot overflow, and Arrow's checks take longer than those.
+fn of_short_decimals(
+    sides: &[ArrayRef],
+    rows: usize,
+    operation: Operation,
+    kind: &DataType,
+) -> Option<ArrayRef> {
+    let (a, b) =
+        (sides[0].as_primitive_opt::<Decimal128Type>()?, sides[1].as_primitive_opt::<Decimal128Type>()?);
+    let short = |digits: i128| i128::from(digits as i64);
+    let is_short = |side: &Decimal128Array| {
+        side.values().iter().fold(true, |all, digits| all & (short(*digits) == *digits))
+    };
+    let factor = |side: &Decimal128Array| {
+        10_i64.checked_pow((a.scale().max(b.scale()) - side.scale()).try_into().ok()?)
+    };
+    let (left, right) =
+        (i128::from(factor(a)?), i128::from(factor(b)?) * if operation == Subtract { -1 } else { 1 });
+    let compute =
+        |a, b| if operation == Multiply { short(a) * short(b) } else { short(a) * left + short(b) * right };
+    let result: Decimal128Array = match (a.len() == rows, b.len() == rows) {
+        _ if !is_short(a) || !is_short(b) => return None,
+        (true, false) => b.iter().next()?.map(|b| a.unary(|a| compute(a, b)))?,
+        (false, true) => a.iter().next()?.map(|a| b.unary(|b| compute(a, b)))?,
+        _ => arrow::compute::binary(a, b, compute).ok()?,
+    };
+    Some(Arc::new(result.with_data_type(kind.clone())))
 }
 
 fn of_integers(call: Call<'_>, operation: Operation) -> Result<Term> {

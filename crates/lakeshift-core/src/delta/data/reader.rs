@@ -11,11 +11,13 @@ use arrow::array::{
 };
 use arrow::compute::kernels::zip::zip;
 use arrow::compute::{is_not_null, take};
-use arrow::datatypes::{FieldRef, Fields, Float32Type, Float64Type, Schema};
+use arrow::datatypes::{DataType, FieldRef, Fields, Float32Type, Float64Type, Schema};
 use arrow::error::ArrowError;
 use futures::StreamExt;
 use futures::stream::BoxStream;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, RowSelection, RowSelectionPolicy};
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, RowSelection, RowSelectionPolicy,
+};
 use parquet::arrow::{PARQUET_FIELD_ID_META_KEY, ProjectionMask};
 use parquet::bloom_filter::Sbbf;
 use roaring::RoaringTreemap;
@@ -36,6 +38,8 @@ const BATCH_SIZE: usize = 8192;
 #[derive(Clone, Debug)]
 pub enum Output {
     Column(Column),
+    /// A column of strings as a dictionary, which is the file's own where it has one.
+    Dictionary(Column),
     /// Each row's position in its file, deleted rows counted.
     Position(FieldRef),
     /// One value, as an array of one element, for every row.
@@ -50,6 +54,7 @@ impl Output {
     pub fn field(&self) -> FieldRef {
         match self {
             Self::Column(column) => column.logical.clone(),
+            Self::Dictionary(column) => as_dictionary(&column.logical),
             Self::Position(field)
             | Self::Constant(field, _)
             | Self::RowId(field)
@@ -60,17 +65,26 @@ impl Output {
     /// The column to look for in the file.
     fn stored(&self) -> Option<Column> {
         match self {
-            Self::Column(column) => Some(column.clone()),
+            Self::Column(column) | Self::Dictionary(column) => Some(column.clone()),
             Self::RowId(field) | Self::RowVersion(field) => Some(Column::unmapped(field)),
             Self::Position(_) | Self::Constant(_, _) => None,
         }
     }
 }
 
+fn dictionary_type() -> DataType {
+    DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into())
+}
+
+fn as_dictionary(field: &FieldRef) -> FieldRef {
+    field.as_ref().clone().with_data_type(dictionary_type()).into()
+}
+
 /// Where an output's values come from in one file.
 enum Source {
     /// The column at this index among those that are read, and how its fields are found.
     Stored(usize, Column, Matching),
+    Dictionary(usize),
     Repeated(ArrayRef),
     /// The row's position, plus this.
     Position(i64),
@@ -149,6 +163,23 @@ impl DataFile {
 
     fn builder(&self) -> ParquetBuilder {
         ParquetBuilder::new_with_metadata(self.file.clone(), self.parquet.clone())
+    }
+
+    /// One that does not spell out the dictionaries of these outputs, if there are any.
+    fn builder_with_dictionaries(&self, outputs: &[Output]) -> Option<ParquetBuilder> {
+        let mut fields = self.parquet.schema().fields().to_vec();
+        for output in outputs {
+            if let Output::Dictionary(column) = output
+                && let Some(index) =
+                    self.find(column).filter(|index| *fields[*index].data_type() == DataType::Utf8)
+            {
+                fields[index] = as_dictionary(&fields[index]);
+            }
+        }
+        let hint = (fields[..] != self.parquet.schema().fields()[..]).then(|| Schema::new(fields))?;
+        let options = ArrowReaderOptions::new().with_schema(hint.into());
+        let footer = ArrowReaderMetadata::try_new(self.parquet.metadata().clone(), options).ok()?;
+        Some(ParquetBuilder::new_with_metadata(self.file.clone(), footer))
     }
 
     /// The file's leaf columns that hold these outputs, in ascending order.
@@ -230,8 +261,9 @@ impl DataFile {
         let footer = self.parquet.metadata().file_metadata();
         let rebases: Vec<_> = stored.iter().map(|index| Rebase::of(&self.location, footer, *index)).collect();
         let mask = ProjectionMask::leaves(self.parquet.parquet_schema(), self.leaves(outputs));
+        let builder = self.builder_with_dictionaries(outputs).unwrap_or_else(|| self.builder());
         let mut builder =
-            self.builder().with_projection(mask).with_row_groups(row_groups).with_batch_size(batch_size);
+            builder.with_projection(mask).with_row_groups(row_groups).with_batch_size(batch_size);
         // Left to itself, the reader may decode all rows between a few, and then drop them.
         if selection.row_count() < selection.skipped_row_count() / 32 {
             builder = builder.with_row_selection_policy(RowSelectionPolicy::Selectors);
@@ -275,6 +307,12 @@ impl DataFile {
                 Source::Either([self.source(&Output::Column(Column::unmapped(field)), stored)?, fresh].into())
             }
             Output::Constant(_, value) => Source::Repeated(value.clone()),
+            Output::Dictionary(column) => match self.source(&Output::Column(column.clone()), stored)? {
+                Source::Stored(index, _, _) => Source::Dictionary(index),
+                one => {
+                    Source::Repeated(reshape(&one.values(&[], 1, &[])?, &dictionary_type(), Matching::Name)?)
+                }
+            },
             Output::Column(column) if column.is_partition => Source::Repeated(partition_values(
                 std::iter::once(&self.add.partition_values),
                 column,
@@ -363,6 +401,7 @@ impl Source {
                 let physical = reshape(&stored[*index], column.physical.data_type(), *matching)?;
                 reshape(&physical, column.logical.data_type(), Matching::Position).map(with_one_nan)
             }
+            Self::Dictionary(index) => reshape(&stored[*index], &dictionary_type(), Matching::Name),
             Self::Repeated(value) => take(value, &UInt32Array::from_value(0, rows), None),
             Self::Position(base) => Ok(Arc::new(Int64Array::from_iter_values(
                 positions.iter().map(|at| at.saturating_add(*base)),
