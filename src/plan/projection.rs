@@ -26,3 +26,17 @@ pub(super) fn project(
     let qualified = expressions.into_iter().map(|expression| Ok(expression.transform_up(qualify)?.data));
     Ok(LogicalPlan::Projection(Projection::try_new(qualified.collect::<Result<_>>()?, input.into())?))
 }
+
+/// For rows that are taken by position. Each layer of a wide table costs the optimizer dearly.
+pub(super) fn without_renaming(mut plan: LogicalPlan) -> LogicalPlan {
+    while let LogicalPlan::Projection(Projection { expr, input, .. }) = &plan
+        && expr.iter().map(|item| item.clone().unalias()).eq(input
+            .schema()
+            .columns()
+            .into_iter()
+            .map(Expr::Column))
+    {
+        plan = LogicalPlan::clone(input);
+    }
+    plan
+}

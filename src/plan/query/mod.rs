@@ -100,7 +100,34 @@ impl Planner<'_> {
     }
 
     async fn bound_query(&self, query: Box<Query>) -> Result<LogicalPlan> {
-        self.with_spark_meaning(self.unfinished(query).await?)
+        match self.whole_table(&query)? {
+            Some(table) => Ok(table),
+            None => self.with_spark_meaning(self.unfinished(query).await?),
+        }
+    }
+
+    /// The plan of a query that is only `SELECT * FROM` a table. DataFusion's time for it grows with the square of the columns.
+    fn whole_table(&self, query: &Query) -> Result<Option<LogicalPlan>> {
+        let ast::SetExpr::Select(select) = &*query.body else { return Ok(None) };
+        let Some(TableFactor::Table { name, alias, .. }) = select.from.first().map(|from| &from.relation)
+        else {
+            return Ok(None);
+        };
+        let mut bare = sql::table_named(name.clone());
+        if let TableFactor::Table { alias: own, .. } = &mut bare {
+            *own = alias.clone().filter(|alias| alias.columns.is_empty());
+        }
+        let stand_in =
+            name.0.first().and_then(|part| self.relations.plans().get(&part.as_ident()?.value).cloned());
+        let (Some(table), true) = (stand_in, *sql::select(Vec::new(), Some(bare))? == *query) else {
+            return Ok(None);
+        };
+        Ok(Some(match alias {
+            Some(alias) => {
+                LogicalPlanBuilder::from(table).alias(TableReference::bare(&*alias.name.value))?.build()?
+            }
+            None => table,
+        }))
     }
 
     async fn unfinished(&self, query: Box<Query>) -> Result<LogicalPlan> {

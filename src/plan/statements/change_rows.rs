@@ -69,6 +69,7 @@ type Assignment = (usize, Vec<String>, Option<Expr>);
 struct PlannedClause {
     fate: Fate,
     applies: Expr,
+    has_condition: bool,
     /// A value for each column, or `None` for its default or generated one. Empty for a delete.
     values: Vec<Option<Expr>>,
 }
@@ -134,13 +135,13 @@ impl Planner<'_> {
             });
         };
         // The source is on the left, where DataFusion builds its hash table and learns which files can match.
-        let marked = LogicalPlanBuilder::from(project(
-            source.clone(),
-            columns(source).chain([lit(true).alias(IN_SOURCE)]),
-        )?);
+        let has = |when| clauses.iter().any(|clause| clause.when == when);
+        let marked = LogicalPlanBuilder::from(match has(When::NotMatchedBySource) {
+            true => project(source.clone(), columns(source).chain([lit(true).alias(IN_SOURCE)]))?,
+            false => source.clone(),
+        });
         let pairs = marked.clone().cross_join(target.clone())?.build()?;
         let on = self.predicate_over(&pairs, predicate).await?;
-        let has = |when| clauses.iter().any(|clause| clause.when == when);
         let kind = match (has(When::NotMatched), has(When::NotMatchedBySource)) {
             (false, false) => JoinType::Inner,
             (true, false) => JoinType::Left,
@@ -180,8 +181,10 @@ impl Planner<'_> {
 
     async fn clause(&mut self, sides: &Sides<'_>, clause: Clause) -> Result<PlannedClause> {
         let Clause { when, condition, values } = clause;
-        let (in_target, in_source) =
-            (sides.locator()[0].clone().is_not_null(), ident(IN_SOURCE).is_not_null());
+        // Without the mark, every row has a side in the source.
+        let is_marked = sides.both.schema().has_column_with_unqualified_name(IN_SOURCE);
+        let in_source = if is_marked { ident(IN_SOURCE).is_not_null() } else { lit(true) };
+        let (in_target, has_condition) = (sides.locator()[0].clone().is_not_null(), condition.is_some());
         // A clause sees only the sides that have a row, so a name that both have is not ambiguous there.
         let (visible, kind) = match (when, &sides.source) {
             (_, None) => (&sides.target, lit(true)),
@@ -199,7 +202,7 @@ impl Planner<'_> {
             None => kind,
         };
         let Some(values) = values else {
-            return Ok(PlannedClause { fate: Fate::Delete, applies, values: Vec::new() });
+            return Ok(PlannedClause { fate: Fate::Delete, applies, has_condition, values: Vec::new() });
         };
         let fate = if when == When::NotMatched { Fate::Insert } else { Fate::Update };
 
@@ -245,7 +248,7 @@ impl Planner<'_> {
             };
             assigned.push((index, path));
         }
-        Ok(PlannedClause { fate, applies, values: row })
+        Ok(PlannedClause { fate, applies, has_condition, values: row })
     }
 
     /// What a row of the target has in a column, with the fields that the column has gained.
@@ -305,14 +308,24 @@ impl Planner<'_> {
         let number = |index: usize| lit(index as i64);
         let first =
             case(clauses.iter().enumerate().map(|(index, clause)| (clause.applies.clone(), number(index))));
-        let rows = LogicalPlanBuilder::from(project(
-            sides.both.clone(),
-            columns(&sides.both).chain([first.alias(CLAUSE)]),
-        )?);
-        let rows = rows.filter(ident(CLAUSE).is_not_null())?.build()?;
-        let by_clause = |values: Vec<(usize, Expr)>| match (clauses.len(), &values[..]) {
-            (1, [(_, only)]) => only.clone(),
-            _ => case(values.into_iter().map(|(index, value)| (ident(CLAUSE).eq(number(index)), value))),
+        // An upsert takes the same columns whichever clause applies, so it needs no layer that adds the clause's number.
+        let is_column = |value: &Option<Expr>| matches!(value, Some(Expr::Column(_)));
+        let is_upsert = clauses.iter().all(|clause| {
+            !clause.has_condition && clause.values == clauses[0].values && clause.values.iter().all(is_column)
+        });
+        let (rows, chosen) = match is_upsert {
+            true => (sides.both.clone(), first),
+            false => (
+                project(sides.both.clone(), columns(&sides.both).chain([first.alias(CLAUSE)]))?,
+                ident(CLAUSE),
+            ),
+        };
+        let rows = LogicalPlanBuilder::from(rows).filter(chosen.clone().is_not_null())?.build()?;
+        let by_clause = |values: Vec<(usize, Expr)>| {
+            if values.len() == clauses.len() && values.iter().all(|(_, value)| *value == values[0].1) {
+                return values[0].1.clone();
+            }
+            case(values.into_iter().map(|(index, value)| (chosen.clone().eq(number(index)), value)))
         };
         let fate = by_clause(clauses.iter().map(|clause| lit(clause.fate as i64)).enumerate().collect());
         let trailer: Vec<_> = [fate.clone()].into_iter().chain(sides.locator()).collect();

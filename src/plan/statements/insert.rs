@@ -21,6 +21,7 @@ use crate::exec::{Request, Scope, Work, row};
 use crate::plan::Planner;
 use crate::plan::identity::check_takes_values;
 use crate::plan::names::Resolved;
+use crate::plan::projection::without_renaming;
 use crate::plan::table_rows::{Checks, Mixed, fills_itself};
 use crate::sql::{self, Insert};
 
@@ -120,7 +121,7 @@ impl Planner<'_> {
         } else {
             InsertMode::Append { blind: !reads_table }
         };
-        self.request_with(InsertRows(table, mode, checks, marks), Some(rows))
+        self.request_with(InsertRows(table, mode, checks, marks), Some(without_renaming(rows)))
     }
 
     /// Whether a query of this statement reads the newest version of `table`.

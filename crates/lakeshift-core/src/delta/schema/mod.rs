@@ -42,7 +42,11 @@ pub enum ColumnMapping {
 
 /// Column names ignore case, as in Spark.
 pub fn same_name(a: &str, b: &str) -> bool {
-    a == b || a.to_lowercase() == b.to_lowercase()
+    if a.is_ascii() && b.is_ascii() {
+        a.eq_ignore_ascii_case(b)
+    } else {
+        a.to_lowercase() == b.to_lowercase()
+    }
 }
 
 /// An identifier as SQL reads it back.
