@@ -87,7 +87,11 @@ impl DataWriter {
             folder: log.root.clone(),
             schema,
             stored,
-            file_properties: file_properties(definition, &file_schema)?,
+            // A row group waits in memory until it is whole, and is then copied twice on its way out.
+            file_properties: file_properties(definition, &file_schema)?
+                .into_builder()
+                .set_max_row_group_bytes(Some(log.memory / 8))
+                .build(),
             file_schema,
             target_size: definition.properties().target_file_size(),
             stats_columns,
