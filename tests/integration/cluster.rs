@@ -192,6 +192,26 @@ fn a_move_outlives_an_executor_that_is_killed_in_the_middle_of_a_task() {
     site.assert_rows("s.c", FILES);
 }
 
+#[test]
+fn a_copy_on_an_executor_that_stalls_ends_at_the_time_limit_and_can_be_run_again() {
+    let Some(site) = test_servers::minio().map(Site::new) else { return };
+    let relay = Relay::to(site.setting("AWS_ENDPOINT_URL"));
+    let mut settings = site.settings_with("AWS_ENDPOINT_URL", &relay.url);
+    settings.push(("AWS_TIMEOUT", "10m".into()));
+    let _executor = site.executor(&settings);
+    let clone = format!("CREATE TABLE c DEEP CLONE t LOCATION '{}'", bucket("first"));
+    relay.traffic().most_writes = Some(0);
+    let flags = ["--warehouse", "warehouse", "--cluster", &site.url, "--task-time-limit", "1s", "-c", &clone];
+    let message = Process::start(command(&site.sandbox, &site.settings, &flags)).error();
+    assert_mentions(message, "its time limit of 1s");
+    site.sandbox.fails("SELECT * FROM c", ErrorClass::TableNotFound);
+
+    relay.wait_until(|traffic| traffic.held == 0);
+    relay.traffic().most_writes = None;
+    site.client(&clone).rows();
+    site.assert_rows("c", FILES);
+}
+
 #[cfg(unix)]
 #[test]
 fn the_tasks_of_an_interrupted_or_killed_client_end_and_free_their_slots() {
