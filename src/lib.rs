@@ -30,6 +30,8 @@
 //! | `server` | Unity Catalog's REST API, in the module `server` |
 //! | `postgres` | a catalog in PostgreSQL |
 //! | `cluster` | copies on Ballista, in the module `cluster` |
+//! | `hive`, `glue` | foreign catalogs in a Hive Metastore, or in AWS Glue |
+//! | `compression` | compressed CSV and JSON files |
 //!
 //! # The code
 //!

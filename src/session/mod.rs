@@ -32,8 +32,8 @@ const FAILURE_KEY: &str = "lakeshift.failure";
 
 /// A summary of the failures that a result of [`SessionExt::lakeshift_sql`] lists as rows, if it lists any.
 ///
-/// Those are the faults of `VERIFY`, the blockers of `DRY RUN`, and the `FAILED` rows of `ALTER SCHEMA`. A query that
-/// reads such a statement as a relation reports none.
+/// Those are the faults of `VERIFY`, the blockers of `DRY RUN`, and the `FAILED` rows of a statement on many tables. A query
+/// that reads such a statement as a relation reports none.
 pub fn reported_failure(result: &DataFrame) -> Option<&str> {
     result.schema().metadata().get(FAILURE_KEY).map(String::as_str)
 }

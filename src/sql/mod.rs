@@ -284,6 +284,12 @@ impl Parser<'_> {
                 return Ok(statement);
             }
         }
+        if self.at("COPY INTO") {
+            bail!(
+                Unsupported,
+                "lakeshift does not support COPY INTO. Use INSERT INTO … SELECT * FROM csv.`path`, or another format."
+            );
+        }
         if self.at_query() || self.at("COPY") {
             return Ok(Statement::Query(self.datafusion.parse_statement()?.into()));
         }

@@ -23,6 +23,11 @@ impl Parser<'_> {
         } else if self.eat("SHOW SCHEMAS") || self.eat("SHOW DATABASES") {
             let catalog = self.eat_in().then(|| self.identifier()).transpose()?;
             Show::Schemas { catalog: catalog.map(|name| name.to_lowercase()), pattern: self.pattern()? }
+        } else if self.eat("SHOW TABLES DROPPED") {
+            bail!(
+                Unsupported,
+                "lakeshift does not support SHOW TABLES DROPPED. UNDROP TABLE takes the name that a table had."
+            );
         } else if self.eat("SHOW TABLES") || self.eat("SHOW VIEWS") {
             let schema = self.eat_in().then(|| self.name()).transpose()?;
             Show::Tables { only_views, schema, pattern: self.pattern()? }

@@ -80,7 +80,7 @@ classes! {
     DifferentDefinition = "DELTA_CREATE_TABLE_WITH_DIFFERENT_DEFINITION", "42KD7";
     /// A clone with a path as its target and a different `LOCATION`.
     CloneAmbiguousTarget = "DELTA_CLONE_AMBIGUOUS_TARGET", "42613";
-    /// The source of a clone is not a Delta table.
+    /// The source of a clone is not a table that can be cloned.
     CloneUnsupportedSource = "DELTA_CLONE_UNSUPPORTED_SOURCE", "0AKDC";
     /// The target of `CLONE … WITH HISTORY` has commits that its source does not.
     ReplicaDiverged = "DELTA_REPLICA_DIVERGED", "55000";

@@ -46,7 +46,8 @@ impl Warehouse {
             Some(source) => Branch::new(clone, source, Some(made.record)),
             None => bail!(
                 TableNotFound,
-                "{clone} was cloned from {}, and no such Delta table is there now. If it was dropped, UNDROP it first.",
+                "{clone} was cloned from {}, and no such Delta table is there now. If it was dropped, UNDROP it first. \
+                 A clone of Parquet files or of an Iceberg table cannot be promoted.",
                 made.record.source.root
             ),
         }
