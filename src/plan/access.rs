@@ -7,7 +7,7 @@ use lakeshift_core::catalog::Privilege::{
     CreateSchema, CreateTable, Modify, ReadFiles, Select, UseCatalog, UseSchema, WriteFiles,
 };
 use lakeshift_core::catalog::Right::{self, Ownership, Privilege};
-use lakeshift_core::catalog::{self, Excerpt, Part, SchemaName, Securable, TableName, same_principal};
+use lakeshift_core::catalog::{self, Nearby, Part, SchemaName, Securable, TableName, same_principal};
 use lakeshift_core::delta::Snapshot;
 use lakeshift_core::foreign::Format;
 use lakeshift_core::import::IcebergTable;
@@ -64,9 +64,7 @@ impl Planner<'_> {
             Statement::Connection(_) => self.refuse("make, drop, see or use connections"),
             Statement::Convert(convert) => {
                 match self.import_source(&convert.name)?.map(|source| source.root()) {
-                    Some(root) => {
-                        Ok(self.directory().await?.require_at(self.principal(), None, TO_CHANGE, &root)?)
-                    }
+                    Some(root) => self.need_at(None, TO_CHANGE, &root).await,
                     None => self.need(&[READ], &convert.name).await,
                 }
             }
@@ -155,9 +153,9 @@ impl Planner<'_> {
             Statement::SyncSchema(sync) => {
                 let schema = Securable::Schema(self.schema_name(&sync.schema)?);
                 self.need_on(Privilege(CreateTable), &schema).await?;
-                let (directory, folder) = (self.directory().await?, Location::parse(&sync.location)?);
-                directory.require_search(self.principal(), &folder)?;
-                Ok(directory.require_files(self.principal(), TO_CHANGE, &folder)?)
+                let nearby = self.nearby(&Location::parse(&sync.location)?).await?;
+                nearby.require_search(self.principal())?;
+                Ok(nearby.require_files(self.principal(), TO_CHANGE)?)
             }
             Statement::Refresh(name) => self.need(&[READ], name).await,
             Statement::Setting(_) => Ok(()),
@@ -217,7 +215,7 @@ impl Planner<'_> {
         if self.is_administrator() {
             return Ok(());
         }
-        Ok(self.directory().await?.require_at(self.principal(), Some(Ownership), TO_READ, path)?)
+        self.need_at(Some(Ownership), TO_READ, path).await
     }
 
     /// The location is read as DataFusion will read it, so that a wildcard counts as all of its folder.
@@ -233,13 +231,13 @@ impl Planner<'_> {
             return self.refuse("copy owners and grants");
         }
         let ends = (self.namespace(&clone.source).await?, self.namespace(&clone.target).await?);
-        let (directory, (Securable::Schema(source), Securable::Schema(target))) =
-            (self.directory().await?, ends)
-        else {
+        let (Securable::Schema(source), Securable::Schema(target)) = ends else {
             return self.refuse("clone a catalog");
         };
         self.may_read_members(source).await?;
-        if clone.mode == CreateMode::CreateOrReplace && directory.schema(&target).is_ok() {
+        if clone.mode == CreateMode::CreateOrReplace
+            && self.excerpt(Part::Members(target.clone())).await?.schema(&target).is_ok()
+        {
             return self.need_on(Ownership, &Securable::Schema(target)).await;
         }
         self.need_on(Privilege(CreateSchema), &Securable::Catalog(target.catalog)).await?;
@@ -272,12 +270,12 @@ impl Planner<'_> {
             Resolved::Delta(TableRef::Name(name)) => name,
             Resolved::View(view) => view.name,
             Resolved::Delta(TableRef::Path(root)) => {
-                let directory = self.directory().await?;
+                let nearby = self.nearby(&root).await?;
                 for right in rights {
                     let files = if *right == READ { TO_READ } else { TO_CHANGE };
-                    directory.require_at(self.principal(), Some(*right), files, &root)?;
+                    nearby.require_path(self.principal(), Some(*right), files)?;
                 }
-                return self.may_follow_log(&root).await;
+                return if nearby.table().is_some() { Ok(()) } else { self.may_follow_log(&root).await };
             }
             // It has no row, so only a right on its schema can cover it.
             Resolved::Foreign(name, _) => {
@@ -302,17 +300,7 @@ impl Planner<'_> {
 
     /// What does not exist is left for the statement to report.
     async fn need_on(&self, right: Right, on: &Securable) -> Result<()> {
-        let (whole, part);
-        let directory: &Excerpt = match on {
-            Securable::Location(_) => {
-                whole = self.directory().await?;
-                &whole
-            }
-            Securable::Catalog(_) | Securable::Schema(_) | Securable::Table { .. } => {
-                part = self.excerpt(Part::about(on)).await?;
-                &part
-            }
-        };
+        let directory = self.excerpt(Part::about(on)).await?;
         match on {
             _ if directory.owner(on).is_some() => Ok(directory.require(self.principal(), right, on)?),
             Securable::Schema(name) if directory.catalog(&name.catalog).is_ok() => {
@@ -326,7 +314,9 @@ impl Planner<'_> {
     pub(super) async fn may_use(&self, on: &Securable) -> Result<()> {
         match on {
             Securable::Catalog(_) => self.need_on(Privilege(UseCatalog), on).await,
-            Securable::Location(_) if self.directory().await?.shows(self.principal(), on) => Ok(()),
+            Securable::Location(_) if self.excerpt(Part::Locations).await?.shows(self.principal(), on) => {
+                Ok(())
+            }
             Securable::Location(_) => self.need_on(Privilege(ReadFiles), on).await,
             Securable::Schema(name) | Securable::Table { name: TableName { schema: name, .. }, .. } => {
                 self.need_on(Privilege(UseSchema), &Securable::Schema(name.clone())).await
@@ -362,7 +352,7 @@ impl Planner<'_> {
     /// Owning the schema is not enough, since it may be a new one under an old name.
     async fn may_undrop(&self, name: &TableName) -> Result<()> {
         self.need_on(Privilege(CreateTable), &Securable::Schema(name.schema.clone())).await?;
-        match self.directory().await?.dropped.iter().rfind(|(table, _)| table.name == *name) {
+        match self.scope.warehouse.catalog.last_dropped(name).await? {
             Some((table, _)) if !same_principal(&table.owner, self.principal()) => bail!(
                 PermissionDenied,
                 "Only the owner of {name} may bring it back. That is {}, not {}.",
@@ -375,24 +365,29 @@ impl Planner<'_> {
 
     async fn need_free(&self, location: Option<&str>) -> Result<Option<Location>> {
         let Some(location) = location.map(Location::parse).transpose()? else { return Ok(None) };
-        Ok(self
-            .directory()
-            .await?
-            .require_at(self.principal(), None, TO_CHANGE, &location)
-            .map(|()| Some(location))?)
+        self.need_at(None, TO_CHANGE, &location).await.map(|()| Some(location))
+    }
+
+    async fn need_at(
+        &self,
+        right: Option<Right>,
+        files: &[catalog::Privilege],
+        path: &Location,
+    ) -> Result<()> {
+        Ok(self.nearby(path).await?.require_path(self.principal(), right, files)?)
+    }
+
+    async fn nearby(&self, path: &Location) -> Result<Nearby> {
+        Ok(Box::pin(self.scope.warehouse.catalog.nearby(path)).await?)
     }
 
     /// A table that the catalog does not know may be a shallow clone of one that it does.
     async fn may_follow_log(&self, root: &Location) -> Result<()> {
-        let (directory, warehouse) = (self.directory().await?, &self.scope.warehouse);
-        if directory.tables.iter().any(|table| table.location == *root) {
-            return Ok(());
+        let Some(snapshot) = Snapshot::latest(&self.scope.warehouse.log(root)).await? else { return Ok(()) };
+        for folder in Holds::of_history(&snapshot).await?.folders() {
+            self.need_at(Some(READ), TO_READ, &folder).await?;
         }
-        let Some(snapshot) = Snapshot::latest(&warehouse.log(root)).await? else { return Ok(()) };
-        let folders = Holds::of_history(&snapshot).await?.folders();
-        Ok(folders
-            .iter()
-            .try_for_each(|folder| directory.require_at(self.principal(), Some(READ), TO_READ, folder))?)
+        Ok(())
     }
 
     /// Plain files, which DataFusion reads and writes with no regard for a log.
@@ -401,7 +396,7 @@ impl Planner<'_> {
             DataFusionStatement::Explain(explain) => Box::pin(self.may_use_files(&explain.statement)).await,
             DataFusionStatement::CopyTo(copy) => {
                 let target = Location::parse(&copy.target)?;
-                Ok(self.directory().await?.require_at(self.principal(), None, &[WriteFiles], &target)?)
+                self.need_at(None, &[WriteFiles], &target).await
             }
             DataFusionStatement::CreateExternalTable(create) => {
                 for location in &create.locations {

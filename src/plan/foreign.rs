@@ -2,7 +2,7 @@
 
 use std::sync::PoisonError;
 
-use lakeshift_core::catalog::{ForeignCatalog, Securable, TableName};
+use lakeshift_core::catalog::{ForeignCatalog, Part, Securable, TableName};
 use lakeshift_core::foreign::Entry;
 
 use super::Planner;
@@ -22,7 +22,10 @@ impl Planner<'_> {
     async fn mirrors(&self, catalog: &str) -> Result<bool> {
         Ok(self.foreign_catalogs().await?.iter().any(|foreign| foreign.name == catalog)
             && (self.scope.warehouse.is_administrator()
-                || self.directory().await?.shows(self.principal(), &Securable::Catalog(catalog.to_owned()))))
+                || self
+                    .excerpt(Part::Catalogs)
+                    .await?
+                    .shows(self.principal(), &Securable::Catalog(catalog.to_owned()))))
     }
 
     /// For the schemas and catalogs that a statement names. Each table is mirrored as its name is resolved.

@@ -26,6 +26,7 @@ use futures::future::BoxFuture;
 use lakeshift_core::catalog::{Directory, Excerpt, ForeignCatalog, Part, TableEntry, TableName, ViewEntry};
 use lakeshift_core::foreign::Entry;
 use lakeshift_core::operations::clone::CloneRequest;
+use lakeshift_core::storage::{Guard, Route};
 use lakeshift_core::table::{Table, TableRef};
 use tokio::sync::OnceCell;
 
@@ -61,6 +62,8 @@ struct Planner<'a> {
 struct Shared {
     directory: Mutex<Option<Arc<Directory>>>,
     excerpts: Mutex<HashMap<Part, Arc<Excerpt>>>,
+    /// By the owner of a view.
+    guards: Mutex<HashMap<String, Option<Arc<dyn Guard>>>>,
     foreign_catalogs: OnceCell<Vec<ForeignCatalog>>,
     /// The names that have been looked up in a metastore, each with its entry if that is not a Delta table's.
     mirrored: Mutex<HashMap<TableName, Option<Entry>>>,
@@ -236,7 +239,7 @@ impl<'a> Planner<'a> {
         self.within.last().map_or(&self.scope.warehouse.user, |view| &view.owner)
     }
 
-    /// It is read once for a statement, and only if that needs it.
+    /// It is read once for a statement, and only if that lists the whole catalog.
     async fn directory(&self) -> Result<Arc<Directory>> {
         let known = || self.shared.directory.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(directory) = &*known() {
@@ -257,7 +260,19 @@ impl<'a> Planner<'a> {
         Ok(excerpt)
     }
 
+    /// The same for where the owner of a view may use the credentials of `routes`.
+    async fn guard(&self, owner: &str, routes: &[Route]) -> Result<Option<Arc<dyn Guard>>> {
+        let known = || self.shared.guards.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(guard) = known().get(owner) {
+            return Ok(guard.clone());
+        }
+        let guard = self.scope.warehouse.catalog.guard(owner, routes).await?;
+        known().insert(owner.to_owned(), guard.clone());
+        Ok(guard)
+    }
+
     fn forget_directory(&self) {
+        self.shared.guards.lock().unwrap_or_else(PoisonError::into_inner).clear();
         self.shared.excerpts.lock().unwrap_or_else(PoisonError::into_inner).clear();
         self.shared.directory.lock().unwrap_or_else(PoisonError::into_inner).take();
     }

@@ -92,9 +92,11 @@ impl Planner<'_> {
                     .check_namespace(&securable)
                     .map(|()| securable)?)
             }
-            Object::Location(name) => {
-                Ok(self.directory().await?.location(name).map(|_| Securable::Location(name.clone()))?)
-            }
+            Object::Location(name) => Ok(self
+                .excerpt(Part::Locations)
+                .await?
+                .location(name)
+                .map(|_| Securable::Location(name.clone()))?),
             Object::Table(name) => {
                 let name = self.table_or_view_name(name).await?;
                 let directory = self.excerpt(Part::Table(name.clone())).await?;

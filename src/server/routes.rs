@@ -140,8 +140,18 @@ async fn table_credentials(Extension(caller): Extension<Caller>, body: Bytes) ->
     // A client may keep an id after another engine has dropped the entry, and put a new table in its folder.
     let found = caller.warehouse.catalog.table_by_id(&table_id).await?;
     let part = found.map_or(Part::Catalogs, |table| Part::Table(table.name));
-    let name = Visible::read(&caller, &part).await?.table_by_id(&table_id)?.name.clone();
-    let visible = with_table(&caller, &name).await?;
+    let mut visible = Visible::read(&caller, &part).await?;
+    let name = visible.table_by_id(&table_id)?.name.clone();
+    if caller
+        .warehouse
+        .catalog
+        .foreign_catalogs()
+        .await?
+        .iter()
+        .any(|foreign| foreign.name == name.schema.catalog)
+    {
+        visible = with_table(&caller, &name).await?;
+    }
     let entry = visible.table_by_id(&table_id)?;
     // Keys that write can read too.
     visible.require(Privilege::Select, entry)?;
@@ -163,7 +173,7 @@ async fn table_credentials(Extension(caller): Extension<Caller>, body: Bytes) ->
 }
 
 async fn with_schemas(caller: &Caller, catalog: &str) -> Result<Visible> {
-    Visible::read_after(caller, catalog, &Part::Schemas, async {
+    Visible::read_after(caller, catalog, &Part::Schemas(catalog.to_lowercase()), async {
         caller.warehouse.mirror_schemas(&catalog.to_lowercase()).await.map(drop)
     })
     .await

@@ -29,7 +29,7 @@ pub(crate) struct Retargeting {
 }
 
 impl Retargeting {
-    /// `names` are those of all tables and views.
+    /// `names` include those of all tables and views in `source`.
     pub fn new<'a>(
         names: impl Iterator<Item = &'a TableName>,
         source: &Securable,

@@ -5,7 +5,6 @@ use std::sync::atomic::Ordering;
 use datafusion::logical_expr::LogicalPlan;
 use lakeshift_core::delta::schema::same_name;
 use lakeshift_core::delta::{Access, Snapshot};
-use lakeshift_core::operations::clone::lineage::Lineage;
 use sqlparser::ast::{Expr, FunctionArg, FunctionArgExpr, Value, ValueWithSpan};
 
 use super::scan_as;
@@ -43,8 +42,7 @@ impl Planner<'_> {
             sql::parse_source(side).map_err(|_| unfit(side, "a table, perhaps with its version"))
         });
         let (old, new) = (self.side(old?).await?, self.side(new?).await?);
-        let lineage = Box::pin(Lineage::read(&self.scope.warehouse)).await?;
-        let diff = Box::pin(lineage.diff_rows([&old, &new], &keys)).await?;
+        let diff = Box::pin(self.scope.warehouse.diff_rows([&old, &new], &keys)).await?;
         if let Some((label, columns)) = diff.schema().fields().split_last()
             && columns.iter().any(|column| same_name(column.name(), label.name()))
         {

@@ -82,7 +82,7 @@ impl Planner<'_> {
         let mut scope = self.scope.for_view(&view.context, view.time_zone);
         let (storage, all) = (&scope.warehouse.storage, scope.warehouse.storage.routes().all.clone());
         if !all.is_empty() {
-            let guard = self.directory().await?.guard(&view.owner);
+            let guard = Box::pin(self.guard(&view.owner, &all)).await?;
             scope.warehouse.storage = storage.with_routes(Routes { all, guard }).into();
         }
         let rows = self.inner_query(scope, &view.query, within, sight).await?;

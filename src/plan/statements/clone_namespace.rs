@@ -3,7 +3,7 @@
 
 use datafusion::logical_expr::LogicalPlan;
 use lakeshift_core::catalog::{
-    CatalogEntry, Directory, NamespaceEntry, SchemaEntry, SchemaName, Securable, TableName, ViewEntry,
+    CatalogEntry, Excerpt, NamespaceEntry, Part, SchemaEntry, SchemaName, Securable, TableName, ViewEntry,
     same_principal,
 };
 use lakeshift_core::operations::RowStream;
@@ -53,9 +53,10 @@ impl Planner<'_> {
             force,
             dry_run,
         } = clone;
-        let (target, source, directory) =
-            (self.namespace(&target).await?, self.namespace(&source).await?, self.directory().await?);
-        directory.check_namespace(&source)?;
+        let (target, source) = (self.namespace(&target).await?, self.namespace(&source).await?);
+        let (in_source, in_target) =
+            (self.excerpt(Part::within(&source)).await?, self.excerpt(Part::within(&target)).await?);
+        in_source.check_namespace(&source)?;
         if target == source {
             bail!(
                 InvalidArgument,
@@ -66,7 +67,7 @@ impl Planner<'_> {
         let managed_location = managed_location.as_deref().map(Location::parse).transpose()?;
         let (owner, created_at) = (self.principal().to_owned(), self.scope.warehouse.now());
         let given = NamespaceEntry { name: (), managed_location, comment, owner, created_at };
-        let (existing, replaces) = (facts(&directory, &target), mode == CreateMode::CreateOrReplace);
+        let (existing, replaces) = (facts(&in_target, &target), mode == CreateMode::CreateOrReplace);
         if existing.as_ref().filter(|_| replaces).is_some_and(|old| {
             (given.comment.is_some() && given.comment != old.comment)
                 || (given.managed_location.is_some() && given.managed_location != old.managed_location)
@@ -82,7 +83,7 @@ impl Planner<'_> {
             Some(AsOf::Time(time)) => Some(time),
             Some(AsOf::Version(_)) | None => None,
         };
-        let comment = given.comment.clone().or(facts(&directory, &source).and_then(|source| source.comment));
+        let comment = given.comment.clone().or(facts(&in_source, &source).and_then(|source| source.comment));
         let (given, mut clones) = (NamespaceEntry { comment, ..given }, SchemaClones::default());
         let pairs = match (&source, &target) {
             _ if mode == CreateMode::IfNotExists && existing.is_some() => Vec::new(),
@@ -93,24 +94,22 @@ impl Planner<'_> {
                 let target = given.named(target.clone());
                 clones.catalog_grants = copies_grants.then(|| (source.clone(), target.name.clone()));
                 clones.new_catalog = (existing.is_none() || !replaces).then(|| target.clone());
-                self.schemas_of(&directory, source, &target, &mut clones.obsolete).await?
+                self.schemas_of([&in_source, &in_target], source, &target, &mut clones.obsolete).await?
             }
             _ => bail!(Internal, "A schema and a catalog were parsed as the two ends of one clone."),
         };
 
-        let names = directory.tables.iter().map(|table| &table.name);
-        let names = names.chain(directory.views.iter().map(|view| &view.name));
-        let retargeting = Retargeting::new(names, &source, &target, with_history);
+        let retargeting = Retargeting::new(in_source.names(), &source, &target, with_history);
         let mut outward_views = Vec::new();
         for (source, target) in pairs {
-            let Members { tables, views: source_views } = Members::of(&directory, &source);
-            let replaced = (replaces && directory.schema(&target.name).is_ok())
-                .then(|| Members::of(&directory, &target.name));
+            let Members { tables, views: source_views } = Members::of(&in_source, &source);
+            let replaced = (replaces && in_target.schema(&target.name).is_ok())
+                .then(|| Members::of(&in_target, &target.name));
             let mut views = Vec::new();
             for view in &source_views {
                 let (copy, reads) = retargeting.apply(view)?;
                 outward_views
-                    .extend(outside(&directory, &retargeting, reads).map(|what| (copy.name.clone(), what)));
+                    .extend(self.outside(&retargeting, reads).await?.map(|what| (copy.name.clone(), what)));
                 // One that it replaces keeps its grants.
                 let old = replaced.iter().flat_map(|old| &old.views).find(|old| old.name == copy.name);
                 let id = old.map_or_else(cloned_view_id, |old| old.id.clone());
@@ -118,7 +117,7 @@ impl Planner<'_> {
                 // one must not gain the administrator's.
                 let owner = match old {
                     _ if copies_grants => &view.owner,
-                    Some(old) if same_principal(self.principal(), &directory.administrator) => &old.owner,
+                    Some(old) if same_principal(self.principal(), &in_source.administrator) => &old.owner,
                     _ => &target.owner,
                 };
                 views.push(ViewEntry { id, owner: owner.clone(), created_at, ..copy });
@@ -152,19 +151,21 @@ impl Planner<'_> {
     /// go into `obsolete`.
     async fn schemas_of(
         &self,
-        directory: &Directory,
+        [in_source, in_target]: [&Excerpt; 2],
         source: &str,
         target: &CatalogEntry,
         obsolete: &mut Vec<SchemaName>,
     ) -> Result<Vec<(SchemaName, SchemaEntry)>> {
         let mut pairs = Vec::new();
-        for schema in &directory.schemas {
+        let mut schemas = Vec::from_iter(in_source.schemas.iter().chain(&in_target.schemas));
+        schemas.sort_by_key(|schema| &schema.name);
+        for schema in schemas {
             let (from, to) = (
                 SchemaName::new(source, &schema.name.schema),
                 SchemaName::new(&target.name, &schema.name.schema),
             );
             if schema.name == to
-                && directory.schema(&from).is_err()
+                && in_source.schema(&from).is_err()
                 && self.scope.warehouse.catalog.schema_source(&to).await?.as_ref() == Some(&from)
             {
                 obsolete.push(to.clone());
@@ -176,24 +177,29 @@ impl Planner<'_> {
         }
         Ok(pairs)
     }
+
+    async fn outside(&self, retargeting: &Retargeting, reads: Vec<TableRef>) -> Result<Option<String>> {
+        let mut names = std::collections::BTreeSet::new();
+        for table in reads {
+            let is_outside = match &table {
+                TableRef::Name(name) if retargeting.is_in_clone(&name.schema) => false,
+                // Any other name is that of a `WITH` clause or a function.
+                TableRef::Name(name) => self.excerpt(Part::Table(name.clone())).await?.find(name).is_some(),
+                TableRef::Path(_) => true,
+            };
+            names.extend(is_outside.then(|| table.to_string()));
+        }
+        let names = Vec::from_iter(names);
+        Ok((!names.is_empty()).then(|| format!("The view reads outside the clone: {}.", names.join(", "))))
+    }
 }
 
-fn facts(directory: &Directory, of: &Securable) -> Option<NamespaceEntry<()>> {
+fn facts(directory: &Excerpt, of: &Securable) -> Option<NamespaceEntry<()>> {
     match of {
         Securable::Catalog(name) => directory.catalog(name).ok().map(|entry| entry.named(())),
         Securable::Schema(name) => directory.schema(name).ok().map(|entry| entry.named(())),
         Securable::Table { .. } | Securable::Location(_) => None,
     }
-}
-
-fn outside(directory: &Directory, retargeting: &Retargeting, mut reads: Vec<TableRef>) -> Option<String> {
-    reads.retain(|table| match table {
-        // Any other name is that of a `WITH` clause or a function.
-        TableRef::Name(name) => !retargeting.is_in_clone(&name.schema) && directory.find(name).is_some(),
-        TableRef::Path(_) => true,
-    });
-    let names = Vec::from_iter(std::collections::BTreeSet::from_iter(reads.iter().map(TableRef::to_string)));
-    (!names.is_empty()).then(|| format!("The view reads outside the clone: {}.", names.join(", ")))
 }
 
 impl Request for CloneNamespaceRequest {
@@ -237,7 +243,12 @@ impl Request for CloneNamespaceRequest {
                             error.class(),
                             ErrorClass::SchemaAlreadyExists | ErrorClass::CatalogAlreadyExists
                         )
-                        && warehouse.catalog.directory().await?.check_namespace(&self.target).is_ok() =>
+                        && warehouse
+                            .catalog
+                            .excerpt(&Part::about(&self.target))
+                            .await?
+                            .check_namespace(&self.target)
+                            .is_ok() =>
                 {
                     Ok(Vec::new())
                 }

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use datafusion::logical_expr::LogicalPlan;
-use lakeshift_core::catalog::{TableEntry, TableKind, ViewEntry};
+use lakeshift_core::catalog::{Securable, TableEntry, TableKind, ViewEntry};
 use lakeshift_core::clock;
 use lakeshift_core::delta::definition::properties::{
     FEATURE_PREFIX, MIN_READER_VERSION, MIN_WRITER_VERSION, stored_key,
@@ -121,13 +121,14 @@ impl Planner<'_> {
     }
 
     async fn optimization_of(&self, entry: &TableEntry) -> Result<String> {
-        let directory = self.directory().await?;
-        let setting = directory.optimization(&entry.into()).map(|(enabled, _)| enabled);
+        let table = Securable::from(entry);
+        let decided = self.scope.warehouse.catalog.optimization(&table).await?;
+        let setting = decided.as_ref().map(|(enabled, _)| *enabled);
         Ok(match entry.kind {
             _ if Box::pin(self.scope.warehouse.keeps_replica(entry, setting)).await? => {
                 "ENABLE (as a replica)".to_owned()
             }
-            TableKind::Managed => directory.describe_optimization(&entry.into()),
+            TableKind::Managed => table.describe_optimization(decided),
             TableKind::External => "DISABLE".to_owned(),
         })
     }

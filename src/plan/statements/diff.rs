@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use datafusion::logical_expr::LogicalPlan;
 use futures::{StreamExt, stream};
-use lakeshift_core::catalog::{SchemaName, Securable, TableEntry, ViewEntry};
+use lakeshift_core::catalog::{Part, SchemaName, Securable, TableEntry, ViewEntry};
 use lakeshift_core::delta::{Access, Snapshot};
-use lakeshift_core::operations::clone::lineage::Lineage;
 use lakeshift_core::operations::clone::schema::Members;
 use lakeshift_core::operations::diff::{DefinitionChanges, DiffSummary};
 use lakeshift_core::operations::{RowStream, TABLES_AT_ONCE};
@@ -77,16 +76,12 @@ impl Planner<'_> {
             }
             Diff::Schemas([old, new]) => [self.schema_name(&old)?, self.schema_name(&new)?],
         };
-        let (directory, mut members) = (self.directory().await?, BTreeMap::<_, [_; 2]>::new());
+        let mut members = BTreeMap::<_, [_; 2]>::new();
         let ends = schemas.clone().map(Securable::Schema);
         for (side, schema) in schemas.iter().enumerate() {
+            let directory = self.excerpt(Part::Members(schema.clone())).await?;
             directory.schema(schema)?;
-            let names = directory
-                .tables
-                .iter()
-                .map(|table| &table.name)
-                .chain(directory.views.iter().map(|view| &view.name));
-            let retargeting = Retargeting::new(names, &ends[side], &ends[1 - side], false);
+            let retargeting = Retargeting::new(directory.names(), &ends[side], &ends[1 - side], false);
             let Members { tables, views } = Members::of(&directory, schema);
             for table in tables {
                 let slot = members.entry(table.name.table.clone()).or_default();
@@ -115,12 +110,7 @@ impl Request for DiffTables {
 
     fn work<'a>(&'a self, scope: &'a Scope, _: RowStream) -> Work<'a> {
         Work::row(async move {
-            Ok(Difference::from(
-                Lineage::read(&scope.warehouse)
-                    .await?
-                    .diff(self.0.each_ref(), sorter(&scope.runtime))
-                    .await?,
-            ))
+            Ok(Difference::from(scope.warehouse.diff(self.0.each_ref(), sorter(&scope.runtime)).await?))
         })
     }
 
@@ -136,10 +126,8 @@ impl Request for DiffSchemas {
 
     fn work<'a>(&'a self, scope: &'a Scope, _: RowStream) -> Work<'a> {
         let rows = async move {
-            let lineage = Lineage::read(&scope.warehouse).await?;
-            let compared = Vec::from_iter(
-                self.members.iter().map(|(name, sides)| compare(scope, &lineage, name, sides)),
-            );
+            let compared =
+                Vec::from_iter(self.members.iter().map(|(name, sides)| compare(scope, name, sides)));
             let rows: Vec<_> = stream::iter(compared).buffered(TABLES_AT_ONCE).collect().await;
             Ok(rows.into_iter().flatten().collect())
         };
@@ -156,17 +144,12 @@ impl Request for DiffSchemas {
 }
 
 /// `None` if the two are alike.
-async fn compare(
-    scope: &Scope,
-    lineage: &Lineage,
-    name: &str,
-    sides: &[Option<Member>; 2],
-) -> Option<DifferentMember> {
+async fn compare(scope: &Scope, name: &str, sides: &[Option<Member>; 2]) -> Option<DifferentMember> {
     let (status, difference, message) = match sides {
         [None, _] => ("ADDED", None, None),
         [_, None] => ("REMOVED", None, None),
         [Some(Member::Table(old)), Some(Member::Table(new))] => {
-            match Box::pin(compare_tables(scope, lineage, old, new)).await {
+            match Box::pin(compare_tables(scope, old, new)).await {
                 Ok(summary) if summary.is_empty() => return None,
                 Ok(summary) => (CHANGED, Some(summary.into()), None),
                 Err(error) => (FAILED, None, Some(error.to_string())),
@@ -198,13 +181,8 @@ pub(super) fn view_difference(
     parts.into_iter().find(|(_, is_same)| !is_same).map(|(part, _)| part)
 }
 
-async fn compare_tables(
-    scope: &Scope,
-    lineage: &Lineage,
-    old: &TableEntry,
-    new: &TableEntry,
-) -> Result<DiffSummary> {
+async fn compare_tables(scope: &Scope, old: &TableEntry, new: &TableEntry) -> Result<DiffSummary> {
     let old = Table::reopen(&scope.warehouse, old).await?.as_of(None, Access::Read).await?;
     let new = Table::reopen(&scope.warehouse, new).await?.as_of(None, Access::Read).await?;
-    Ok(lineage.diff([&old, &new], sorter(&scope.runtime)).await?)
+    Ok(scope.warehouse.diff([&old, &new], sorter(&scope.runtime)).await?)
 }

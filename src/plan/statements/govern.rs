@@ -1,7 +1,7 @@
 //! `GRANT`, `REVOKE`, `SHOW GRANTS`, `OWNER TO`, `PREDICTIVE OPTIMIZATION` and `ALTER METASTORE`.
 
 use datafusion::logical_expr::LogicalPlan;
-use lakeshift_core::catalog::{Privilege, Securable, Window, same_principal};
+use lakeshift_core::catalog::{Part, Privilege, Securable, Window, same_principal};
 use lakeshift_core::clock::{self, Millis};
 use lakeshift_core::operations::RowStream;
 
@@ -42,7 +42,7 @@ impl Planner<'_> {
             Govern::SetOptimization(enabled) => GovernRequest::SetOptimization(on, enabled),
             Govern::SetOwner(owner) => GovernRequest::SetOwner(on, owner),
             Govern::ShowGrants { principal } => {
-                let directory = self.directory().await?;
+                let directory = self.excerpt(Part::about(&on)).await?;
                 let mut grants = directory.grants_shown(self.principal(), &on);
                 grants.retain(|(grant, _)| {
                     principal.iter().all(|wanted| same_principal(wanted, &grant.principal))

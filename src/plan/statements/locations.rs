@@ -1,7 +1,7 @@
 //! Storage credentials and external locations.
 
 use datafusion::logical_expr::LogicalPlan;
-use lakeshift_core::catalog::{CredentialEntry, LocationEntry, Securable};
+use lakeshift_core::catalog::{CredentialEntry, LocationEntry, Part, Securable};
 use lakeshift_core::operations::RowStream;
 use lakeshift_core::storage::Location;
 
@@ -59,13 +59,9 @@ impl Planner<'_> {
     }
 
     async fn credentials(&self, name: Option<String>) -> Result<LogicalPlan> {
-        let directory = self.directory().await?;
-        let entries = match &name {
-            Some(name) => vec![directory.credential(name)?],
-            None => directory.credentials.iter().collect(),
-        };
-        let rows = entries.into_iter().cloned().map(
-            |CredentialEntry { name, credential, comment, owner, created_at }| {
+        let entries = self.scope.warehouse.catalog.credentials(name.as_deref()).await?;
+        let rows =
+            entries.into_iter().map(|CredentialEntry { name, credential, comment, owner, created_at }| {
                 let options = Vec::from_iter(
                     credential.options().map(|(key, value)| format!("{key} {}", literal(value))),
                 );
@@ -74,13 +70,12 @@ impl Planner<'_> {
                     options: options.join(", "),
                     facts: Facts { owner, created_at: Time(created_at), comment },
                 }
-            },
-        );
+            });
         self.answer("ShowStorageCredentials", name.as_deref().unwrap_or("all"), rows)
     }
 
     async fn locations(&self, name: Option<String>) -> Result<LogicalPlan> {
-        let directory = self.directory().await?;
+        let directory = self.excerpt(Part::Locations).await?;
         let shown = |entry: &&LocationEntry| {
             directory.shows(self.principal(), &Securable::Location(entry.name.clone()))
         };

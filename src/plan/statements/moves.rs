@@ -2,7 +2,7 @@
 
 use datafusion::logical_expr::LogicalPlan;
 use futures::{FutureExt, StreamExt, stream};
-use lakeshift_core::catalog::{Securable, TableEntry, TableKind};
+use lakeshift_core::catalog::{Part, Phase, Securable, TableEntry, TableKind};
 use lakeshift_core::delta::Direction;
 use lakeshift_core::operations::moves::{MoveRequest, Moved, Strays};
 use lakeshift_core::operations::{RowStream, TABLES_AT_ONCE};
@@ -53,19 +53,25 @@ impl Planner<'_> {
 
     pub(crate) async fn move_tables(&self, within: Securable, clause: MoveClause) -> Result<LogicalPlan> {
         let MoveClause { direction, truncates_uniform, force, copies, dry_run } = clause;
-        let directory = self.directory().await?;
-        directory.check_namespace(&within)?;
-        let to_repoint = self.scope.warehouse.catalog.moves_to_repoint().await?;
+        let (members, catalog) = (self.excerpt(Part::within(&within)).await?, &self.scope.warehouse.catalog);
+        members.check_namespace(&within)?;
+        let ids = Vec::from_iter(members.tables.iter().map(|table| table.id.clone()));
+        let (moves, to_repoint) = (catalog.moves_by_ids(&ids).await?, catalog.moves_to_repoint(&ids).await?);
         // Any other table is not read, so a fault in it is no failure here.
-        let can_go = |table: &&TableEntry| match direction {
-            // It may be past its fence, and so of the other kind than the catalog says.
-            _ if directory.is_moving(&table.id) => true,
-            _ if to_repoint.iter().any(|moved| moved.table_id == table.id) => true,
-            Direction::ToManaged => table.kind == TableKind::External,
-            Direction::ToExternal => directory.is_converted(table),
+        let can_go = |table: &&TableEntry| {
+            let mut phases = moves.iter().filter(|moved| moved.table_id == table.id).map(|moved| moved.phase);
+            match direction {
+                // It may be past its fence, and so of the other kind than the catalog says.
+                _ if phases.clone().any(Phase::is_active) => true,
+                _ if to_repoint.iter().any(|moved| moved.table_id == table.id) => true,
+                Direction::ToManaged => table.kind == TableKind::External,
+                Direction::ToExternal => {
+                    table.kind == TableKind::Managed
+                        && phases.any(|phase| matches!(phase, Phase::Done { .. }))
+                }
+            }
         };
-        let is_within = |table: &&TableEntry| Securable::from(*table).lineage().any(|level| level == within);
-        let tables = directory.tables.iter().filter(is_within).filter(can_go).cloned();
+        let tables = members.tables.iter().filter(can_go).cloned();
         let requests = tables.map(|table| MoveRequest { table, direction, truncates_uniform, force, copies });
         match dry_run {
             true => self.request(DryRun { details: within.name(), of: requests.map(Step::Move).collect() }),

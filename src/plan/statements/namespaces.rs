@@ -4,7 +4,7 @@ use std::sync::PoisonError;
 
 use datafusion::logical_expr::LogicalPlan;
 use lakeshift_core::catalog::{
-    CatalogEntry, Directory, Part, SchemaEntry, SchemaName, Securable, TableName, quote,
+    CatalogEntry, Excerpt, Part, SchemaEntry, SchemaName, Securable, TableName, quote,
 };
 use lakeshift_core::clock;
 use lakeshift_core::operations::RowStream;
@@ -64,7 +64,9 @@ impl Planner<'_> {
             NamespaceAction::Describe { extended } => {
                 let foreign = self.foreign_catalogs().await?.iter().find(|foreign| foreign.name == catalog);
                 let connection = foreign.map(|foreign| ("Connection", foreign.connection.clone()));
-                let facts = describe(&*self.directory().await?, &catalog, schema.as_deref(), extended)?
+                let excerpt = self.excerpt(Part::about(&securable)).await?;
+                let optimization = self.scope.warehouse.catalog.optimization(&securable).await?;
+                let facts = describe(&excerpt, &catalog, schema.as_deref(), optimization, extended)?
                     .into_iter()
                     .chain(connection);
                 if let Namespace::Catalog(_) = target {
@@ -128,9 +130,10 @@ impl Request for NamespaceRequest {
 }
 
 fn describe(
-    directory: &Directory,
+    directory: &Excerpt,
     catalog: &str,
     schema: Option<&str>,
+    optimization: Option<(bool, Securable)>,
     extended: bool,
 ) -> Result<Vec<(&'static str, String)>> {
     let (securable, own_location, comment, owner, created_at) = match schema {
@@ -159,7 +162,7 @@ fn describe(
                 if schema.is_some() { "RootLocation" } else { "Storage Root" },
                 own_location.as_ref().map(Location::to_string).unwrap_or_default(),
             ),
-            ("Predictive Optimization", directory.describe_optimization(&securable)),
+            ("Predictive Optimization", securable.describe_optimization(optimization)),
         ]);
     }
     Ok(facts)

@@ -8,7 +8,7 @@ use datafusion::execution::session_state::SessionState;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use datafusion::physical_plan::execute_stream;
 use futures::{StreamExt, TryStreamExt};
-use lakeshift_core::catalog::{SchemaName, Securable, TableName, ViewEntry, same_principal};
+use lakeshift_core::catalog::{Part, SchemaName, Securable, TableName, ViewEntry, same_principal};
 use lakeshift_core::delta::Definition;
 use lakeshift_core::operations::clone::schema::Members;
 use lakeshift_core::operations::promote::schema::{BranchView, Member, Outcome, SchemaBranch};
@@ -121,7 +121,9 @@ impl Planner<'_> {
     }
 
     pub(super) async fn promote_schema(&mut self, clone: SchemaName, dry_run: bool) -> Result<LogicalPlan> {
-        self.directory().await?.schema(&clone)?;
+        // The clone's members are those whose rights were checked.
+        let own = self.excerpt(Part::Members(clone.clone())).await?;
+        own.schema(&clone)?;
         let warehouse = &self.scope.warehouse;
         let Some(source) = warehouse.catalog.schema_source(&clone).await? else {
             bail!(
@@ -129,19 +131,12 @@ impl Planner<'_> {
                 "{clone} is no clone of another schema. For a table in it that is a clone, use ALTER TABLE … PROMOTE."
             );
         };
-        // The clone's members are those whose rights were checked.
-        let Members { tables, views: own_views } = Members::of(&*self.directory().await?, &clone);
+        let Members { tables, views: own_views } = Members::of(&own, &clone);
         let ends = [&clone, &source].map(|schema| Securable::Schema(schema.clone()));
         self.may_use(&ends[1]).await?;
         self.mirror(&ends[1], true).await?;
-        let (directory, mut views) = (self.directory().await?, Vec::new());
-        let names = || {
-            directory
-                .tables
-                .iter()
-                .map(|table| &table.name)
-                .chain(directory.views.iter().map(|view| &view.name))
-        };
+        let (directory, mut views) = (self.excerpt(Part::Members(source.clone())).await?, Vec::new());
+        let names = || own.names().chain(directory.names());
         let [back, forth] = [0, 1].map(|from| Retargeting::new(names(), &ends[from], &ends[1 - from], false));
         for view in own_views {
             let (promoted, reads) = back.apply(&view)?;
@@ -158,7 +153,7 @@ impl Planner<'_> {
                 created_at: old.map_or(warehouse.now(), |old| old.created_at),
                 ..promoted
             };
-            let in_clone = |name: &TableName| directory.find(&clone.table(&name.table)).is_some();
+            let in_clone = |name: &TableName| own.find(&clone.table(&name.table)).is_some();
             let needs =
                 Vec::from_iter(named(reads.clone()).filter(|name| name.schema == source && in_clone(name)));
             let obstacle = match () {
@@ -174,12 +169,15 @@ impl Planner<'_> {
         // A changed view takes the place of the source's.
         let changed =
             Vec::from_iter(views.iter().filter(|view| !view.is_alike).map(|view| view.promoted.clone()));
-        let (all, as_it_is) =
-            (changed.iter().chain(&directory.views), Retargeting::new(names(), &ends[1], &ends[1], false));
+        let as_it_is = Retargeting::new(names(), &ends[1], &ends[1], false);
         for view in views.iter_mut().filter(|view| !view.is_alike && view.obstacle.is_none()) {
             let (mut waiting, mut seen) = (vec![view.promoted.name.clone()], BTreeSet::new());
             while let Some(name) = waiting.pop() {
-                if let Some(inner) = all.clone().find(|inner| inner.name == name) {
+                let inner = match changed.iter().find(|inner| inner.name == name) {
+                    Some(inner) => Some(inner.clone()),
+                    None => self.scope.warehouse.catalog.view(&name).await?,
+                };
+                if let Some(inner) = &inner {
                     waiting.extend(named(as_it_is.apply(inner)?.1).filter(|name| seen.insert(name.clone())));
                 }
             }

@@ -3,13 +3,13 @@
 use std::collections::HashSet;
 
 use datafusion::logical_expr::LogicalPlan;
-use lakeshift_core::catalog::{Part, Securable, TableName};
+use lakeshift_core::catalog::{Excerpt, Part, Securable, TableName};
 use lakeshift_core::operations::RowStream;
 use lakeshift_core::operations::clone::schema::Members;
 use lakeshift_core::operations::moves::MoveStatus;
 use lakeshift_core::storage::Location;
 
-use crate::error::{Result, bail};
+use crate::error::Result;
 use crate::exec::{Answer, Request, Scope, Time, Work, batch, row};
 use crate::plan::Planner;
 use crate::plan::system_tables::SystemTable;
@@ -34,49 +34,49 @@ row! {
 
 impl Planner<'_> {
     pub(crate) async fn show(&mut self, show: Show) -> Result<LogicalPlan> {
-        let part = match &show {
-            Show::Moves => {
-                let directory = self.directory().await?;
-                let shown = directory
-                    .tables
-                    .iter()
-                    .filter(|table| directory.shows(self.principal(), &(*table).into()));
-                return self.request(ShowMoves(shown.map(|table| table.name.clone()).collect()));
-            }
-            Show::Catalogs { .. } => Part::Catalogs,
-            Show::Schemas { .. } => Part::Schemas,
-            Show::Tables { schema, .. } => Part::Members(self.schema_or_current(schema.as_ref())?),
-        };
-        let (directory, user) = (self.excerpt(part).await?, self.principal());
-        let listed = |securable: Securable, pattern: &Option<String>, name: &str| {
-            (matches(pattern.as_deref(), name) && directory.shows(user, &securable)).then(|| name.to_owned())
+        let user = self.principal();
+        let listed = |excerpt: &Excerpt, securable: Securable, pattern: &Option<String>, name: &str| {
+            (matches(pattern.as_deref(), name) && excerpt.shows(user, &securable)).then(|| name.to_owned())
         };
         let (name, subject, rows) = match show {
-            Show::Moves => bail!(Internal, "SHOW MOVES was planned twice."),
+            Show::Moves => {
+                let directory = self.directory().await?;
+                let shown = directory.tables.iter().filter(|table| directory.shows(user, &(*table).into()));
+                return self.request(ShowMoves(shown.map(|table| table.name.clone()).collect()));
+            }
             Show::Catalogs { pattern } => {
-                let names = directory.catalogs.iter().map(|catalog| &catalog.name);
-                let names = names.filter_map(|name| listed(Securable::Catalog(name.clone()), &pattern, name));
+                let excerpt = self.excerpt(Part::Catalogs).await?;
+                let names = excerpt.catalogs.iter().map(|catalog| &catalog.name);
+                let names = names
+                    .filter_map(|name| listed(&excerpt, Securable::Catalog(name.clone()), &pattern, name));
                 ("ShowCatalogs", "all".to_owned(), batch(names.map(|catalog| ShownCatalog { catalog }))?)
             }
             Show::Schemas { catalog, pattern } => {
-                let catalog = &directory.catalog(&catalog.unwrap_or(self.current_schema().catalog))?.name;
-                let names = directory.schemas.iter().map(|schema| &schema.name);
-                let names = names.filter(|name| name.catalog == *catalog);
-                let names =
-                    names.filter_map(|name| listed(Securable::Schema(name.clone()), &pattern, &name.schema));
-                ("ShowSchemas", catalog.clone(), batch(names.map(|name| ShownSchema { databaseName: name }))?)
+                let catalog = catalog.unwrap_or(self.current_schema().catalog);
+                let excerpt = self.excerpt(Part::Schemas(catalog.clone())).await?;
+                excerpt.catalog(&catalog)?;
+                let names = excerpt.schemas.iter().map(|schema| &schema.name);
+                let names = names.filter_map(|name| {
+                    listed(&excerpt, Securable::Schema(name.clone()), &pattern, &name.schema)
+                });
+                ("ShowSchemas", catalog, batch(names.map(|name| ShownSchema { databaseName: name }))?)
             }
             Show::Tables { only_views, schema, pattern } => {
                 let schema = self.schema_or_current(schema.as_ref())?;
+                let excerpt = self.excerpt(Part::Members(schema.clone())).await?;
                 if SystemTable::names_in(&schema).next().is_none() {
-                    directory.schema(&schema)?;
+                    excerpt.schema(&schema)?;
                 }
-                let Members { tables, views } = Members::of(&directory, &schema);
-                let mut names: Vec<_> =
-                    views.iter().filter_map(|view| listed(view.into(), &pattern, &view.name.table)).collect();
+                let Members { tables, views } = Members::of(&excerpt, &schema);
+                let mut names: Vec<_> = views
+                    .iter()
+                    .filter_map(|view| listed(&excerpt, view.into(), &pattern, &view.name.table))
+                    .collect();
                 if !only_views {
                     names.extend(
-                        tables.iter().filter_map(|table| listed(table.into(), &pattern, &table.name.table)),
+                        tables
+                            .iter()
+                            .filter_map(|table| listed(&excerpt, table.into(), &pattern, &table.name.table)),
                     );
                     let system =
                         SystemTable::names_in(&schema).filter(|name| matches(pattern.as_deref(), name));

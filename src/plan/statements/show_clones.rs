@@ -1,5 +1,6 @@
 //! `SHOW CLONES`.
 
+use lakeshift_core::catalog::Part;
 use lakeshift_core::operations::RowStream;
 use lakeshift_core::operations::clone::lineage::CloneStatus;
 use lakeshift_core::storage::Location;
@@ -41,16 +42,24 @@ impl Request for ShowClones {
             readable,
         };
         Work::rows(async move {
-            let directory = scope.warehouse.catalog.directory().await?;
+            let (warehouse, mut rows) = (&scope.warehouse, Vec::new());
             // The source's owner sees every clone, since each can keep a `DROP` from going ahead.
-            let owns = scope.warehouse.is_administrator()
-                || directory.table_at(source.root()).is_some_and(|entry| directory.owns(user, &entry.into()));
-            let shown = |clone: &CloneStatus| {
-                let table =
-                    clone.name.as_ref().filter(|_| !clone.dropped).and_then(|name| directory.find(name));
-                owns || table.is_some_and(|table| directory.shows(user, &table))
-            };
-            Ok(scope.warehouse.clones_of(source).await?.into_iter().filter(shown).map(row).collect())
+            let mut owns = warehouse.is_administrator();
+            if !owns && let Some(entry) = warehouse.catalog.occupancy(source.root()).await?.table {
+                let excerpt = warehouse.catalog.excerpt(&Part::Table(entry.name.clone())).await?;
+                owns = excerpt.owns(user, &(&entry).into());
+            }
+            for clone in warehouse.clones_of(source).await? {
+                let is_shown = match &clone.name {
+                    Some(name) if !owns && !clone.dropped => {
+                        let excerpt = warehouse.catalog.excerpt(&Part::Table(name.clone())).await?;
+                        excerpt.find(name).is_some_and(|table| excerpt.shows(user, &table))
+                    }
+                    _ => owns,
+                };
+                rows.extend(is_shown.then(|| row(clone)));
+            }
+            Ok(rows)
         })
     }
 }

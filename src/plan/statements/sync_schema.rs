@@ -1,7 +1,7 @@
 //! `SYNC SCHEMA`.
 
 use datafusion::logical_expr::LogicalPlan;
-use lakeshift_core::catalog::TableName;
+use lakeshift_core::catalog::{Part, TableName};
 use lakeshift_core::operations::RowStream;
 use lakeshift_core::operations::sync_schema::{Outcome, SyncRequest, Synced};
 use lakeshift_core::storage::Location;
@@ -22,7 +22,7 @@ impl Planner<'_> {
     pub(crate) async fn sync_schema(&self, sync: SyncSchema) -> Result<LogicalPlan> {
         let SyncSchema { schema, location, dry_run } = sync;
         let schema = self.schema_name(&schema)?;
-        self.directory().await?.schema(&schema)?;
+        self.excerpt(Part::Schema(schema.clone())).await?.schema(&schema)?;
         self.request(SyncRequest { schema, folder: Location::parse(&location)?, dry_run })
     }
 }

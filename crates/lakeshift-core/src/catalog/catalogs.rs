@@ -49,7 +49,7 @@ impl Catalog {
             return Err(catalog_not_found(name));
         }
         session.forget_foreign_catalog(name, cascade, now).await?;
-        for schema in session.schemas().await?.iter().filter(|schema| schema.name.catalog == name) {
+        for schema in session.schemas_in(name).await? {
             if !cascade && schema.name.schema != SchemaName::default().schema {
                 bail!(
                     NotEmpty,

@@ -1,5 +1,8 @@
 //! Which table and which schema was cloned from which. No clean-up uses this: what keeps files is a hold.
 
+use std::collections::BTreeSet;
+
+use super::among::Among;
 use super::database::Row;
 use super::session::{Session, Values};
 use super::{Catalog, SchemaName, TableName, ViewEntry};
@@ -84,6 +87,24 @@ impl Catalog {
 
     pub async fn clones(&self) -> Result<Vec<CloneRecord>> {
         self.read().await?.select("SELECT * FROM clones", &[], Self::clone_record).await
+    }
+
+    /// The records of the clone with this Delta id. Its replicas have the same.
+    pub(crate) async fn clones_by_id(&self, id: &str) -> Result<Vec<CloneRecord>> {
+        self.read()
+            .await?
+            .select("SELECT * FROM clones WHERE clone_id = $1", &[&id], Self::clone_record)
+            .await
+    }
+
+    pub(crate) async fn clone_at(&self, root: &Location) -> Result<Option<CloneRecord>> {
+        let (select, at) = ("SELECT * FROM clones WHERE {clone}", Among::at(self, [root]));
+        Ok(self.read().await?.select_among(select, &at, Self::clone_record).await?.pop())
+    }
+
+    pub(crate) async fn clones_from(&self, roots: &BTreeSet<Location>) -> Result<Vec<CloneRecord>> {
+        let (select, at) = ("SELECT * FROM clones WHERE {source}", Among::at(self, roots));
+        self.read().await?.select_among(select, &at, Self::clone_record).await
     }
 
     /// Takes the Delta ids of the clone and of its source.

@@ -23,6 +23,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/8_connections.sql"),
     include_str!("migrations/9_view_clones.sql"),
     include_str!("migrations/10_indexes.sql"),
+    include_str!("migrations/11_more_indexes.sql"),
 ];
 
 const ONLY_POSTGRES: &str = "-- PostgreSQL alone runs the rest.";

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::among::Among;
 use super::database::Row;
 use super::session::Session;
 use super::{Catalog, Lease, TableEntry, TableKind};
@@ -224,10 +225,15 @@ impl Session<'_> {
     }
 
     async fn holders(&mut self, root: Option<&Location>) -> Result<Vec<Holder>> {
-        let select = "SELECT * FROM holds LEFT JOIN tables ON tables.location = holds.holder";
+        let near = match root {
+            Some(root) if !root.is_local() => Among::near(self.catalog, std::slice::from_ref(root)),
+            // Any folder on a disk may have become a link into `root`. Only the disk knows that, and no index.
+            Some(_) | None => Among::everything(),
+        };
+        let select = "SELECT * FROM holds LEFT JOIN tables ON tables.location = holds.holder WHERE {folder}";
         // In the order of the rows, since that of random folder names would differ in a replay of the simulation.
         let (mut holders, mut places) = (Vec::new(), HashMap::new());
-        for row in self.all(select, &[]).await? {
+        for row in self.all_among(select, &near).await? {
             let (holder, folder) =
                 (self.catalog.decode(&row, "holder")?, self.catalog.decode(&row, "folder")?);
             if root.is_some_and(|root| holder == *root || !may_meet(&folder, root)) {

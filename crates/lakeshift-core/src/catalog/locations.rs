@@ -2,7 +2,7 @@
 
 use super::database::Row;
 use super::session::Session;
-use super::{Catalog, Directory, Securable, name, quote, same_principal};
+use super::{Catalog, Excerpt, Nearby, Securable, name, quote};
 use crate::clock::Millis;
 use crate::error::{Error, Result, bail, error};
 use crate::storage::{Credential, Location, Route, Routes};
@@ -112,7 +112,8 @@ impl Catalog {
     /// Without `force`, no table and no managed location may depend on it.
     pub async fn drop_location(&self, name: &str, force: bool) -> Result<()> {
         if !force {
-            self.directory().await?.check_unused(name)?;
+            let url = self.read().await?.location(name).await?.url;
+            self.nearby(&url).await?.check_unused(name)?;
         }
         let mut session = self.write().await?;
         if session.execute("DELETE FROM external_locations WHERE name = $1", &[&name]).await? == 0 {
@@ -134,10 +135,17 @@ impl Catalog {
             })
         };
         let all = self.read().await?.select(select, &[], route).await?;
-        if all.is_empty() || same_principal(who, &self.administrator) {
-            return Ok(Routes { all, guard: None });
+        Ok(Routes { guard: self.guard(who, &all).await?, all })
+    }
+
+    /// The one with this name, or all in the order of their names.
+    pub async fn credentials(&self, name: Option<&str>) -> Result<Vec<CredentialEntry>> {
+        let mut credentials = self.read().await?.credentials().await?;
+        credentials.retain(|known| name.is_none_or(|name| known.name == name));
+        match name {
+            Some(name) if credentials.is_empty() => Err(credential_not_found(name)),
+            _ => Ok(credentials),
         }
-        Ok(Routes { all, guard: self.directory().await?.guard(who) })
     }
 }
 
@@ -187,15 +195,13 @@ impl Session<'_> {
     }
 }
 
-impl Directory {
-    pub fn credential(&self, name: &str) -> Result<&CredentialEntry> {
-        self.credentials.iter().find(|known| known.name == name).ok_or_else(|| credential_not_found(name))
-    }
-
+impl Excerpt {
     pub fn location(&self, name: &str) -> Result<&LocationEntry> {
         self.locations.iter().find(|known| known.name == name).ok_or_else(|| location_not_found(name))
     }
+}
 
+impl Nearby {
     /// The external location whose credential serves `path`.
     pub(super) fn location_at(&self, path: &Location) -> Option<&LocationEntry> {
         self.locations
@@ -204,6 +210,7 @@ impl Directory {
             .max_by_key(|known| known.url.key().len())
     }
 
+    /// The path is that of the external location `name`.
     fn check_unused(&self, name: &str) -> Result<()> {
         let tables = self.tables.iter().map(|table| (Securable::from(table), Some(&table.location)));
         let schemas = self

@@ -1,5 +1,6 @@
 //! What upkeep has begun to empty, and the record of what it did.
 
+use super::among::{Among, PLACES_PER_QUERY};
 use super::session::{Session, Values};
 use super::{Catalog, Move, Securable, TableEntry, TableKind, TableName};
 use crate::clock::Millis;
@@ -65,10 +66,10 @@ impl Catalog {
         self.change(FINISH_CLEANUP, &[&moved.id, &now]).await.map(drop)
     }
 
-    /// The ids of the moves and the tables whose locations need no further look.
-    pub async fn finished_cleanups(&self) -> Result<Vec<String>> {
-        let select = "SELECT id FROM cleanups WHERE finished_at IS NOT NULL";
-        self.read().await?.select(select, &[], |_, row| row.text("id")).await
+    /// Those of these moves and tables whose locations need no further look.
+    pub async fn finished_cleanups(&self, ids: &[String]) -> Result<Vec<String>> {
+        let select = "SELECT id FROM cleanups WHERE {id} AND finished_at IS NOT NULL";
+        self.read().await?.select_each(select, ids, |_, row| row.text("id")).await
     }
 
     /// Whether the dropped table with this id can no longer be brought back.
@@ -124,8 +125,11 @@ impl Session<'_> {
     }
 
     pub(crate) async fn any_abandoned(&mut self, folders: &[Location]) -> Result<bool> {
-        let roots =
-            self.select("SELECT root FROM cleanups", &[], |catalog, row| catalog.decode(row, "root")).await?;
+        let (select, mut roots) = ("SELECT root FROM cleanups WHERE {root}", Vec::new());
+        for folders in folders.chunks(PLACES_PER_QUERY) {
+            let near = Among::near(self.catalog, folders);
+            roots.extend(self.select_among(select, &near, |catalog, row| catalog.decode(row, "root")).await?);
+        }
         Ok(roots.iter().any(|root| folders.iter().any(|folder| folder.may_overlap(root))))
     }
 

@@ -41,27 +41,24 @@ impl Catalog {
     /// are taken, or hold an external location, or they lie where managed tables do.
     pub(crate) async fn mirror_tables(&self, tables: Vec<TableEntry>) -> Result<Vec<TableEntry>> {
         let mut session = self.write().await?;
-        let known = session
-            .select(
-                "SELECT * FROM tables WHERE dropped_at IS NULL OR kind = 'MANAGED'",
-                &[],
-                Catalog::table_entry,
-            )
-            .await?;
-        let moved = session.moves().await?.into_iter().flat_map(|moved| [moved.source, moved.destination]);
-        let mut taken = Vec::from_iter(
-            known.into_iter().map(|table| table.location).chain(moved).chain(self.own_files()),
-        );
         let (mut roots, mut others) = (session.managed_roots().await?, Vec::new());
         roots.extend(session.locations().await?.into_iter().map(|location| location.url));
         for table in tables.into_iter().filter(|table| name::check_new(&table.name.table).is_ok()) {
             let root = &table.location;
+            let mut taken = self.own_files();
+            taken.extend(session.tables_near(root).await?.into_iter().map(|other| other.location));
+            taken.extend(
+                session
+                    .moves_near(root)
+                    .await?
+                    .into_iter()
+                    .flat_map(|moved| [moved.source, moved.destination]),
+            );
             let is_plain = !super::is_managed_folder(root.name())
                 && !taken.iter().any(|other| other.overlaps(root))
                 && !roots.iter().any(|other| root.contains(other));
             if is_plain && session.check_name_is_free(&table.name).await.is_ok() {
                 session.insert_table(&table).await?;
-                taken.push(table.location);
             } else {
                 others.push(table);
             }
@@ -139,9 +136,10 @@ impl Catalog {
         Ok(found.into_iter().next())
     }
 
-    /// The last move of each table with an entry in a metastore, if that is done and the entry may not have followed.
-    pub async fn moves_to_repoint(&self) -> Result<Vec<Move>> {
-        self.read().await?.moves_to_repoint().await
+    /// The last move of each of these tables that has an entry in a metastore, if that is done and the entry may not have
+    /// followed.
+    pub async fn moves_to_repoint(&self, table_ids: &[String]) -> Result<Vec<Move>> {
+        self.read().await?.moves_to_repoint(table_ids).await
     }
 
     pub(crate) async fn set_repointed(&self, move_id: &str, is_repointed: bool) -> Result<()> {
@@ -154,12 +152,13 @@ impl Catalog {
 }
 
 impl Session<'_> {
-    async fn moves_to_repoint(&mut self) -> Result<Vec<Move>> {
+    async fn moves_to_repoint(&mut self, table_ids: &[String]) -> Result<Vec<Move>> {
         let select = "SELECT moves.* FROM foreign_catalogs JOIN tables USING (catalog_name) JOIN moves ON table_id = tables.id \
-             WHERE dropped_at IS NULL AND moves.id NOT IN (SELECT move_id FROM repointed_moves) \
-             AND table_id NOT IN (SELECT table_id FROM managed_copies) \
+             WHERE {tables.id} AND dropped_at IS NULL \
+             AND NOT EXISTS (SELECT 1 FROM repointed_moves WHERE move_id = moves.id) \
+             AND NOT EXISTS (SELECT 1 FROM managed_copies WHERE managed_copies.table_id = tables.id) \
              AND ordinal = (SELECT max(ordinal) FROM moves WHERE table_id = tables.id AND phase = 'DONE')";
-        self.select(select, &[], Catalog::move_entry).await
+        self.select_each(select, table_ids, Catalog::move_entry).await
     }
 
     /// Without the records of its moves, upkeep leaves its old locations alone too.
@@ -181,8 +180,10 @@ impl Session<'_> {
         }
         let select = "SELECT * FROM tables WHERE catalog_name = $1 AND dropped_at IS NULL \
              AND id NOT IN (SELECT table_id FROM managed_copies)";
-        let (to_repoint, moves) = (self.moves_to_repoint().await?, self.moves().await?);
-        for table in self.select(select, &[&catalog], Catalog::table_entry).await? {
+        let tables = self.select(select, &[&catalog], Catalog::table_entry).await?;
+        let ids = Vec::from_iter(tables.iter().map(|table| table.id.clone()));
+        let (to_repoint, moves) = (self.moves_to_repoint(&ids).await?, self.moves_by_ids(&ids).await?);
+        for table in tables {
             if moves.iter().any(|moved| moved.table_id == table.id && moved.phase.is_active()) {
                 bail!(
                     TableBusy,
@@ -199,7 +200,7 @@ impl Session<'_> {
             }
             self.forget_table(&table).await?;
         }
-        for schema in self.schemas().await?.iter().filter(|schema| schema.name.catalog == catalog) {
+        for schema in self.schemas_in(catalog).await? {
             match self.drop_schema(&schema.name, false, now).await {
                 Err(error) if error.class() == ErrorClass::NotEmpty && cascade => {}
                 Err(error) if error.class() == ErrorClass::NotEmpty => bail!(

@@ -3,6 +3,7 @@
 //! Each method is one query or one transaction, so each is atomic among all processes. The tests check
 //! the same contract on both databases.
 
+mod among;
 mod catalogs;
 mod clones;
 mod connections;
@@ -43,6 +44,7 @@ pub use self::locations::{CredentialEntry, LocationEntry};
 pub use self::maintenance::MaintenanceRecord;
 pub use self::moves::{Lease, Move, Phase};
 pub use self::name::{SchemaName, TableName, catalog_not_found, literal};
+pub use self::nearby::{Nearby, Occupancy};
 pub use self::reservations::Unfinished;
 pub use self::rights::{Right, check_principal, same_principal};
 pub use self::schemas::SchemaEntry;
@@ -165,7 +167,7 @@ impl Catalog {
             .map_or_else(|| location.url(), |name| LogPath::fully_escaped(name).as_str().to_owned())
     }
 
-    /// Keeps a scheme such as `s3a:`, so it is only for a column that no query compares.
+    /// Keeps a scheme such as `s3a:`, so a query may compare such a column only through [`among::Among`].
     fn encode_as_typed(&self, location: &Location) -> String {
         if location.below(&self.root).is_some() { self.encode(location) } else { location.typed_url() }
     }

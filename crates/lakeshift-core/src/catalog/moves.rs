@@ -121,6 +121,11 @@ impl Catalog {
         self.read().await?.moves_of(&table.id).await
     }
 
+    /// The same for several tables, one after another.
+    pub async fn moves_by_ids(&self, table_ids: &[String]) -> Result<Vec<Move>> {
+        self.read().await?.moves_by_ids(table_ids).await
+    }
+
     pub(crate) async fn moves_by_id(&self, table_id: &str) -> Result<Vec<Move>> {
         self.read().await?.moves_of(table_id).await
     }
@@ -262,6 +267,11 @@ impl Session<'_> {
 
     pub async fn moves(&mut self) -> Result<Vec<Move>> {
         self.select("SELECT * FROM moves ORDER BY table_id, ordinal", &[], Catalog::move_entry).await
+    }
+
+    pub async fn moves_by_ids(&mut self, table_ids: &[String]) -> Result<Vec<Move>> {
+        let select = "SELECT * FROM moves WHERE {table_id} ORDER BY table_id, ordinal";
+        self.select_each(select, table_ids, Catalog::move_entry).await
     }
 
     pub async fn moves_of(&mut self, table_id: &str) -> Result<Vec<Move>> {

@@ -34,6 +34,16 @@ impl SchemaName {
 }
 
 impl TableName {
+    /// The name that is displayed as `text`. No part of one holds a period.
+    pub(crate) fn displayed_as(text: &str) -> Option<Self> {
+        let unquote = |part: &str| {
+            let inner = part.strip_prefix('`').and_then(|rest| rest.strip_suffix('`'));
+            inner.unwrap_or(part).replace("``", "`")
+        };
+        let [catalog, schema, table] = &Vec::from_iter(text.split('.').map(unquote))[..] else { return None };
+        Some(SchemaName::new(catalog, schema).table(table))
+    }
+
     /// Refuses a name that no new table may have.
     pub(crate) fn check_new(&self) -> Result<()> {
         check_new(&self.table)

@@ -5,7 +5,10 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::{Directory, Privilege, Right, Securable, TableKind, is_managed_folder, quote, same_principal};
+use super::nearby::Rows;
+use super::{
+    Catalog, Part, Privilege, Right, Securable, TableKind, is_managed_folder, quote, same_principal,
+};
 use crate::delta::log::marker_folder;
 use crate::error::{Refusal, Result, error};
 use crate::storage::{Guard, Location, Route, Use};
@@ -26,29 +29,52 @@ struct Permit {
     of: Securable,
 }
 
-impl Directory {
-    /// `None` for the administrator.
-    pub fn guard(&self, who: &str) -> Option<Arc<dyn Guard>> {
-        if same_principal(who, &self.administrator) {
-            return None;
+impl Catalog {
+    /// `None` for the administrator, and without routes.
+    ///
+    /// A log can name any file, and the storage cannot wait for the catalog when it asks about one. So this reads every
+    /// table that has a folder on one of the routes, or may get one there.
+    pub async fn guard(&self, who: &str, routes: &[Route]) -> Result<Option<Arc<dyn Guard>>> {
+        if routes.is_empty() || same_principal(who, &self.administrator) {
+            return Ok(None);
         }
-        let has = |privilege, on: &Securable| self.require(who, Right::Privilege(privilege), on).is_ok();
+        let urls = Vec::from_iter(routes.iter().map(|route| route.url.clone()));
+        let is_on_route = |root: &Location| urls.iter().any(|url| url.overlaps(root));
+        let (mut session, mut homes) = (self.read().await?, Vec::new());
+        for catalog in session.catalogs().await? {
+            if is_on_route(&catalog.managed_location.unwrap_or_else(|| self.managed_root())) {
+                homes.push(Part::CatalogMembers(catalog.name));
+            }
+        }
+        for schema in session.schemas_with_location().await? {
+            if schema.managed_location.as_ref().is_some_and(is_on_route) {
+                homes.push(Part::Members(schema.name));
+            }
+        }
+        let rows = session.rows_near(&urls, homes).await?;
+        Ok(Some(Arc::new(Permits::new(who, &rows))))
+    }
+}
+
+impl Permits {
+    fn new(who: &str, Rows { excerpt, dropped, moves, own_files: _ }: &Rows) -> Self {
+        let has = |privilege, on: &Securable| excerpt.require(who, Right::Privilege(privilege), on).is_ok();
         let (mut folders, mut homes) = (HashMap::new(), Vec::new());
-        for location in &self.locations {
+        for location in &excerpt.locations {
             let of = Securable::Location(location.name.clone());
             let (reads, writes) = (has(Privilege::ReadFiles, &of), has(Privilege::WriteFiles, &of));
             folders.insert(location.url.clone(), Permit { reads, writes, of });
         }
-        let dropped =
-            self.dropped.iter().map(|(table, _)| table).filter(|table| table.kind == TableKind::Managed);
-        let tables = dropped.map(|table| (table, true)).chain(self.tables.iter().map(|table| (table, false)));
+        let dropped = dropped.iter().filter(|table| table.kind == TableKind::Managed);
+        let tables =
+            dropped.map(|table| (table, true)).chain(excerpt.tables.iter().map(|table| (table, false)));
         let mut current = Vec::new();
         for (table, is_dropped) in tables {
             let of = Securable::from(table);
             let writes =
                 if is_dropped { same_principal(&table.owner, who) } else { has(Privilege::Modify, &of) };
             let permit = Permit { reads: writes || (!is_dropped && has(Privilege::Select, &of)), writes, of };
-            for moved in self.moves.iter().filter(|moved| moved.table_id == table.id) {
+            for moved in moves.iter().filter(|moved| moved.table_id == table.id) {
                 folders
                     .extend([&moved.source, &moved.destination].map(|root| (root.clone(), permit.clone())));
             }
@@ -63,24 +89,12 @@ impl Directory {
             read_only.map(|(root, permit)| (marker_folder(root), Permit { writes: true, ..permit.clone() }));
         folders.extend(Vec::from_iter(markers));
 
-        let schemas = self.schemas.iter().map(|schema| Securable::Schema(schema.name.clone()));
+        let schemas = excerpt.schemas.iter().map(|schema| Securable::Schema(schema.name.clone()));
         homes.extend(schemas.filter(|schema| has(Privilege::CreateTable, schema)));
-        let catalogs = self.catalogs.iter().map(|catalog| Securable::Catalog(catalog.name.clone()));
+        let catalogs = excerpt.catalogs.iter().map(|catalog| Securable::Catalog(catalog.name.clone()));
         homes.extend(catalogs.filter(|catalog| has(Privilege::CreateSchema, catalog)));
-        let managed_roots = homes.iter().map(|home| self.managed_location(home).clone()).collect();
-        Some(Arc::new(Permits { who: who.to_owned(), folders, managed_roots }))
-    }
-
-    /// For a path that a statement names. It may reach into the external locations below it too.
-    pub fn require_files(&self, who: &str, privileges: &[Privilege], path: &Location) -> Result<()> {
-        let below = self.locations.iter().filter(|location| path.contains(&location.url));
-        for location in self.location_at(path).into_iter().chain(below) {
-            let on = Securable::Location(location.name.clone());
-            privileges
-                .iter()
-                .try_for_each(|privilege| self.require(who, Right::Privilege(*privilege), &on))?;
-        }
-        Ok(())
+        let managed_roots = homes.iter().map(|home| excerpt.managed_location(home).clone()).collect();
+        Self { who: who.to_owned(), folders, managed_roots }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::database::{Row, damaged};
 use super::maintenance::FINISH_CLEANUP;
-use super::{Catalog, SchemaName, TableName};
+use super::{Catalog, TableName};
 use crate::clock::Millis;
 use crate::error::Result;
 use crate::storage::Location;
@@ -25,15 +25,9 @@ impl Catalog {
         let select = "SELECT * FROM reservations WHERE kind <> 'SCHEMA' ORDER BY created_at, full_name";
         let read = |row: &Row| {
             let name = row.text("full_name")?;
-            let unquote = |part: &str| {
-                let inner = part.strip_prefix('`').and_then(|rest| rest.strip_suffix('`'));
-                inner.unwrap_or(part).replace("``", "`")
-            };
-            let parts: Vec<_> = name.split('.').map(unquote).collect();
-            let [catalog, schema, table] = &parts[..] else { return Err(damaged(&name)) };
             Ok(Unfinished {
                 id: row.text("id")?,
-                name: SchemaName::new(catalog, schema).table(table),
+                name: TableName::displayed_as(&name).ok_or_else(|| damaged(&name))?,
                 location: self.decode(row, "location")?,
                 is_managed: row.text("kind")? != "EXTERNAL",
                 started_at: row.number("created_at")?,

@@ -1,6 +1,6 @@
 //! Who may do what. These are the rules; `plan::access` says which of them each statement needs.
 
-use super::{Directory, EVERYONE, Excerpt, Grant, Privilege, Securable, TableKind, quote};
+use super::{EVERYONE, Excerpt, Grant, Nearby, Privilege, Securable, TableKind, quote};
 use crate::error::{Error, ErrorClass, Result, bail};
 use crate::storage::Location;
 
@@ -121,17 +121,12 @@ impl Excerpt {
     }
 }
 
-impl Directory {
+impl Nearby {
     /// The rule for a path. Where it touches a table, it takes `right` on that table; with `None`, it may touch none.
     /// The rest of managed storage and the catalog's own files are the administrator's. Any other path takes
     /// `files` on the external location that it lies in, if there is one.
-    pub fn require_at(
-        &self,
-        who: &str,
-        right: Option<Right>,
-        files: &[Privilege],
-        path: &Location,
-    ) -> Result<()> {
+    pub fn require_path(&self, who: &str, right: Option<Right>, files: &[Privilege]) -> Result<()> {
+        let path = &self.path;
         if same_principal(who, &self.administrator) {
             return Ok(());
         }
@@ -143,9 +138,9 @@ impl Directory {
             )
         };
         let mut within_a_table = false;
-        let dropped = self.dropped.iter().map(|(table, _)| (table, true));
+        let dropped = self.rows.dropped.iter().map(|table| (table, true));
         for (table, is_dropped) in self.tables.iter().map(|table| (table, false)).chain(dropped) {
-            let moves = self.moves.iter().filter(|moved| moved.table_id == table.id);
+            let moves = self.rows.moves.iter().filter(|moved| moved.table_id == table.id);
             // The files of a dropped external table are governed no longer.
             let current = Some(&table.location).filter(|_| !is_dropped || table.kind == TableKind::Managed);
             let earlier = moves
@@ -162,34 +157,47 @@ impl Directory {
         if !within_a_table && self.own_storage().any(|root| root.may_overlap(path)) {
             return refuse("the warehouse's own storage");
         }
-        if within_a_table { Ok(()) } else { self.require_files(who, files, path) }
+        if within_a_table { Ok(()) } else { self.require_files(who, files) }
     }
 
     /// The rule for looking into a folder. It may hold tables and managed storage, but may not lie in them.
-    pub fn require_search(&self, who: &str, folder: &Location) -> Result<()> {
+    pub fn require_search(&self, who: &str) -> Result<()> {
+        let folder = &self.path;
         if same_principal(who, &self.administrator) {
             return Ok(());
         }
-        let left = self.moves.iter().map(|moved| &moved.source);
+        let left = self.rows.moves.iter().map(|moved| &moved.source);
         let mut roots = self.tables.iter().map(|table| &table.location).chain(left);
         if roots.any(|root| folder.below(root).is_some())
             || self.own_storage().any(|root| root.contains(folder))
         {
-            return self.require_at(who, None, &[], folder);
+            return self.require_path(who, None, &[]);
         }
         Ok(())
     }
 
-    /// Whether a table that `who` may not use is at `root`, or has moved away from there.
-    pub(crate) fn hides_table_at(&self, who: &str, root: &Location) -> bool {
+    /// For a path that a statement names. It may reach into the external locations below it too.
+    pub fn require_files(&self, who: &str, privileges: &[Privilege]) -> Result<()> {
+        let below = self.locations.iter().filter(|location| self.path.contains(&location.url));
+        for location in self.location_at(&self.path).into_iter().chain(below) {
+            let on = Securable::Location(location.name.clone());
+            privileges
+                .iter()
+                .try_for_each(|privilege| self.require(who, Right::Privilege(*privilege), &on))?;
+        }
+        Ok(())
+    }
+
+    /// Whether a table that `who` may not use is at the path, or has moved away from there.
+    pub(crate) fn hides_table(&self, who: &str) -> bool {
         !same_principal(who, &self.administrator)
-            && self.table_at(root).is_some_and(|table| !self.shows(who, &table.into()))
+            && self.last_table().is_some_and(|table| !self.shows(who, &table.into()))
     }
 
     /// Managed storage, and the catalog's files.
     fn own_storage(&self) -> impl Iterator<Item = &Location> {
         let catalogs = self.catalogs.iter().filter_map(|catalog| catalog.managed_location.as_ref());
         let schemas = self.schemas.iter().filter_map(|schema| schema.managed_location.as_ref());
-        catalogs.chain(schemas).chain([&self.storage_root]).chain(&self.own_files)
+        catalogs.chain(schemas).chain([&self.storage_root]).chain(&self.rows.own_files)
     }
 }

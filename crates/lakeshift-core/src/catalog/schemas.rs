@@ -1,5 +1,7 @@
 //! Schemas, and where their managed tables go.
 
+use std::collections::BTreeSet;
+
 use super::catalogs::NamespaceEntry;
 use super::database::Row;
 use super::session::Session;
@@ -58,7 +60,7 @@ impl Session<'_> {
         if self.catalogs().await?.iter().all(|catalog| catalog.name != name.catalog) {
             return Err(catalog_not_found(&name.catalog));
         }
-        if self.schemas().await?.iter().any(|schema| schema.name == *name) {
+        if !self.schemas_named(&[name.clone()].into()).await?.is_empty() {
             bail!(SchemaAlreadyExists, "The schema {name} exists already. Add IF NOT EXISTS to allow that.");
         }
         self.refuse_foreign(&name.catalog, "make a schema").await?;
@@ -117,14 +119,36 @@ impl Session<'_> {
     }
 
     pub async fn schemas(&mut self) -> Result<Vec<SchemaEntry>> {
-        let mut schemas = self.select("SELECT * FROM schemas", &[], Catalog::schema_entry).await?;
+        self.select("SELECT * FROM schemas", &[], Catalog::schema_entry).await
+    }
+
+    /// In the order of their names.
+    pub async fn schemas_in(&mut self, catalog: &str) -> Result<Vec<SchemaEntry>> {
+        let select = "SELECT * FROM schemas WHERE catalog_name = $1";
+        let mut schemas = self.select(select, &[&catalog], Catalog::schema_entry).await?;
         schemas.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(schemas)
     }
 
+    /// Those of them that exist.
+    pub async fn schemas_named(&mut self, names: &BTreeSet<SchemaName>) -> Result<Vec<SchemaEntry>> {
+        // The index starts with the catalog.
+        let select = "SELECT * FROM schemas WHERE catalog_name IN (SELECT catalog_name FROM catalogs) AND {schema_name}";
+        let keys = Vec::from_iter(BTreeSet::from_iter(names.iter().map(|name| name.schema.clone())));
+        let mut schemas = self.select_each(select, &keys, Catalog::schema_entry).await?;
+        schemas.retain(|schema| names.contains(&schema.name));
+        Ok(schemas)
+    }
+
+    pub async fn schemas_with_location(&mut self) -> Result<Vec<SchemaEntry>> {
+        self.select("SELECT * FROM schemas WHERE managed_location IS NOT NULL", &[], Catalog::schema_entry)
+            .await
+    }
+
     /// Every folder whose subfolders are managed tables.
     pub(crate) async fn managed_roots(&mut self) -> Result<Vec<Location>> {
-        let schemas = self.schemas().await?.into_iter().filter_map(|schema| schema.managed_location);
+        let schemas =
+            self.schemas_with_location().await?.into_iter().filter_map(|schema| schema.managed_location);
         let catalogs = self.catalogs().await?.into_iter().filter_map(|catalog| catalog.managed_location);
         Ok(schemas.chain(catalogs).chain([self.catalog.managed_root()]).collect())
     }

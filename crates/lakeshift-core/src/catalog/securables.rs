@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::session::{Parameter, Session};
-use super::{Catalog, Directory, SchemaName, TableEntry, TableName, catalog_not_found, quote};
+use super::{Catalog, Excerpt, SchemaName, TableEntry, TableName, catalog_not_found, quote};
 use crate::error::Result;
 
 /// The principal that stands for everybody.
@@ -107,6 +107,15 @@ impl Securable {
         })
     }
 
+    /// Takes whether predictive optimization is on for it, and where that was decided.
+    pub fn describe_optimization(&self, setting: Option<(bool, Self)>) -> String {
+        let word = |enabled| if enabled { "ENABLE" } else { "DISABLE" };
+        match setting {
+            Some((enabled, level)) if level != *self => format!("{} (inherited from {level})", word(enabled)),
+            setting => word(setting.is_some_and(|(enabled, _)| enabled)).to_owned(),
+        }
+    }
+
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Catalog(_) => "CATALOG",
@@ -167,16 +176,17 @@ impl Catalog {
     }
 
     /// For each pair, gives the second the owner and the grants of the first.
-    pub(crate) async fn copy_rights(
-        &self,
-        source: &Directory,
-        pairs: &[(Securable, Securable)],
-    ) -> Result<()> {
+    pub(crate) async fn copy_rights(&self, source: &Excerpt, pairs: &[(Securable, Securable)]) -> Result<()> {
         let mut session = self.write().await?;
         for (from, to) in pairs {
             session.copy_rights(source, from, to).await?;
         }
         session.commit().await
+    }
+
+    /// Whether predictive optimization is on, and where that was decided. Nowhere means off.
+    pub async fn optimization(&self, of: &Securable) -> Result<Option<(bool, Securable)>> {
+        self.read().await?.optimization(of).await
     }
 
     /// `None` inherits.
@@ -222,7 +232,7 @@ impl Session<'_> {
     /// Gives `to` the owner and the grants that `from` has in `source`, in place of its own.
     pub(super) async fn copy_rights(
         &mut self,
-        source: &Directory,
+        source: &Excerpt,
         from: &Securable,
         to: &Securable,
     ) -> Result<()> {
@@ -240,6 +250,16 @@ impl Session<'_> {
         Ok(())
     }
 
+    async fn optimization(&mut self, of: &Securable) -> Result<Option<(bool, Securable)>> {
+        for level in of.lineage() {
+            let select = "SELECT setting FROM predictive_optimization WHERE securable = $1";
+            if let Some(row) = self.one(select, &[&level.key()]).await? {
+                return Ok(Some((row.text("setting")? == "ENABLE", level)));
+            }
+        }
+        Ok(None)
+    }
+
     async fn set_optimization(&mut self, of: &Securable, enabled: Option<bool>) -> Result<()> {
         self.execute("DELETE FROM predictive_optimization WHERE securable = $1", &[&of.key()]).await?;
         if let Some(enabled) = enabled {
@@ -251,11 +271,8 @@ impl Session<'_> {
 
     /// A conversion turns predictive optimization on, unless somebody has decided about it at some level.
     pub(crate) async fn enable_optimization_by_default(&mut self, table: &TableEntry) -> Result<()> {
-        for securable in Securable::from(table).lineage() {
-            let select = "SELECT setting FROM predictive_optimization WHERE securable = $1";
-            if self.one(select, &[&securable.key()]).await?.is_some() {
-                return Ok(());
-            }
+        if self.optimization(&table.into()).await?.is_some() {
+            return Ok(());
         }
         self.set_optimization(&table.into(), Some(true)).await
     }

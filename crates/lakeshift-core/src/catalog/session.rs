@@ -1,5 +1,6 @@
 //! A connection that knows its catalog. The other modules give it the steps that their transactions are made of.
 
+use super::among::{Among, KEYS_PER_QUERY};
 use super::database::{Connection, Query, Row};
 use super::{Catalog, SchemaName, TableName};
 use crate::error::Result;
@@ -54,6 +55,37 @@ impl Session<'_> {
     ) -> Result<Vec<T>> {
         let rows = self.all(sql, values).await?;
         rows.iter().map(|row| read(self.catalog, row)).collect()
+    }
+
+    /// Each `{column}` in `sql` stands for the condition that this column is `among` those.
+    pub(super) async fn all_among(&mut self, sql: &'static str, among: &Among) -> Result<Vec<Row>> {
+        // Only the numbers of parameters are added to the text.
+        let (sql, values) = among.fill(sql);
+        self.connection.all(values.into_iter().fold(sqlx::query(sqlx::AssertSqlSafe(sql)), Query::bind)).await
+    }
+
+    /// What `read` makes of each such row.
+    pub(super) async fn select_among<T>(
+        &mut self,
+        sql: &'static str,
+        among: &Among,
+        read: fn(&Catalog, &Row) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        self.all_among(sql, among).await?.iter().map(|row| read(self.catalog, row)).collect()
+    }
+
+    /// The same for any number of different keys.
+    pub(super) async fn select_each<T>(
+        &mut self,
+        sql: &'static str,
+        keys: &[String],
+        read: fn(&Catalog, &Row) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let mut found = Vec::new();
+        for keys in keys.chunks(KEYS_PER_QUERY) {
+            found.extend(self.select_among(sql, &Among::keys(keys), read).await?);
+        }
+        Ok(found)
     }
 
     pub async fn commit(self) -> Result<()> {

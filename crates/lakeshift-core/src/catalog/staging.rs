@@ -5,7 +5,7 @@ use uuid::Uuid;
 use super::session::Session;
 use super::tables::{Reservation, managed_folder};
 use super::{
-    Catalog, CatalogEntry, Directory, SchemaEntry, SchemaName, Securable, TableEntry, TableName, ViewEntry,
+    Catalog, CatalogEntry, Excerpt, SchemaEntry, SchemaName, Securable, TableEntry, TableName, ViewEntry,
 };
 use crate::error::{Result, bail};
 
@@ -68,7 +68,7 @@ impl Catalog {
         &self,
         new_catalog: Option<&CatalogEntry>,
         schemas: &[Finished<'_>],
-        rights: (&Directory, &[(Securable, Securable)]),
+        rights: (&Excerpt, &[(Securable, Securable)]),
     ) -> Result<()> {
         let mut session = self.write().await?;
         if let Some(catalog) = new_catalog {

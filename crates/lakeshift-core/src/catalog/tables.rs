@@ -307,6 +307,11 @@ impl Session<'_> {
         self.select(select, &[schema], Catalog::table_entry).await
     }
 
+    pub async fn tables_in_catalog(&mut self, catalog: &str) -> Result<Vec<TableEntry>> {
+        let select = "SELECT * FROM tables WHERE catalog_name = $1 AND dropped_at IS NULL";
+        self.select(select, &[&catalog], Catalog::table_entry).await
+    }
+
     pub async fn table_by_id(&mut self, id: &str) -> Result<Option<TableEntry>> {
         let select = "SELECT * FROM tables WHERE id = $1 AND dropped_at IS NULL";
         Ok(self.select(select, &[&id], Catalog::table_entry).await?.pop())

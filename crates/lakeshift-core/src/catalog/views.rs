@@ -94,11 +94,13 @@ impl Session<'_> {
         }
     }
 
-    /// In the order of their names.
     pub async fn views(&mut self) -> Result<Vec<ViewEntry>> {
-        let mut views = self.select("SELECT * FROM views", &[], |_, row| view_entry(row)).await?;
-        views.sort_by(|a, b| a.name.cmp(&b.name));
-        Ok(views)
+        self.select("SELECT * FROM views", &[], |_, row| view_entry(row)).await
+    }
+
+    pub async fn views_in_catalog(&mut self, catalog: &str) -> Result<Vec<ViewEntry>> {
+        self.select("SELECT * FROM views WHERE catalog_name = $1", &[&catalog], |_, row| view_entry(row))
+            .await
     }
 
     /// In the order of their names.

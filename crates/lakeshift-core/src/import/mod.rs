@@ -42,7 +42,10 @@ pub enum ImportSource {
 }
 
 /// Says whether the user may read a folder that a table's metadata names outside its own.
-pub type MayRead<'a> = &'a (dyn Fn(&Location) -> Result<()> + Sync);
+#[async_trait::async_trait]
+pub trait FolderRights: Sync {
+    async fn require(&self, folder: Location) -> Result<()>;
+}
 
 pub struct Import {
     log: Log,
@@ -85,12 +88,12 @@ impl ImportSource {
     pub fn read<'a>(
         &'a self,
         storage: &'a Arc<Storage>,
-        may_read: MayRead<'a>,
+        rights: &'a dyn FolderRights,
         now: Millis,
     ) -> BoxFuture<'a, Result<Import>> {
         match self {
             Self::Parquet(folder) => Box::pin(folder.read(storage, now)),
-            Self::Iceberg(table) => Box::pin(table.read(storage, may_read, now)),
+            Self::Iceberg(table) => Box::pin(table.read(storage, rights, now)),
         }
     }
 }

@@ -1,11 +1,15 @@
 //! `CONVERT TO DELTA`: gives a folder of Parquet files or an Iceberg table a log, and changes none of its files.
 
+use std::collections::HashSet;
+
+use tokio::sync::Mutex;
+
 use crate::catalog::{Privilege, Right};
 use crate::copy::Tally;
 use crate::delta::log::checkpoint;
 use crate::delta::{Action, Snapshot};
 use crate::error::{Result, bail, error};
-use crate::import::{Import, ImportSource, REWRITTEN_FOLDER};
+use crate::import::{FolderRights, Import, ImportSource, REWRITTEN_FOLDER};
 use crate::storage::Location;
 use crate::table::Table;
 use crate::warehouse::Warehouse;
@@ -16,19 +20,31 @@ pub struct ConvertMetrics {
     pub rewritten: u64,
 }
 
+struct UserRights<'a> {
+    warehouse: &'a Warehouse,
+    /// Most files share their folder with others.
+    allowed: Mutex<HashSet<Location>>,
+}
+
+#[async_trait::async_trait]
+impl FolderRights for UserRights<'_> {
+    async fn require(&self, folder: Location) -> Result<()> {
+        let (warehouse, mut allowed) = (self.warehouse, self.allowed.lock().await);
+        if !warehouse.is_administrator() && !allowed.contains(&folder) {
+            let nearby = warehouse.catalog.nearby(&folder).await?;
+            nearby.require_path(&warehouse.user, Some(Right::Ownership), &[Privilege::ReadFiles])?;
+            allowed.insert(folder);
+        }
+        Ok(())
+    }
+}
+
 impl Warehouse {
     /// The caller has checked the rights on the source's own folder.
     pub async fn import(&self, source: &ImportSource) -> Result<Import> {
-        let directory = match source {
-            ImportSource::Iceberg(_) if !self.is_administrator() => Some(self.catalog.directory().await?),
-            _ => None,
-        };
-        let may_read = |folder: &Location| {
-            directory.iter().try_for_each(|directory| {
-                directory.require_at(&self.user, Some(Right::Ownership), &[Privilege::ReadFiles], folder)
-            })
-        };
-        source.read(&self.storage, &may_read, self.now()).await
+        source
+            .read(&self.storage, &UserRights { warehouse: self, allowed: Mutex::default() }, self.now())
+            .await
     }
 
     /// Returns no files if the folder is a Delta table already.

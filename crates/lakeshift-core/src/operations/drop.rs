@@ -53,13 +53,11 @@ impl Warehouse {
     /// Drops one schema of `catalog`, or the catalog itself.
     pub async fn drop_namespace(&self, catalog: &str, schema: Option<&str>, cascade: bool) -> Result<()> {
         if cascade {
-            let mut tables = match schema {
-                Some(schema) => {
-                    self.catalog.excerpt(&Part::Members(SchemaName::new(catalog, schema))).await?.tables
-                }
-                None => self.catalog.tables().await?,
+            let part = match schema {
+                Some(schema) => Part::Members(SchemaName::new(catalog, schema)),
+                None => Part::CatalogMembers(catalog.to_owned()),
             };
-            tables.retain(|table| table.name.schema.catalog == catalog);
+            let mut tables = self.catalog.excerpt(&part).await?.tables;
             // The tables of a foreign catalog live on.
             if self.catalog.foreign_catalogs().await?.iter().any(|foreign| foreign.name == catalog) {
                 let copies = self.catalog.managed_copies().await?;

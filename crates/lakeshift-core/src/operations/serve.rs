@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use crate::catalog::{Directory, Privilege, Right, Securable, TableEntry, same_principal};
+use crate::catalog::{Nearby, Privilege, Right, Securable, TableEntry, same_principal};
 use crate::delta::{Action, Snapshot};
 use crate::error::{ErrorClass, Result, bail};
 use crate::storage::aws::{Reach, TemporaryKeys, Writes};
@@ -69,15 +69,15 @@ impl Warehouse {
         let credential =
             |folder: &Location| routes.to(folder).map(|route| route.credential.clone()).unwrap_or_default();
         let (held, _) = self.catalog.holds_of(root).await?;
-        let mut sources = held;
-        sources.retain(|folder| {
-            folder.origin().starts_with("s3:")
-                && !root.contains(folder)
-                && credential(folder) == credential(root)
-        });
-        if !sources.is_empty() {
-            let directory = self.catalog.directory().await?;
-            sources.retain(|folder| may_read(&directory, who, folder));
+        let mut sources = Vec::new();
+        for folder in held {
+            if folder.origin().starts_with("s3:")
+                && !root.contains(&folder)
+                && credential(&folder) == credential(root)
+                && may_read(&self.catalog.nearby(&folder).await?, who, &folder)
+            {
+                sources.push(folder);
+            }
         }
         // Writers clean up the log. No data file may go, since another engine's `VACUUM` knows nothing of the shallow
         // clones that read it. And our own clean-ups decide by the records in our folder.
@@ -99,23 +99,16 @@ impl Warehouse {
 
 /// Stricter than for a path in a statement: a folder that no grant governs is the administrator's alone, since the
 /// keys for it would come from the server's own credential.
-fn may_read(directory: &Directory, who: &str, folder: &Location) -> bool {
-    let table_holds = |table: &TableEntry| {
-        let moves = directory.moves.iter().filter(|moved| moved.table_id == table.id);
-        moves.map(|moved| &moved.source).chain([&table.location]).any(|root| root.contains(folder))
-    };
+fn may_read(nearby: &Nearby, who: &str, folder: &Location) -> bool {
     let has_grant = |name: &String| {
         let location = Securable::Location(name.clone());
-        directory.require(who, Right::Privilege(Privilege::ReadFiles), &location).is_ok()
+        nearby.require(who, Right::Privilege(Privilege::ReadFiles), &location).is_ok()
     };
-    let is_governed = directory.tables.iter().any(table_holds)
-        || directory
-            .locations
-            .iter()
-            .any(|location| location.url.contains(folder) && has_grant(&location.name));
+    let is_governed = nearby.is_in_table()
+        || nearby.locations.iter().any(|location| location.url.contains(folder) && has_grant(&location.name));
     let select = Some(Right::Privilege(Privilege::Select));
-    same_principal(who, &directory.administrator)
-        || (is_governed && directory.require_at(who, select, &[Privilege::ReadFiles], folder).is_ok())
+    same_principal(who, &nearby.administrator)
+        || (is_governed && nearby.require_path(who, select, &[Privilege::ReadFiles]).is_ok())
 }
 
 /// What the newest version reads outside its root.

@@ -46,7 +46,7 @@ impl Warehouse {
         };
         let at_once = if full.is_some() { READS_AT_ONCE } else { CONCURRENCY };
         let (old_roots, mut findings) = Box::pin(self.check_old_locations(table)).await?;
-        let source = Box::pin(lineage::of(self, table)).await?.map(|record| record.source);
+        let source = Box::pin(self.origin_of(table)).await?.map(|record| record.source);
         let lender =
             source.filter(|source| source.id == ParquetFolder::id(&source.root)).map(|source| source.root);
         let (verifier, mut files) = (&Verifier { table, inventory, full, old_roots, lender }, table.files());

@@ -16,7 +16,7 @@ use crate::delta::schema::ColumnMapping;
 use crate::delta::{Add, Column, DataFile, Log, Output};
 use crate::error::{Error, Result, bail};
 use crate::foreign::parse_location;
-use crate::import::{MayRead, relative_or_absolute};
+use crate::import::{FolderRights, relative_or_absolute};
 use crate::storage::{CONCURRENCY, Location, missing};
 
 const DELETED: i64 = 2;
@@ -42,14 +42,14 @@ pub(super) struct Entry {
 
 pub(super) struct Manifests<'a> {
     pub log: &'a Log,
-    pub may_read: MayRead<'a>,
+    pub rights: &'a dyn FolderRights,
 }
 
 impl Manifests<'_> {
     pub async fn data_files(&self, snapshot: &IcebergSnapshot) -> Result<Vec<Entry>> {
         let mut manifests = Vec::from_iter(snapshot.manifests.iter().map(|path| (path.clone(), 0)));
         if let Some(list) = &snapshot.manifest_list {
-            let list = self.locate(list)?;
+            let list = self.locate(list).await?;
             let listed = self.records(&list).await?.1.into_iter().map(|manifest| {
                 Some((
                     text(&manifest, "manifest_path")?.to_owned(),
@@ -91,11 +91,11 @@ impl Manifests<'_> {
     }
 
     /// A location is spelled as it is, with no escapes.
-    fn locate(&self, path: &str) -> Result<Location> {
+    async fn locate(&self, path: &str) -> Result<Location> {
         let file =
             parse_location(path).map_err(|error| error.note("The Iceberg table's metadata names it."))?;
         if !self.log.root.contains(&file) {
-            (self.may_read)(&file.parent())?;
+            self.rights.require(file.parent()).await?;
         }
         Ok(file)
     }
@@ -116,7 +116,7 @@ impl Manifests<'_> {
 
     /// An entry without a sequence number has its manifest's.
     async fn entries(&self, manifest: String, sequence: i64) -> Result<Vec<Entry>> {
-        let (manifest, mut entries) = (self.locate(&manifest)?, Vec::new());
+        let (manifest, mut entries) = (self.locate(&manifest).await?, Vec::new());
         let (spec_id, records) = self.records(&manifest).await?;
         for record in records.iter().filter(|record| number(record, "status") != Some(DELETED)) {
             let incomplete = || invalid(&manifest, "an entry lacks its file's path, size or number of rows");
@@ -144,7 +144,7 @@ impl Manifests<'_> {
                 _ => Vec::new(),
             };
             entries.push(Entry {
-                location: self.locate(path)?,
+                location: self.locate(path).await?,
                 size: count("file_size_in_bytes")?,
                 rows: count("record_count")?,
                 spec_id,

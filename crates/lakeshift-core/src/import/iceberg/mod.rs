@@ -25,7 +25,7 @@ use self::schema::Naming;
 use super::footer::{self, Layout};
 use super::parquet::is_iceberg_metadata;
 use super::rewrite::Wanted;
-use super::{File, Import, MayRead, relative_or_absolute};
+use super::{File, FolderRights, Import, relative_or_absolute};
 use crate::clock::Millis;
 use crate::delta::definition::features::COLUMN_MAPPING;
 use crate::delta::definition::properties::{MAPPING_MODE, MAX_COLUMN_ID};
@@ -66,7 +66,7 @@ impl IcebergTable {
     pub(super) async fn read(
         &self,
         storage: &Arc<Storage>,
-        may_read: MayRead<'_>,
+        rights: &dyn FolderRights,
         now: Millis,
     ) -> Result<Import> {
         let log = Log::new(storage, &self.root());
@@ -80,7 +80,7 @@ impl IcebergTable {
             &metadata.schema().ok_or_else(|| invalid(&file, "it lacks its current schema"))?.clone();
         let current = with_ids(described, &|_, name| name.to_owned())?;
         let entries = match metadata.snapshot(&file)? {
-            Some(snapshot) => Manifests { log: &log, may_read }.data_files(snapshot).await?,
+            Some(snapshot) => Manifests { log: &log, rights }.data_files(snapshot).await?,
             None => Vec::new(),
         };
         let places = entries.iter().map(|entry| (entry.location.clone(), entry.size)).collect();

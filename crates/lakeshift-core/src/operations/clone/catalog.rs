@@ -4,7 +4,7 @@
 //! schemas appear together at the end, with their catalog if that is new too.
 
 use super::schema::{Outcome, SchemaClone, SchemaPlan};
-use crate::catalog::{CatalogEntry, SchemaName, Securable, TableName};
+use crate::catalog::{CatalogEntry, Part, SchemaName, Securable, TableName};
 use crate::delta::Access;
 use crate::error::{ErrorClass, Result};
 use crate::operations::dry_run::Decision;
@@ -23,8 +23,10 @@ pub struct SchemaClones {
 
 impl Warehouse {
     pub async fn clone_schemas(&self, request: &SchemaClones) -> Result<Vec<(TableName, Outcome)>> {
-        let (mut plans, directory) =
-            (request.plans(self, Access::Commit).await?, self.catalog.directory().await?);
+        let mut plans = request.plans(self, Access::Commit).await?;
+        let with_grants = request.schemas.iter().filter(|schema| schema.copies_grants);
+        let sources = Vec::from_iter(with_grants.map(|schema| Part::Members(schema.source.clone())));
+        let rights = self.catalog.excerpt_of(&sources).await?;
         for plan in &plans {
             plan.check(self).await?;
         }
@@ -37,7 +39,8 @@ impl Warehouse {
             match Box::pin(plan.run(self, &meter)).await? {
                 Some(new) => pairs.extend(plan.pairs(&finished.push_mut(new).tables)),
                 None if schema.copies_grants => {
-                    self.catalog.copy_rights(&directory, &plan.pairs(&self.catalog.tables().await?)).await?
+                    let target = self.catalog.excerpt(&Part::Members(schema.target.name.clone())).await?;
+                    self.catalog.copy_rights(&rights, &plan.pairs(&target.tables)).await?
                 }
                 None => {}
             }
@@ -45,9 +48,7 @@ impl Warehouse {
         let catalogs = request.catalog_grants.clone();
         pairs.extend(catalogs.map(|(from, to)| (Securable::Catalog(from), Securable::Catalog(to))));
         if !(finished.is_empty() && pairs.is_empty() && request.new_catalog.is_none()) {
-            self.catalog
-                .publish_schemas(request.new_catalog.as_ref(), &finished, (&directory, &pairs))
-                .await?;
+            self.catalog.publish_schemas(request.new_catalog.as_ref(), &finished, (&rights, &pairs)).await?;
         }
         // A fail-back has brought a schema that was made in the replica. The next refresh goes the other way again.
         for new in request

@@ -65,7 +65,7 @@ impl Warehouse {
         if replaced.is_empty() {
             return Ok(metrics);
         }
-        let origin = lineage::of(self, &current).await?;
+        let origin = self.origin_of(&current).await?;
         let copy = async {
             vectors.check(&self.storage).await?;
             copies.offered_to(self.cluster.clone()).run(&self.storage, &self.meter(), OnFault::Fail).await

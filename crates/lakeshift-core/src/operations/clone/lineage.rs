@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::placement::Namer;
 use super::replica::paths::{Escapes, ReplicaPaths};
-use crate::catalog::{CloneKind, CloneRecord, Directory, Holder, TableName, TableVersion};
+use crate::catalog::{CloneKind, CloneRecord, Holder, TableEntry, TableName, TableVersion};
 use crate::copy::Tally;
 use crate::delta::{Action, Definition, HistoryEntry, Snapshot, Version};
 use crate::error::{ErrorClass, Result};
@@ -36,10 +36,6 @@ pub(super) fn end(root: &Location, definition: &Definition, version: Version) ->
     TableVersion { root: root.clone(), id: definition.metadata.id.clone(), version }
 }
 
-pub async fn of(warehouse: &Warehouse, clone: &Snapshot) -> Result<Option<CloneRecord>> {
-    Lineage::read(warehouse).await?.origin_of(clone).await
-}
-
 /// The `CLONE` that last made or refreshed a table, whatever has been done to the table since.
 pub(in crate::operations) struct Making {
     pub record: CloneRecord,
@@ -47,43 +43,34 @@ pub(in crate::operations) struct Making {
     pub source_name: Option<String>,
 }
 
-/// What the catalog knows of all tables and clones, at one moment.
-pub struct Lineage {
-    pub(in crate::operations) directory: Directory,
-    records: Vec<CloneRecord>,
-}
-
-impl Lineage {
-    pub async fn read(warehouse: &Warehouse) -> Result<Self> {
-        let catalog = &warehouse.catalog;
-        Ok(Self { directory: catalog.directory().await?, records: catalog.clones().await? })
-    }
-
+impl Warehouse {
     /// The catalog's record of a clone.
-    pub(in crate::operations) fn recorded(&self, clone: &Snapshot) -> Option<&CloneRecord> {
-        let roots = self.directory.roots_of(clone.root());
-        let own = |record: &&CloneRecord| {
-            record.clone.id == clone.definition.metadata.id && roots.contains(&record.clone.root)
-        };
-        self.records.iter().filter(own).max_by_key(|record| record.clone.version)
+    pub(in crate::operations) async fn clone_record(&self, clone: &Snapshot) -> Result<Option<CloneRecord>> {
+        let mut records = self.catalog.clones_by_id(&clone.definition.metadata.id).await?;
+        if !records.is_empty() {
+            let roots = self.catalog.occupancy(clone.root()).await?.roots;
+            records.retain(|record| roots.contains(&record.clone.root));
+        }
+        Ok(records.into_iter().max_by_key(|record| record.clone.version))
     }
 
-    pub(in crate::operations) async fn origin_of(&self, clone: &Snapshot) -> Result<Option<CloneRecord>> {
-        let record = self.recorded(clone);
-        let since = clone.log.list_from(record.map_or(0, |record| record.clone.version + 1)).await?;
+    pub async fn origin_of(&self, clone: &Snapshot) -> Result<Option<CloneRecord>> {
+        let record = self.clone_record(clone).await?;
+        let since = clone.log.list_from(record.as_ref().map_or(0, |record| record.clone.version + 1)).await?;
         let replaces = |entry: &&HistoryEntry| {
             let operation = entry.info.text("operation").unwrap_or_default();
             operation == "CLONE" || operation.contains("REPLACE TABLE")
         };
         Ok(match clone.history(&since, usize::MAX).await?.iter().rfind(replaces) {
-            Some(entry) => self.told_by(clone, entry),
-            None => record.cloned(),
+            Some(entry) => self.told_by(clone, entry).await?,
+            None => record,
         })
     }
 
     /// A `REPLACE` by the table's own clone does not count. It is a change like any other.
     pub(in crate::operations) async fn last_cloning(&self, clone: &Snapshot) -> Result<Option<Making>> {
-        let mut record = self.recorded(clone).filter(|record| record.clone.version <= clone.version).cloned();
+        let mut record =
+            self.clone_record(clone).await?.filter(|record| record.clone.version <= clone.version);
         if let Some(version) = record.as_ref().map(|record| record.clone.version)
             && clone.log.commit_info(version).await?.is_some_and(|info| info.is_promotion())
         {
@@ -103,7 +90,7 @@ impl Lineage {
             (Some(entry), Some(record)) if Some(entry.version) <= recorded => {
                 record.clone.version = entry.version
             }
-            (Some(entry), _) => record = self.told_by(clone, entry),
+            (Some(entry), _) => record = self.told_by(clone, entry).await?,
             (None, _) => {}
         }
         Ok(record.map(|record| Making {
@@ -113,70 +100,69 @@ impl Lineage {
     }
 
     /// Without an id, a table that was made after the clone may have taken the source's name or place.
-    pub(in crate::operations) fn is_source(&self, record: &CloneRecord, table: &Snapshot) -> bool {
+    pub(in crate::operations) async fn is_source(
+        &self,
+        record: &CloneRecord,
+        table: &Snapshot,
+    ) -> Result<bool> {
         let metadata = &table.definition.metadata;
         let is_younger =
             metadata.created_time.zip(record.recorded_at).is_some_and(|(made, cloned)| made > cloned);
-        self.directory.roots_of(table.root()).contains(&record.source.root)
-            && (record.source.id == metadata.id || (record.source.id.is_empty() && !is_younger))
+        Ok((record.source.id == metadata.id || (record.source.id.is_empty() && !is_younger))
+            && self.catalog.occupancy(table.root()).await?.roots.contains(&record.source.root))
     }
 
     /// The newest version of a clone's source, unless that is gone.
-    pub(in crate::operations) async fn source_of(
-        &self,
-        warehouse: &Warehouse,
-        made: &Making,
-    ) -> Result<Option<Table>> {
+    pub(in crate::operations) async fn source_of(&self, made: &Making) -> Result<Option<Table>> {
         let (record, name) =
             (&made.record, made.source_name.as_ref().filter(|name| !name.starts_with("delta.`")));
-        let (root, directory) = (&record.source.root, &self.directory);
-        let table = match (directory.table_at(root), name) {
-            (Some(entry), _) => Some(Table::reopen(warehouse, entry).await?),
+        let (root, there) = (&record.source.root, self.catalog.occupancy(&record.source.root).await?);
+        let table = match (&there.table, name) {
+            (Some(entry), _) => Some(Table::reopen(self, entry).await?),
             // After SET MANAGED COPY, the name means a copy with the same id, and the folder is left behind.
             (None, Some(name)) => {
-                match directory.tables.iter().find(|table| table.name.to_string() == *name) {
-                    Some(entry) => {
-                        let table = Table::reopen(warehouse, entry).await?;
-                        return Ok(Some(table)
-                            .filter(|table| table.snapshot.definition.metadata.id == record.source.id));
-                    }
-                    None => None,
-                }
+                let Some(entry) = self.table_logged_as(name).await? else { return Ok(None) };
+                let table = Table::reopen(self, &entry).await?;
+                return Ok(
+                    Some(table).filter(|table| table.snapshot.definition.metadata.id == record.source.id)
+                );
             }
-            (None, None) if directory.dropped.iter().any(|(table, _)| table.location == *root) => None,
-            (None, None)
-                if directory
-                    .moves
-                    .iter()
-                    .any(|moved| moved.source == *root && moved.phase.fence().is_some()) =>
-            {
-                None
-            }
-            (None, None) => Table::find(warehouse, &TableRef::Path(root.clone())).await?,
+            (None, None) if there.has_dropped_table || there.is_fenced => None,
+            (None, None) => Table::find(self, &TableRef::Path(root.clone())).await?,
         };
-        Ok(table.filter(|table| self.is_source(record, &table.snapshot)))
+        match table {
+            Some(table) if self.is_source(record, &table.snapshot).await? => Ok(Some(table)),
+            _ => Ok(None),
+        }
     }
 
     /// The source's id is left empty: a commit does not have it.
-    fn told_by(&self, clone: &Snapshot, entry: &HistoryEntry) -> Option<CloneRecord> {
+    async fn told_by(&self, clone: &Snapshot, entry: &HistoryEntry) -> Result<Option<CloneRecord>> {
         let text = |key: &str| entry.info.parameter(key);
-        let source = text("source")?;
+        let Some(source) = text("source") else { return Ok(None) };
         let root = match source.strip_prefix("delta.`").and_then(|path| path.strip_suffix('`')) {
-            Some(path) => Location::parse(&path.replace("``", "`")).ok()?,
-            None => {
-                self.directory.tables.iter().find(|table| table.name.to_string() == source)?.location.clone()
-            }
+            Some(path) => Location::parse(&path.replace("``", "`")).ok(),
+            None => self.table_logged_as(&source).await?.map(|table| table.location),
         };
-        Some(CloneRecord {
+        let version = text("sourceVersion").and_then(|version| version.parse().ok());
+        Ok(root.zip(version).map(|(root, version)| CloneRecord {
             clone: end(clone.root(), &clone.definition, entry.version),
-            source: TableVersion { root, id: String::new(), version: text("sourceVersion")?.parse().ok()? },
+            source: TableVersion { root, id: String::new(), version },
             kind: if text("isShallow").as_deref() == Some("true") {
                 CloneKind::Shallow
             } else {
                 CloneKind::Deep
             },
             recorded_at: Some(entry.time),
-        })
+        }))
+    }
+
+    /// Another engine may have put any text there, and PostgreSQL refuses some.
+    async fn table_logged_as(&self, text: &str) -> Result<Option<TableEntry>> {
+        match TableName::displayed_as(text).filter(|name| name.to_string() == text && !text.contains('\0')) {
+            Some(name) => self.catalog.table(&name).await,
+            None => Ok(None),
+        }
     }
 }
 
@@ -186,8 +172,7 @@ fn is_version_of(version: &TableVersion, table: &Snapshot) -> bool {
 
 impl Warehouse {
     pub async fn clones_of(&self, source: &Snapshot) -> Result<Vec<CloneStatus>> {
-        let known = Lineage::read(self).await?;
-        let roots = known.directory.roots_of(source.root());
+        let roots = self.catalog.occupancy(source.root()).await?.roots;
         let is_of_source = |record: &CloneRecord| {
             roots.contains(&record.source.root) && is_version_of(&record.source, source)
         };
@@ -198,10 +183,9 @@ impl Warehouse {
                 *found.entry(holder.root.clone()).or_insert((holder, None)).1.get_or_insert_default() += held;
             }
         }
-        for record in known.records.iter().filter(|record| is_of_source(record)) {
-            let entry = known.directory.table_at(&record.clone.root);
-            let dropped = entry.is_none()
-                && known.directory.dropped.iter().any(|(table, _)| table.location == record.clone.root);
+        for record in self.catalog.clones_from(&roots).await?.into_iter().filter(is_of_source) {
+            let there = self.catalog.occupancy(&record.clone.root).await?;
+            let (entry, dropped) = (there.table.as_ref(), there.table.is_none() && there.has_dropped_table);
             let root = entry.map_or(&record.clone.root, |entry| &entry.location).clone();
             if !dropped {
                 let holder = Holder { entry: entry.cloned(), ..Holder::at(root.clone()) };
@@ -213,10 +197,10 @@ impl Warehouse {
         for (root, (holder, held)) in found.into_iter().filter(|(root, _)| !roots.contains(root)) {
             let clone = holders::newest(self, &holder).await.ok();
             let origin = match &clone {
-                Some(clone) => known.origin_of(clone).await?,
+                Some(clone) => self.origin_of(clone).await?,
                 // One that has neither a name nor a hold has simply been deleted.
                 None if held.is_none() && holder.entry.is_none() => continue,
-                None => known.records.iter().find(|record| record.clone.root == root).cloned(),
+                None => self.catalog.clone_at(&root).await?,
             };
             let origin = origin.filter(is_of_source);
             if origin.is_some() || held.is_some() {
@@ -270,8 +254,8 @@ impl Warehouse {
 
 /// For each file that a clone got as a copy, the file that it was copied from. Not all of them need still exist.
 pub async fn originals(warehouse: &Warehouse, clone: &Snapshot) -> Result<HashMap<Location, Location>> {
-    let (known, mut originals) = (Lineage::read(warehouse).await?, HashMap::new());
-    let Some(CloneRecord { clone: made, source, kind, .. }) = known.origin_of(clone).await? else {
+    let mut originals = HashMap::new();
+    let Some(CloneRecord { clone: made, source, kind, .. }) = warehouse.origin_of(clone).await? else {
         return Ok(originals);
     };
     if source.id == ParquetFolder::id(&source.root) && kind != CloneKind::Detached {
@@ -286,7 +270,7 @@ pub async fn originals(warehouse: &Warehouse, clone: &Snapshot) -> Result<HashMa
         CloneKind::Shallow => return Ok(originals),
         CloneKind::Detached => (clone.clone(), made.version.saturating_sub(1)),
         CloneKind::Deep | CloneKind::Replica => {
-            let table = match known.directory.table_at(&source.root) {
+            let table = match &warehouse.catalog.occupancy(&source.root).await?.table {
                 Some(entry) => Table::reopen(warehouse, entry).await.map(Some),
                 None => Table::find(warehouse, &TableRef::Path(source.root.clone())).await,
             };

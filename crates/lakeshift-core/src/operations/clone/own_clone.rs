@@ -1,7 +1,6 @@
 //! A `REPLACE` of a table by its own clone, which would discard what the table has been given since.
 
 use super::Cloning;
-use super::lineage::Lineage;
 use crate::catalog::{CloneKind, CloneRecord};
 use crate::delta::{Action, Version};
 use crate::error::{Result, bail};
@@ -24,15 +23,14 @@ impl Cloning<'_> {
         {
             return Ok(None);
         }
-        let lineage = Lineage::read(warehouse).await?;
         let mut clone = source.clone();
         for step in 0..MOST_STEPS {
-            let Some(made) = lineage.last_cloning(&clone).await? else { break };
-            if lineage.is_source(&made.record, target) {
+            let Some(made) = warehouse.last_cloning(&clone).await? else { break };
+            if warehouse.is_source(&made.record, target).await? {
                 return Ok(Some((made.record, step == 0)));
             }
             // A table in between that cannot be read says nothing of the target.
-            let Ok(Some(between)) = lineage.source_of(warehouse, &made).await else { break };
+            let Ok(Some(between)) = warehouse.source_of(&made).await else { break };
             let Ok(between) = between.snapshot.at(made.record.source.version).await else { break };
             clone = between;
         }

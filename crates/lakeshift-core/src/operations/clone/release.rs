@@ -10,7 +10,7 @@ use crate::warehouse::Warehouse;
 impl Warehouse {
     /// `source` is a location that the table has or has had. Returns where the clone is.
     pub async fn release_clone(&self, source: &Location, clone: &TableRef, force: bool) -> Result<Location> {
-        let roots: Vec<_> = self.catalog.directory().await?.roots_of(source).into_iter().collect();
+        let roots = Vec::from_iter(self.catalog.occupancy(source).await?.roots);
         let is_meant = |holder: &Holder| match clone {
             TableRef::Name(name) => holder.entry.as_ref().is_some_and(|entry| entry.name == *name),
             TableRef::Path(root) => holder.root.real() == *root,

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use uuid::Uuid;
 
 use super::{Counts, Sides};
-use crate::catalog::Directory;
+use crate::catalog::Catalog;
 use crate::delta::{Add, Snapshot};
 use crate::error::Result;
 use crate::operations::clone::placement::{Namer, original_name};
@@ -35,12 +35,12 @@ struct Naming<'a> {
 }
 
 impl Files {
-    pub async fn of(directory: &Directory, sides: Sides<&Snapshot>) -> Result<Self> {
+    pub async fn of(catalog: &Catalog, sides: Sides<&Snapshot>) -> Result<Self> {
         let mut namings = Vec::new();
         for side in sides {
             namings.push(Naming {
                 namer: Namer { root: side.root(), id: &side.definition.metadata.id },
-                roots: directory.roots_of(side.root()).into_iter().collect(),
+                roots: catalog.occupancy(side.root()).await?.roots.into_iter().collect(),
                 origin: target::origin(&side.log).await?,
             });
         }

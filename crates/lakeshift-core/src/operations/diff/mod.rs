@@ -20,13 +20,13 @@ pub(super) use self::files::Files;
 pub(super) use self::parallel::read_in_parallel;
 pub use self::rows::RowDiff;
 use super::Sorter;
-use super::clone::lineage::Lineage;
 use super::clustering::clustering_columns;
 use crate::delta::Snapshot;
 use crate::delta::data::change_feed::INSERT;
 use crate::delta::definition::properties::{self, CONSTRAINT_PREFIX};
 use crate::delta::schema::paths;
 use crate::error::Result;
+use crate::warehouse::Warehouse;
 
 /// Something of the old side, and the same of the new side.
 type Sides<T> = [T; 2];
@@ -87,7 +87,7 @@ impl DefinitionChanges {
     }
 }
 
-impl Lineage {
+impl Warehouse {
     /// With `keys`, which are columns of the new side, a row that has changed in other columns is an update.
     pub async fn diff_rows(&self, sides: Sides<&Snapshot>, keys: &[String]) -> Result<Arc<RowDiff>> {
         let (alignment, files) = self.match_up(sides).await?;
@@ -117,7 +117,7 @@ impl Lineage {
     }
 
     async fn match_up(&self, sides: Sides<&Snapshot>) -> Result<(Alignment, Files)> {
-        let files = Files::of(&self.directory, sides).await?;
+        let files = Files::of(&self.catalog, sides).await?;
         let are_related =
             !files.shared.is_empty() || !self.kin(sides[0]).await?.is_disjoint(&self.kin(sides[1]).await?);
         Ok((Alignment::of(sides.map(|side| &side.definition), are_related)?, files))

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 
 use futures::{StreamExt, TryStreamExt};
 
-use crate::catalog::{CatalogEntry, SchemaName, TableEntry, TableKind, TableName};
+use crate::catalog::{CatalogEntry, Part, SchemaName, TableEntry, TableKind, TableName};
 use crate::delta::Snapshot;
 use crate::error::{ErrorClass, Result, bail};
 use crate::foreign::{Entry, Format, Metastore};
@@ -28,14 +28,14 @@ impl Warehouse {
     /// Each of these does nothing for a catalog of our own. This one returns the schemas that the metastore has.
     pub async fn mirror_schemas(&self, catalog: &str) -> Result<Vec<SchemaName>> {
         let Some(metastore) = self.metastore_of(catalog).await? else { return Ok(Vec::new()) };
-        let directory = self.catalog.directory().await?;
+        let known = self.catalog.excerpt(&Part::Schemas(catalog.to_owned())).await?;
         let theirs =
             Vec::from_iter(metastore.schemas().await?.iter().map(|schema| SchemaName::new(catalog, schema)));
-        if theirs.iter().any(|schema| directory.schema(schema).is_err()) {
+        if theirs.iter().any(|schema| known.schema(schema).is_err()) {
             self.catalog.mirror_schemas(&theirs, self.now()).await?;
         }
-        let ours = directory.schemas.iter().map(|schema| &schema.name);
-        for gone in ours.filter(|schema| schema.catalog == catalog && !theirs.contains(schema)) {
+        let ours = known.schemas.iter().map(|schema| &schema.name);
+        for gone in ours.filter(|schema| !theirs.contains(schema)) {
             self.mirror_tables(gone).await?;
             self.catalog.forget_schema(gone, self.now()).await?;
         }
@@ -79,8 +79,8 @@ impl Warehouse {
     /// A table that cannot be given its name is left out with a warning, and says why when it is used.
     pub async fn mirror_tables(&self, schema: &SchemaName) -> Result<()> {
         let Some(metastore) = self.metastore_of(&schema.catalog).await? else { return Ok(()) };
-        let directory = self.catalog.directory().await?;
-        let Ok(owner) = directory.schema(schema).map(|schema| &schema.owner) else { return Ok(()) };
+        let known = self.catalog.excerpt(&Part::Members(schema.clone())).await?;
+        let Ok(owner) = known.schema(schema).map(|schema| &schema.owner) else { return Ok(()) };
         let entries = metastore
             .tables(&schema.schema)
             .await?
@@ -88,7 +88,7 @@ impl Warehouse {
             .filter(|entry| entry.format() == Format::Delta);
         let mut theirs =
             HashMap::<_, _>::from_iter(entries.map(|entry| (schema.table(&entry.name), entry.root().ok())));
-        let ours = directory.tables.iter().filter(|table| table.name.schema == *schema);
+        let ours = known.tables.iter();
         let changed =
             ours.filter(|table| theirs.remove(&table.name).flatten().as_ref() != Some(&table.location));
         let (mut doubtful, mut new) = (Vec::from_iter(changed.map(|table| table.name.clone())), Vec::new());
@@ -193,17 +193,17 @@ impl Warehouse {
 
     /// The schema's owner owns it, whoever has looked first.
     async fn adopt(&self, name: &TableName, root: Location) -> Result<()> {
-        let mut directory = self.catalog.directory().await?;
+        let mut there = self.catalog.occupancy(&root).await?;
         // It may have been renamed.
-        if let Some(other) = directory.table_at(&root).filter(|other| other.name != *name)
+        if let Some(other) = there.table.as_ref().filter(|other| other.name != *name)
             && let Some(metastore) = self.metastore_of(&other.name.schema.catalog).await?
         {
             self.forget_if_stale(&*metastore, &other.name).await?;
-            directory = self.catalog.directory().await?;
+            there = self.catalog.occupancy(&root).await?;
         }
         // The other table may come back, unless the folder was cleared for a new one.
         if let Some(other) =
-            directory.table_at(&root).filter(|other| other.name != *name && other.location != root)
+            there.table.as_ref().filter(|other| other.name != *name && other.location != root)
             && Snapshot::latest(&self.log(&root)).await?.is_none_or(|log| log.is_fence())
         {
             bail!(
@@ -213,10 +213,10 @@ impl Warehouse {
                 other.name
             );
         }
-        if directory.dropped.iter().any(|(table, _)| table.location == root) {
+        if there.has_dropped_table {
             self.catalog.forget_dropped_in(&name.schema, &root).await?;
         }
-        let owner = Self { user: directory.schema(&name.schema)?.owner.clone(), ..self.clone() };
+        let owner = Self { user: self.catalog.schema(&name.schema).await?.owner, ..self.clone() };
         let adopted = match self.catalog.classify(&root).await {
             // One of ours that had lost its row. This also finds its conversion again.
             Ok(TableKind::Managed) => {

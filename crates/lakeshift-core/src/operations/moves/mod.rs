@@ -113,7 +113,7 @@ impl Warehouse {
 
     /// Makes sure that a table's entry in a metastore has followed its last move.
     async fn confirm_entry(&self, table: &TableEntry, moved: &mut Moved) -> Result<()> {
-        let was_due = self.catalog.moves_to_repoint().await?.iter().any(|due| due.table_id == table.id);
+        let was_due = !self.catalog.moves_to_repoint(std::slice::from_ref(&table.id)).await?.is_empty();
         let moves = self.catalog.moves_of(table).await?;
         let last = moves.iter().rfind(|last| last.done_at_version().is_some());
         let Some(last) = last.filter(|_| was_due || moved.changed) else { return Ok(()) };

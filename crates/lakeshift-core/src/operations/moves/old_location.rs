@@ -42,7 +42,8 @@ pub(crate) async fn watched<'a>(warehouse: &Warehouse, moves: &'a [Move]) -> Res
     let mut done: Vec<_> =
         moves.iter().filter(|moved| moved.done_at_version().is_some() && !moved.is_undone(moves)).collect();
     if !done.is_empty() {
-        let emptied = warehouse.catalog.finished_cleanups().await?;
+        let ids = Vec::from_iter(done.iter().map(|moved| moved.id.clone()));
+        let emptied = warehouse.catalog.finished_cleanups(&ids).await?;
         done.retain(|moved| !emptied.contains(&moved.id));
     }
     Ok(done)
@@ -50,7 +51,7 @@ pub(crate) async fn watched<'a>(warehouse: &Warehouse, moves: &'a [Move]) -> Res
 
 /// The same for the table that is at `root`.
 pub(crate) async fn watched_for(warehouse: &Warehouse, root: &Location) -> Result<Vec<Move>> {
-    let mut moves = warehouse.catalog.moves().await?;
+    let mut moves = warehouse.catalog.moves_at(root).await?;
     let brought =
         moves.iter().filter(|moved| moved.destination == *root && moved.done_at_version().is_some());
     let table = brought.max_by_key(|moved| moved.started_at).map(|moved| moved.table_id.clone());
@@ -82,7 +83,7 @@ pub async fn inspect(warehouse: &Warehouse, moved: &Move) -> Result<OldLocation>
     // The catalog is read last: a rollback records its fence before it reopens the location.
     if table.is_none_or(|table| table.definition.metadata.id != *id)
         || old.replicated_through(id).await? >= Some(fence.min(latest.version))
-        || moved.is_undone(&warehouse.catalog.moves().await?)
+        || moved.is_undone(&warehouse.catalog.moves_by_id(&moved.table_id).await?)
     {
         return Ok(OldLocation::Vacated);
     }

@@ -38,7 +38,9 @@ impl Warehouse {
             }
         }
         let mut statuses: Vec<_> = futures::stream::iter(looks).buffered(CONCURRENCY).collect().await;
-        let due = self.catalog.moves_to_repoint().await?;
+        let mut ids = Vec::from_iter(moves.iter().map(|moved| moved.table_id.clone()));
+        ids.dedup();
+        let due = self.catalog.moves_to_repoint(&ids).await?;
         for status in statuses
             .iter_mut()
             .filter(|status| status.phase == status.record.phase.name() && due.contains(&status.record))

@@ -7,7 +7,7 @@ use crate::catalog::{CloneKind, CloneRecord, literal, quote};
 use crate::delta::schema::{DataType, types_in};
 use crate::delta::{HistoryEntry, Snapshot, TableSchema, Version};
 use crate::error::{Error, ErrorClass, Result, bail, error};
-use crate::operations::clone::lineage::{Lineage, Making};
+use crate::operations::clone::lineage::Making;
 use crate::operations::diff::Files;
 use crate::table::Table;
 use crate::warehouse::Warehouse;
@@ -33,8 +33,7 @@ pub(super) struct Versions {
 
 impl Warehouse {
     pub async fn branch(&self, clone: Table) -> Result<Branch> {
-        let lineage = Lineage::read(self).await?;
-        let made = lineage.last_cloning(&clone.snapshot).await?;
+        let made = self.last_cloning(&clone.snapshot).await?;
         let Some(made) = made.filter(|made| made.record.source.root != *clone.snapshot.root()) else {
             bail!(
                 InvalidArgument,
@@ -42,7 +41,7 @@ impl Warehouse {
                  a cloned schema, use ALTER SCHEMA … PROMOTE."
             );
         };
-        match source_of(self, &lineage, &clone.snapshot, &made).await? {
+        match source_of(self, &clone.snapshot, &made).await? {
             Some(source) => Branch::new(clone, source, Some(made.record)),
             None => bail!(
                 TableNotFound,
@@ -57,11 +56,10 @@ impl Warehouse {
 /// is the one that was cloned.
 pub(super) async fn source_of(
     warehouse: &Warehouse,
-    lineage: &Lineage,
     clone: &Snapshot,
     made: &Making,
 ) -> Result<Option<Table>> {
-    let (source, record) = (lineage.source_of(warehouse, made).await?, &made.record);
+    let (source, record) = (warehouse.source_of(made).await?, &made.record);
     let Some(table) = source.as_ref().map(|table| &table.snapshot).filter(|_| record.source.id.is_empty())
     else {
         return Ok(source);
@@ -70,7 +68,7 @@ pub(super) async fn source_of(
         return Ok(None);
     }
     let versions = [table.at(record.source.version).await?, clone.at(record.clone.version).await?];
-    let files = Files::of(&lineage.directory, versions.each_ref()).await?;
+    let files = Files::of(&warehouse.catalog, versions.each_ref()).await?;
     Ok(source.filter(|_| files.own.iter().all(Vec::is_empty)))
 }
 
@@ -87,11 +85,11 @@ impl Branch {
         Ok(Self { clone, source, made })
     }
 
-    pub(super) async fn versions(&self, lineage: &Lineage) -> Result<Versions> {
+    pub(super) async fn versions(&self, warehouse: &Warehouse) -> Result<Versions> {
         let (clone, source) = (self.clone.snapshot.clone(), self.source.snapshot.clone());
         let made = self.made.as_ref().map(|made| made.clone.version);
         // A rival may have promoted a later version.
-        let base = made.max(self.promoted(lineage).await?).unwrap_or(0).min(clone.version);
+        let base = made.max(self.promoted(warehouse).await?).unwrap_or(0).min(clone.version);
         let base = clone.at(base).await.map_err(|error| self.explain_loss(error, base))?;
         let if_kept = async |table: &Snapshot, version: Option<Version>| match version {
             None => Ok(None),
@@ -111,11 +109,11 @@ impl Branch {
     }
 
     /// The clone's last version that the source was given, and that no `RESTORE` has taken away.
-    async fn promoted(&self, lineage: &Lineage) -> Result<Option<Version>> {
+    async fn promoted(&self, warehouse: &Warehouse) -> Result<Option<Version>> {
         let (clone, source) = (&self.clone.snapshot, &self.source.snapshot);
         // The source may have been replaced by the clone, with a commit that does not say so.
-        let replaced =
-            lineage.recorded(source).filter(|record| record.source.id == clone.definition.metadata.id);
+        let record = warehouse.clone_record(source).await?;
+        let replaced = record.as_ref().filter(|record| record.source.id == clone.definition.metadata.id);
         let given = |then: &Snapshot| {
             let replaced = replaced.filter(|record| record.clone.version <= then.version);
             then.last_promotion(clone).max(replaced.map(|record| record.source.version))

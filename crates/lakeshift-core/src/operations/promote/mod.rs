@@ -18,7 +18,6 @@ use self::branch::Versions;
 use self::edit::Edit;
 use self::parts::{Part, Role};
 use self::rows::RowMerge;
-use super::clone::lineage::Lineage;
 use super::diff::{Counts, DefinitionChanges};
 use super::dry_run::protocol_changes;
 use super::insert::has_certainly_failed;
@@ -69,24 +68,19 @@ struct Promotion<'a> {
 impl Warehouse {
     #[tracing::instrument(name = "promote", skip_all, fields(clone = %branch.clone, source = %branch.source))]
     pub async fn promote(&self, branch: Branch, engine: &dyn Engine) -> Result<PromoteMetrics> {
-        Promotion::decide(self, &Lineage::read(self).await?, branch, engine).await?.carry_out().await
+        Promotion::decide(self, branch, engine).await?.carry_out().await
     }
 
     pub async fn dry_run_promote(&self, branch: Branch, engine: &dyn Engine) -> Result<PromoteMetrics> {
-        Ok(Promotion::decide(self, &Lineage::read(self).await?, branch, engine).await?.metrics)
+        Ok(Promotion::decide(self, branch, engine).await?.metrics)
     }
 }
 
 impl<'a> Promotion<'a> {
-    async fn decide(
-        warehouse: &'a Warehouse,
-        lineage: &Lineage,
-        branch: Branch,
-        engine: &'a dyn Engine,
-    ) -> Result<Box<Self>> {
+    async fn decide(warehouse: &'a Warehouse, branch: Branch, engine: &'a dyn Engine) -> Result<Box<Self>> {
         // Its files could need a feature that we cannot give the source.
         branch.clone.check(Access::WriteRows)?;
-        let versions = Box::pin(branch.versions(lineage)).await?;
+        let versions = Box::pin(branch.versions(warehouse)).await?;
         let merged = definition::merge(&versions).map_err(|error| branch.explain(error, &versions))?;
         let source = &versions.source;
         let metrics = PromoteMetrics {
@@ -97,18 +91,18 @@ impl<'a> Promotion<'a> {
         };
         let (base, edit) = (versions.base.version, Edit::default());
         let mut promotion = Box::new(Self { warehouse, engine, branch, base, merged, edit, metrics });
-        let decided = Box::pin(promotion.decide_rows(lineage, &versions)).await;
+        let decided = Box::pin(promotion.decide_rows(&versions)).await;
         decided.map_err(|error| promotion.branch.explain(error, &versions))?;
         Ok(promotion)
     }
 
-    async fn decide_rows(&mut self, lineage: &Lineage, versions: &Versions) -> Result<()> {
+    async fn decide_rows(&mut self, versions: &Versions) -> Result<()> {
         let (Versions { clone, source, .. }, merged) = (versions, &self.merged.definition);
-        if self.is_empty() && !parts::have_changed(lineage, [&versions.base, clone]).await? {
+        if self.is_empty() && !parts::have_changed(&self.warehouse.catalog, [&versions.base, clone]).await? {
             return Ok(());
         }
         merged.check(Access::WriteRows, &self.branch.source)?;
-        let rows = RowMerge::of(lineage, versions, merged, self.engine.sorter()).await?;
+        let rows = RowMerge::of(&self.warehouse.catalog, versions, merged, self.engine.sorter()).await?;
         self.branch.refuse_conflicts(rows.conflicts, versions)?;
         if rows.promoted.removed > 0 {
             self.branch.source.check_may_remove_rows()?;
@@ -159,8 +153,7 @@ impl<'a> Promotion<'a> {
                 Err(error) => return Err(error),
             }
             self.branch.source = self.branch.source.again(warehouse).await?;
-            self =
-                Self::decide(warehouse, &Lineage::read(warehouse).await?, self.branch, self.engine).await?;
+            self = Self::decide(warehouse, self.branch, self.engine).await?;
         }
         Ok(self.metrics)
     }

@@ -6,11 +6,11 @@ use arrow::array::RecordBatch;
 use futures::{StreamExt, TryStreamExt, stream};
 use roaring::RoaringTreemap;
 
+use crate::catalog::Catalog;
 use crate::delta::schema::{ColumnMapping, row_checks};
 use crate::delta::{Add, DataFile, Log, Output, Snapshot, TableSchema};
 use crate::error::Result;
 use crate::operations::RowStream;
-use crate::operations::clone::lineage::Lineage;
 use crate::operations::diff::{Files, read_in_parallel};
 use crate::storage::{CONCURRENCY, Digest};
 
@@ -79,11 +79,11 @@ pub(super) async fn all(table: &Snapshot, role: Role) -> Result<Vec<Part>> {
 }
 
 /// Whether two versions of one table have other files or deletion vectors.
-pub(super) async fn have_changed(lineage: &Lineage, versions: [&Snapshot; 2]) -> Result<bool> {
+pub(super) async fn have_changed(catalog: &Catalog, versions: [&Snapshot; 2]) -> Result<bool> {
     if versions[0].version == versions[1].version {
         return Ok(false);
     }
-    let Files { own, shared } = Files::of(&lineage.directory, versions).await?;
+    let Files { own, shared } = Files::of(catalog, versions).await?;
     Ok(own.iter().any(|adds| !adds.is_empty()) || shared.iter().any(|[old, new]| vector(old) != vector(new)))
 }
 
@@ -91,13 +91,13 @@ fn vector(add: &Add) -> Digest {
     Digest::of(&add.deletion_vector.as_ref().map(|vector| vector.unique_id()))
 }
 
-pub(super) async fn between(lineage: &Lineage, [base, clone, source]: [&Snapshot; 3]) -> Result<Vec<Part>> {
+pub(super) async fn between(catalog: &Catalog, [base, clone, source]: [&Snapshot; 3]) -> Result<Vec<Part>> {
     let (mut parts, mut by_key) = (Vec::new(), HashMap::<_, (Add, [Option<Add>; 2])>::new());
     let mut order = Vec::new();
     for (index, (side, role)) in
         [(clone, Role::AddedByClone), (source, Role::AddedBySource)].into_iter().enumerate()
     {
-        let Files { own: [gone, added], shared } = Files::of(&lineage.directory, [base, side]).await?;
+        let Files { own: [gone, added], shared } = Files::of(catalog, [base, side]).await?;
         parts.extend(whole(side, added, role).await?);
         let shared = shared.into_iter().map(|[old, new]| (old, Some(new)));
         for (old, new) in shared.chain(gone.into_iter().map(|old| (old, None))) {

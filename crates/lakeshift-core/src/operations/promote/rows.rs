@@ -13,10 +13,10 @@ use roaring::RoaringTreemap;
 use super::branch::Versions;
 use super::definition::{keeps_files, reads_files, stored_fields};
 use super::parts::{self, Part, Role};
+use crate::catalog::Catalog;
 use crate::delta::{Definition, Output, TableSchema};
 use crate::error::{Result, bail};
 use crate::operations::Sorter;
-use crate::operations::clone::lineage::Lineage;
 use crate::operations::diff::{Counts, digests, read_in_parallel};
 
 #[derive(Default)]
@@ -46,14 +46,14 @@ type Group = [Vec<(usize, u64)>; 5];
 
 impl RowMerge {
     pub async fn of(
-        lineage: &Lineage,
+        catalog: &Catalog,
         versions: &Versions,
         merged: &Definition,
         sort: Sorter,
     ) -> Result<Self> {
         let Versions { base, clone, source, .. } = versions;
         if !keeps_files(&source.definition, merged)? {
-            let parts = parts::between(lineage, [base, base, source]).await?;
+            let parts = parts::between(catalog, [base, base, source]).await?;
             if Self::compare(parts, source.definition.schema()?, sort).await?.of_source != Counts::default() {
                 bail!(
                     PromoteConflict,
@@ -75,19 +75,19 @@ impl RowMerge {
             );
         }
         let merge = Self::compare(
-            parts::between(lineage, [base, clone, source]).await?,
+            parts::between(catalog, [base, clone, source]).await?,
             merged.schema()?,
             sort.clone(),
         )
         .await?;
-        merge.refuse_dropped_values(lineage, versions, merged, sort).await.map(|()| merge)
+        merge.refuse_dropped_values(catalog, versions, merged, sort).await.map(|()| merge)
     }
 
     /// The merge does not see the columns that one side has dropped. What the other side has written there is lost, which
     /// is not meant if the values have moved to a new column.
     async fn refuse_dropped_values(
         &self,
-        lineage: &Lineage,
+        catalog: &Catalog,
         versions: &Versions,
         merged: &Definition,
         sort: Sorter,
@@ -103,7 +103,7 @@ impl RowMerge {
             let Some((_, name)) = own.iter().find(|(path, _)| !kept.contains_key(*path)) else { continue };
             let mut is_lost = seen.added > 0 && kept.keys().any(|path| !own.contains_key(path));
             if !is_lost && updates_count {
-                let parts = parts::between(lineage, [base, base, side]).await?;
+                let parts = parts::between(catalog, [base, base, side]).await?;
                 is_lost =
                     Self::compare(parts, side.definition.schema()?, sort.clone()).await?.of_source.removed
                         > seen.removed;

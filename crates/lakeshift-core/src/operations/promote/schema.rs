@@ -3,10 +3,12 @@
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{Branch, Engine, PromoteMetrics, Promotion, branch, parts};
-use crate::catalog::{Privilege, Right, SchemaName, Securable, TableEntry, TableName, ViewClone, ViewEntry};
+use crate::catalog::{
+    Excerpt, Part, Privilege, Right, SchemaName, Securable, TableEntry, TableName, ViewClone, ViewEntry,
+};
 use crate::error::{Error, Result, bail, error};
 use crate::operations::TABLES_AT_ONCE;
-use crate::operations::clone::lineage::{Lineage, Making};
+use crate::operations::clone::lineage::Making;
 use crate::operations::clone::schema::Members;
 use crate::operations::clone::{CloneRequest, CloneSource, Depth};
 use crate::operations::target::{CreateMode, Target};
@@ -69,7 +71,8 @@ struct Planning<'a> {
     warehouse: &'a Warehouse,
     engine: &'a dyn Engine,
     request: &'a SchemaBranch,
-    lineage: Lineage,
+    /// The members of the source.
+    source: Excerpt,
     view_clones: Vec<ViewClone>,
 }
 
@@ -80,10 +83,10 @@ impl Warehouse {
         engine: &dyn Engine,
         dry_run: bool,
     ) -> Result<Vec<Member>> {
-        let (lineage, view_clones) =
-            (Lineage::read(self).await?, self.catalog.view_clones(&request.clone).await?);
-        lineage.directory.schema(&request.source)?;
-        let steps = Planning { warehouse: self, engine, request, lineage, view_clones }.steps().await;
+        let source = self.catalog.excerpt(&Part::Members(request.source.clone())).await?;
+        source.schema(&request.source)?;
+        let view_clones = self.catalog.view_clones(&request.clone).await?;
+        let steps = Planning { warehouse: self, engine, request, source, view_clones }.steps().await;
         for (name, _, step) in steps.iter().filter(|_| !dry_run) {
             if let Step::Leave(Outcome::Blocked(error)) = step {
                 return Err(error.clone().note(format_args!(
@@ -161,10 +164,8 @@ impl<'a> Planning<'a> {
         let made = Vec::from_iter(made.map(|(name, _, _)| name.clone()));
         for (name, _, step) in &mut steps {
             if let Step::PutView(view, _) = step
-                && let Some(missing) = view
-                    .needs
-                    .iter()
-                    .find(|need| !made.contains(need) && self.lineage.directory.find(need).is_none())
+                && let Some(missing) =
+                    view.needs.iter().find(|need| !made.contains(need) && self.source.find(need).is_none())
             {
                 *step = blocked(error!(
                     PromoteConflict,
@@ -172,11 +173,10 @@ impl<'a> Planning<'a> {
                 ));
             }
         }
-        let Members { tables, views } = Members::of(&self.lineage.directory, source);
+        let Members { tables, views } = Members::of(&self.source, source);
         let others = tables.iter().map(|table| (&table.name, false, Securable::from(table)));
         for (name, is_view, on) in others.chain(views.iter().map(|view| (&view.name, true, view.into()))) {
-            if steps.iter().all(|(known, _, _)| known != name)
-                && self.lineage.directory.shows(&self.warehouse.user, &on)
+            if steps.iter().all(|(known, _, _)| known != name) && self.source.shows(&self.warehouse.user, &on)
             {
                 steps.push((name.clone(), is_view, Step::Leave(Outcome::Kept)));
             }
@@ -186,17 +186,24 @@ impl<'a> Planning<'a> {
 
     /// It changes `name` if the source has renamed the table.
     async fn table_step(&self, entry: &TableEntry, name: &mut TableName) -> Result<Step<'a>> {
-        let (warehouse, lineage, directory) = (self.warehouse, &self.lineage, &self.lineage.directory);
+        let warehouse = self.warehouse;
         let clone = Table::reopen(warehouse, entry).await?;
-        let made = lineage.last_cloning(&clone.snapshot).await?;
+        let mut made = warehouse.last_cloning(&clone.snapshot).await?;
         // A clone of the source's table under another name, such as a backup, is a new table.
-        let made = made.filter(|Making { record, source_name }| {
-            source_name.as_ref() == Some(&name.to_string())
-                || directory.table_at(&record.source.root).is_some_and(|table| table.name == *name)
-        });
+        if let Some(Making { record, source_name }) = &made
+            && source_name.as_ref() != Some(&name.to_string())
+            && warehouse
+                .catalog
+                .occupancy(&record.source.root)
+                .await?
+                .table
+                .is_none_or(|table| table.name != *name)
+        {
+            made = None;
+        }
         let mut branch = None;
         if let Some(made) = &made
-            && let Some(source) = branch::source_of(warehouse, lineage, &clone.snapshot, made).await?
+            && let Some(source) = branch::source_of(warehouse, &clone.snapshot, made).await?
             && let Some(entry) = &source.entry
         {
             *name = entry.name.clone();
@@ -207,18 +214,25 @@ impl<'a> Planning<'a> {
             *name = entry.name.clone();
             branch = Some(Branch::new(clone.clone(), source, None)?);
         }
-        if let Some((branch, on)) = branch.zip(directory.find(name)) {
-            self.require(Privilege::Select, &on)?;
-            let promotion = Promotion::decide(warehouse, lineage, branch, self.engine).await?;
+        // Its new name may be in another schema.
+        let elsewhere = match name.schema == self.request.source {
+            true => None,
+            false => Some(warehouse.catalog.excerpt(&Part::Table(name.clone())).await?),
+        };
+        let known = elsewhere.as_ref().unwrap_or(&self.source);
+        if let Some((branch, on)) = branch.zip(known.find(name)) {
+            let require = |privilege| known.require(&warehouse.user, Right::Privilege(privilege), &on);
+            require(Privilege::Select)?;
+            let promotion = Promotion::decide(warehouse, branch, self.engine).await?;
             if promotion.is_empty() {
                 return Ok(Step::Leave(Outcome::Unchanged));
             }
-            return self.require(Privilege::Modify, &on).map(|()| Step::Promote(promotion));
+            return require(Privilege::Modify).map(|()| Step::Promote(promotion));
         }
         if let Some(Making { record, source_name: _ }) = made {
             let base = clone.snapshot.at(record.clone.version).await?;
             if base.definition != clone.snapshot.definition
-                || parts::have_changed(lineage, [&base, &clone.snapshot]).await?
+                || parts::have_changed(&warehouse.catalog, [&base, &clone.snapshot]).await?
             {
                 bail!(
                     PromoteConflict,
@@ -246,7 +260,7 @@ impl<'a> Planning<'a> {
     async fn created_from(&self, clone: &Table, name: &TableName) -> Result<Option<Table>> {
         let is_unpaired =
             |table: &&TableEntry| self.request.tables.iter().all(|own| own.name.table != table.name.table);
-        let tables = self.lineage.directory.tables.iter().filter(|table| table.name.schema == name.schema);
+        let tables = self.source.tables.iter();
         // It was made after the clone.
         let is_younger = |table: &&TableEntry| {
             clone.entry.as_ref().is_some_and(|clone| table.created_at >= clone.created_at)
@@ -269,9 +283,8 @@ impl<'a> Planning<'a> {
     }
 
     async fn view_step(&self, view: &'a BranchView) -> Result<Step<'a>> {
-        let (directory, BranchView { clone, promoted, is_alike, obstacle, needs: _ }) =
-            (&self.lineage.directory, view);
-        let old = directory.views.iter().find(|old| old.name == promoted.name);
+        let BranchView { clone, promoted, is_alike, obstacle, needs: _ } = view;
+        let old = self.source.views.iter().find(|old| old.name == promoted.name);
         let base = self.view_clones.iter().find(|base| base.name == clone.name);
         if *is_alike || base.is_some_and(|base| base.clone == clone.fingerprint()) {
             return Ok(Step::Leave(if old.is_some() { Outcome::Unchanged } else { Outcome::Skipped }));
@@ -279,7 +292,7 @@ impl<'a> Planning<'a> {
         match (base, old) {
             (None, None) => self.check_may_create(&clone.name, &promoted.name)?,
             (Some(base), Some(old)) if base.source == old.fingerprint() => {
-                directory.require(&self.warehouse.user, Right::Ownership, &old.into())?
+                self.source.require(&self.warehouse.user, Right::Ownership, &old.into())?
             }
             _ => bail!(
                 PromoteConflict,
@@ -305,16 +318,13 @@ impl<'a> Planning<'a> {
     }
 
     fn check_may_create(&self, clone: &TableName, name: &TableName) -> Result<()> {
-        if self.lineage.directory.find(name).is_some() {
+        if self.source.find(name).is_some() {
             return Err(error!(
                 PromoteConflict,
                 "{clone} was not cloned from {name}, so the two have no changes to merge. Rename or drop one of them."
             ));
         }
-        self.require(Privilege::CreateTable, &Securable::Schema(name.schema.clone()))
-    }
-
-    fn require(&self, privilege: Privilege, on: &Securable) -> Result<()> {
-        self.lineage.directory.require(&self.warehouse.user, Right::Privilege(privilege), on)
+        let schema = Securable::Schema(name.schema.clone());
+        self.source.require(&self.warehouse.user, Right::Privilege(Privilege::CreateTable), &schema)
     }
 }

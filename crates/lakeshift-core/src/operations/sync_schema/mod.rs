@@ -11,7 +11,7 @@ use futures::{StreamExt, stream};
 use self::search::{Finding, Found, search};
 use super::register::Registration;
 use crate::catalog::Privilege::{ReadFiles, Select, WriteFiles};
-use crate::catalog::{Directory, Right, SchemaName, TableEntry, TableName, Unfinished, is_managed_folder};
+use crate::catalog::{Nearby, Part, Right, SchemaName, TableName, Unfinished, is_managed_folder};
 use crate::delta::{Access, Snapshot};
 use crate::error::{Error, Result};
 use crate::storage::Location;
@@ -54,7 +54,8 @@ type Examined = (Synced, Option<Registration>);
 struct Examiner<'a> {
     warehouse: &'a Warehouse,
     schema: &'a SchemaName,
-    directory: &'a Directory,
+    /// Of the folder where the search starts.
+    around_start: &'a Nearby,
     unfinished: Vec<Unfinished>,
     /// What a folder's name may have, and a table's may not.
     is_unfit: fn(char) -> bool,
@@ -65,24 +66,25 @@ impl Warehouse {
     #[tracing::instrument(name = "sync", skip_all, fields(schema = %request.schema))]
     pub async fn sync_schema(&self, request: &SyncRequest) -> Result<Vec<Synced>> {
         let SyncRequest { schema, folder, dry_run } = request;
-        let directory = &self.catalog.directory().await?;
-        directory.schema(schema)?;
-        let mut found = Box::pin(search(self, directory, folder)).await?;
+        let members = self.catalog.excerpt(&Part::Members(schema.clone())).await?;
+        members.schema(schema)?;
+        let around_start = &self.catalog.nearby(folder).await?;
+        let mut found = Box::pin(search(self, around_start, folder)).await?;
         skip_second_ways(&mut found);
 
         let (mut is_unfit, mut entries) = ((|c| matches!(c, '.' | ' ')) as fn(char) -> bool, HashSet::new());
         if let Some(metastore) = self.metastore_of(&schema.catalog).await? {
             is_unfit = |c| c == ' ' || c.is_ascii_punctuation();
-            // Only those of Delta tables are in the directory.
+            // Only those of Delta tables are among the members.
             entries.extend(
                 metastore.tables(&schema.schema).await?.iter().map(|entry| schema.table(&entry.name)),
             );
         }
         let unfinished = self.catalog.unfinished().await?;
-        let examiner = &Examiner { warehouse: self, schema, directory, unfinished, is_unfit };
+        let examiner = &Examiner { warehouse: self, schema, around_start, unfinished, is_unfit };
         let examine = |found: Found| Box::pin(examiner.examine(found));
         let mut examined: Vec<_> = stream::iter(found).map(examine).buffered(LOGS_AT_ONCE).collect().await;
-        mark_clashes(|name| entries.contains(name) || directory.find(name).is_some(), &mut examined);
+        mark_clashes(|name| entries.contains(name) || members.find(name).is_some(), &mut examined);
 
         let mut rows = Vec::new();
         for (mut row, registration) in examined {
@@ -94,13 +96,11 @@ impl Warehouse {
             rows.push(row);
         }
         // A rival that has registered the same table meanwhile has done this statement's work.
-        if rows.iter().any(|row| matches!(row.outcome, Outcome::Failed(_)))
-            && let Ok(now) = self.catalog.directory().await
-        {
-            for row in rows.iter_mut().filter(|row| matches!(row.outcome, Outcome::Failed(_))) {
-                if let Some(table) = now.tables.iter().find(|table| table.location == row.location) {
-                    *row = already_registered(&now, &self.user, table);
-                }
+        for row in rows.iter_mut().filter(|row| matches!(row.outcome, Outcome::Failed(_))) {
+            if let Ok(now) = self.catalog.nearby(&row.location).await
+                && let Some(registered) = already_registered(&now, &self.user)
+            {
+                *row = registered;
             }
         }
         Ok(rows)
@@ -118,10 +118,14 @@ impl Examiner<'_> {
                 return (Synced { name: Some(name), location: place, outcome: Outcome::Failed(error) }, None);
             }
         };
-        if let Some(table) = self.directory.tables.iter().find(|table| table.location == root) {
-            return (already_registered(self.directory, &self.warehouse.user, table), None);
-        }
-        let (outcome, registration) = match self.prepare(&name, &root).await {
+        let prepared = match self.around_start.at(&self.warehouse.catalog, &root).await {
+            Ok(nearby) => match already_registered(&nearby, &self.warehouse.user) {
+                Some(row) => return (row, None),
+                None => self.prepare(&name, &root, &nearby).await,
+            },
+            Err(error) => Err(error),
+        };
+        let (outcome, registration) = match prepared {
             Ok(Ok(registration)) => (Outcome::Registered, Some(registration)),
             Ok(Err(why)) => return unnamed(root, Outcome::Skipped(why)),
             Err(error) => (Outcome::Failed(error), None),
@@ -130,10 +134,14 @@ impl Examiner<'_> {
     }
 
     /// The inner error says why there is nothing to register.
-    async fn prepare(&self, name: &TableName, root: &Location) -> Result<Result<Registration, String>> {
-        let Self { warehouse, directory, .. } = self;
-        let user = &warehouse.user;
-        if directory.hides_table_at(user, root) {
+    async fn prepare(
+        &self,
+        name: &TableName,
+        root: &Location,
+        nearby: &Nearby,
+    ) -> Result<Result<Registration, String>> {
+        let (warehouse, user) = (self.warehouse, &self.warehouse.user);
+        if nearby.hides_table(user) {
             return Ok(Err(format!("A table that {user} may not use has moved away from here.")));
         }
         // A drop deletes such a folder, so only a person can say that it is nobody else's.
@@ -147,9 +155,9 @@ impl Examiner<'_> {
             return Ok(Err("A statement is making a table here. If it has stopped, run it again.".into()));
         }
         // These are the rights of CREATE TABLE … LOCATION. The planner cannot check them, since it knows no location.
-        let may_register = || directory.require_at(user, None, &[ReadFiles, WriteFiles], root);
+        let may_register = || nearby.require_path(user, None, &[ReadFiles, WriteFiles]);
         // The old location of a table that the user may use is no failure, so its fence is read first.
-        let moved_away = directory.table_at(root);
+        let moved_away = nearby.last_table();
         if moved_away.is_none() {
             may_register()?;
         }
@@ -172,16 +180,18 @@ impl Examiner<'_> {
         snapshot.definition.check(Access::Read, root)?;
         let registration = Registration::prepare(warehouse, name, &snapshot).await?;
         for folder in registration.holds.folders() {
-            directory.require_at(user, Some(Right::Privilege(Select)), &[ReadFiles], &folder)?;
+            let held = self.around_start.at(&warehouse.catalog, &folder).await?;
+            held.require_path(user, Some(Right::Privilege(Select)), &[ReadFiles])?;
         }
         Ok(Ok(registration))
     }
 }
 
 /// Only those who may use a table learn its name.
-fn already_registered(directory: &Directory, user: &str, table: &TableEntry) -> Synced {
-    let name = directory.shows(user, &table.into()).then(|| table.name.clone());
-    Synced { name, location: table.location.clone(), outcome: Outcome::AlreadyRegistered }
+fn already_registered(nearby: &Nearby, user: &str) -> Option<Synced> {
+    let table = nearby.table()?;
+    let name = nearby.shows(user, &table.into()).then(|| table.name.clone());
+    Some(Synced { name, location: table.location.clone(), outcome: Outcome::AlreadyRegistered })
 }
 
 /// A table that is found both by itself and through a link goes by its own folder's name.

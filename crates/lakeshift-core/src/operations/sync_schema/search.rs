@@ -1,10 +1,8 @@
 //! Finds the tables below a folder. It asks each folder for a log before it lists it, so it lists no table's data files.
 
-use std::collections::HashSet;
-
 use futures::{StreamExt, stream};
 
-use crate::catalog::{Directory, is_managed_folder};
+use crate::catalog::{Nearby, is_managed_folder};
 use crate::error::{Error, Result, bail};
 use crate::storage::{CONCURRENCY, Children, Location};
 use crate::warehouse::Warehouse;
@@ -28,9 +26,8 @@ pub(super) enum Finding {
 
 struct Search<'a> {
     warehouse: &'a Warehouse,
-    directory: &'a Directory,
+    around_start: &'a Nearby,
     start: &'a Location,
-    registered: HashSet<&'a Location>,
 }
 
 /// What one folder adds to the search.
@@ -53,14 +50,13 @@ impl Visit {
 /// In the order of their places. Only a failure at `start` itself ends the search.
 pub(super) async fn search(
     warehouse: &Warehouse,
-    directory: &Directory,
+    around_start: &Nearby,
     start: &Location,
 ) -> Result<Vec<Found>> {
     if start.name() == "_delta_log" {
         bail!(InvalidLocation, "{start} is a table's log. Sync from {}.", start.parent());
     }
-    let registered = directory.tables.iter().map(|table| &table.location).collect();
-    let search = &Search { warehouse, directory, start, registered };
+    let search = &Search { warehouse, around_start, start };
     let Visit { mut found, mut next } = search.visit(start).await?;
     while !next.is_empty() {
         let visit = |folder: Location| async move {
@@ -78,10 +74,11 @@ pub(super) async fn search(
 
 impl Search<'_> {
     async fn visit(&self, folder: &Location) -> Result<Visit> {
-        if let Err(refusal) = self.directory.require_search(&self.warehouse.user, folder) {
+        let nearby = self.nearby(folder).await?;
+        if let Err(refusal) = nearby.require_search(&self.warehouse.user) {
             return Ok(Visit::of(folder, Finding::Unsearched(refusal.message().to_owned())));
         }
-        if self.is_table(folder).await? {
+        if self.is_table(folder, &nearby).await? {
             return Ok(Visit::of(folder, Finding::Table(folder.clone())));
         }
         let is_start = folder == self.start;
@@ -120,11 +117,15 @@ impl Search<'_> {
         Ok(visit)
     }
 
+    async fn nearby(&self, path: &Location) -> Result<Nearby> {
+        self.around_start.at(&self.warehouse.catalog, path).await
+    }
+
     /// A managed folder counts even without a log, since a move or a clone may be filling it.
-    async fn is_table(&self, folder: &Location) -> Result<bool> {
-        Ok(self.registered.contains(folder)
+    async fn is_table(&self, folder: &Location, nearby: &Nearby) -> Result<bool> {
+        Ok(nearby.table().is_some()
             || is_managed_folder(folder.name())
-            || self.directory.hides_table_at(&self.warehouse.user, folder)
+            || nearby.hides_table(&self.warehouse.user)
             || self.warehouse.storage.has_files(&self.warehouse.log(folder).folder()).await?)
     }
 
@@ -146,8 +147,9 @@ impl Search<'_> {
     /// A link counts only if it leads straight to a table. So none takes the search in a circle, or over the whole disk.
     async fn follow(&self, link: &Location) -> Result<Finding> {
         let target = link.real();
-        self.directory.require_search(&self.warehouse.user, &target)?;
-        Ok(match self.is_table(&target).await? {
+        let nearby = self.nearby(&target).await?;
+        nearby.require_search(&self.warehouse.user)?;
+        Ok(match self.is_table(&target, &nearby).await? {
             true => Finding::Table(target),
             false => Finding::Unsearched(format!(
                 "It is a link to {target}, which is no table. To search that folder, sync from it."
@@ -158,7 +160,7 @@ impl Search<'_> {
     /// Goes down one line of partitions, to tell those of a data set from folders such as `env=prod`, which hold tables.
     async fn holds_only_files(&self, partition: &Location) -> Result<bool> {
         let mut folder = partition.clone();
-        while !self.is_table(&folder).await? {
+        while !self.is_table(&folder, &self.nearby(&folder).await?).await? {
             let Children { folders, links, has_files, .. } = self.children(&folder, 1).await?;
             if !links.is_empty() || !folders.iter().all(is_partition) {
                 break;

@@ -39,7 +39,7 @@ async fn follow(warehouse: &Warehouse, table: &TableEntry, last: &Move, dry_run:
     }
     // That also notices an entry which an engine has set back.
     warehouse.mirror_table(&table.name).await?;
-    let due = warehouse.catalog.moves_to_repoint().await?.into_iter().find(|due| due.table_id == table.id);
+    let due = warehouse.catalog.moves_to_repoint(std::slice::from_ref(&table.id)).await?.pop();
     if let Some(due) = due.as_ref().filter(|_| !dry_run) {
         repoint::repoint(warehouse, due).await?;
     }

@@ -68,7 +68,7 @@ async fn empty(
     let span = windows::after_move(warehouse, moved).await?;
     let Some(span) = span.filter(|span| span.is_over(warehouse.now())) else { return Ok(None) };
     // Other engines are still sent here, and a rollback may be the only way to serve them again.
-    if warehouse.catalog.moves_to_repoint().await?.iter().any(|due| due.table_id == moved.table_id) {
+    if !warehouse.catalog.moves_to_repoint(std::slice::from_ref(&moved.table_id)).await?.is_empty() {
         return Ok(None);
     }
     let fenced = match state {
@@ -223,7 +223,7 @@ async fn check_beyond_fence(warehouse: &Warehouse, moved: &Move, fenced: &Snapsh
             Some(ours) => warehouse.storage.holds(&file, &ours).await? != Some(false),
             None => false,
         };
-        if !is_copy && !moved.is_undone(&warehouse.catalog.moves().await?) {
+        if !is_copy && !moved.is_undone(&warehouse.catalog.moves_by_id(&moved.table_id).await?) {
             bail!(
                 DamagedLog,
                 "{file} lies past the fence, and the table's log has no such commit to compare it with. It may be left \

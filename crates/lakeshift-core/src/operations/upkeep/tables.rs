@@ -12,7 +12,6 @@ use crate::copy::Tally;
 use crate::delta::log::checkpoint;
 use crate::delta::{Access, Add, CommitInfo, Snapshot, StringMap};
 use crate::error::{Error, Result};
-use crate::operations::clone::lineage;
 use crate::operations::describe;
 use crate::operations::optimize::Optimize;
 use crate::operations::respell::is_misspelt;
@@ -124,7 +123,7 @@ async fn has_our_paths(warehouse: &Warehouse, table: &Snapshot) -> Result<bool> 
             && first.text("engineInfo").is_some_and(|engine| engine.starts_with("lakeshift/"))
     };
     Ok(table.log.commit_info(0).await?.is_some_and(is_our_conversion)
-        || lineage::of(warehouse, table).await?.is_some())
+        || warehouse.origin_of(table).await?.is_some())
 }
 
 async fn compact(warehouse: &Warehouse, table: Table, dry_run: bool) -> Result<Finding> {
@@ -194,7 +193,7 @@ async fn write_checkpoint(warehouse: &Warehouse, table: Table, dry_run: bool) ->
 async fn vacuum(warehouse: &Warehouse, table: Table, dry_run: bool) -> Result<Finding> {
     let retention = table.snapshot.properties().file_retention()?;
     // Nobody may have vacuumed the table before, and a conversion must not cost it that history by surprise.
-    let moves = warehouse.catalog.moves().await?;
+    let moves = warehouse.catalog.moves_at(table.snapshot.root()).await?;
     let conversion = windows::open_conversion(warehouse, &moves, table.snapshot.root()).await?;
     let retain =
         Retain { span: None, checked: true, history_through: conversion.and_then(Move::done_at_version) };

@@ -110,13 +110,13 @@ async fn a_purge_ends_the_holds_and_then_the_record_of_a_dropped_table(site: Sit
     assert!(catalog.abandon_dropped(&table, 20).await.unwrap());
     assert_eq!(holders(&catalog, "t").await, []);
     assert_eq!(refusal(catalog.undrop_table(&table).await), ErrorClass::TableNotFound);
-    assert!(catalog.finished_cleanups().await.unwrap().is_empty());
+    assert!(catalog.finished_cleanups(std::slice::from_ref(&table.id)).await.unwrap().is_empty());
 
     catalog.forget_dropped(&table, 30).await.unwrap();
     let directory = catalog.directory().await.unwrap();
     assert_eq!((&directory.dropped, &directory.grants), (&Vec::new(), &Vec::new()));
     assert!(catalog.pin(&pin("late", "x"), &[table.location.child("p=1")]).await.unwrap());
-    assert_eq!(catalog.finished_cleanups().await.unwrap(), [table.id]);
+    assert_eq!(catalog.finished_cleanups(std::slice::from_ref(&table.id)).await.unwrap(), [table.id]);
 }
 
 async fn of_a_rerun_and_the_purge_of_an_abandoned_folder_only_one_goes_on(site: Site) {
@@ -163,7 +163,10 @@ async fn an_old_location_is_abandoned_only_while_the_table_is_away_and_at_rest(s
     assert!(!catalog.pin(&pin("a", "t"), &[converted.source]).await.unwrap());
     assert!(catalog.pin(&pin("b", "t"), &[converted.destination]).await.unwrap());
     catalog.finish_cleanup(&rolled_back, 1 << 42).await.unwrap();
-    assert_eq!(catalog.finished_cleanups().await.unwrap(), [rolled_back.id]);
+    assert_eq!(
+        catalog.finished_cleanups(&[converted.id, rolled_back.id.clone()]).await.unwrap(),
+        [rolled_back.id]
+    );
 }
 
 async fn no_rollback_starts_to_an_abandoned_location(site: Site) {

@@ -81,7 +81,7 @@ impl Cloning<'_> {
         table.definition.check(Access::Commit, target)?;
         // The other location's log goes on in this one, and a rollback would mix the two histories.
         let involves = |moved: &&Move| [&moved.source, &moved.destination].contains(&&log.root);
-        let moves = self.warehouse.catalog.moves().await?;
+        let moves = self.warehouse.catalog.moves_at(&log.root).await?;
         let is_in_the_way = |moved: &Move| {
             moved.phase.is_active() || moved.done_at_version().is_some_and(|fence| fence + 1 >= first)
         };
