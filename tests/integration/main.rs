@@ -4,6 +4,7 @@
 
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a panic is how a test fails")]
 
+mod catalog_rows;
 mod change_conflicts;
 mod changes;
 mod cli;

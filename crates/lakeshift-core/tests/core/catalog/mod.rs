@@ -31,6 +31,7 @@ mod cleanups;
 mod connections;
 mod holds;
 mod moves;
+mod nearby;
 mod securables;
 mod tokens;
 
