@@ -3,14 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::Catalog;
-use crate::storage::Location;
+use crate::storage::{ALIASES, AZURE, Location};
 
 /// Every character of a stored location comes before this one.
 const END: char = '\u{7f}';
-/// The other schemes that [`Location::alias`] knows. A move keeps the one that was typed.
-const ALIASES: [&str; 3] = ["s3a", "s3n", "abfs"];
-/// How the URLs start among which [`Location::may_overlap`] compares only the keys.
-const AZURE: [&str; 2] = ["az:", "abfs"];
 
 /// SQLite limits the parameters of a query, and the depth of its condition.
 pub(super) const KEYS_PER_QUERY: usize = 500;
@@ -84,8 +80,9 @@ impl Among {
     }
 }
 
-/// A location in the warehouse is stored by its URL if the warehouse was elsewhere then.
+/// A location in the warehouse is stored by its URL if the warehouse was elsewhere then. A move keeps the scheme that
+/// was typed.
 fn spellings(catalog: &Catalog, place: &Location) -> BTreeSet<String> {
-    let typed = ALIASES.map(|alias| place.clone().with_alias(Some(alias)).typed_url());
-    typed.into_iter().chain([catalog.encode(place), place.url()]).collect()
+    let typed = ALIASES.iter().map(|(alias, _)| place.clone().with_alias(Some(alias)).typed_url());
+    typed.chain([catalog.encode(place), place.url()]).collect()
 }

@@ -19,7 +19,10 @@ const ESCAPED: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~').remove(b'/').remove(b'=');
 
 /// Other names for a scheme, each with the one that we know it by.
-const ALIASES: &[(&str, &str)] = &[("s3a", "s3"), ("s3n", "s3"), ("abfs", "abfss")];
+pub(crate) const ALIASES: &[(&str, &str)] = &[("s3a", "s3"), ("s3n", "s3"), ("abfs", "abfss")];
+
+/// How a URL in Azure starts.
+pub(crate) const AZURE: [&str; 2] = ["az:", "abfs"];
 
 /// Which of [`ALIASES`] a location was typed with. Hadoop may know the store by that name alone, so it goes into what
 /// other engines read. It is the same place all the same, so all values are equal.
@@ -207,7 +210,7 @@ impl Location {
     }
 
     pub(super) fn is_azure(&self) -> bool {
-        ["az:", "abfs"].iter().any(|scheme| self.origin.starts_with(scheme))
+        AZURE.iter().any(|scheme| self.origin.starts_with(scheme))
     }
 
     /// The scheme and the bucket, such as `s3://sales`, or `file://`.

@@ -39,6 +39,7 @@ pub use self::digest::Digest;
 pub use self::failure::{archived, failure, keep_cause, redact};
 pub(crate) use self::folders::Children;
 pub use self::location::Location;
+pub(crate) use self::location::{ALIASES, AZURE};
 pub use self::log_path::LogPath;
 pub use self::spool::{Spool, SpooledList};
 pub use self::stores::Lender;
