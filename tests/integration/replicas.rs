@@ -392,7 +392,8 @@ fn a_closing_commit_that_lands_after_its_fail_back_costs_no_row() {
         };
         write("r", 2);
         let their_rows = write("t", theirs);
-        let record = json!({"first": 2, "last": 3, "root": sandbox.cells(&fail_back, "set_aside_location")});
+        let root = format!("file://{}", sandbox.cells(&fail_back, "set_aside_location"));
+        let record = json!({"first": 2, "last": 3, "root": root});
         let own_rows = write("r", own);
         let mut metadata = disk::action(&replica, 0, "metaData");
         metadata["configuration"] = json!({"lakeshift.failingBack": record.to_string()});

@@ -11,7 +11,7 @@ use super::action::Sidecar;
 use super::listing::Listing;
 use super::reader::{ActionReader, Wanted};
 use crate::clock::Millis;
-use crate::delta::definition::features::{FAILING_BACK, TABLE_MOVED};
+use crate::delta::definition::features::{FAILING_BACK, REPLICA_GAP, TABLE_MOVED};
 use crate::delta::{Action, Definition, Domain, Log, Metadata, Properties, Protocol, Txn, Version};
 use crate::error::ErrorClass::{DamagedFile, DamagedLog, FileNotFound, TruncatedLog};
 use crate::error::{Result, bail, error};
@@ -79,6 +79,8 @@ impl Snapshot {
         for _ in 1..LOAD_ATTEMPTS {
             match Self::try_latest(log).await {
                 Err(error) if matches!(error.class(), FileNotFound | TruncatedLog) => {}
+                // A replica has skipped ahead since the listing.
+                Ok(Some(found)) if found.definition.protocol.has(REPLICA_GAP) => {}
                 result => return result,
             }
         }
@@ -103,9 +105,15 @@ impl Snapshot {
         // can arrive late. Any other gap is damage.
         for (&later, _) in listing.commits.range(snapshot.version + 1..) {
             if !snapshot.is_fence() && snapshot.closed_by(later).await?.is_none() {
+                let way_out = match log.storage.has_files(&log.set_aside_folder()).await? {
+                    true => {
+                        "If a writer ran during a fail-back, those are its commits, which never counted: move them out of the log. Otherwise restore"
+                    }
+                    false => "Restore",
+                };
                 bail!(
                     TruncatedLog,
-                    "The log of {} lacks version {}, but has later ones. Restore that file from a backup.",
+                    "The log of {} lacks version {}, but has later ones. {way_out} that file from a backup.",
                     log.root,
                     snapshot.version + 1
                 );

@@ -36,8 +36,10 @@ impl Snapshot {
             return Ok(false);
         };
         // A refresh that skips ahead writes the checkpoint of a version before it copies the commit.
+        // If the commit has come since the records were read, so has its record.
         Ok(through >= self.version
-            || self.log.storage.head(&self.log.commit_file(self.version)).await?.is_none())
+            || self.log.storage.head(&self.log.commit_file(self.version)).await?.is_none()
+            || self.log.replicated_through(&self.definition.metadata.id).await? >= Some(self.version))
     }
 }
 

@@ -17,7 +17,7 @@ use lakeshift_core::storage::Location;
 use lakeshift_core::table::{Table, TableRef};
 
 use super::audit::{self, RowsByFile};
-use super::model::{Effect, Kind, Model, StatementId};
+use super::model::{Effect, Kind, Model, Statement, StatementId};
 use super::operations::{batch, full_name, plan};
 use super::process::{BUCKETS, Process};
 use super::scenario::MAIN;
@@ -43,6 +43,8 @@ pub(super) struct Replica {
     /// The files that its store has ever lost, and when it last lost one.
     lost: BTreeSet<Location>,
     lost_at: Millis,
+    /// The files that it may have lacked when it was written to.
+    never_copied: BTreeSet<Location>,
 }
 
 pub(super) fn root() -> Location {
@@ -79,9 +81,20 @@ impl Model {
                 self.replica.may_have_stray |= self.replica.has_diverged && self.statements[sender].met_error;
                 None
             }
-            (Effect::FailOver(row), None) => {
+            (&Effect::FailOver(row), None) => {
                 self.replica.has_diverged = true;
-                Some(*row)
+                // A refresh passes through old versions, and does without the files of those that the source has vacuumed.
+                let is_unfinished = |other: &Statement| {
+                    matches!(other.effect, Effect::Replica) && !matches!(other.outcome, Some(Outcome::Done))
+                };
+                if self.statements.iter().any(is_unfinished) {
+                    let source = self.table(MAIN);
+                    let gone = Vec::from_iter(
+                        source.vacuumed.iter().chain(&source.lost).map(|name| root().child(name)),
+                    );
+                    self.replica.never_copied.extend(gone);
+                }
+                Some(row)
             }
             (Effect::Upkeep, None) if self.replica.has_diverged => None,
             _ => return Err(format!("the replica got a version {version} that it should not have")),
@@ -128,7 +141,7 @@ impl Replica {
     }
 
     fn has_lost(&self, error: &Error) -> bool {
-        self.lost.iter().any(|file| error.message().contains(&file.to_string()))
+        self.lost.iter().chain(&self.never_copied).any(|file| error.message().contains(&file.to_string()))
     }
 }
 

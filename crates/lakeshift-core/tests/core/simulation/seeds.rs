@@ -11,6 +11,9 @@ use super::store::Sabotage;
 const VARIABLE: &str = "LAKESHIFT_SEEDS";
 const USUAL_SEEDS: Range<u64> = 0..230;
 
+/// Each has found a race among the refreshes, the fail-backs and the `VACUUM`s of a replica.
+const RARE_SEEDS: [u64; 9] = [294, 959, 1092, 1194, 1279, 1989, 2509, 3154, 3804];
+
 /// A run of the usual length that lacks one of these has stopped testing what it should.
 const EXPECTED: &[&str] = &[
     "append: crashed",
@@ -76,6 +79,13 @@ fn chosen_seeds() -> Range<u64> {
     match text.split_once("..") {
         Some((start, end)) => number(start)..number(end),
         None => number(&text)..number(&text) + 1,
+    }
+}
+
+#[test]
+fn the_seeds_with_rare_races_keep_every_promise() {
+    for seed in RARE_SEEDS {
+        assert_eq!(simulate(seed, None).violation, None, "seed {seed}");
     }
 }
 

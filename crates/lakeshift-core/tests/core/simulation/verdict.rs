@@ -141,9 +141,10 @@ impl Model {
             }
             ErrorClass::TableAlreadyExists => table.is_none() || is_replica,
             ErrorClass::TruncatedLog if is_replica => cleaned_meanwhile,
-            // It needs the base, and the versions that a RESTORE has gone back to.
+            // It needs the base, and the versions that a RESTORE has gone back to. The base is in a third table if the
+            // clone was last replaced by a clone of its own.
             ErrorClass::TruncatedLog if matches!(statement.effect, Effect::Promotion { .. }) => {
-                logs().any(|table| table.cleaned_at > 0)
+                self.tables.iter().any(|table| table.cleaned_at > 0)
             }
             ErrorClass::TableNotFound => table.is_none() || nameless(),
             ErrorClass::CannotReplaceMissingTable => nameless(),

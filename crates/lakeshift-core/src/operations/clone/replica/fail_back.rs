@@ -16,9 +16,9 @@ use std::fmt;
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 
-use super::COMMITS_PER_BATCH;
 use super::plan::ReplicaPlan;
 use super::standing::Standing;
+use super::{COMMITS_PER_BATCH, overtaken};
 use crate::catalog::Move;
 use crate::delta::definition::features::FAILING_BACK;
 use crate::delta::log::checkpoint;
@@ -99,8 +99,10 @@ impl Closing {
         if newest.version == CLOSING_VERSION || record == SetAside::of(log, record.first, last).await? {
             return Ok(Self::Begun(record));
         }
-        let open = Box::new(Snapshot::load(log, &log.list().await?, last).await?);
-        Ok(Self::Open { open, late: Some(record) })
+        match Snapshot::load(log, &log.list().await?, last).await {
+            Err(error) if error.class() == ErrorClass::TruncatedLog => Err(overtaken(log)),
+            open => Ok(Self::Open { open: Box::new(open?), late: Some(record) }),
+        }
     }
 }
 
@@ -151,6 +153,11 @@ impl Cloning<'_> {
             unnamed_destination(self.warehouse, root).await?,
         );
         let copied = cloning.copy_history(destination).await;
+        if copied.is_err()
+            && source.check_still_in_log().await.is_err_and(|error| error.class() != ErrorClass::Storage)
+        {
+            return Err(overtaken(&source.log));
+        }
         copied.map_err(|error| {
             let is_lost = error.class() == ErrorClass::FileNotFound;
             let way_out = if is_lost {
@@ -224,6 +231,11 @@ impl Cloning<'_> {
             self.place(plan, batch).await?;
         }
         self.record_tip(plan).await?;
+        // A writer that began before step 2 may have taken a version that was freed. It finds its parent gone, and fails.
+        let ends = [&plan.base, &plan.standing.common].into_iter().flatten().map(|end| end.version);
+        let tip = ends.chain(plan.commits.last().copied()).max().unwrap_or(self.source.version);
+        let strays = plan.log.list_from(tip + 1).await?.commits.into_values();
+        deleter.delete(&Vec::from_iter(strays.map(|stray| stray.location))).await?;
         deleter.delete(&files(closing)).await
     }
 }

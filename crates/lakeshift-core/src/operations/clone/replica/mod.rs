@@ -24,9 +24,10 @@ use self::plan::ReplicaPlan;
 pub use self::status::{ReplicaState, ReplicaStatus};
 use super::{CloneMetrics, CloneRequest, Cloning};
 use crate::copy::{Copied, Meter, OnFault, Tally};
+use crate::delta::definition::features::CATCHING_UP;
 use crate::delta::log::checkpoint;
 use crate::delta::{Access, Log, Snapshot, Version};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorClass, Result, error};
 use crate::operations::describe;
 use crate::operations::dry_run::Decision;
 use crate::operations::target::{Destination, unnamed_destination};
@@ -37,6 +38,13 @@ use crate::warehouse::Warehouse;
 
 /// These share one record of their times, and are in memory together.
 const COMMITS_PER_BATCH: usize = 64;
+
+fn overtaken(log: &Log) -> Error {
+    error!(
+        TableBusy,
+        "Another refresh has changed the log of {} meanwhile. Run the statement again.", log.root
+    )
+}
 
 impl Warehouse {
     /// Makes or refreshes a replica at `root` that gets no name and no record, since it is to take its source's place.
@@ -173,7 +181,12 @@ impl Cloning<'_> {
             return Box::pin(self.fail_back(&table.snapshot, &plan)).await.map(|()| Some(plan));
         }
         if let Destination::Existing(_) = destination {
-            table.snapshot.check_still_in_log().await?;
+            let is_held = table.snapshot.definition.protocol.has(CATCHING_UP);
+            table.snapshot.check_still_in_log().await.map_err(|error| match error.class() {
+                // A rival that has skipped ahead replaces the commit that held the table.
+                ErrorClass::MetadataChanged if is_held => overtaken(&plan.log),
+                _ => error,
+            })?;
         }
         self.place_all(plan).await
     }
