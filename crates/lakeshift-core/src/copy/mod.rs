@@ -4,6 +4,7 @@
 //! crashed, and a rerun needs no record of progress: it lists the destination and copies the rest.
 
 mod disk;
+mod pace;
 mod progress;
 mod remote;
 mod sources;

@@ -8,6 +8,7 @@ use futures::{StreamExt, TryStreamExt};
 use object_store::{ObjectStoreExt, PutPayloadMut, WriteMultipart};
 use tokio::sync::Semaphore;
 
+use super::pace::Pace;
 use super::progress::FileGauge;
 use super::sources::SourceSizes;
 use super::{Copied, Fault, Job, Meter, OnFault};
@@ -26,6 +27,9 @@ const LARGE_STREAMS: usize = 6;
 /// A copy that the server makes costs this machine only a connection.
 const SERVER_COPIES: usize = 128;
 
+/// Up to this size, all files take a server about the same time.
+const LARGEST_PACED: u64 = 1 << 20;
+
 /// After this many refusals in a row, the server is asked for only one copy in this many.
 const REFUSALS: u32 = 16;
 
@@ -38,6 +42,7 @@ struct Shared<'a> {
     sizes: SourceSizes,
     streams: Semaphore,
     large_streams: Semaphore,
+    small_copies: Pace,
     /// How many copies the server has refused since it last made one.
     refusals: AtomicU32,
 }
@@ -50,7 +55,8 @@ pub(super) async fn copy(
 ) -> Result<Copied> {
     let (streams, large_streams) = (Semaphore::new(CONCURRENCY), Semaphore::new(LARGE_STREAMS));
     let sizes = SourceSizes::list(jobs.iter(), |folder| storage.list(folder, "")).await?;
-    let shared = &Shared { storage, sizes, streams, large_streams, refusals: AtomicU32::new(0) };
+    let (small_copies, refusals) = (Pace::new(SERVER_COPIES), AtomicU32::new(0));
+    let shared = &Shared { storage, sizes, streams, large_streams, small_copies, refusals };
     let mut outcomes = futures::stream::iter(jobs.iter())
         .map(|job| async move {
             let job = job?;
@@ -81,7 +87,7 @@ async fn copy_with_retries(shared: &Shared<'_>, job: &Job, gauge: &FileGauge) ->
 }
 
 async fn copy_once(shared: &Shared<'_>, job: &Job, gauge: &FileGauge) -> Result<Result<u64, Fault>> {
-    let Shared { storage, sizes, streams, large_streams, refusals } = shared;
+    let Shared { storage, sizes, streams, large_streams, small_copies, refusals } = shared;
     let missing = || crate::storage::missing(&job.from);
     let refused = refusals.load(Ordering::Relaxed);
     let is_worth_asking =
@@ -94,7 +100,10 @@ async fn copy_once(shared: &Shared<'_>, job: &Job, gauge: &FileGauge) -> Result<
         if let Err(fault) = job.check_size(source.size) {
             return Ok(Err(fault));
         }
-        if storage.copy_on_server(&source, &job.to).await? {
+        let copy = Box::pin(storage.copy_on_server(&source, &job.to));
+        let is_copied =
+            if source.size <= LARGEST_PACED { small_copies.run(copy).await? } else { copy.await? };
+        if is_copied {
             refusals.store(0, Ordering::Relaxed);
             return Ok(Ok(source.size));
         }
