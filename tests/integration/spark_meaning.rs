@@ -101,3 +101,32 @@ fn a_short_statement_that_nests_is_answered_or_refused() {
         sandbox.fails(&query, ErrorClass::LimitExceeded);
     }
 }
+
+#[test]
+fn a_null_inside_an_array_or_a_struct_is_the_least_in_any_order_of_rows() {
+    let sandbox = Sandbox::new();
+    for (shape, part) in [
+        ("array(x, 5)", "[0]"),
+        ("named_struct('a', x, 'b', 5)", ".a"),
+        ("array(named_struct('a', x))", "[0].a"),
+    ] {
+        for rows in ["(1, 'one'), (NULL, 'null'), (0, 'none')", "(0, 'none'), (NULL, 'null'), (1, 'one')"] {
+            let table =
+                format!("(SELECT IF(x <=> 0, NULL, {shape}) AS v, name FROM VALUES {rows} AS t(x, name))");
+            let extremes =
+                format!("min(v) IS NULL, min(v){part}, max(v){part}, min_by(name, v), max_by(name, v)");
+            for (rest, expected) in [
+                ("", "false|NULL|1|null|one"),
+                ("GROUP BY length(name) > 0", "false|NULL|1|null|one"),
+                ("WHERE name = 'none'", "true|NULL|NULL|NULL|NULL"),
+            ] {
+                assert_eq!(
+                    sandbox.rows(&format!("SELECT {extremes} FROM {table} {rest}")),
+                    [expected],
+                    "{shape} {rest}"
+                );
+            }
+            assert_eq!(sandbox.rows(&format!("SELECT DISTINCT (max(v) OVER ()){part} FROM {table}")), ["1"]);
+        }
+    }
+}

@@ -20,7 +20,7 @@ use datafusion::logical_expr::{AggregateUDF, Expr, WindowFrame, WindowFunctionDe
 use super::Takes::{Any, Bool, Double, More, Number, Optional, Text, TextOrBytes};
 use super::arithmetic::by_zero;
 use super::frames::Afresh;
-use super::{Call, Function, function};
+use super::{Call, Function, function, ranks};
 use crate::error::{Result, bail};
 use crate::spark::decimal::{self, Rounding, wide};
 use crate::spark::kernel::Kernel;
@@ -282,6 +282,10 @@ fn of_bits(call: Call<'_>, function: Arc<AggregateUDF>) -> Result<Term> {
 fn extreme(call: Call<'_>, function: Arc<AggregateUDF>) -> Result<Term> {
     let kind = call.kind(0);
     call.needs_order(&kind)?;
+    if kind.is_nested() {
+        let extreme = call.on(vec![ranks::of(call.args[0].clone())]).over_rows(function)?;
+        return Ok(ranks::value_of(extreme, kind));
+    }
     if !kind.is_floating() {
         return call.over_rows(function);
     }
@@ -305,6 +309,7 @@ fn by_extreme(mut call: Call<'_>, is_least: bool) -> Result<Term> {
     }
     let (key, kind) = (call.args.remove(1), call.kind(0));
     let has_key = key.again(call.name)?.expr.is_not_null();
+    let key = if key.kind.is_nested() { ranks::of(key) } else { key };
     call.clauses.filter =
         Some(call.clauses.filter.take().into_iter().fold(has_key, |both, own| own.and(both)).into());
     call.clauses.distinct = false;

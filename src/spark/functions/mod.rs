@@ -20,6 +20,7 @@ mod maps;
 mod math;
 mod parts;
 mod patterns;
+mod ranks;
 mod text;
 mod time;
 mod time_arithmetic;
