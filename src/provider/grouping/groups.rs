@@ -96,19 +96,24 @@ impl Groups {
         Ok(())
     }
 
-    /// The keys as strings, and then the state of each aggregate.
-    pub fn finish(mut self) -> Result<RecordBatch> {
-        let mut columns = Vec::new();
-        for dictionary in self.dictionaries.iter().rev() {
-            let base = base(dictionary);
-            let indices: UInt64Array =
-                self.codes.iter().map(|code| Some(code % base).filter(|digit| *digit < base - 1)).collect();
-            self.codes.iter_mut().for_each(|code| *code /= base);
-            columns.insert(0, take(dictionary, &indices, None)?);
-        }
-        for accumulator in &mut self.accumulators {
-            columns.extend(accumulator.state(EmitTo::All)?);
-        }
-        Ok(RecordBatch::try_new(self.aggregate.schema(), columns)?)
+    /// The keys as strings, and then the state of each aggregate. Long strings are spelled out only a batch at a time.
+    pub fn finish(mut self, batch_size: usize) -> Result<impl Iterator<Item = Result<RecordBatch>>> {
+        let states = self.accumulators.iter_mut().map(|accumulator| accumulator.state(EmitTo::All));
+        let states = states.collect::<Result<Vec<_>>>()?.concat();
+        Ok((0..self.count()).step_by(batch_size).map(move |start| {
+            let codes = &self.codes[start..self.count().min(start + batch_size)];
+            let (mut columns, mut place) =
+                (Vec::from_iter(states.iter().map(|state| state.slice(start, codes.len()))), 1);
+            for dictionary in self.dictionaries.iter().rev() {
+                let base = base(dictionary);
+                let indices: UInt64Array = codes
+                    .iter()
+                    .map(|code| Some(code / place % base).filter(|digit| *digit < base - 1))
+                    .collect();
+                columns.insert(0, take(dictionary, &indices, None)?);
+                place *= base;
+            }
+            Ok(RecordBatch::try_new(self.aggregate.schema(), columns)?)
+        }))
     }
 }

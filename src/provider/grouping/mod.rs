@@ -23,7 +23,7 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, InputOrderMode, Partitioning, PlanProperties,
 };
-use futures::{StreamExt, future, stream};
+use futures::{StreamExt, TryStreamExt, future, stream};
 
 use self::groups::{Groups, MOST_KEYS};
 use super::scan::{DeltaScanExec, uses_any};
@@ -145,23 +145,25 @@ impl ExecutionPlan for GroupByDictionaryExec {
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let (this, most) = (self.clone(), MOST_BATCHES * context.session_config().batch_size());
+        let (this, batch_size) = (self.clone(), context.session_config().batch_size());
         let mut open: Option<Groups> = None;
         // `None` is the end of the input.
-        let mut step = move |batch: Option<Result<RecordBatch>>| {
-            let Some(batch) = batch.transpose()? else { return open.take().map(Groups::finish).transpose() };
+        let mut step = move |batch: Option<Result<RecordBatch>>| -> Result<Option<Groups>> {
+            let Some(batch) = batch.transpose()? else { return Ok(open.take()) };
             let keys = batch.project(&this.keys)?;
-            let done =
-                open.take_if(|groups| groups.count() >= most || !groups.has_dictionaries_of(keys.columns()));
+            let done = open.take_if(|groups| {
+                groups.count() >= MOST_BATCHES * batch_size || !groups.has_dictionaries_of(keys.columns())
+            });
             let groups = match &mut open {
                 Some(groups) => groups,
                 None => open.insert(Groups::new(&this.aggregate, keys.columns())?),
             };
             groups.add(keys.columns(), &batch)?;
-            done.map(Groups::finish).transpose()
+            Ok(done)
         };
         let batches = self.input.execute(partition, context)?.map(Some).chain(stream::iter([None]));
-        let states = batches.filter_map(move |batch| future::ready(step(batch).transpose()));
+        let done = batches.filter_map(move |batch| future::ready(step(batch).transpose()));
+        let states = done.map(move |groups| groups?.finish(batch_size).map(stream::iter)).try_flatten();
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), states)))
     }
 }
