@@ -4,9 +4,9 @@ use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::DataType::{self, List, Map, Struct};
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::Expr;
-use lakeshift_core::delta::Column;
 use lakeshift_core::delta::schema::is_variant;
 use lakeshift_core::delta::schema::reshape::{Matching, reshape};
+use lakeshift_core::delta::{Column, Lengths};
 use lakeshift_core::zone::Zone;
 
 use super::Caster;
@@ -18,6 +18,14 @@ use crate::spark::types;
 /// Unlike `CAST`, this matches the fields of a struct by name where it can, and names the column in an error.
 pub(crate) fn assign(value: Expr, input: &DFSchema, column: &Column, zone: Zone) -> Result<Expr> {
     let (value, to) = (Term::of(value, input)?, column.logical.data_type().clone());
+    // A call for each column of a wide table costs the optimizer dearly.
+    if value.kind == to
+        && !to.is_nested()
+        && column.lengths == Lengths::Any
+        && matches!(value.expr, Expr::Column(_))
+    {
+        return Ok(value.expr);
+    }
     // A number is no time here, since that hides columns that are in the wrong order.
     let family = |kind: &DataType| {
         let traits = (kind.is_numeric(), kind.is_temporal(), kind.is_nested(), *kind == DataType::Boolean);
