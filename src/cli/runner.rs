@@ -19,7 +19,7 @@ const DEFAULT_WAREHOUSE: &str = "lakeshift-warehouse";
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct SessionFlags {
-    /// The folder or URL for managed tables, made on first use [default: ./lakeshift-warehouse]
+    /// The folder or URL for managed tables. The shell and scripts make it on first use [default: ./lakeshift-warehouse]
     #[arg(long, value_name = "DIR", env = "LAKESHIFT_WAREHOUSE", global = true)]
     warehouse: Option<String>,
 
