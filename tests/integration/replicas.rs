@@ -348,6 +348,26 @@ fn a_commit_that_takes_a_version_during_a_run_keeps_its_rows_and_its_own_time() 
 }
 
 #[test]
+fn such_a_commit_with_the_size_of_the_sources_is_not_taken_for_it_once_that_is_cleaned_up() {
+    let sandbox = Sandbox::new();
+    let mut table = samples::plain(&sandbox, "t");
+    sandbox.run(REPLICATE);
+    table.append("c.parquet", json!([[4, "d"]]));
+    let (replica, theirs) =
+        (sandbox.path("r"), std::fs::read_to_string(disk::log_file(&table.root, 2, "json")).unwrap());
+    let write = || {
+        HandMade::at(replica.clone()).file("z.parquet", json!([[9, "z"]]));
+        disk::write(&disk::log_file(&replica, 2, "json"), theirs.replace("c.parquet", "z.parquet"));
+    };
+    assert_eq!(sandbox.during_copy(REPLICATE, write).unwrap_err().class(), ReplicaDiverged);
+    table.append("d.parquet", json!([[5, "e"]]));
+    table.checkpoint(Checkpoint::Classic);
+    table.clean_log_before(3);
+    sandbox.fails(REPLICATE, ReplicaDiverged);
+    assert_eq!(sandbox.rows("SELECT count(*) FROM r WHERE id = 9"), ["1"]);
+}
+
+#[test]
 fn the_purge_of_a_dropped_table_leaves_what_a_fail_back_has_set_aside() {
     let sandbox = Sandbox::new();
     for sql in [

@@ -30,6 +30,7 @@ pub use self::log::history::HistoryEntry;
 pub use self::log::listing::{Listing, LogFileKind};
 pub use self::log::replay::FileReplay;
 pub use self::log::snapshot::{CLUSTERING_DOMAINS, Snapshot};
+pub(crate) use self::log::times::Replicated;
 pub use self::log::times::Times;
 pub use self::log::{Log, is_data_name};
 pub use self::schema::columns::{Column, TableSchema};

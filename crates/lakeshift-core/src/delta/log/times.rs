@@ -1,20 +1,24 @@
 //! The original times of commits that were copied, since an object store gives each copy a new one.
 //!
 //! A record is written before its commits. In a replica, another writer may take one of those versions first, so
-//! there a time counts only for a commit of the recorded size.
+//! there a time counts only for a commit of the recorded size, and a commit is the source's only if it starts as recorded.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Read;
 
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 
 use crate::clock::Millis;
 use crate::delta::{Log, Snapshot, Version};
-use crate::error::{Result, error};
+use crate::error::{ErrorClass, Result, error};
 use crate::storage::{FileInfo, Location, Spool};
 
 const FOLDER: &str = "commit-times";
 const VACUUMED: &str = "vacuumed-until";
+
+/// The start of a commit has its time and its id, or the name of a new file.
+const START: u64 = 1024;
 
 pub type Times = BTreeMap<Version, Millis>;
 
@@ -27,6 +31,30 @@ struct Record {
     /// Empty in a move's record.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     sizes: BTreeMap<Version, u64>,
+    /// The CRC-32 of each commit's start, where that was known.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    starts: BTreeMap<Version, u32>,
+}
+
+/// A commit that a replica has, or is about to get.
+pub(crate) struct Replicated {
+    version: Version,
+    time: Millis,
+    size: u64,
+    start: Option<u32>,
+}
+
+impl Replicated {
+    pub fn copy(version: Version, time: Millis, content: &Spool) -> Self {
+        let mut start = Vec::new();
+        let read = content.reader().take(START).read_to_end(&mut start);
+        Self { version, time, size: content.len(), start: read.ok().map(|_| crc32fast::hash(&start)) }
+    }
+
+    /// For a version that no writer can take any more.
+    pub fn taken(version: Version, time: Millis, size: u64) -> Self {
+        Self { version, time, size, start: None }
+    }
 }
 
 impl Snapshot {
@@ -61,9 +89,24 @@ impl Log {
 
     /// The newest version that `CLONE … WITH HISTORY` has brought here.
     pub(crate) async fn replicated_through(&self, table_id: &str) -> Result<Option<Version>> {
-        let records =
-            self.valid_records(table_id).await?.into_iter().filter(|record| !record.sizes.is_empty());
-        Ok(records.flat_map(|record| record.times.into_keys()).max())
+        let mut claims = BTreeSet::new();
+        for Record { times, sizes, starts, .. } in self.valid_records(table_id).await? {
+            let dated = sizes.into_iter().filter(|(version, _)| times.contains_key(version));
+            claims.extend(dated.map(|(version, size)| (version, size, starts.get(&version).copied())));
+        }
+        for (version, size, start) in claims.into_iter().rev() {
+            let Some(start) = start else { return Ok(Some(version)) };
+            match self
+                .storage
+                .read_ranges(&self.commit_file(version), std::slice::from_ref(&(0..size.min(START))))
+                .await
+            {
+                Ok(found) if crc32fast::hash(&found.concat()) == start => return Ok(Some(version)),
+                Err(error) if error.class() != ErrorClass::FileNotFound => return Err(error),
+                _ => {}
+            }
+        }
+        Ok(None)
     }
 
     pub(crate) async fn record_times(&self, table_id: &str, times: &Times) -> Result<()> {
@@ -71,8 +114,8 @@ impl Log {
         self.put_record("", &record).await.map(drop)
     }
 
-    /// Takes each commit's version, time and size. A replica's records are merged, as it may get one each minute.
-    pub async fn record_replicated(&self, table_id: &str, commits: &[(Version, Millis, u64)]) -> Result<()> {
+    /// A replica's records are merged, as it may get one each minute.
+    pub(crate) async fn record_replicated(&self, table_id: &str, commits: &[Replicated]) -> Result<()> {
         self.merge_replicated(table_id, commits, 0).await
     }
 
@@ -81,20 +124,19 @@ impl Log {
         self.merge_replicated(table_id, &[], start).await
     }
 
-    async fn merge_replicated(
-        &self,
-        table_id: &str,
-        commits: &[(Version, Millis, u64)],
-        start: Version,
-    ) -> Result<()> {
+    async fn merge_replicated(&self, table_id: &str, commits: &[Replicated], start: Version) -> Result<()> {
         let mut merged = Record { table_id: table_id.to_owned(), ..Record::default() };
-        for (version, time, size) in commits {
+        for Replicated { version, time, size, start } in commits {
+            merged.starts.extend(start.map(|start| (*version, start)));
             merged.times.insert(*version, *time);
             merged.sizes.insert(*version, *size);
         }
         let mut replaced = Vec::new();
         for (file, record) in self.records(table_id).await? {
             for (version, size) in record.sizes.range(start..) {
+                if !merged.sizes.contains_key(version) {
+                    merged.starts.extend(record.starts.get(version).map(|start| (*version, *start)));
+                }
                 if merged.sizes.entry(*version).or_insert(*size) == size {
                     merged.times.extend(record.times.get(version).map(|time| (*version, *time)));
                 }

@@ -7,7 +7,7 @@ use super::plan::ReplicaPlan;
 use crate::clock::Millis;
 use crate::delta::definition::features::{CATCHING_UP, REPLICA_GAP};
 use crate::delta::definition::properties::CHANGE_DATA_FEED;
-use crate::delta::{Commit, Log, Snapshot, Version};
+use crate::delta::{Commit, Log, Replicated, Snapshot, Version};
 use crate::error::Result;
 use crate::operations::clone::Cloning;
 
@@ -48,7 +48,8 @@ impl Cloning<'_> {
     async fn mark_gap(&self, last: &Snapshot) -> Result<()> {
         let (log, version, time) = (&last.log, last.version + 1, time_after(last).await?);
         let gap = self.commit_with(last, REPLICA_GAP).encode_after(last, time).await?;
-        log.record_replicated(&last.definition.metadata.id, &[(version, time, gap.len())]).await?;
+        log.record_replicated(&last.definition.metadata.id, &[Replicated::taken(version, time, gap.len())])
+            .await?;
         log.storage.put_dated(&log.commit_file(version), &gap, Some(time)).await
     }
 

@@ -26,7 +26,7 @@ use super::{CloneMetrics, CloneRequest, Cloning};
 use crate::copy::{Copied, Meter, OnFault, Tally};
 use crate::delta::definition::features::CATCHING_UP;
 use crate::delta::log::checkpoint;
-use crate::delta::{Access, Log, Snapshot, Version};
+use crate::delta::{Access, Log, Replicated, Snapshot, Version};
 use crate::error::{Error, ErrorClass, Result, error};
 use crate::operations::describe;
 use crate::operations::dry_run::Decision;
@@ -225,7 +225,7 @@ impl Cloning<'_> {
         let batch: Vec<_> =
             futures::stream::iter(versions.to_vec()).map(read).buffered(CONCURRENCY).try_collect().await?;
         let times: Vec<_> =
-            batch.iter().map(|(version, time, content)| (*version, *time, content.len())).collect();
+            batch.iter().map(|(version, time, content)| Replicated::copy(*version, *time, content)).collect();
         log.record_replicated(&source.definition.metadata.id, &times).await?;
         for (version, time, content) in batch {
             if !self.warehouse.storage.create(&log.commit_file(version), &content, Some(time)).await? {
@@ -245,7 +245,7 @@ impl Cloning<'_> {
             && let Some(file) = self.warehouse.storage.head(&tip.log.commit_file(version)).await?
         {
             let time = tip.log.recorded_times(id).await?.remove(&version).unwrap_or(file.modified);
-            tip.log.record_replicated(id, &[(version, time, file.size)]).await?;
+            tip.log.record_replicated(id, &[Replicated::taken(version, time, file.size)]).await?;
         }
         Ok(())
     }
