@@ -86,7 +86,14 @@ mod signals {
             // The copier takes the newest file first, so a part-written copy of that shows that it has begun.
             let has_begun = || {
                 let folders = std::fs::read_dir(sandbox.path("warehouse/managed")).into_iter().flatten();
+                // On Linux it may have no name yet.
+                let open = std::fs::read_dir(format!("/proc/{}/fd", child.id())).into_iter().flatten();
+                let mut open = open.flatten().filter_map(|descriptor| descriptor.path().read_link().ok());
                 folders.flatten().any(|folder| !disk::data_files(&folder.path()).is_empty())
+                    || open.any(|file| {
+                        file.starts_with(sandbox.path("warehouse/managed"))
+                            && file.to_string_lossy().ends_with("(deleted)")
+                    })
             };
             let begun = eventually(has_begun);
             child.kill().unwrap();
