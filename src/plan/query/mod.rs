@@ -12,6 +12,7 @@ mod table_references;
 mod views;
 
 use std::collections::HashMap;
+use std::future::poll_fn;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -36,6 +37,9 @@ use crate::error::{Result, bail};
 use crate::provider::{DeltaTable, plain_files};
 use crate::spark;
 use crate::sql::{self, RELATION_PREFIX, TableSource};
+
+/// An application's thread may have 2 MB. DataFusion grows that as it goes, but too late for the frames of a subquery.
+const PLANNING_STACK: usize = 32 << 20;
 
 /// How the names in a query were spelled, by their lower case.
 #[derive(Default)]
@@ -131,8 +135,12 @@ impl Planner<'_> {
     }
 
     async fn unfinished(&self, query: Box<Query>) -> Result<LogicalPlan> {
-        let plan =
-            self.state().statement_to_plan(Statement::Statement(ast::Statement::Query(query).into())).await?;
+        let mut planning =
+            self.state().statement_to_plan(Statement::Statement(ast::Statement::Query(query).into())).boxed();
+        let plan = poll_fn(|context| {
+            stacker::maybe_grow(PLANNING_STACK, PLANNING_STACK, || planning.poll_unpin(context))
+        })
+        .await?;
         if matches!(plan, LogicalPlan::Ddl(_) | LogicalPlan::Dml(_)) {
             bail!(
                 Unsupported,
