@@ -34,7 +34,7 @@ pub(super) struct Replica {
     has_diverged: bool,
     /// Whether a refresh has ever stopped its writers, to skip a gap or to fail back.
     was_held: bool,
-    /// A put of the commit that closes it can time out, and land again after the fail-back has deleted that. Below the new
+    /// A put of one of its own commits can time out, and land again after a fail-back has deleted that. Below the new
     /// log's first version this changes no row, but the history then shows later times.
     may_have_stray: bool,
     /// The rows that were written to it, each with whether the writer was told so or was refused.
@@ -78,7 +78,6 @@ impl Model {
             }
             (Effect::Replica, None) => {
                 self.replica.was_held = true;
-                self.replica.may_have_stray |= self.replica.has_diverged && self.statements[sender].met_error;
                 None
             }
             (&Effect::FailOver(row), None) => {
@@ -99,7 +98,8 @@ impl Model {
             (Effect::Upkeep, None) if self.replica.has_diverged => None,
             _ => return Err(format!("the replica got a version {version} that it should not have")),
         };
-        // A closing commit that lands late may follow no version at all.
+        self.replica.may_have_stray |= self.replica.has_diverged && self.statements[sender].met_error;
+        // A commit that lands late may follow no version at all.
         let follows = self.replica.own.contains_key(&(version - 1))
             || version as usize <= self.table(MAIN).versions.len();
         let mut rows = if follows { self.replica_rows(version - 1) } else { Vec::new() };
