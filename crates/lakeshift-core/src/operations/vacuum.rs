@@ -81,7 +81,15 @@ impl Warehouse {
         end.parameter("status", "COMPLETED");
         end.metric("numDeletedFiles", deleted.files);
         end.metric("sizeOfDeletedFiles", deleted.bytes);
-        let recorded = async { table.again(self).await?.commit(self, end, &Reads::Nothing).await };
+        let recorded = async {
+            let newest = table.again(self).await?;
+            // A fail-back may have closed it meanwhile, or made it a replica again.
+            newest.check(Access::Commit)?;
+            if newest.snapshot.is_replica().await? {
+                return Ok(());
+            }
+            newest.commit(self, end, &Reads::Nothing).await.map(drop)
+        };
         if let Err(error) = recorded.await {
             tracing::warn!("the end of VACUUM is missing from the history of {table}: {error}");
         }

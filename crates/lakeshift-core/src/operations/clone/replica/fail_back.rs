@@ -96,7 +96,7 @@ impl Closing {
             return Ok(Self::Open { open: Box::new(newest.clone()), late });
         };
         let last = newest.version.saturating_sub(1);
-        if newest.version == CLOSING_VERSION || record == SetAside::of(log, record.first, last).await? {
+        if newest.version >= CLOSING_VERSION || record == SetAside::of(log, record.first, last).await? {
             return Ok(Self::Begun(record));
         }
         match Snapshot::load(log, &log.list().await?, last).await {
