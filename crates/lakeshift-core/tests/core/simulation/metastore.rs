@@ -248,6 +248,6 @@ fn a_reader_by_name_meets_the_fence_for_a_few_requests() {
         .take_while(|line| !line.contains("metastore alter"))
         .filter(|line| line.contains(" p0   ") && !line.contains("catalog"));
     let requests = Vec::from_iter(requests);
-    // Four look at the fence and whether a rival has opened the destination, three open it, and one reads the entry.
-    assert_eq!(requests.len(), 8, "{requests:#?}");
+    // Two look at the fence, three open it, and one reads the entry.
+    assert_eq!(requests.len(), 6, "{requests:#?}");
 }

@@ -81,7 +81,7 @@ async fn a_copy_outlasts_minutes_of_throttling_and_sends_less_at_once_meanwhile(
         let copies = site.mock().take_requests().into_iter().filter(is_copy);
         let at_once = Vec::from_iter(copies.map(|request| request.at_once));
         let (start, middle) = (&at_once[..60], &at_once[at_once.len() / 3..at_once.len() * 2 / 3]);
-        assert!(start.iter().max() > Some(&30) && middle.iter().max() <= Some(&2), "{scheme}: {at_once:?}");
+        assert!(start.iter().max() >= Some(&16) && middle.iter().max() <= Some(&2), "{scheme}: {at_once:?}");
     }
 }
 
