@@ -14,7 +14,7 @@ use super::sources::SourceSizes;
 use super::{Copied, Fault, Job, Meter, OnFault};
 use crate::error::{Result, error};
 use crate::storage::{
-    ByteStream, CONCURRENCY, FileInfo, Location, SpooledList, Storage, Temporary, blocking, failure,
+    ByteStream, CONCURRENCY, FileInfo, Location, Relayed, SpooledList, Storage, Temporary, blocking, failure,
 };
 
 const PART_SIZE: u64 = 8 << 20;
@@ -22,7 +22,7 @@ const MOST_PARTS: u64 = 10_000;
 const PARTS_IN_FLIGHT: usize = 2;
 
 /// Files above one part are streamed a few at a time, since each holds several parts in memory.
-const LARGE_STREAMS: usize = 6;
+const LARGE_STREAMS: usize = 8;
 
 /// A copy that the server makes costs this machine only a connection.
 const SERVER_COPIES: usize = 128;
@@ -43,8 +43,24 @@ struct Shared<'a> {
     streams: Semaphore,
     large_streams: Semaphore,
     small_copies: Pace,
-    /// How many copies the server has refused since it last made one.
-    refusals: AtomicU32,
+    server_copies: Refusals,
+    relays: Refusals,
+}
+
+/// How often the server has refused one way to copy, since that last worked.
+#[derive(Default)]
+struct Refusals(AtomicU32);
+
+impl Refusals {
+    fn is_worth_asking(&self) -> bool {
+        self.0.load(Ordering::Relaxed) < REFUSALS
+            || self.0.fetch_add(1, Ordering::Relaxed).is_multiple_of(REFUSALS)
+    }
+
+    fn note(&self, has_worked: bool) {
+        let next = |count| Some(if has_worked { 0 } else { count + u32::from(count < REFUSALS) });
+        _ = self.0.fetch_update(Ordering::Relaxed, Ordering::Relaxed, next);
+    }
 }
 
 pub(super) async fn copy(
@@ -55,8 +71,8 @@ pub(super) async fn copy(
 ) -> Result<Copied> {
     let (streams, large_streams) = (Semaphore::new(CONCURRENCY), Semaphore::new(LARGE_STREAMS));
     let sizes = SourceSizes::list(jobs.iter(), |folder| storage.list(folder, "")).await?;
-    let (small_copies, refusals) = (Pace::new(SERVER_COPIES), AtomicU32::new(0));
-    let shared = &Shared { storage, sizes, streams, large_streams, small_copies, refusals };
+    let (small_copies, (server_copies, relays)) = (Pace::new(SERVER_COPIES), Default::default());
+    let shared = &Shared { storage, sizes, streams, large_streams, small_copies, server_copies, relays };
     let mut outcomes = futures::stream::iter(jobs.iter())
         .map(|job| async move {
             let job = job?;
@@ -87,12 +103,9 @@ async fn copy_with_retries(shared: &Shared<'_>, job: &Job, gauge: &FileGauge) ->
 }
 
 async fn copy_once(shared: &Shared<'_>, job: &Job, gauge: &FileGauge) -> Result<Result<u64, Fault>> {
-    let Shared { storage, sizes, streams, large_streams, small_copies, refusals } = shared;
+    let Shared { storage, sizes, streams, large_streams, small_copies, server_copies, relays } = shared;
     let missing = || crate::storage::missing(&job.from);
-    let refused = refusals.load(Ordering::Relaxed);
-    let is_worth_asking =
-        refused < REFUSALS || refusals.fetch_add(1, Ordering::Relaxed).is_multiple_of(REFUSALS);
-    if !job.from.is_local() && !job.to.is_local() && is_worth_asking {
+    if !job.from.is_local() && !job.to.is_local() && server_copies.is_worth_asking() {
         let source = match sizes.of(&job.from) {
             Some(size) => FileInfo { location: job.from.clone(), size, modified: 0 },
             None => storage.head(&job.from).await?.ok_or_else(missing)?,
@@ -103,26 +116,32 @@ async fn copy_once(shared: &Shared<'_>, job: &Job, gauge: &FileGauge) -> Result<
         let copy = Box::pin(storage.copy_on_server(&source, &job.to));
         let is_copied =
             if source.size <= LARGEST_PACED { small_copies.run(copy).await? } else { copy.await? };
+        server_copies.note(is_copied);
         if is_copied {
-            refusals.store(0, Ordering::Relaxed);
             return Ok(Ok(source.size));
         }
-        refusals.fetch_add(u32::from(refused < REFUSALS), Ordering::Relaxed);
     }
     let _permit = match job.size {
         Some(size) if size > PART_SIZE => large_streams.acquire().await.ok(),
         _ => streams.acquire().await.ok(),
     };
-    let (source, bytes) = storage.open_checked(&job.from).await?.ok_or_else(missing)?;
-    if let Err(fault) = job.check_size(source.size) {
+    let mut source = storage.open_unchecked(&job.from).await?.ok_or_else(missing)?;
+    let size = source.file.size;
+    if let Err(fault) = job.check_size(size) {
         return Ok(Err(fault));
     }
-    let bytes = exactly(source.size, gauge.follow(bytes), source.location);
-    match job.to.local_path() {
-        Some(path) => download(bytes, path, &job.to).await?,
-        None => upload(storage, bytes, source.size, &job.to).await?,
+    source.bytes = exactly(size, gauge.follow(source.bytes), job.from.clone());
+    if storage.can_relay(&source, &job.to)? && relays.is_worth_asking() {
+        let relayed = Box::pin(storage.relay(source, &job.to)).await?;
+        relays.note(matches!(relayed, Relayed::Done));
+        let Relayed::Refused(again) = relayed else { return Ok(Ok(size)) };
+        source = again;
     }
-    Ok(Ok(source.size))
+    match job.to.local_path() {
+        Some(path) => download(source.checked(), path, &job.to).await?,
+        None => upload(storage, source.checked(), size, &job.to).await?,
+    }
+    Ok(Ok(size))
 }
 
 /// Ends with an error unless the stream had `size` bytes, so that a short read is never published.

@@ -18,23 +18,42 @@ use crate::error::{Error, Result, error};
 const BATCH: usize = 1 << 20;
 const MOST_PARTS: u64 = 10_000;
 
-impl Storage {
-    /// Like [`Self::open`], but the stream ends with an error if its bytes do not have the store's checksum.
-    pub async fn open_checked(&self, location: &Location) -> Result<Option<(FileInfo, ByteStream)>> {
-        if !self.find(location)?.checks_downloads {
-            return self.open(location).await;
+/// An open file, whose bytes have yet to be compared with the store's checksum.
+pub(crate) struct Unchecked {
+    pub file: FileInfo,
+    pub bytes: ByteStream,
+    checksum: Option<Checksum>,
+}
+
+impl Unchecked {
+    /// The stream ends with an error if its bytes do not have the checksum.
+    pub fn checked(self) -> ByteStream {
+        match self.checksum {
+            Some(checksum) => checked(self.bytes, checksum, self.file.location),
+            None => self.bytes,
         }
+    }
+
+    /// The checksum, if that is the MD5 of the whole file.
+    pub(super) fn md5(&self) -> Option<&[u8]> {
+        let checksum = self.checksum.as_ref().filter(|checksum| matches!(checksum.hasher, Hasher::Md5(_)));
+        Some(&checksum?.expected)
+    }
+}
+
+impl Storage {
+    /// Like [`Self::open`], and asks for the store's checksum too.
+    pub(crate) async fn open_unchecked(&self, location: &Location) -> Result<Option<Unchecked>> {
         let (examine, mut options) = (Examine::default(), GetOptions::default());
-        options.extensions.insert(examine.clone());
+        if self.find(location)?.checks_downloads {
+            options.extensions.insert(examine.clone());
+        }
         let Some((file, bytes)) = self.open_with(location, options).await? else { return Ok(None) };
         let checksum = match examine.headers.get() {
             Some(headers) => self.checksum(&file, headers).await?,
             None => None,
         };
-        Ok(Some(match checksum {
-            Some(checksum) => (file, checked(bytes, checksum, location.clone())),
-            None => (file, bytes),
-        }))
+        Ok(Some(Unchecked { file, bytes, checksum }))
     }
 
     /// Like [`Self::head`], but an archived file is the error that reading it would give.
@@ -74,9 +93,9 @@ impl Storage {
             (text(headers, "x-amz-checksum-crc64nvme"), crc(Crc64Nvme)),
             (text(headers, "x-amz-checksum-crc32c").or(google("crc32c=")), crc(Crc32Iscsi)),
             (text(headers, "x-amz-checksum-crc32"), crc(Crc32IsoHdlc)),
-            (text(headers, "x-amz-checksum-sha1"), Hasher::Whole(Box::new(sha1::Sha1::new()))),
-            (text(headers, "x-amz-checksum-sha256"), Hasher::Whole(Box::new(sha2::Sha256::new()))),
-            (text(headers, "content-md5").or(google("md5=")), Hasher::Whole(Box::new(Md5::new()))),
+            (text(headers, "x-amz-checksum-sha1"), Hasher::Sha(Box::new(sha1::Sha1::new()))),
+            (text(headers, "x-amz-checksum-sha256"), Hasher::Sha(Box::new(sha2::Sha256::new()))),
+            (text(headers, "content-md5").or(google("md5=")), Hasher::Md5(Md5::new())),
         ];
         // A checksum of parts ends in their number, and so is not base64.
         let decode = |(value, hasher): (Option<&str>, Hasher)| {
@@ -101,7 +120,7 @@ impl Storage {
             return Ok(None);
         };
         let Some(count) = count else {
-            return Ok(Some(Checksum { expected, hasher: Hasher::Whole(Box::new(Md5::new())) }));
+            return Ok(Some(Checksum { expected, hasher: Hasher::Md5(Md5::new()) }));
         };
         // MinIO marks a tag that it has made up as that of one part, and encrypts the tags of parts.
         let is_encrypted_by_minio = headers.contains_key("x-amz-server-side-encryption")
@@ -139,7 +158,8 @@ struct Checksum {
 
 enum Hasher {
     Crc(Box<crc_fast::Digest>),
-    Whole(Box<dyn DynDigest + Send>),
+    Sha(Box<dyn DynDigest + Send>),
+    Md5(Md5),
     /// `left` has the bytes that each part still lacks, the last part's first.
     Parts {
         left: Vec<u64>,
@@ -152,7 +172,8 @@ impl Checksum {
     fn update(&mut self, mut bytes: &[u8]) {
         match &mut self.hasher {
             Hasher::Crc(crc) => crc_fast::Digest::update(crc, bytes),
-            Hasher::Whole(digest) => digest.update(bytes),
+            Hasher::Sha(digest) => digest.update(bytes),
+            Hasher::Md5(md5) => Digest::update(md5, bytes),
             Hasher::Parts { left, part, all } => {
                 while let Some(lacking) = left.last_mut().filter(|_| !bytes.is_empty()) {
                     let (taken, rest) = bytes.split_at((*lacking).min(bytes.len() as u64) as usize);
@@ -170,8 +191,8 @@ impl Checksum {
     fn holds(self) -> bool {
         match self.hasher {
             Hasher::Crc(crc) => crc_fast::Digest::finalize(&crc).to_be_bytes().ends_with(&self.expected),
-            Hasher::Whole(digest) => *digest.finalize() == *self.expected,
-            Hasher::Parts { all, .. } => Digest::finalize(all)[..] == self.expected,
+            Hasher::Sha(digest) => *digest.finalize() == *self.expected,
+            Hasher::Md5(all) | Hasher::Parts { all, .. } => Digest::finalize(all)[..] == self.expected,
         }
     }
 }

@@ -17,6 +17,7 @@ pub mod local;
 mod location;
 mod log_path;
 mod reading;
+mod relay;
 mod router;
 mod server_copy;
 mod settings;
@@ -34,6 +35,7 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 
+pub(crate) use self::checksum::Unchecked;
 pub use self::credential::{Credential, Guard, Route, Routes, Use};
 pub use self::digest::Digest;
 pub use self::failure::{archived, failure, keep_cause, redact};
@@ -41,6 +43,7 @@ pub(crate) use self::folders::Children;
 pub use self::location::Location;
 pub(crate) use self::location::{ALIASES, AZURE};
 pub use self::log_path::LogPath;
+pub(crate) use self::relay::Relayed;
 pub use self::spool::{Spool, SpooledList};
 pub use self::stores::Lender;
 use self::stores::{Store, Stores};
@@ -206,10 +209,15 @@ impl Storage {
     }
 
     pub async fn read(&self, location: &Location) -> Result<Option<Bytes>> {
-        match found(self.store(location)?.get(&location.object_path()?).await, location)? {
-            Some(result) => found(result.bytes().await, location),
-            None => Ok(None),
-        }
+        Ok(self.read_with_info(location).await?.map(|(_, bytes)| bytes))
+    }
+
+    pub(crate) async fn read_with_info(&self, location: &Location) -> Result<Option<(FileInfo, Bytes)>> {
+        let Some(opened) = found(self.store(location)?.get(&location.object_path()?).await, location)? else {
+            return Ok(None);
+        };
+        let info = FileInfo::new(location, &opened.meta);
+        Ok(found(opened.bytes().await, location)?.map(|bytes| (info, bytes)))
     }
 
     pub async fn read_ranges(&self, location: &Location, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
@@ -380,8 +388,8 @@ impl Storage {
 
     /// A whole file of any size, ready for [`Self::create`].
     pub async fn spool(&self, location: &Location) -> Result<Option<Spool>> {
-        let Some((_, mut stream)) = self.open_checked(location).await? else { return Ok(None) };
-        let mut spool = Spool::default();
+        let Some(opened) = self.open_unchecked(location).await? else { return Ok(None) };
+        let (mut stream, mut spool) = (opened.checked(), Spool::default());
         while let Some(chunk) = stream.try_next().await? {
             spool.write_all(&chunk).map_err(spool::spool_error)?;
         }

@@ -1,19 +1,25 @@
-//! The server-side copies that `object_store` lacks: between buckets, above 5 GB, and slower than its timeout.
+//! The copies that `object_store` lacks. On the server: between buckets, above 5 GB, and slower than its timeout. And an
+//! upload that the server checks against an MD5.
 
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
 use futures::{StreamExt, TryStreamExt};
 use http::{Method, StatusCode};
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::client::{HttpClient, HttpConnector, HttpRequestBody};
 use object_store::multipart::{MultipartStore, PartId};
+use object_store::path::Path;
 use object_store::signer::Signer;
-use object_store::{ClientConfigKey, ClientOptions};
+use object_store::{
+    ClientConfigKey, ClientOptions, ObjectStore, PutOptions, PutPayload, PutResult, RetryConfig,
+};
 
 use crate::error::Result;
-use crate::storage::connection::Connector;
+use crate::storage::connection::{Connector, ContentMd5};
 use crate::storage::failure::{element, failure};
 use crate::storage::{FileInfo, Location};
 
@@ -30,8 +36,9 @@ pub struct S3Copier {
     connector: Connector,
     /// Absent for Amazon's own.
     endpoint: Option<String>,
-    /// Made on first use, since loading the root certificates is slow.
+    /// Both are made on first use, since loading the root certificates is slow.
     client: OnceLock<HttpClient>,
+    unsigned: OnceLock<AmazonS3>,
     pub largest_single_copy: u64,
     pub part_size: u64,
 }
@@ -43,8 +50,9 @@ impl S3Copier {
         connector: Connector,
         endpoint: Option<String>,
     ) -> Self {
-        let (client, largest_single_copy, part_size) = (OnceLock::new(), LARGEST_SINGLE_COPY, PART_SIZE);
-        Self { store, settings, connector, endpoint, client, largest_single_copy, part_size }
+        let (client, unsigned) = Default::default();
+        let (largest_single_copy, part_size) = (LARGEST_SINGLE_COPY, PART_SIZE);
+        Self { store, settings, connector, endpoint, client, unsigned, largest_single_copy, part_size }
     }
 
     /// Another server may have a bucket of the same name, and would copy from that.
@@ -84,6 +92,26 @@ impl S3Copier {
             _ = self.store.abort_multipart(&path, &upload).await;
         }
         copied
+    }
+
+    /// The signature covers `md5` in place of the bytes. It is tried once.
+    pub(crate) async fn put_with_md5(
+        &self,
+        path: &Path,
+        payload: PutPayload,
+        md5: &[u8],
+    ) -> object_store::Result<PutResult> {
+        let store = match self.unsigned.get() {
+            Some(store) => store,
+            None => {
+                let once = RetryConfig { max_retries: 0, ..RetryConfig::default() };
+                let store = self.settings.clone().with_unsigned_payload(true).with_retry(once).build()?;
+                self.unsigned.get_or_init(|| store)
+            }
+        };
+        let mut options = PutOptions::default();
+        options.extensions.insert(ContentMd5(BASE64.encode(md5)));
+        store.put_opts(path, payload, options).await
     }
 
     /// Sends `CopyObject` or `UploadPartCopy`, and returns the entity tag unless the server refuses.

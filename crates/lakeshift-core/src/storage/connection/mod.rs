@@ -29,6 +29,10 @@ pub(super) struct Examine {
     pub headers: Arc<OnceLock<HeaderMap>>,
 }
 
+/// As an extension of a `PUT`, it is sent as that header.
+#[derive(Clone)]
+pub(super) struct ContentMd5(pub String);
+
 /// All connections to one bucket.
 #[derive(Clone, Debug)]
 pub(super) struct Connector {
@@ -66,6 +70,10 @@ impl HttpService for Connection {
     async fn call(&self, mut request: HttpRequest) -> Result<HttpResponse, HttpError> {
         let examine = request.extensions_mut().remove::<Examine>();
         let sieve = request.extensions_mut().remove::<Sieve>();
+        if let Some(ContentMd5(md5)) = request.extensions_mut().remove() {
+            let md5 = md5.parse().map_err(|error| HttpError::new(HttpErrorKind::Unknown, error))?;
+            request.headers_mut().insert("content-md5", md5);
+        }
         if let (Some(examine), Some(_)) = (&examine, &self.connector.signer) {
             examine.prepare(&mut request)?;
         }

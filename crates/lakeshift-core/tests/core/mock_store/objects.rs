@@ -48,6 +48,8 @@ pub struct Objects {
     pub by_path: BTreeMap<String, Object>,
     /// As on ADLS Gen2.
     pub has_real_folders: bool,
+    /// S3 refuses an upload that does not have the MD5 in its header.
+    pub ignores_md5: bool,
     /// Each upload's parts, by the path.
     uploads: HashMap<String, BTreeMap<String, Bytes>>,
 }
@@ -82,6 +84,7 @@ impl Objects {
                 [("etag", "\"part\"")].into_response()
             }
             ("PUT", None) => match request.copy_source().map(|source| self.by_path.get(&source)) {
+                None if !self.ignores_md5 && has_wrong_md5(request) => refusal(400, "BadDigest"),
                 None => self.write(request, Object::new(request.body.clone())),
                 Some(None) => refusal(404, "NoSuchKey"),
                 Some(Some(source)) if source.is_archived => archived(request),
@@ -169,6 +172,10 @@ impl Objects {
         }
         ([("content-type", "multipart/mixed; boundary=part")], reply + "--part--\r\n").into_response()
     }
+}
+
+fn has_wrong_md5(request: &Request) -> bool {
+    request.headers.get("content-md5").is_some_and(|md5| *md5 != BASE64.encode(Md5::digest(&request.body)))
 }
 
 fn archived(request: &Request) -> Response {

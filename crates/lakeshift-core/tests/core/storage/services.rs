@@ -280,13 +280,36 @@ async fn a_download_with_a_flipped_bit_is_tried_again_and_never_published() {
 
 #[tokio::test]
 async fn an_upload_of_a_damaged_download_is_never_completed() {
-    for size in [9, 17 << 20] {
+    for (size, ignores_md5) in [(9, false), (17 << 20, false), (1 << 20, false), (1 << 20, true)] {
         let (site, mut object) = (Site::mocked("s3", &[]), Object::new(noise(size)));
+        site.mock().objects(|objects| objects.ignores_md5 = ignores_md5);
         object.bad_downloads = u32::MAX;
         site.plant("a", object);
         site.mock().intercept(|request| is_copy(request).then(|| refusal(403, "AccessDenied")));
-        site.copy(&site.first, &site.second, &[("a", size)], OnFault::Fail).await.unwrap_err();
+        let error = site.copy(&site.first, &site.second, &[("a", size)], OnFault::Fail).await.unwrap_err();
+        assert!(error.message().contains("do not have the checksum"), "{size}: {error}");
         assert_eq!(site.mock().keys("second"), [""; 0]);
+    }
+}
+
+#[tokio::test]
+async fn a_streamed_copy_has_the_server_check_the_sources_md5_or_else_is_signed() {
+    for (status, code) in [(200, ""), (403, "AccessDenied"), (500, "InternalError")] {
+        let (site, object) =
+            (Site::mocked("s3", &[("AWS_SERVER_SIDE_ENCRYPTION", "AES256")]), Object::new(noise(1 << 20)));
+        site.plant("a", object.clone());
+        let is_unsigned = |request: &Request| request.header("x-amz-content-sha256") == "UNSIGNED-PAYLOAD";
+        site.mock()
+            .intercept(move |request| (status != 200 && is_unsigned(request)).then(|| refusal(status, code)));
+        site.copy(&site.first, &site.second, &[("a", 1 << 20)], OnFault::Fail).await.unwrap();
+        let mut puts = site.mock().take_requests();
+        puts.retain(|request| request.method == "PUT");
+        let expected = if status == 200 { &[true][..] } else { &[true, false] };
+        assert_eq!(Vec::from_iter(puts.iter().map(is_unsigned)), expected, "{status}");
+        assert_eq!(puts[0].header("content-md5"), BASE64.encode(hex::decode(&object.tag).unwrap()));
+        assert!(puts[0].header("authorization").contains("content-md5"));
+        assert!(puts.iter().all(|put| put.header("x-amz-server-side-encryption") == "AES256"));
+        assert!(site.read(&site.second.child("a")).await.unwrap() == object.bytes);
     }
 }
 
