@@ -83,9 +83,12 @@ impl Warehouse {
         }
         let since = clone.log.list_from(record.as_ref().map_or(0, |record| record.clone.version)).await?;
         let history = clone.history(&since, usize::MAX).await?;
-        let entry = history
-            .iter()
-            .rfind(|entry| entry.info.text("operation") == Some("CLONE") && !entry.info.is_promotion());
+        let mut clonings = history.iter().filter(|entry| entry.info.text("operation") == Some("CLONE"));
+        let made = clonings.clone().rfind(|entry| !entry.info.is_promotion());
+        // Each of two tables can be a clone of the other, and then one REPLACE is both a promotion and a refresh.
+        let entry = made.and_then(|made| {
+            clonings.rfind(|entry| entry.info.parameter("source") == made.info.parameter("source"))
+        });
         match (entry, &mut record) {
             (Some(entry), Some(record)) if Some(entry.version) <= recorded => {
                 record.clone.version = entry.version
