@@ -83,8 +83,7 @@ impl Warehouse {
         end.metric("sizeOfDeletedFiles", deleted.bytes);
         let recorded = async {
             let newest = table.again(self).await?;
-            // A fail-back may have closed it meanwhile, or made it a replica again.
-            newest.check(Access::Commit)?;
+            // A fail-back may have made it a replica again.
             if newest.snapshot.is_replica().await? {
                 return Ok(());
             }

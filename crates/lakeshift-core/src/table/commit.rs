@@ -6,7 +6,7 @@ use crate::catalog::Move;
 use crate::copy::{self, Job, Meter, OnFault};
 use crate::delta::definition::properties;
 use crate::delta::log::checkpoint;
-use crate::delta::{Action, Commit, FileNames, Listing, Snapshot, Version};
+use crate::delta::{Access, Action, Commit, FileNames, Listing, Snapshot, Version};
 use crate::error::{Result, bail};
 use crate::storage::Location;
 use crate::warehouse::Warehouse;
@@ -21,6 +21,7 @@ impl Table {
     /// Returns the table as it was just before the commit.
     #[tracing::instrument(skip_all, fields(table = %self, operation = commit.info.text("operation")))]
     pub async fn commit(mut self, warehouse: &Warehouse, mut commit: Commit, reads: &Reads) -> Result<Self> {
+        self.snapshot.definition.check_not_held_by_refresh(Access::Commit, &self)?;
         commit.record("readVersion", self.snapshot.version);
         if let Some(definition) = &commit.definition {
             definition.check_iceberg_partitions(&self.snapshot.definition)?;
@@ -29,9 +30,9 @@ impl Table {
             refuse_unopened_destination(warehouse, self.snapshot.root()).await?;
         }
         for _ in 0..MOST_TRIES {
-            let parent = self.snapshot.check_still_in_log().await?;
+            self.snapshot.check_still_in_log().await?;
             if !self.mid_move && commit.try_after(&self.snapshot, warehouse.now()).await? {
-                self.snapshot.check_was_followed(parent).await?;
+                self.snapshot.check_was_followed_by(&commit).await?;
                 let definition = commit.definition.as_ref().unwrap_or(&self.snapshot.definition);
                 if (self.snapshot.version + 1).is_multiple_of(definition.properties().checkpoint_interval()) {
                     self.checkpoint_next(warehouse).await;

@@ -55,7 +55,11 @@ impl Definition {
         )))
     }
 
-    fn check_not_held_by_refresh(&self, access: Access, table: &dyn std::fmt::Display) -> Result<()> {
+    pub(crate) fn check_not_held_by_refresh(
+        &self,
+        access: Access,
+        table: &dyn std::fmt::Display,
+    ) -> Result<()> {
         let listed =
             |feature| self.protocol.writer_features.as_ref().is_some_and(|all| all.contains(feature));
         if listed(REPLICA_GAP) {

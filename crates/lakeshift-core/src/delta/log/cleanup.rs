@@ -3,12 +3,10 @@
 use std::collections::HashSet;
 
 use super::reader::{ActionReader, Wanted};
-use super::snapshot::CommitFile;
 use crate::clock::{DAY, Millis};
 use crate::delta::definition::properties::PROTECTED_BEFORE;
 use crate::delta::{Action, Listing, LogFileKind, Snapshot, Version};
-use crate::error::{Result, bail};
-use crate::storage::FileInfo;
+use crate::error::Result;
 
 impl Snapshot {
     /// The checkpoint that the log may start with: the newest from which every version since `cutoff`
@@ -69,68 +67,5 @@ impl Snapshot {
         let old = listing.sidecars.iter().filter(|file| file.modified < now - DAY);
         let unused = old.filter(|file| !named.contains(file.location.name()));
         storage.delete(unused.map(|file| file.location.clone()).collect()).await
-    }
-
-    /// Refuses a commit after this version if the log has changed under it. The next name may then be free although
-    /// it is not the next version's, and a commit there would be acknowledged and never read.
-    ///
-    /// Returns this version's commit file, if it has one.
-    pub(crate) async fn check_still_in_log(&self) -> Result<Option<FileInfo>> {
-        let own = self.log.commit_file(self.version);
-        let last = self.commits.last().filter(|commit| commit.file.location == own);
-        let known = last.map(|commit| &commit.file);
-        let found = self.log.storage.head(&own).await?;
-        if found.as_ref().is_some_and(|found| known.is_none_or(|known| known.is_same(found))) {
-            return Ok(found);
-        }
-        // A fail-back puts other commits under the same numbers.
-        let is_other = match found.as_ref().zip(last) {
-            Some((found, last)) if found.size != last.file.size => true,
-            Some((_, CommitFile { bytes: Some(bytes), .. })) => {
-                self.log.storage.read(&own).await?.is_some_and(|now| now != bytes)
-            }
-            _ => false,
-        };
-        let newest = Self::require(&self.log).await?;
-        if is_other
-            || newest.definition.metadata.id != self.definition.metadata.id
-            || newest.version < self.version
-        {
-            bail!(
-                MetadataChanged,
-                "The table at {} was replaced by another while the statement ran.",
-                self.root()
-            );
-        }
-        if newest.version > self.version
-            && self.log.storage.head(&self.log.commit_file(self.version + 1)).await?.is_none()
-        {
-            bail!(
-                ConcurrentAppend,
-                "The log of {} was cleaned up past the version that the statement read. Nothing was changed; run it again.",
-                self.root()
-            );
-        }
-        Ok(found)
-    }
-
-    /// The same check once the next commit has landed, given what the first returned. A fail-back frees that name within
-    /// moments, so one slow request is enough to miss it.
-    pub(crate) async fn check_was_followed(&self, parent: Option<FileInfo>) -> Result<()> {
-        let Some(parent) = parent else { return Ok(()) };
-        // The commit has landed, and a store that fails now casts no doubt on that.
-        let Ok(found) = self.log.storage.head(&parent.location).await else { return Ok(()) };
-        if found.is_some_and(|found| (found.size, found.modified) == (parent.size, parent.modified))
-            || matches!(self.log.replicated_through(&self.definition.metadata.id).await, Ok(None))
-        {
-            return Ok(());
-        }
-        bail!(
-            CommitOutcomeUnknown,
-            "The log of {} was replaced while version {} was being written, so that may not count. Look for the change in \
-             the table, and in the one that the fail-back has set aside.",
-            self.root(),
-            self.version + 1
-        )
     }
 }

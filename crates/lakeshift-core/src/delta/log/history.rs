@@ -33,10 +33,15 @@ impl Snapshot {
     /// For each commit up to this version, the time that it has unless it has an in-commit timestamp.
     async fn file_times(&self, listing: &Listing) -> Result<Vec<(Version, Millis)>> {
         let recorded = self.log.recorded_times(&self.definition.metadata.id).await?;
+        // A put that was given up can land after a fail-back, below the new log. Its time would push the later ones on.
+        let is_stray = |version: Version, time: Millis| {
+            recorded.range(version..).next().is_some_and(|(_, next)| *next < time)
+                && listing.base(version).is_none()
+        };
         let commits = listing.commits.range(..=self.version);
-        Ok(commits
-            .map(|(version, file)| (*version, *recorded.get(version).unwrap_or(&file.modified)))
-            .collect())
+        let times =
+            commits.map(|(version, file)| (*version, *recorded.get(version).unwrap_or(&file.modified)));
+        Ok(times.filter(|(version, time)| !is_stray(*version, *time)).collect())
     }
 
     /// Enough of the history from version `first` on to place `time` in it: a commit on each side, or its end on that side.

@@ -5,6 +5,7 @@ pub mod checkpoint;
 mod checksum;
 mod cleanup;
 pub(super) mod commit;
+pub(crate) mod continuity;
 pub(super) mod deletion_vector;
 pub(super) mod fence;
 pub(super) mod history;

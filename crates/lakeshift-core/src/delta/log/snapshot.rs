@@ -11,9 +11,9 @@ use super::action::Sidecar;
 use super::listing::Listing;
 use super::reader::{ActionReader, Wanted};
 use crate::clock::Millis;
-use crate::delta::definition::features::{FAILING_BACK, REPLICA_GAP, TABLE_MOVED};
+use crate::delta::definition::features::{REPLICA_GAP, TABLE_MOVED};
 use crate::delta::{Action, Definition, Domain, Log, Metadata, Properties, Protocol, Txn, Version};
-use crate::error::ErrorClass::{DamagedFile, DamagedLog, FileNotFound, TruncatedLog};
+use crate::error::ErrorClass::{DamagedFile, DamagedLog, FileNotFound, MetadataChanged, TruncatedLog};
 use crate::error::{Result, bail, error};
 use crate::storage::{CONCURRENCY, FileInfo, Location, missing};
 
@@ -24,7 +24,7 @@ pub const CLUSTERING_DOMAINS: [&str; 2] = ["delta.clustering", "delta.liquid"];
 const LARGEST_CACHED_COMMIT: u64 = 256 << 10;
 const CACHE_PER_SNAPSHOT: u64 = 64 << 20;
 
-/// A listing is not atomic, and another engine may clean the log while we read it.
+/// A listing is not atomic, and a clean-up or a fail-back may change the log while we read it.
 const LOAD_ATTEMPTS: u32 = 4;
 
 #[derive(Clone, Debug)]
@@ -61,7 +61,11 @@ impl CommitFile {
         if !cache || file.size > LARGEST_CACHED_COMMIT {
             return Ok(Self { file, bytes: None });
         }
-        let bytes = log.storage.read(&file.location).await?.ok_or_else(|| missing(&file.location))?;
+        let (found, bytes) =
+            log.storage.read_with_info(&file.location).await?.ok_or_else(|| missing(&file.location))?;
+        if !found.is_same(&file) && log.has_set_aside().await? {
+            return Err(missing(&file.location));
+        }
         Ok(Self { file, bytes: Some(bytes) })
     }
 
@@ -78,7 +82,7 @@ impl Snapshot {
     pub async fn latest(log: &Log) -> Result<Option<Self>> {
         for _ in 1..LOAD_ATTEMPTS {
             match Self::try_latest(log).await {
-                Err(error) if matches!(error.class(), FileNotFound | TruncatedLog) => {}
+                Err(error) if matches!(error.class(), FileNotFound | TruncatedLog | MetadataChanged) => {}
                 // A replica has skipped ahead since the listing.
                 Ok(Some(found)) if found.definition.protocol.has(REPLICA_GAP) => {}
                 result => return result,
@@ -101,31 +105,7 @@ impl Snapshot {
         };
         // Asking for the next commit by name finds any that the listing missed.
         let snapshot = Self::load(log, &listing, head).await?.advance().await?;
-        // A rollback fills in the commits behind a fence before it lifts the fence, and a fail-back's closing commit
-        // can arrive late. Any other gap is damage.
-        for (&later, _) in listing.commits.range(snapshot.version + 1..) {
-            if !snapshot.is_fence() && snapshot.closed_by(later).await?.is_none() {
-                let way_out = match log.storage.has_files(&log.set_aside_folder()).await? {
-                    true => {
-                        "If a writer ran during a fail-back, those are its commits, which never counted: move them out of the log. Otherwise restore"
-                    }
-                    false => "Restore",
-                };
-                bail!(
-                    TruncatedLog,
-                    "The log of {} lacks version {}, but has later ones. {way_out} that file from a backup.",
-                    log.root,
-                    snapshot.version + 1
-                );
-            }
-        }
-        Ok(Some(snapshot))
-    }
-
-    /// The definition in a later commit, if that is one with which a fail-back closes the table.
-    pub(crate) async fn closed_by(&self, later: Version) -> Result<Option<Definition>> {
-        let after = Self { version: later - 1, ..self.clone() }.advance_to(later).await?;
-        Ok(Some(after.definition).filter(|new| *new != self.definition && new.protocol.has(FAILING_BACK)))
+        snapshot.check_no_gap(&listing).await.map(|()| Some(snapshot))
     }
 
     /// Version 0 of a table that has no log. `commits` hold its adds, as lines of JSON.
@@ -235,9 +215,15 @@ impl Snapshot {
         })
     }
 
-    /// Takes in the commits that have arrived since, with one request for each and no listing.
+    /// Takes in the commits that have arrived since, with one request for each and no listing of the log.
     pub async fn advance(self) -> Result<Self> {
-        self.advance_to(Version::MAX).await
+        let known = self.version;
+        let newest = self.advance_to(Version::MAX).await?;
+        // No fail-back brings a fence.
+        if newest.version > known && !newest.is_fence() && newest.was_failed_back_since(known).await? {
+            return Err(newest.log.replaced());
+        }
+        Ok(newest)
     }
 
     pub(crate) async fn advance_to(mut self, last: Version) -> Result<Self> {
@@ -262,7 +248,7 @@ impl Snapshot {
         Ok(self)
     }
 
-    fn known_commit(&self, version: Version) -> Option<&CommitFile> {
+    pub(super) fn known_commit(&self, version: Version) -> Option<&CommitFile> {
         let file = self.log.commit_file(version);
         self.commits
             .binary_search_by(|commit| commit.file.location.cmp(&file))

@@ -60,14 +60,10 @@ impl Replicated {
 impl Snapshot {
     /// Whether this version came by `CLONE … WITH HISTORY`. A commit of its own on top would make the table diverge.
     pub async fn is_replica(&self) -> Result<bool> {
-        let Some(through) = self.log.replicated_through(&self.definition.metadata.id).await? else {
-            return Ok(false);
-        };
-        // A refresh that skips ahead writes the checkpoint of a version before it copies the commit.
-        // If the commit has come since the records were read, so has its record.
-        Ok(through >= self.version
-            || self.log.storage.head(&self.log.commit_file(self.version)).await?.is_none()
-            || self.log.replicated_through(&self.definition.metadata.id).await? >= Some(self.version))
+        // A refresh that skips ahead writes the checkpoint of a version, then its record, and then copies the commit.
+        let has_commit = self.commit_file(self.version).await?.is_some();
+        let through = self.log.replicated_through(&self.definition.metadata.id).await?;
+        Ok(through.is_some_and(|through| through >= self.version || !has_commit))
     }
 }
 

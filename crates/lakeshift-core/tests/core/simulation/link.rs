@@ -73,6 +73,8 @@ pub(super) enum Cue {
     Text(&'static str),
     /// The first put of a commit with this version.
     Commit(Version),
+    /// The same in the table whose folder has this name.
+    CommitTo(&'static str, Version),
 }
 
 #[derive(Debug)]
@@ -209,6 +211,9 @@ impl Link {
             Cue::Number(wanted) => wanted == number,
             Cue::Text(text) => what.contains(text),
             Cue::Commit(version) => what.contains(" put ") && what.ends_with(&format!("/{version:020}.json")),
+            Cue::CommitTo(folder, version) => {
+                what.contains(" put ") && what.ends_with(&format!("/{folder}/_delta_log/{version:020}.json"))
+            }
         });
         let fault = if state.trace.violation.is_some() {
             Some(Fault::CrashBefore)

@@ -21,6 +21,7 @@ mod cleanups;
 mod copies;
 mod crashes;
 mod engine;
+mod fail_backs;
 mod ledger;
 mod link;
 mod metastore;

@@ -19,7 +19,7 @@ use super::{operations as ours, outsider};
 
 /// Freezes `slow` for a minute at its first call, then in a new world at its second, and so on. Each time, another
 /// process runs `meanwhile`. Returns the ways in which `slow` ended, or the first violation with its trace.
-fn race(
+pub(super) fn race(
     sabotage: Option<Sabotage>,
     prepare: impl AsyncFn(&Process) + Sync,
     slow: impl AsyncFn(&Process) -> Result<()> + Sync,
@@ -64,7 +64,7 @@ fn race_across(
 }
 
 #[track_caller]
-fn assert_endings(race: Result<Vec<&str>, String>, expected: &[&str]) {
+pub(super) fn assert_endings(race: Result<Vec<&str>, String>, expected: &[&str]) {
     assert_eq!(race.unwrap_or_else(|trace| panic!("{trace}")), expected);
 }
 

@@ -17,11 +17,11 @@ use lakeshift_core::storage::Location;
 use lakeshift_core::table::{Table, TableRef};
 
 use super::audit::{self, RowsByFile};
-use super::model::{Effect, Kind, Model, Statement, StatementId};
+use super::model::{Effect, Kind, Model, StatementId};
 use super::operations::{batch, full_name, plan};
 use super::process::{BUCKETS, Process};
 use super::scenario::MAIN;
-use super::store::is_data;
+use super::store::{commit_version, is_data};
 use super::verdict::Outcome;
 
 const NAME: &str = "replica";
@@ -34,17 +34,16 @@ pub(super) struct Replica {
     has_diverged: bool,
     /// Whether a refresh has ever stopped its writers, to skip a gap or to fail back.
     was_held: bool,
-    /// A put of one of its own commits can time out, and land again after a fail-back has deleted that. Below the new
-    /// log's first version this changes no row, but the history then shows later times.
-    may_have_stray: bool,
     /// The rows that were written to it, each with whether the writer was told so or was refused.
     written: BTreeMap<i64, bool>,
     set_aside: Vec<Location>,
     /// The files that its store has ever lost, and when it last lost one.
     lost: BTreeSet<Location>,
     lost_at: Millis,
-    /// The files that it may have lacked when it was written to.
+    /// A refresh passes through old versions, and may stop at one. It does without their files that the source has
+    /// vacuumed. A file that the replica itself has deleted since is not among these.
     never_copied: BTreeSet<Location>,
+    last_copied: Version,
 }
 
 pub(super) fn root() -> Location {
@@ -73,6 +72,11 @@ impl Model {
         }
         let new_rows = match (&self.statements[sender].effect, original) {
             (Effect::Replica, Some(original)) if original == version => {
+                let source = self.table(MAIN);
+                let gone =
+                    Vec::from_iter(source.vacuumed.iter().chain(&source.lost).map(|name| root().child(name)));
+                self.replica.never_copied.extend(gone);
+                self.replica.last_copied = version;
                 self.replica.own.remove(&version);
                 return Ok(());
             }
@@ -82,23 +86,11 @@ impl Model {
             }
             (&Effect::FailOver(row), None) => {
                 self.replica.has_diverged = true;
-                // A refresh passes through old versions, and does without the files of those that the source has vacuumed.
-                let is_unfinished = |other: &Statement| {
-                    matches!(other.effect, Effect::Replica) && !matches!(other.outcome, Some(Outcome::Done))
-                };
-                if self.statements.iter().any(is_unfinished) {
-                    let source = self.table(MAIN);
-                    let gone = Vec::from_iter(
-                        source.vacuumed.iter().chain(&source.lost).map(|name| root().child(name)),
-                    );
-                    self.replica.never_copied.extend(gone);
-                }
                 Some(row)
             }
             (Effect::Upkeep, None) if self.replica.has_diverged => None,
             _ => return Err(format!("the replica got a version {version} that it should not have")),
         };
-        self.replica.may_have_stray |= self.replica.has_diverged && self.statements[sender].met_error;
         // A commit that lands late may follow no version at all.
         let follows = self.replica.own.contains_key(&(version - 1))
             || version as usize <= self.table(MAIN).versions.len();
@@ -109,9 +101,12 @@ impl Model {
         Ok(())
     }
 
-    /// Takes in the delete of one of the replica's commits.
-    pub fn lose_in_replica(&mut self, sender: StatementId, version: Version) {
-        if matches!(self.statements[sender].effect, Effect::Replica) {
+    /// Takes in the delete of a file, which may be the replica's.
+    pub fn lose_in_replica(&mut self, sender: StatementId, file: &Location) {
+        self.replica.never_copied.remove(file);
+        if let Some(version) = commit_version(file).filter(|_| file.parent().parent() == root())
+            && matches!(self.statements[sender].effect, Effect::Replica)
+        {
             self.replica.own.remove(&version);
         }
     }
@@ -172,7 +167,9 @@ pub(super) async fn refresh(process: &Process, force: bool) -> Result<()> {
     let mut state = process.state();
     let replica = &state.model.replica;
     let is_excused = |error: &Error| match error.class() {
-        ErrorClass::FileNotFound if replica.has_lost(error) => replica.lost_at >= began,
+        ErrorClass::FileNotFound if replica.has_lost(error) => {
+            replica.lost_at >= began || replica.last_copied > done.source_version
+        }
         _ => replica.explains(error),
     };
     let verdict = checked.or_else(|error| if is_excused(&error) { Ok(()) } else { Err(error) });
@@ -192,7 +189,7 @@ async fn check_refreshed(process: &Process, version: Version, began: Millis) -> 
         let original = &versions[entry.version as usize];
         original.kind != Kind::Move && original.time != Some(entry.time)
     });
-    let verdict = match differs.filter(|_| !state.model.replica.may_have_stray) {
+    let verdict = match differs {
         Some(entry) => Err(format!("version {} of the replica has the time {}", entry.version, entry.time)),
         None if newest.version < version => {
             Err(format!("the replica is at {}, not {version}", newest.version))
@@ -218,6 +215,28 @@ async fn check_newest(process: &Process) -> Result<(Snapshot, Vec<i64>)> {
         )));
     }
     Ok((newest, rows))
+}
+
+pub(super) async fn read(process: &Process) -> Result<()> {
+    process.declare(NAME, Effect::Nothing);
+    let before = process.link.unobserved(check_newest(process)).await?.1;
+    let found = RowsByFile::default().of(&open(process).await?.as_of(None, Access::Read).await?).await?.1;
+    let after = process.link.unobserved(check_newest(process)).await?.1;
+    let verdict = [before, after].contains(&found).then_some(());
+    process.state().check(verdict.ok_or_else(|| format!("the replica read as {found:?}")));
+    Ok(())
+}
+
+/// Unless it has a row of its own, it has no commit of its own.
+pub(super) async fn check_follows_source(process: &Process) -> Result<()> {
+    let (newest, rows) = process.link.unobserved(check_newest(process)).await?;
+    let mut state = process.state();
+    let replica = &state.model.replica;
+    if replica.own.contains_key(&newest.version) && !rows.iter().any(|row| replica.written.contains_key(row))
+    {
+        state.check(Err(format!("version {} has made the replica diverge again", newest.version)));
+    }
+    Ok(())
 }
 
 pub(super) async fn fail_over(process: &Process) -> Result<()> {

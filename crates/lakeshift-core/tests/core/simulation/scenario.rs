@@ -103,7 +103,7 @@ const REVIVING: [&str; 3] = ["clone back", "detach", "restore"];
 /// How far behind the clock of a process can be: not at all, or by less or more than the lease of a move.
 const LAGS: [Millis; 6] = [0, 0, 0, 2 * SECOND, 45 * SECOND, 300 * SECOND];
 
-const NIGHT: Millis = 2 * engine::RETENTION;
+pub(super) const NIGHT: Millis = 2 * engine::RETENTION;
 
 /// The names of the tables that are dropped, or of those that are not. With none, the main table's.
 fn names(process: &Process, dropped: bool) -> Vec<Name> {

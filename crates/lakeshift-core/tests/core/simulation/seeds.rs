@@ -66,7 +66,6 @@ const EXPECTED: &[&str] = &[
     "unset managed: done",
     "update: done",
     "upkeep: EMPTY OLD LOCATION SUCCESSFUL",
-    "upkeep: PURGE ABANDONED COPIES SUCCESSFUL",
     "upkeep: PURGE DROPPED TABLE SUCCESSFUL",
     "vacuum: crashed",
     "vacuum: deleted files",

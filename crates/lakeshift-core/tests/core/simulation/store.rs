@@ -17,7 +17,6 @@ use object_store::{
 
 use super::link::{Call, Link};
 use super::model::{StatementId, is_fence};
-use super::replicas;
 use super::world::State;
 
 #[derive(Clone)]
@@ -55,7 +54,7 @@ pub(super) fn is_data(file: &Location) -> bool {
     !in_log(file) && file.name().ends_with(".parquet")
 }
 
-fn commit_version(file: &Location) -> Option<Version> {
+pub(super) fn commit_version(file: &Location) -> Option<Version> {
     let (version, kind) = LogFileKind::of(file.name())?;
     (in_log(file) && kind == LogFileKind::Commit).then_some(version)
 }
@@ -210,11 +209,7 @@ impl ObjectStore for Bucket {
             async move {
                 let delete = bucket.call(Call::Decisive, format!("delete {file}"), move |state, sender| {
                     if state.files.remove(&file).is_some() {
-                        if let Some(version) =
-                            commit_version(&file).filter(|_| file.parent().parent() == replicas::root())
-                        {
-                            state.model.lose_in_replica(sender, version);
-                        }
+                        state.model.lose_in_replica(sender, &file);
                         let lost = state.model.lose(sender, &file, state.now);
                         state.check(lost);
                     }

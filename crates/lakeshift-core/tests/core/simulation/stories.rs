@@ -51,6 +51,21 @@ fn first_location(process: &Process) -> Location {
 }
 
 #[test]
+fn upkeep_purges_the_copies_of_a_clone_that_is_never_rerun() {
+    tell(async |world| {
+        let process = &found_table(world).await;
+        let files = || Vec::from_iter(world.state().files.keys().cloned());
+        let before = files();
+        process.link.plan(Some((Cue::Commit(0), Fault::CrashBefore)));
+        expect(process, "crashed", ours::clone(process, (MAIN, None), "x", Depth::Deep)).await;
+        assert_ne!(files(), before);
+        sleep(15 * DAY).await;
+        process.must("maintain", cleanups::maintain(process)).await;
+        assert_eq!(files(), before);
+    });
+}
+
+#[test]
 fn a_rollback_is_possible_for_fourteen_days_and_no_longer() {
     for (wait, label, after) in [
         (14 * DAY - HOUR, "done", TableKind::External),

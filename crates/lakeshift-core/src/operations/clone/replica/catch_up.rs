@@ -19,7 +19,7 @@ impl Cloning<'_> {
         if !self.commit_with(last, CATCHING_UP).try_after(last, time_after(last).await?).await?
             && !is_gap(log, version).await?
         {
-            return Err(self.diverged(log, version).await);
+            return Err(self.version_taken(log, version).await);
         }
         self.place_base(plan).await?;
         self.mark_gap(last).await
@@ -72,6 +72,6 @@ async fn time_after(last: &Snapshot) -> Result<Millis> {
     }
 }
 
-async fn is_gap(log: &Log, version: Version) -> Result<bool> {
+pub(super) async fn is_gap(log: &Log, version: Version) -> Result<bool> {
     Ok(log.commit_info(version).await?.is_some_and(|info| info.text("operation") == Some(OPERATION)))
 }

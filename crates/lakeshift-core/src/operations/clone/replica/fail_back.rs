@@ -22,7 +22,8 @@ use super::{COMMITS_PER_BATCH, overtaken};
 use crate::catalog::Move;
 use crate::delta::definition::features::FAILING_BACK;
 use crate::delta::log::checkpoint;
-use crate::delta::{Access, Commit, Definition, Log, LogFileKind, Snapshot, Version};
+use crate::delta::log::continuity::CLOSING_VERSION;
+use crate::delta::{Access, Commit, Definition, Listing, Log, LogFileKind, Snapshot, Version};
 use crate::error::{ErrorClass, Result, bail, error};
 use crate::iceberg;
 use crate::operations::clone::{CloneRequest, CloneSource, Cloning};
@@ -31,8 +32,8 @@ use crate::retention::Deleter;
 use crate::storage::{FileInfo, Location};
 use crate::table::TableRef;
 
+const OPERATION: &str = "FAIL BACK";
 const PROPERTY: &str = "lakeshift.failingBack";
-const CLOSING_VERSION: Version = 10u64.pow(18);
 
 /// The commits that a table had of its own.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -70,8 +71,7 @@ impl SetAside {
     /// The folder is the same for each rerun, and another each time that the table diverges.
     async fn of(log: &Log, first: Version, last: Version) -> Result<Self> {
         let commit = log.storage.read(&log.commit_file(first)).await?.unwrap_or_default();
-        let name = format!("{first}-{:08x}", crc32fast::hash(&commit));
-        Ok(Self { first, last, root: log.set_aside_folder().child(&name) })
+        Ok(Self { first, last, root: log.set_aside_folder().child(&commit_name(first, &commit)) })
     }
 }
 
@@ -96,7 +96,7 @@ impl Closing {
             return Ok(Self::Open { open: Box::new(newest.clone()), late });
         };
         let last = newest.version.saturating_sub(1);
-        if newest.version >= CLOSING_VERSION || record == SetAside::of(log, record.first, last).await? {
+        if newest.is_closing_checkpoint() || record == SetAside::of(log, record.first, last).await? {
             return Ok(Self::Begun(record));
         }
         match Snapshot::load(log, &log.list().await?, last).await {
@@ -192,14 +192,14 @@ impl Cloning<'_> {
         let record = serde_json::to_string(&plan.standing.set_aside);
         let record = record.map_err(|e| error!(Internal, "Cannot encode JSON: {e}."))?;
         closed.definition.metadata.configuration.set(PROPERTY, record);
-        if is_as_planned && closed.version != CLOSING_VERSION {
+        if is_as_planned && !closed.is_closing_checkpoint() {
             table.check_still_in_log().await?;
         }
         if is_as_planned && !table.definition.protocol.has(FAILING_BACK) {
             closed.definition.protocol = closed.definition.protocol.with(FAILING_BACK);
             let commit = Commit {
                 definition: Some(closed.definition.clone()),
-                ..self.warehouse.new_commit("FAIL BACK")
+                ..self.warehouse.new_commit(OPERATION)
             };
             is_as_planned = commit.try_after(table, self.warehouse.now()).await?;
         }
@@ -210,7 +210,7 @@ impl Cloning<'_> {
                 self.request.target.table
             );
         }
-        if closed.version != CLOSING_VERSION {
+        if !closed.is_closing_checkpoint() {
             checkpoint::write_without_files(&Snapshot { version: CLOSING_VERSION, ..closed }).await?;
         }
         Ok(())
@@ -223,6 +223,10 @@ impl Cloning<'_> {
             .into_iter()
             .partition(|(version, _)| *version == CLOSING_VERSION);
         let files = |found: Vec<(Version, Location)>| Vec::from_iter(found.into_iter().map(|(_, file)| file));
+        // An earlier run has freed versions, which a writer may have taken.
+        if plan.standing.diverged.is_none() {
+            self.keep_strays(plan, &plan.log.list_from(first).await?).await?;
+        }
         deleter.delete(&files(own)).await?;
         iceberg::withdraw(&plan.log).await?;
         self.place_base(plan).await?;
@@ -231,13 +235,42 @@ impl Cloning<'_> {
             self.place(plan, batch).await?;
         }
         self.record_tip(plan).await?;
-        // A writer that began before step 2 may have taken a version that was freed. It finds its parent gone, and fails.
         let ends = [&plan.base, &plan.standing.common].into_iter().flatten().map(|end| end.version);
         let tip = ends.chain(plan.commits.last().copied()).max().unwrap_or(self.source.version);
-        let strays = plan.log.list_from(tip + 1).await?.commits.into_values();
-        deleter.delete(&Vec::from_iter(strays.map(|stray| stray.location))).await?;
+        let strays = plan.log.list_from(tip + 1).await?;
+        self.keep_strays(plan, &strays).await?;
+        deleter.delete(&Vec::from_iter(strays.commits.into_values().map(|stray| stray.location))).await?;
         deleter.delete(&files(closing)).await
     }
+
+    /// Copies the commits of writers that read the table before step 2, and took a version that step 4 had freed. They
+    /// follow neither history, but another engine has told its user that they are done.
+    async fn keep_strays(&self, plan: &ReplicaPlan, listing: &Listing) -> Result<()> {
+        let Some(SetAside { root, .. }) = &plan.standing.set_aside else { return Ok(()) };
+        let (storage, aside) = (&self.warehouse.storage, self.warehouse.log(root));
+        for (&version, file) in &listing.commits {
+            let logs = [&plan.log, &aside, &self.source.log];
+            let infos = futures::future::try_join_all(logs.map(|log| log.commit_info(version))).await?;
+            let Some(info) = &infos[0] else { continue };
+            if info.text("operation") == Some(OPERATION)
+                || infos[1..].iter().flatten().any(|known| known.0 == info.0)
+            {
+                continue;
+            }
+            let Some(commit) = storage.read(&file.location).await? else { continue };
+            let kept = aside.own_file(&format!("stray-{}.json", commit_name(version, &commit)));
+            storage.put(&kept, &commit.to_vec().into()).await?;
+            tracing::warn!(
+                "a writer committed to {} while it was closed. That commit is not in the table, and is kept as {kept}",
+                self.request.target.table
+            );
+        }
+        Ok(())
+    }
+}
+
+fn commit_name(version: Version, commit: &[u8]) -> String {
+    format!("{version}-{:08x}", crc32fast::hash(commit))
 }
 
 /// The files that tell of `first` or a later version, each with the last version that it does. Hadoop's checksums of them

@@ -229,10 +229,23 @@ impl Cloning<'_> {
         log.record_replicated(&source.definition.metadata.id, &times).await?;
         for (version, time, content) in batch {
             if !self.warehouse.storage.create(&log.commit_file(version), &content, Some(time)).await? {
-                return Err(self.diverged(log, version).await);
+                return Err(self.version_taken(log, version).await);
             }
         }
         Ok(())
+    }
+
+    /// The error for a version that another commit has taken: one of a rival refresh, or of the table's own.
+    async fn version_taken(&self, log: &Log, version: Version) -> Error {
+        let is_rivals = async {
+            let through = log.replicated_through(&self.source.definition.metadata.id).await?;
+            Ok(through >= Some(version) || catch_up::is_gap(log, version).await?)
+        };
+        match is_rivals.await {
+            Ok(true) => overtaken(log),
+            Ok(false) => self.diverged(log, version).await,
+            Err(error) => error,
+        }
     }
 
     /// A table whose own commits its source has taken over is a replica again, though this run has brought it none.
