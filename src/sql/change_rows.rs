@@ -2,6 +2,7 @@
 
 use lakeshift_core::operations::change_rows::ChangeKind;
 use sqlparser::ast::{Expr, TableFactor};
+use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::Token;
 
 use super::{Name, Parser, Statement};
@@ -101,6 +102,34 @@ impl Parser<'_> {
         Ok(Some(Statement::Change(
             ChangeRows { kind, name, alias, source, predicate, clauses, evolves }.into(),
         )))
+    }
+
+    /// sqlparser would take `WITH … INSERT` for a query.
+    pub(super) fn refuse_change_after_with(&mut self) -> Result<()> {
+        let has_with = self.at("WITH");
+        let (parser, mut depth, mut follows_query) = (self.sql(), 0_usize, false);
+        for token in (parser.index()..).map(|index| &parser.token_at(index).token).take_while(|_| has_with) {
+            match token {
+                Token::Whitespace(_) => continue,
+                Token::EOF => break,
+                Token::LParen => depth += 1,
+                Token::RParen => depth = depth.saturating_sub(1),
+                Token::Word(word) if depth == 0 && follows_query => match word.keyword {
+                    Keyword::INSERT | Keyword::MERGE | Keyword::UPDATE | Keyword::DELETE => bail!(
+                        Unsupported,
+                        "lakeshift does not support WITH before {}. Put it in the query that needs it, as in INSERT INTO t \
+                         WITH … SELECT, or USING (WITH … SELECT …) AS s.",
+                        word.value.to_uppercase()
+                    ),
+                    // The names of a query's columns come before it.
+                    Keyword::AS => {}
+                    _ => break,
+                },
+                _ => {}
+            }
+            follows_query = *token == Token::RParen;
+        }
+        Ok(())
     }
 
     fn merge_clauses(&mut self) -> Result<Vec<Clause>> {

@@ -291,6 +291,7 @@ impl Parser<'_> {
             );
         }
         if self.at_query() || self.at("COPY") {
+            self.refuse_change_after_with()?;
             return Ok(Statement::Query(self.datafusion.parse_statement()?.into()));
         }
         if self.at("CREATE EXTERNAL TABLE") || self.at("CREATE OR REPLACE EXTERNAL TABLE") {

@@ -3,6 +3,7 @@
 //! DataFusion's own hooks for them are called after the optimizer, which may have turned a predicate into a join or
 //! into nothing.
 
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
@@ -134,6 +135,14 @@ impl Planner<'_> {
                 None => target.clone(),
             });
         };
+        let targets = HashSet::<_>::from_iter(target.schema().columns());
+        let mut shared = source.schema().columns().into_iter().filter(|column| targets.contains(column));
+        if let Some(name) = shared.find_map(|column| column.relation) {
+            bail!(
+                InvalidQuery,
+                "The source and the target are both called {name}. Give the source another name, with AS."
+            );
+        }
         // The source is on the left, where DataFusion builds its hash table and learns which files can match.
         let has = |when| clauses.iter().any(|clause| clause.when == when);
         let marked = LogicalPlanBuilder::from(match has(When::NotMatchedBySource) {
@@ -210,7 +219,7 @@ impl Planner<'_> {
             (fate == Fate::Update && !is_generated(column)).then(|| self.old_value(sides, index)).transpose()
         };
         let mut row = sides.schema.columns.iter().enumerate().map(kept).collect::<Result<Vec<_>>>()?;
-        let mut assigned: Vec<(usize, Vec<String>)> = Vec::new();
+        let mut assigned: Vec<Vec<Vec<String>>> = vec![Vec::new(); row.len()];
         let is_star = matches!(values, Assignments::Star { except: _ });
         for (index, path, value) in self.assignments(sides, visible, values).await? {
             let column = &sides.schema.columns[index];
@@ -225,7 +234,7 @@ impl Planner<'_> {
                 check_takes_values(column)?;
             }
             let overlaps = |other: &[String]| other.iter().zip(&path).all(|(a, b)| same_name(a, b));
-            if assigned.iter().any(|(earlier, other)| *earlier == index && overlaps(other)) {
+            if assigned[index].iter().any(|other| overlaps(other)) {
                 return Err(given_twice(column.name()));
             }
             let (to, input) = (type_at(column.logical.data_type(), &path), sides.both.schema());
@@ -246,7 +255,7 @@ impl Planner<'_> {
                     column.name()
                 ),
             };
-            assigned.push((index, path));
+            assigned[index].push(path);
         }
         Ok(PlannedClause { fate, applies, has_condition, values: row })
     }
@@ -413,12 +422,13 @@ impl Sides<'_> {
     /// What `*` assigns. A source need not have the columns that the table can fill in itself, or with schema
     /// evolution any.
     fn by_name(&self, except: &[String]) -> Result<Vec<Assignment>> {
-        let source: Vec<_> = self.source.iter().flat_map(|source| source.schema().columns()).collect();
-        let stays_out = |name: &str| {
-            self.evolves
-                && self.schema.position(name).is_none()
-                && source.iter().any(|found| same_name(&found.name, name))
-        };
+        let mut source = HashMap::<_, Vec<_>>::new();
+        for column in self.source.iter().flat_map(|source| source.schema().columns()) {
+            source.entry(column.name.to_lowercase()).or_default().push(column);
+        }
+        let named = |name: &str| source.get(&name.to_lowercase()).map_or(&[][..], Vec::as_slice);
+        let stays_out =
+            |name: &str| self.evolves && self.schema.position(name).is_none() && !named(name).is_empty();
         let except = except.iter().filter(|name| !stays_out(name));
         let except =
             except.map(|name| position(&self.schema, name, self.table)).collect::<Result<Vec<_>>>()?;
@@ -426,9 +436,7 @@ impl Sides<'_> {
         for (index, column) in
             self.schema.columns.iter().enumerate().filter(|(index, _)| !except.contains(index))
         {
-            let found: Vec<_> =
-                source.iter().filter(|found| same_name(&found.name, column.name())).cloned().collect();
-            match &found[..] {
+            match named(column.name()) {
                 [found] => assignments.push((index, Vec::new(), Some(Expr::Column(found.clone())))),
                 [] if self.evolves || fills_itself(column) => {}
                 found => bail!(
