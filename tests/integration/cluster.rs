@@ -101,6 +101,15 @@ impl Site {
         (self.executor(&self.settings_with("AWS_ENDPOINT_URL", &relay.url)), relay)
     }
 
+    /// One whose relay holds up each write. Only a cancel ends such a request.
+    fn stalling_executor(&self) -> (Process, Relay) {
+        let relay = Relay::to(self.setting("AWS_ENDPOINT_URL"));
+        relay.traffic().most_writes = Some(0);
+        let mut settings = self.settings_with("AWS_ENDPOINT_URL", &relay.url);
+        settings.push(("AWS_TIMEOUT", "10m".into()));
+        (self.executor(&settings), relay)
+    }
+
     fn setting(&self, name: &str) -> &str {
         &self.settings.iter().find(|setting| setting.0 == name).unwrap().1
     }
@@ -195,12 +204,8 @@ fn a_move_outlives_an_executor_that_is_killed_in_the_middle_of_a_task() {
 #[test]
 fn a_copy_on_an_executor_that_stalls_ends_at_the_time_limit_and_can_be_run_again() {
     let Some(site) = test_servers::minio().map(Site::new) else { return };
-    let relay = Relay::to(site.setting("AWS_ENDPOINT_URL"));
-    let mut settings = site.settings_with("AWS_ENDPOINT_URL", &relay.url);
-    settings.push(("AWS_TIMEOUT", "10m".into()));
-    let _executor = site.executor(&settings);
+    let (_executor, relay) = site.stalling_executor();
     let clone = format!("CREATE TABLE c DEEP CLONE t LOCATION '{}'", bucket("first"));
-    relay.traffic().most_writes = Some(0);
     let flags = ["--warehouse", "warehouse", "--cluster", &site.url, "--task-time-limit", "1s", "-c", &clone];
     let message = Process::start(command(&site.sandbox, &site.settings, &flags)).error();
     assert_mentions(message, "its time limit of 1s");
@@ -218,13 +223,8 @@ fn the_tasks_of_an_interrupted_or_killed_client_end_and_free_their_slots() {
     use rustix::process::{Pid, Signal, kill_process};
 
     let Some(site) = test_servers::minio().map(Site::new) else { return };
-    let relay = Relay::to(site.setting("AWS_ENDPOINT_URL"));
-    let mut settings = site.settings_with("AWS_ENDPOINT_URL", &relay.url);
-    // So that only a cancel ends a request that is held up.
-    settings.push(("AWS_TIMEOUT", "10m".into()));
-    let _executor = site.executor(&settings);
+    let (_executor, relay) = site.stalling_executor();
     let clone = format!("CREATE TABLE c DEEP CLONE t LOCATION '{}'", bucket("first"));
-    relay.traffic().most_writes = Some(0);
     for (signal, status) in [(Signal::INT, Some(130)), (Signal::KILL, None)] {
         let client = site.client(&clone);
         relay.wait_until(|traffic| traffic.held > 0);
