@@ -8,6 +8,8 @@ use std::ops::RangeInclusive;
 use futures::{StreamExt, TryStreamExt};
 use object_store::PutPayload;
 
+use super::aws::S3Copier;
+use super::local::TEMPORARY_PREFIX;
 use super::{Location, Storage, Unchecked};
 use crate::error::Result;
 
@@ -31,19 +33,27 @@ impl Storage {
         let (Some(s3), Some(md5)) = (self.find(to)?.s3, source.md5().map(<[u8]>::to_vec)) else {
             return Ok(Relayed::Refused(source));
         };
+        if !matches!(s3.checks_md5.get_or_try_init(|| self.try_wrong_md5(&s3, to)).await, Ok(true)) {
+            return Ok(Relayed::Refused(source));
+        }
         let payload = PutPayload::from_iter(source.bytes.try_collect::<Vec<_>>().await?);
         source.bytes = futures::stream::iter(payload.clone()).map(Ok).boxed();
-        let Ok(stored) = s3.put_with_md5(&to.object_path()?, payload, &md5).await else {
-            return Ok(Relayed::Refused(source));
-        };
-        // Another tag may only be a sign of encryption, but nothing then shows that the server has checked.
-        if !stored.e_tag.is_some_and(|tag| tag.trim_matches('"').eq_ignore_ascii_case(&hex::encode(md5)))
-            && let Err(damage) = source.checked().try_for_each(async |_| Ok(())).await
-        {
-            // A rerun would keep it.
-            self.delete(vec![to.clone()]).await?;
-            return Err(damage);
+        Ok(match s3.put_with_md5(&to.object_path()?, payload, &md5).await {
+            Ok(()) => Relayed::Done,
+            Err(_) => Relayed::Refused(source),
+        })
+    }
+
+    /// Says whether the server refuses it. One that does not would give a damaged file its name, which a rerun trusts.
+    async fn try_wrong_md5(&self, s3: &S3Copier, beside: &Location) -> Result<bool> {
+        let trial = beside.parent().child(&format!("{TEMPORARY_PREFIX}{}", uuid::Uuid::new_v4().simple()));
+        match s3.put_with_md5(&trial.object_path()?, "?".into(), &[0; 16]).await {
+            Ok(()) => {
+                _ = self.delete(vec![trial]).await;
+                Ok(false)
+            }
+            Err(error) if error.to_string().contains("<Code>BadDigest</Code>") => Ok(true),
+            Err(error) => Err(super::failure("write", &trial, error)),
         }
-        Ok(Relayed::Done)
     }
 }

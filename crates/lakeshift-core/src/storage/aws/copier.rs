@@ -14,9 +14,8 @@ use object_store::client::{HttpClient, HttpConnector, HttpRequestBody};
 use object_store::multipart::{MultipartStore, PartId};
 use object_store::path::Path;
 use object_store::signer::Signer;
-use object_store::{
-    ClientConfigKey, ClientOptions, ObjectStore, PutOptions, PutPayload, PutResult, RetryConfig,
-};
+use object_store::{ClientConfigKey, ClientOptions, ObjectStore, PutOptions, PutPayload, RetryConfig};
+use tokio::sync::OnceCell;
 
 use crate::error::Result;
 use crate::storage::connection::{Connector, ContentMd5};
@@ -39,6 +38,8 @@ pub struct S3Copier {
     /// Both are made on first use, since loading the root certificates is slow.
     client: OnceLock<HttpClient>,
     unsigned: OnceLock<AmazonS3>,
+    /// Whether the server refuses an upload with a wrong MD5.
+    pub(crate) checks_md5: OnceCell<bool>,
     pub largest_single_copy: u64,
     pub part_size: u64,
 }
@@ -50,9 +51,19 @@ impl S3Copier {
         connector: Connector,
         endpoint: Option<String>,
     ) -> Self {
-        let (client, unsigned) = Default::default();
+        let (client, unsigned, checks_md5) = Default::default();
         let (largest_single_copy, part_size) = (LARGEST_SINGLE_COPY, PART_SIZE);
-        Self { store, settings, connector, endpoint, client, unsigned, largest_single_copy, part_size }
+        Self {
+            store,
+            settings,
+            connector,
+            endpoint,
+            client,
+            unsigned,
+            checks_md5,
+            largest_single_copy,
+            part_size,
+        }
     }
 
     /// Another server may have a bucket of the same name, and would copy from that.
@@ -100,7 +111,7 @@ impl S3Copier {
         path: &Path,
         payload: PutPayload,
         md5: &[u8],
-    ) -> object_store::Result<PutResult> {
+    ) -> object_store::Result<()> {
         let store = match self.unsigned.get() {
             Some(store) => store,
             None => {
@@ -111,7 +122,7 @@ impl S3Copier {
         };
         let mut options = PutOptions::default();
         options.extensions.insert(ContentMd5(BASE64.encode(md5)));
-        store.put_opts(path, payload, options).await
+        store.put_opts(path, payload, options).await.map(drop)
     }
 
     /// Sends `CopyObject` or `UploadPartCopy`, and returns the entity tag unless the server refuses.

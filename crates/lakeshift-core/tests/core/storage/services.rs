@@ -289,6 +289,13 @@ async fn an_upload_of_a_damaged_download_is_never_completed() {
         let error = site.copy(&site.first, &site.second, &[("a", size)], OnFault::Fail).await.unwrap_err();
         assert!(error.message().contains("do not have the checksum"), "{size}: {error}");
         assert_eq!(site.mock().keys("second"), [""; 0]);
+        let sends_file =
+            |request: &Request| request.headers.contains_key("content-md5") && request.body.len() == size;
+        assert_eq!(
+            site.mock().take_requests().iter().any(sends_file),
+            size >= 1 << 20 && !ignores_md5,
+            "{size}"
+        );
     }
 }
 
@@ -298,12 +305,14 @@ async fn a_streamed_copy_has_the_server_check_the_sources_md5_or_else_is_signed(
         let (site, object) =
             (Site::mocked("s3", &[("AWS_SERVER_SIDE_ENCRYPTION", "AES256")]), Object::new(noise(1 << 20)));
         site.plant("a", object.clone());
-        let is_unsigned = |request: &Request| request.header("x-amz-content-sha256") == "UNSIGNED-PAYLOAD";
+        let is_unsigned = |request: &Request| {
+            request.body.len() > 1 && request.header("x-amz-content-sha256") == "UNSIGNED-PAYLOAD"
+        };
         site.mock()
             .intercept(move |request| (status != 200 && is_unsigned(request)).then(|| refusal(status, code)));
         site.copy(&site.first, &site.second, &[("a", 1 << 20)], OnFault::Fail).await.unwrap();
         let mut puts = site.mock().take_requests();
-        puts.retain(|request| request.method == "PUT");
+        puts.retain(|request| request.method == "PUT" && request.body == object.bytes);
         let expected = if status == 200 { &[true][..] } else { &[true, false] };
         assert_eq!(Vec::from_iter(puts.iter().map(is_unsigned)), expected, "{status}");
         assert_eq!(puts[0].header("content-md5"), BASE64.encode(hex::decode(&object.tag).unwrap()));
