@@ -7,9 +7,10 @@ use super::action::NEVER;
 use crate::delta::{Commit, CommitInfo, Snapshot, Txn, Version};
 
 const PROMOTES: &str = "lakeshiftPromotes";
+const APP_PREFIX: &str = "lakeshift-promote-";
 
 fn app_id(clone: &Snapshot) -> String {
-    format!("lakeshift-promote-{}", clone.definition.metadata.id)
+    format!("{APP_PREFIX}{}", clone.definition.metadata.id)
 }
 
 impl Commit {
@@ -37,5 +38,13 @@ impl Snapshot {
     /// A `RESTORE` does not take it back.
     pub(crate) fn last_promotion(&self, clone: &Snapshot) -> Option<Version> {
         self.txns.get(&app_id(clone))?.version.try_into().ok()
+    }
+
+    /// Whether any clone has been promoted to it since that earlier version.
+    pub(crate) fn was_promoted_to_since(&self, earlier: &Snapshot) -> bool {
+        self.txns.iter().any(|(app_id, txn)| {
+            app_id.starts_with(APP_PREFIX)
+                && earlier.txns.get(app_id).is_none_or(|old| old.version != txn.version)
+        })
     }
 }

@@ -3,6 +3,8 @@
 //! The base is a version of the clone: the one that was cloned or refreshed, or a later one that has been promoted. The
 //! source's own log says which was promoted, so that is known exactly if the commit was made.
 
+use std::collections::HashSet;
+
 use crate::catalog::{CloneKind, CloneRecord, literal, quote};
 use crate::delta::schema::{DataType, types_in};
 use crate::delta::{HistoryEntry, Snapshot, TableSchema, Version};
@@ -92,6 +94,9 @@ impl Branch {
         // A rival may have promoted a later version.
         let base = made.max(self.promoted(warehouse).await?).unwrap_or(0).min(clone.version);
         let base = clone.at(base).await.map_err(|error| self.explain_loss(error, base))?;
+        if clone.was_promoted_to_since(&base) {
+            Box::pin(self.refuse_circle(warehouse, &base)).await?;
+        }
         let if_kept = async |table: &Snapshot, version: Option<Version>| match version {
             None => Ok(None),
             Some(version) => match table.at(version).await {
@@ -107,6 +112,32 @@ impl Branch {
         let undone =
             if_kept(&clone, source.last_promotion(&clone).filter(|last| *last > base.version)).await?;
         Ok(Versions { base, clone, source, original, undone })
+    }
+
+    /// The source may itself descend from the clone. Rows that were promoted along that line would come back to it.
+    async fn refuse_circle(&self, warehouse: &Warehouse, base: &Snapshot) -> Result<()> {
+        let Self { clone, source, .. } = self;
+        let parent_of = async |table: &Table| match warehouse.last_cloning(&table.snapshot).await? {
+            Some(made) => warehouse.source_of(&made).await,
+            None => Ok(None),
+        };
+        let (mut table, mut seen) = (source.clone(), HashSet::new());
+        while seen.insert(table.snapshot.root().clone()) {
+            if clone.snapshot.last_promotion(&table.snapshot) != base.last_promotion(&table.snapshot) {
+                bail!(
+                    PromoteConflict,
+                    "{source} descends from its own clone {clone}, to which {table} has been promoted, so it could get \
+                     those changes twice. Nothing was changed. Clone {source} again, and repeat the change."
+                );
+            }
+            table = match parent_of(&table).await {
+                Ok(Some(parent)) if parent.snapshot.root() != clone.snapshot.root() => parent,
+                Err(error) if error.is_retryable() => return Err(error),
+                // A source may outlive the table that it was cloned from, or the right to read that.
+                _ => break,
+            };
+        }
+        Ok(())
     }
 
     /// The clone's last version that the source was given, and that no `RESTORE` has taken away.
