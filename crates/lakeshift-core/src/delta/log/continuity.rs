@@ -93,8 +93,9 @@ impl Snapshot {
         }
         bail!(
             CommitOutcomeUnknown,
-            "A fail-back may have replaced the log of {} while version {} was being written, so that may not count. Look \
-             for the change in the table, and in the one that was set aside.",
+            "A fail-back may have replaced the log of {} while version {} was being written, so that may not count, or may \
+             rest on commits that were set aside. If DESCRIBE HISTORY shows it after the source's commits, run the \
+             fail-back again before any refresh. Otherwise look for the change in the table that was set aside.",
             self.root(),
             self.version + 1
         )

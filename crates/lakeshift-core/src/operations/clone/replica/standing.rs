@@ -121,10 +121,11 @@ impl Cloning<'_> {
         let theirs = self.source.log.commit_info(version).await;
         let is_unproven = version < self.source.version && matches!(theirs, Ok(None));
         let doubt = if is_unproven { ", or one that the source has cleaned up since" } else { "" };
+        let step = if self.request.force { "stop its writers and run this again" } else { "add FORCE" };
         error!(
             ReplicaDiverged,
             "{} has diverged from {} at version {version}, where it has a commit of its own ({}){doubt}. To set its own commits \
-             aside and follow the source again, add FORCE. Or make a new replica under another name.",
+             aside and follow the source again, {step}. Or make a new replica under another name.",
             self.request.target.table,
             self.request.source,
             info.text("operation").unwrap_or("with no operation")
