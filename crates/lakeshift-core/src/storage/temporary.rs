@@ -80,10 +80,11 @@ impl Drop for Temporary {
 
 #[cfg(target_os = "linux")]
 mod unnamed {
-    use std::os::fd::AsRawFd;
-    use std::sync::LazyLock;
+    use std::os::fd::{AsRawFd, RawFd};
+    use std::sync::{LazyLock, Once};
 
     use rustix::fs::{AtFlags, CWD, Mode, OFlags, linkat};
+    use rustix::io::fcntl_dupfd_cloexec;
     use rustix::process::{Resource, getrlimit};
     use tokio::sync::{Semaphore, SemaphorePermit};
 
@@ -92,10 +93,21 @@ mod unnamed {
     const DESCRIPTORS: &str = "/proc/self/fd";
 
     /// Each stays open until it has its name, and most of the process's descriptors have to be left for other work.
-    static ALLOWED: LazyLock<Semaphore> = LazyLock::new(|| {
+    static ALLOWED: LazyLock<Semaphore> =
+        LazyLock::new(|| Semaphore::new(if Path::new(DESCRIPTORS).exists() { most_open() } else { 0 }));
+
+    fn most_open() -> usize {
         let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).min(1 << 16) as usize;
-        Semaphore::new(if Path::new(DESCRIPTORS).exists() { limit.saturating_sub(512) / 4 } else { 0 })
-    });
+        limit.saturating_sub(512) / 4
+    }
+
+    /// Linux starts with room for 64 descriptors, and holds up every thread for about 10 ms each time that it doubles that.
+    fn make_room(file: &File) {
+        static ONCE: Once = Once::new();
+        if file.as_raw_fd() >= 56 {
+            ONCE.call_once(|| _ = fcntl_dupfd_cloexec(file, most_open() as RawFd + 256));
+        }
+    }
 
     pub struct Unnamed {
         pub file: Arc<File>,
@@ -106,8 +118,9 @@ mod unnamed {
         pub fn in_folder(folder: &Path) -> Option<Self> {
             let (_permit, flags) =
                 (ALLOWED.try_acquire().ok()?, OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC);
-            let file = rustix::fs::open(folder, flags, Mode::from_raw_mode(0o666)).ok()?;
-            Some(Self { file: File::from(file).into(), _permit })
+            let file = File::from(rustix::fs::open(folder, flags, Mode::from_raw_mode(0o666)).ok()?);
+            make_room(&file);
+            Some(Self { file: file.into(), _permit })
         }
 
         pub fn path(&self) -> PathBuf {
