@@ -59,13 +59,17 @@ pub(super) async fn promote(process: &Process, name: Name) -> Result<()> {
     // Without its record in the catalog, a clone may not find a source that was renamed.
     process.allow(&["DELTA_PROMOTE_CONFLICT", "TABLE_OR_VIEW_NOT_FOUND", "INVALID_ARGUMENT"]);
     let branch = process.warehouse.branch(open(process, name).await?).await?;
-    let found = process.state().model.table_at(branch.source.snapshot.root());
-    // The clone has been refreshed from another table meanwhile.
-    if found != Some(process.state().model.names[source]) {
+    let version = branch.clone.snapshot.version;
+    let is_still_its_source = {
+        let model = &process.state().model;
+        let cloned = model.last_cloning(clone, version).map(|(_, source)| source);
+        [cloned, model.table_at(branch.source.snapshot.root())] == [Some(model.names[source]); 2]
+    };
+    // The clone has been replaced from another table meanwhile.
+    if !is_still_its_source {
         process.declare(source, Effect::Nothing);
         return Ok(());
     }
-    let version = branch.clone.snapshot.version;
     process.amend(|statement| statement.version = Some(version));
     if process.warehouse.promote(branch, &InMemory).await?.version.is_some() {
         process.state().trace.count("promote: made a commit");

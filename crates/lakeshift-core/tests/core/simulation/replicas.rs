@@ -44,6 +44,8 @@ pub(super) struct Replica {
     /// vacuumed. A file that the replica itself has deleted since is not among these.
     never_copied: BTreeSet<Location>,
     last_copied: Version,
+    /// The commits of writers that a whole fail-back has overtaken, which follow no version.
+    late: BTreeSet<Version>,
 }
 
 pub(super) fn root() -> Location {
@@ -70,12 +72,14 @@ impl Model {
             }
             return Ok(());
         }
+        if matches!(self.statements[sender].effect, Effect::Replica) {
+            let source = self.table(MAIN);
+            let gone =
+                Vec::from_iter(source.vacuumed.iter().chain(&source.lost).map(|name| root().child(name)));
+            self.replica.never_copied.extend(gone);
+        }
         let new_rows = match (&self.statements[sender].effect, original) {
             (Effect::Replica, Some(original)) if original == version => {
-                let source = self.table(MAIN);
-                let gone =
-                    Vec::from_iter(source.vacuumed.iter().chain(&source.lost).map(|name| root().child(name)));
-                self.replica.never_copied.extend(gone);
                 self.replica.last_copied = version;
                 self.replica.own.remove(&version);
                 return Ok(());
@@ -86,6 +90,9 @@ impl Model {
             }
             (&Effect::FailOver(row), None) => {
                 self.replica.has_diverged = true;
+                if version - 1 > self.replica.last_copied && !self.replica.own.contains_key(&(version - 1)) {
+                    self.replica.late.insert(version);
+                }
                 Some(row)
             }
             (Effect::Upkeep, None) if self.replica.has_diverged => None,
@@ -117,7 +124,7 @@ impl Replica {
     pub fn explains(&self, error: &Error) -> bool {
         use ErrorClass::{
             CommitOutcomeUnknown, ConcurrentAppend, FileNotFound, MetadataChanged, ProtocolChanged,
-            ReplicaDiverged, TableBusy,
+            ReplicaDiverged, TableBusy, TruncatedLog,
         };
 
         error.message().contains(NAME)
@@ -131,6 +138,7 @@ impl Replica {
                     self.has_diverged
                 }
                 ProtocolChanged => self.was_held,
+                TruncatedLog => !self.late.is_empty(),
                 _ => false,
             }
     }
@@ -278,8 +286,30 @@ pub(super) async fn lose_file(process: &Process) -> Result<()> {
     Ok(())
 }
 
+/// Follows the advice of the error with which a log is refused when a late commit has left a gap.
+async fn remove_late_commits(process: &Process) {
+    let late = process.state().model.replica.late.clone();
+    if late.is_empty()
+        || !process
+            .link
+            .unobserved(open(process))
+            .await
+            .is_err_and(|error| error.class() == ErrorClass::TruncatedLog)
+    {
+        return;
+    }
+    let (log, mut state) = (process.warehouse.log(&root()), process.state());
+    for version in late {
+        if state.model.replica.own.remove(&version).is_some() {
+            state.log(format!("       the user moves version {version} out of the replica's log"));
+            state.files.remove(&log.commit_file(version));
+        }
+    }
+}
+
 /// The replica has the right rows or refuses to be read, and each row that was written to it can be read somewhere.
 pub(super) async fn audit(process: &Process) -> Result<()> {
+    remove_late_commits(process).await;
     let mut rows = match check_newest(process).await {
         Ok((_, rows)) => rows,
         Err(error) if error.class() == ErrorClass::TableNotFound => return Ok(()),
@@ -309,6 +339,7 @@ pub(super) async fn audit(process: &Process) -> Result<()> {
 
 /// With no more faults, one refresh with `FORCE` makes it equal to its source.
 pub(super) async fn settle(process: &Process) {
+    remove_late_commits(process).await;
     let outcome = process.run("last refresh", refresh(process, true)).await;
     match outcome {
         // The copy that is set aside needs a file that neither end has any more.

@@ -11,8 +11,9 @@ use super::store::Sabotage;
 const VARIABLE: &str = "LAKESHIFT_SEEDS";
 const USUAL_SEEDS: Range<u64> = 0..230;
 
-/// Each has found a race among the refreshes, the fail-backs and the `VACUUM`s of a replica.
-const RARE_SEEDS: [u64; 11] = [294, 959, 1092, 1194, 1279, 1989, 2509, 3154, 3804, 4354, 5064];
+/// Each has found a race that the usual seeds lack. Most are among the refreshes, fail-backs and `VACUUM`s of a replica.
+const RARE_SEEDS: [u64; 14] =
+    [294, 959, 1092, 1194, 1279, 1989, 2509, 3154, 3804, 4354, 4808, 5064, 7199, 9529];
 
 /// A run of the usual length that lacks one of these has stopped testing what it should.
 const EXPECTED: &[&str] = &[
