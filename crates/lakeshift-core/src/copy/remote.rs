@@ -135,7 +135,7 @@ async fn copy_once(shared: &Shared<'_>, job: &Job, gauge: &FileGauge) -> Result<
         let relayed = Box::pin(storage.relay(source, &job.to)).await?;
         relays.note(matches!(relayed, Relayed::Done));
         let Relayed::Refused(again) = relayed else { return Ok(Ok(size)) };
-        source = again;
+        source = *again;
     }
     match job.to.local_path() {
         Some(path) => download(source.checked(), path, &job.to).await?,

@@ -19,7 +19,7 @@ const SIZES: RangeInclusive<u64> = 1 << 20..=32 << 20;
 pub(crate) enum Relayed {
     Done,
     /// The same file from its start, for another way to upload it.
-    Refused(Unchecked),
+    Refused(Box<Unchecked>),
 }
 
 impl Storage {
@@ -31,16 +31,16 @@ impl Storage {
     /// request. The other way tells these apart.
     pub(crate) async fn relay(&self, mut source: Unchecked, to: &Location) -> Result<Relayed> {
         let (Some(s3), Some(md5)) = (self.find(to)?.s3, source.md5().map(<[u8]>::to_vec)) else {
-            return Ok(Relayed::Refused(source));
+            return Ok(Relayed::Refused(source.into()));
         };
         if !matches!(s3.checks_md5.get_or_try_init(|| self.try_wrong_md5(&s3, to)).await, Ok(true)) {
-            return Ok(Relayed::Refused(source));
+            return Ok(Relayed::Refused(source.into()));
         }
         let payload = PutPayload::from_iter(source.bytes.try_collect::<Vec<_>>().await?);
         source.bytes = futures::stream::iter(payload.clone()).map(Ok).boxed();
         Ok(match s3.put_with_md5(&to.object_path()?, payload, &md5).await {
             Ok(()) => Relayed::Done,
-            Err(_) => Relayed::Refused(source),
+            Err(_) => Relayed::Refused(source.into()),
         })
     }
 
