@@ -1,8 +1,7 @@
 //! Deletion vectors: where one is stored, and which rows it hides.
 
-use std::collections::BTreeMap;
-
 use futures::{StreamExt, TryStreamExt};
+use indexmap::IndexMap;
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -136,8 +135,10 @@ impl DeletionVector {
 }
 
 /// How long each file of vectors has to be. The log gives no size that a copier could check.
+///
+/// They keep the log's order. That of their random names would make one run differ from the next.
 #[derive(Default)]
-pub struct VectorLengths(BTreeMap<Location, u64>);
+pub struct VectorLengths(IndexMap<Location, u64>);
 
 impl VectorLengths {
     pub fn note(&mut self, vector: Option<&DeletionVector>, root: &Location) -> Result<()> {
