@@ -1,9 +1,8 @@
 //! The rows in which the base, the clone and the source differ, by file and position. No value is looked at yet.
 
-use std::collections::HashMap;
-
 use arrow::array::RecordBatch;
 use futures::{StreamExt, TryStreamExt, stream};
+use indexmap::IndexMap;
 use roaring::RoaringTreemap;
 
 use crate::catalog::Catalog;
@@ -92,8 +91,7 @@ fn vector(add: &Add) -> Digest {
 }
 
 pub(super) async fn between(catalog: &Catalog, [base, clone, source]: [&Snapshot; 3]) -> Result<Vec<Part>> {
-    let (mut parts, mut by_key) = (Vec::new(), HashMap::<_, (Add, [Option<Add>; 2])>::new());
-    let mut order = Vec::new();
+    let (mut parts, mut by_key) = (Vec::new(), IndexMap::<_, (Add, [Option<Add>; 2])>::new());
     for (index, (side, role)) in
         [(clone, Role::AddedByClone), (source, Role::AddedBySource)].into_iter().enumerate()
     {
@@ -101,12 +99,11 @@ pub(super) async fn between(catalog: &Catalog, [base, clone, source]: [&Snapshot
         parts.extend(whole(side, added, role).await?);
         let shared = shared.into_iter().map(|[old, new]| (old, Some(new)));
         for (old, new) in shared.chain(gone.into_iter().map(|old| (old, None))) {
-            order.extend((index == 0).then(|| old.key()));
             by_key.entry(old.key()).or_insert((old, [None, None])).1[index] = new;
         }
     }
     let logs = [base, clone, source].map(|side| &side.log);
-    let files = Vec::from_iter(order.iter().filter_map(|key| by_key.remove(key)));
+    let files = Vec::from_iter(by_key.into_values());
     let split = stream::iter(files).map(|(old, new)| split(logs, old, new)).buffered(CONCURRENCY);
     parts.extend(split.try_concat().await?);
     parts.retain(|part| !part.rows.is_empty());
